@@ -1,0 +1,1 @@
+"""What is that process doing now? Reads another process's threads, frames and labels."""

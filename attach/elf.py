@@ -1,0 +1,93 @@
+"""Exported symbols of an ELF image, as it is loaded in a process.
+
+Reading the image from memory needs no file, so it works for one that was deleted or replaced, that
+lies in another mount namespace, or that we may not open.
+"""
+
+import struct
+from collections.abc import Iterator
+
+from attach.errors import TornRead
+from attach.memory import PAGE, Memory
+
+_MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
+_LOAD, _DYNAMIC = 1, 2
+_HASH, _STRINGS, _SYMBOLS, _GNU_HASH = 4, 5, 6, 0x6FFFFEF5
+_SEGMENT = struct.Struct("<I12xQ8xQQ8x")  # type, address, size in the file, size in memory
+_SYMBOL = struct.Struct("<I2xHQ8x")  # name, section, value
+_MAX_SEGMENTS = 256
+_MAX_ENTRIES = 1024
+_MAX_ZEROED = 16 << 20
+
+
+class Image:
+    def __init__(self, memory: Memory, start: int) -> None:
+        """Raises TornRead if there is no dynamic ELF image at `start`."""
+        self._memory = memory
+        header = memory.read(start, 64)
+        table, count = struct.unpack_from("<Q16xH", header, 32)
+        if not header.startswith(_MAGIC) or count > _MAX_SEGMENTS:
+            raise TornRead(start)
+        segments = list(_SEGMENT.iter_unpack(memory.read(start + table, count * _SEGMENT.size)))
+        self._loads = [segment[1:] for segment in segments if segment[0] == _LOAD]
+        dynamic = next((segment[1] for segment in segments if segment[0] == _DYNAMIC), None)
+        if not self._loads or dynamic is None:
+            raise TornRead(start)
+        self._bias = start - self._loads[0][0] // PAGE * PAGE
+        self._tables: dict[int, int] = {}
+        for entry in range(self._bias + dynamic, self._bias + dynamic + 16 * _MAX_ENTRIES, 16):
+            tag, value = struct.unpack("<QQ", memory.read(entry, 16))
+            if not tag:
+                break
+            # glibc's loader relocates these addresses in place, and musl's does not.
+            self._tables[tag] = value if value >= start else value + self._bias
+        if _SYMBOLS not in self._tables or _STRINGS not in self._tables:
+            raise TornRead(start)
+
+    def symbol(self, name: str) -> int | None:
+        """The address of a symbol that this image defines."""
+        for index in self._gnu_chain(name) if _GNU_HASH in self._tables else self._sysv_chain(name):
+            entry = self._memory.read(self._tables[_SYMBOLS] + index * _SYMBOL.size, _SYMBOL.size)
+            text, section, value = _SYMBOL.unpack(entry)
+            if section and self._memory.holds_c_string(self._tables[_STRINGS] + text, name):
+                return int(self._bias + value)
+        return None
+
+    def zeroed_data(self) -> bytes:
+        """The present contents of what starts out as zeros (.bss)."""
+        address, in_file, in_memory = self._loads[-1]
+        size = min(max(in_memory - in_file, 0), _MAX_ZEROED)
+        return self._memory.read(self._bias + address + in_file, size)
+
+    def _number(self, table: int, index: int) -> int:
+        return int.from_bytes(self._memory.read(table + 4 * index, 4), "little")
+
+    def _gnu_chain(self, name: str) -> Iterator[int]:
+        table = self._tables[_GNU_HASH]
+        bucket_count, first, filter_words = struct.unpack("<III", self._memory.read(table, 12))
+        buckets = table + 16 + 8 * filter_words
+        digest = 5381
+        for byte in name.encode():
+            digest = (digest * 33 + byte) & 0xFFFFFFFF
+        start = self._number(buckets, digest % bucket_count) if bucket_count else 0
+        for index in range(start, start + _MAX_ENTRIES) if start else ():
+            link = self._number(buckets, bucket_count + index - first)
+            if link | 1 == digest | 1:
+                yield index
+            if link & 1:
+                return
+
+    def _sysv_chain(self, name: str) -> Iterator[int]:
+        table = self._tables.get(_HASH)
+        if table is None or not (bucket_count := self._number(table, 0)):
+            return
+        digest = 0
+        for byte in name.encode():
+            digest = (digest << 4) + byte
+            digest = (digest ^ digest >> 24 & 0xF0) & 0x0FFFFFFF
+        index = self._number(table, 2 + digest % bucket_count)
+        for _ in range(_MAX_ENTRIES):
+            if not index:
+                return
+            yield index
+            index = self._number(table, 2 + bucket_count + index)

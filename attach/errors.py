@@ -1,0 +1,33 @@
+"""What can go wrong with a target. A message names the cause and ends in the remedy."""
+
+
+class AttachError(Exception):
+    """The base of every error that is reported without a traceback."""
+
+
+class TargetGone(AttachError):
+    """The process does not exist, or no longer does."""
+
+
+class AccessDenied(AttachError):
+    """The kernel does not let us read or stop the process."""
+
+
+class Unsupported(AttachError):
+    """The process is not a CPython that we can read."""
+
+
+class NotPython(Unsupported):
+    """No interpreter is loaded in the process, at least not yet."""
+
+
+class NotReady(Unsupported):
+    """An interpreter is loaded, but has not started or has shut down."""
+
+
+class TornRead(AttachError):
+    """Memory was not there, or did not hold what it should."""
+
+    def __init__(self, address: int) -> None:
+        super().__init__(f"the target's memory at {address:#x} changed while it was read. Try again.")
+        self.address = address

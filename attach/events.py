@@ -1,0 +1,80 @@
+"""What a helper reports, decoded. Times are nanoseconds on the monotonic clock."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+Labels = tuple[tuple[str, str], ...]
+
+
+class Frame(NamedTuple):
+    function: str
+    file: str
+    line: int
+    first_line: int
+
+
+TRUNCATED = Frame("[truncated]", "", 0, 0)
+
+
+class Stack:
+    """A frame and its callers. Stacks share their callers, and compare by identity."""
+
+    __slots__ = ("caller", "frame")
+
+    def __init__(self, frame: Frame, caller: "Stack | None") -> None:
+        self.frame = frame
+        self.caller = caller
+
+    def __iter__(self) -> Iterator[Frame]:
+        """Innermost first."""
+        stack: Stack | None = self
+        while stack:
+            yield stack.frame
+            stack = stack.caller
+
+
+class Sample(NamedTuple):
+    time: int
+    runtime: int  # the thread's CPU time so far
+    tid: int
+    stack: Stack | None
+    labels: Labels
+    thread_name: str | None
+    ticks: int  # how many it stands for: several for a parked thread, 0 if only `hold` is of use
+    hold: int
+    state: int  # a wire.State
+    holds_gil: bool
+    is_python: bool
+    drop: int  # a wire.Drop
+
+
+class Batch(NamedTuple):
+    target: int
+    start: int
+    end: int
+    ticks: int
+    cpu: int | None  # that the whole process used meanwhile; unknown once it is gone
+    stops_given_up: bool
+    samples: list[Sample]
+
+
+class Lost(NamedTuple):
+    """The target exited, replaced its program, or may no longer be read."""
+
+    target: int
+
+
+class Launched(NamedTuple):
+    pid: int
+    errno: int
+
+
+class Exited(NamedTuple):
+    status: int  # as in Popen.returncode
+
+
+class Finished(NamedTuple):
+    pass
+
+
+Event = Batch | Lost | Launched | Exited | Finished

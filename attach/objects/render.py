@@ -1,0 +1,32 @@
+"""From the copied bytes of a value to its text."""
+
+import struct
+
+CUT = "…"
+
+
+def text(width: int, data: bytes, cut: bool) -> str:
+    if width == 1:
+        whole = data.decode("latin-1")
+    else:
+        # Not a UTF-16 decode, which would join two lone surrogates into one character.
+        points = memoryview(data).cast("H" if width == 2 else "I")
+        whole = "".join(chr(point) if point < 0x110000 else "\ufffd" for point in points)
+    return whole + CUT * cut
+
+
+def binary(data: bytes, cut: bool) -> str:
+    return data.decode(errors="backslashreplace") + CUT * cut
+
+
+def magnitude(digits: bytes) -> int:
+    return sum(digit << 30 * place for place, digit in enumerate(memoryview(digits).cast("I")))
+
+
+def real(data: bytes) -> str:
+    return repr(struct.unpack("d", data)[0])
+
+
+def uuid(number: int) -> str:
+    digits = f"{number:032x}"
+    return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))

@@ -1,0 +1,126 @@
+"""A process as /proc shows it."""
+
+import os
+from typing import NamedTuple
+
+from attach.errors import AccessDenied, TargetGone
+
+_STACK_START, _PROCESSOR = 28, 39  # fields of `stat`
+
+
+class Mapping(NamedTuple):
+    start: int
+    offset: int
+    path: str
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    stack_start: int  # differs after an exec; 0 where we have no access
+    processor: int
+
+
+class Process:
+    """One process for good: once it has ended this stays ended, whoever gets its PID."""
+
+    _directory = -1
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        try:
+            self._directory = os.open(f"/proc/{pid}", os.O_RDONLY | os.O_DIRECTORY)
+        except (FileNotFoundError, ProcessLookupError):
+            raise TargetGone(
+                f"no such process: {pid}. Find the PID with `pgrep -af python`; "
+                "from a container, share the target's PID namespace."
+            ) from None
+        except PermissionError:
+            raise AccessDenied(f"cannot read process {pid}") from None
+
+    @classmethod
+    def containing(cls, pid: int) -> "Process":
+        """The process with this id, or the one that has a thread with it (as top and htop show)."""
+        process = cls(pid)
+        leader = int(process.status()["Tgid"])
+        return process if leader == pid else cls(leader)
+
+    def __del__(self) -> None:
+        if self._directory >= 0:
+            os.close(self._directory)
+
+    def _failure(self, error: OSError) -> Exception:
+        if isinstance(error, PermissionError):
+            return AccessDenied(f"cannot read process {self.pid}")
+        return self.gone()
+
+    def gone(self) -> TargetGone:
+        return TargetGone(f"process {self.pid} has exited. Give the PID of one that is running.")
+
+    def open(self, name: str, flags: int = os.O_RDONLY) -> int:
+        try:
+            return os.open(name, flags, dir_fd=self._directory)
+        except (FileNotFoundError, ProcessLookupError, PermissionError) as error:
+            raise self._failure(error) from None
+
+    def read(self, name: str) -> str:
+        with open(self.open(name), "rb") as file:
+            try:
+                return os.fsdecode(file.read())
+            except (ProcessLookupError, PermissionError) as error:
+                raise self._failure(error) from None
+
+    def executable(self) -> str:
+        try:
+            return os.readlink("exe", dir_fd=self._directory)
+        except (FileNotFoundError, ProcessLookupError):
+            return ""  # a kernel thread, or a process that has ended
+        except PermissionError as error:
+            raise self._failure(error) from None
+
+    def stat(self, tid: int | None = None) -> Stat:
+        head, _, tail = self.read(f"task/{tid or self.pid}/stat").rpartition(")")
+        fields = tail.split()
+        return Stat(head.partition("(")[2], fields[0], int(fields[_STACK_START - 3]), int(fields[_PROCESSOR - 3]))
+
+    def status(self, tid: int | None = None) -> dict[str, str]:
+        lines = self.read(f"task/{tid or self.pid}/status").split("\n")
+        return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+    def is_alive(self) -> bool:
+        try:
+            return self.stat().state not in "ZX"
+        except TargetGone:
+            return False
+
+    def is_namespaced(self) -> bool:
+        return len(self.status().get("NSpid", "").split()) > 1
+
+    def tids(self) -> list[int]:
+        directory = self.open("task")
+        try:
+            return [int(name) for name in os.listdir(directory)]
+        except FileNotFoundError:
+            raise self.gone() from None
+        finally:
+            os.close(directory)
+
+    def tids_by_inner_id(self) -> dict[int, int]:
+        """Our id for each thread, by the id that it has in its own PID namespace."""
+        if not self.is_namespaced():
+            return {tid: tid for tid in self.tids()}
+        found = {}
+        for tid in self.tids():
+            try:
+                found[int(self.status(tid)["NSpid"].split()[-1])] = tid
+            except TargetGone:
+                continue
+        return found
+
+    def file_mappings(self) -> list[Mapping]:
+        rows = (line.split(None, 5) for line in self.read("maps").split("\n"))
+        return [
+            Mapping(int(row[0].partition("-")[0], 16), int(row[2], 16), row[5])
+            for row in rows
+            if len(row) == 6 and row[5].startswith("/") and row[1].startswith("r")
+        ]

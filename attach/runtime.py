@@ -1,0 +1,163 @@
+"""Finds the CPython that runs in a process, and checks that we understand it."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from attach.elf import Image
+from attach.errors import NotPython, NotReady, TornRead, Unsupported
+from attach.layout import SYMBOLS, Layout, Version, offsets_for
+from attach.memory import Memory, ProcessMemory, Snapshot
+from attach.objects.heap import Flag, Heap
+from attach.objects.states import interpreters, thread_states
+from attach.procfs import Process
+
+_COOKIE = b"xdebugpy"
+_VERSION_TEXT = rb"(?<![\w.])([23])\.(\d\d?)\.(\d\d?)(?:(a|b|rc)(\d))?\+? [(|]"
+_LEVELS = {b"a": 0xA, b"b": 0xB, b"rc": 0xC, None: 0xF}
+_ATTEMPTS = 8
+
+# Where x86-64's C libraries keep a thread's id, and glibc its clean-up handlers. The id's place is
+# found by looking; these only settle a tie, as in a process whose one thread has id 1.
+_GLIBC_TID, _GLIBC_CLEANUP, _MUSL_TID = 720, 760, 48
+_DESCRIPTOR_BYTES = 1024
+
+
+class Runtime(NamedTuple):
+    process: Process
+    version: Version
+    layout: Layout
+    stack_start: int  # tells this program from the one that an exec brings
+    namespaced: bool
+    through_procfs: bool
+    warnings: list[str]
+
+    @property
+    def description(self) -> str:
+        return f"Python {self.version}" + " (free-threaded)" * self.version.free_threaded
+
+
+def find_runtime(process: Process) -> Runtime:
+    stat = process.stat()
+    memory = ProcessMemory(process)
+    failures: list[Unsupported] = []
+    for image, symbol in _python_images(process, memory):
+        try:
+            version = _version(memory, image, symbol)
+            layout = _layout(memory, version, symbol)
+            warnings = _check(process, memory, layout)
+        except Unsupported as failure:
+            failures.append(failure)
+        except TornRead:
+            continue  # the file is mapped here, but not loaded
+        else:
+            namespaced = process.is_namespaced()
+            return Runtime(process, version, layout, stat.stack_start, namespaced, memory.through_procfs, warnings)
+    if not process.is_alive():
+        raise process.gone()
+    if not failures:
+        raise NotPython(f"process {process.pid} ({stat.name}) is not a Python process.")
+    raise type(failures[0])(f"cannot profile process {process.pid}: {failures[0]}")
+
+
+def _python_images(process: Process, memory: Memory) -> Iterator[tuple[Image, Callable[[str], int | None]]]:
+    """Each loaded image that contains CPython, the likeliest first, with a way to find its symbols."""
+    executable = process.executable()
+    starts = [mapping for mapping in process.file_mappings() if mapping.offset == 0]
+    starts.sort(key=lambda mapping: (mapping.path != executable, "libpython" not in mapping.path))
+    host = None
+    for mapping in starts:
+        try:
+            image = Image(Snapshot(memory), mapping.start)
+            is_python = image.symbol("Py_GetVersion") is not None
+        except TornRead:
+            continue
+        if is_python:
+            yield image, _resolver(image, host)
+        elif mapping.path == executable:
+            host = host or image
+
+
+def _resolver(image: Image, host: Image | None) -> Callable[[str], int | None]:
+    # A program that embeds libpython gets its own copy of each object it names, and that copy is used.
+    return lambda name: (host and host.symbol(name)) or image.symbol(name)
+
+
+def _version(memory: Memory, image: Image, symbol: Callable[[str], int | None]) -> Version:
+    runtime = symbol("_PyRuntime")
+    if runtime and memory.read(runtime, 8) == _COOKIE:
+        return Version(memory.word(runtime + 8), bool(memory.word(runtime + 16)))
+    if exported := symbol("Py_Version"):
+        return Version(memory.word(exported))
+    # Before 3.11 there is only the buffer in which Py_GetVersion builds sys.version.
+    match = re.search(_VERSION_TEXT, image.zeroed_data())
+    if not match:
+        raise NotReady("its interpreter has not started. Try again once it runs Python code.")
+    major, minor, micro = map(int, match.group(1, 2, 3))
+    return Version(major << 24 | minor << 16 | micro << 8 | _LEVELS[match[4]] << 4 | int(match[5] or 0))
+
+
+def _layout(memory: Memory, version: Version, symbol: Callable[[str], int | None]) -> Layout:
+    addresses = {field: symbol(name) or 0 for field, name in SYMBOLS.items()}
+    layout = Layout(addresses | offsets_for(version, lambda place: memory.word(addresses["runtime"] + place)))
+    if not memory.word(layout.runtime + layout.runtime_interpreters):
+        raise NotReady("its interpreter is not running. Try again once it runs Python code.")
+    heap = Heap(memory, layout)
+    with suppress(TornRead):
+        if all(addresses.values()) and heap.type_is_named(layout.code_type, "code"):
+            return layout
+    raise Unsupported(f"its Python {version} is not laid out as that version is. Use a release build of CPython.")
+
+
+def _check(process: Process, memory: Memory, layout: Layout) -> list[str]:
+    """Completes the layout, and turns off what does not check out, with a warning for each."""
+    heap = Heap(memory, layout)
+    if not _holds(lambda: _locate_thread_ids(process, heap)):
+        raise NotReady("none of its threads has a Python thread state. Try again once it runs Python code.")
+    warnings = []
+    for field, check, lost in (
+        ("interp_modules", _has_modules, "thread names"),
+        ("thread_context", _has_contexts, "labels"),
+    ):
+        if not _holds(lambda: check(heap)):  # noqa: B023
+            delattr(layout, field)
+            warnings.append(f"process {process.pid} has an unusual build of Python: {lost} cannot be read")
+    return warnings
+
+
+def _holds(check: Callable[[], bool]) -> bool:
+    """The target runs while we check, so one failure proves nothing."""
+    for _ in range(_ATTEMPTS):
+        with suppress(TornRead):
+            if check():
+                return True
+    return False
+
+
+def _locate_thread_ids(process: Process, heap: Heap) -> bool:
+    """A thread state has no kernel id before 3.11, and a stale one after some forks; its pthread has."""
+    tids = process.tids_by_inner_id()
+    votes: Counter[int] = Counter()
+    for pthread in {state.pthread for state in thread_states(heap)[-8:]}:
+        for start in range(0, _DESCRIPTOR_BYTES, 64):  # in pieces, as musl's ends near a page's end
+            with suppress(TornRead):
+                numbers = memoryview(heap.memory.read(pthread + start, 64)).cast("i")
+                votes.update(start + 4 * i for i, number in enumerate(numbers) if number in tids)
+    if not votes:
+        return False
+    heap.layout.pthread_tid = max(votes, key=lambda at: (votes[at], at == _GLIBC_TID, at == _MUSL_TID))
+    if heap.layout.pthread_tid == _GLIBC_TID:
+        heap.layout.pthread_cleanup = _GLIBC_CLEANUP
+    return True
+
+
+def _has_modules(heap: Heap) -> bool:
+    tables = (heap.word(each.address + (heap.layout.interp_modules or 0)) for each in interpreters(heap))
+    return all(heap.is_a(table, Flag.DICT) for table in tables if table)
+
+
+def _has_contexts(heap: Heap) -> bool:
+    contexts = (heap.word(state.address + (heap.layout.thread_context or 0)) for state in thread_states(heap)[-8:])
+    return all(heap.type_of(context) == heap.layout.context_type for context in contexts if context)

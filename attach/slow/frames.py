@@ -1,0 +1,92 @@
+"""A thread state's Python frames."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from attach.errors import TornRead
+from attach.limits import MAX_DEPTH, MAX_LINE_TABLE, MAX_NAME
+from attach.objects.heap import Heap
+
+_CODE_UNIT = 2
+_REFERENCE_TAGS = 3
+
+
+class Code(NamedTuple):
+    name: str
+    file: str
+    first_line: int
+    line_format: int
+    lines: bytes
+
+
+def frames_of(heap: Heap, thread_state: int) -> Iterator[tuple[Code, int]]:
+    """Each frame's code and the offset into its bytecode, innermost first."""
+    layout = heap.layout
+    codes: dict[int, Code] = {}
+    for frame, owner in _chain(heap, thread_state):
+        address = heap.word(frame + layout.frame_code) & ~_REFERENCE_TAGS
+        if address not in codes:
+            codes[address] = _code(heap, address)
+        if layout.frame_lasti is not None:
+            yield (
+                codes[address],
+                max(heap.memory.signed(frame + layout.frame_lasti, 4), -1) * layout.lasti_unit,
+            )
+            continue
+        offset = heap.word(frame + layout.frame_instruction) - _bytecode(heap, frame, address)
+        if not -_CODE_UNIT <= offset <= _CODE_UNIT * heap.size_of(address):
+            raise TornRead(frame)
+        # Python itself does not show a frame that has not started.
+        started = offset >= _CODE_UNIT * heap.memory.signed(address + layout.code_first_traceable, 4)
+        if started or owner == layout.owner_generator:
+            yield codes[address], offset
+
+
+def _chain(heap: Heap, thread_state: int) -> Iterator[tuple[int, int]]:
+    layout = heap.layout
+    if layout.cframe_frame is None or layout.thread_cframe is None:
+        frame, entered_from = heap.word(thread_state + layout.thread_frame), None
+    else:
+        cframe = heap.word(thread_state + layout.thread_cframe)
+        frame, outer = heap.word(cframe + layout.cframe_frame), heap.word(cframe + layout.cframe_previous)
+        entered_from = heap.word(outer + layout.cframe_frame) if frame else None
+    seen: set[int] = set()
+    while frame:
+        if frame in seen or len(seen) > 4 * MAX_DEPTH:
+            raise TornRead(frame)
+        seen.add(frame)
+        owner = 0 if layout.frame_owner is None else heap.memory.byte(frame + layout.frame_owner)
+        is_shim = layout.owner_shim is not None and owner >= layout.owner_shim
+        caller = heap.word(frame + layout.frame_previous)
+        if not is_shim:
+            yield frame, owner
+        # A frame is linked and unlinked in several stores, between which the chain is not whole.
+        if entered_from is not None and (
+            is_shim or (layout.frame_is_entry is not None and heap.memory.byte(frame + layout.frame_is_entry))
+        ):
+            if caller != entered_from:
+                raise TornRead(frame)
+            entered_from = None
+        if not caller and (entered_from is not None or (layout.owner_shim is not None and not is_shim)):
+            raise TornRead(frame)
+        frame = caller
+
+
+def _bytecode(heap: Heap, frame: int, code: int) -> int:
+    layout = heap.layout
+    copy = layout.frame_bytecode_copy and heap.memory.signed(frame + layout.frame_bytecode_copy, 4)
+    if not copy:
+        return code + layout.code_bytecode
+    return heap.word(heap.word(code + layout.code_copies) + layout.copies_items + 8 * copy)
+
+
+def _code(heap: Heap, address: int) -> Code:
+    layout = heap.layout
+    heap.expect_type(address, layout.code_type)
+    return Code(
+        heap.text(heap.word(address + layout.code_name), MAX_NAME),
+        heap.text(heap.word(address + layout.code_file), MAX_NAME),
+        heap.memory.signed(address + layout.code_first_line, 4),
+        layout.line_format,
+        heap.data(heap.word(address + layout.code_lines), MAX_LINE_TABLE),
+    )

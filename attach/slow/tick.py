@@ -1,0 +1,244 @@
+"""One tick of one target, by the rules that attach/walk/tick.c explains. Every thread is looked at."""
+
+import ctypes
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain
+
+from attach import wire
+from attach.errors import AccessDenied, TargetGone, TornRead
+from attach.layout import Layout
+from attach.memory import ProcessMemory, Snapshot
+from attach.objects.heap import Heap
+from attach.objects.states import ThreadState
+from attach.plans import Plan
+from attach.procfs import Process, Stat
+from attach.slow import threads
+from attach.slow.encode import Encoder
+from attach.slow.stop import Stop
+from attach.slow.threads import Reading
+from attach.wire import Drop, Mode, Settings, State
+
+_LIBC = ctypes.CDLL(None)
+_STOP_PATIENCE = 50_000_000
+_ATTEMPTS = 3
+_UNSTOPPED_PASSES = 5
+_LONG_HOLDS, _LONG_HOLD_MEMORY = 5, 10_000_000_000
+_NAME_LIFE = 100_000_000
+_NATIVE = Reading([], (), holds_gil=False, in_python=False)
+
+
+class Shared:
+    """What all of a helper's targets have in common."""
+
+    def __init__(self, reap: Callable[[int], None]) -> None:
+        self.encoder = Encoder()
+        self.plans: list[Plan] = []
+        self.settings = Settings()
+        self.late_stops: dict[int, Stop] = {}
+        self.reap = reap
+
+    def release_late_stops(self) -> None:
+        for tid, stop in list(self.late_stops.items()):
+            if stop.has_arrived():
+                stop.release()
+            if stop.is_over:
+                del self.late_stops[tid]
+
+
+class Target:
+    def __init__(self, facts: dict[str, int], shared: Shared) -> None:
+        self.id, self._stack_start = facts["id"], facts["stack_start"]
+        self.lost = False
+        self._shared = shared
+        self._process = Process(facts["pid"])
+        self._live = Heap(ProcessMemory(self._process), Layout(facts))
+        self._samples = bytearray()
+        self._parked: dict[int, tuple[tuple[int, int], Reading, State]] = {}
+        self._switches: dict[int, tuple[int, int]] = {}
+        self._names: dict[int, tuple[int, dict[int, str]]] = {}
+        self._long_holds: list[int] = []
+        self._stops_given_up = False
+        self.begin()
+
+    def begin(self) -> None:
+        self._ticks, self._start, self._cpu = 0, time.monotonic_ns(), self._cpu_now()
+
+    def flush(self) -> None:
+        ticks, start, cpu = self._ticks, self._start, self._cpu
+        self.begin()
+        used = -1 if self.lost else max(self._cpu - cpu, -1)
+        head = wire.BATCH_HEAD.pack(start, self._start, used, self.id, ticks, self._stops_given_up)
+        self._shared.encoder.record(wire.Record.BATCH, head + self._samples)
+        self._samples.clear()
+
+    def _cpu_now(self) -> int:
+        try:
+            return time.clock_gettime_ns(~self._process.pid << 3 | 2)  # as clock_getcpuclockid makes it
+        except OSError:
+            return 0
+
+    def _snapshot(self) -> Heap:
+        return Heap(Snapshot(self._live.memory), self._live.layout)
+
+    def tick(self) -> None:
+        try:
+            if self._process.stat().stack_start != self._stack_start:
+                raise self._process.gone()
+            tids = self._process.tids_by_inner_id()
+            states = threads.states_by_inner_tid(self._snapshot())
+        except TornRead:
+            return
+        except (TargetGone, AccessDenied):
+            self.lost = True
+            return
+        self._ticks += 1
+        self._parked = {tid: self._parked[tid] for tid in tids.values() if tid in self._parked}
+        self._switches = {tid: self._switches[tid] for tid in tids.values() if tid in self._switches}
+        for inner, tid in tids.items():
+            with suppress(TargetGone, AccessDenied, TornRead):  # the thread has ended
+                self._visit(tid, states.get(inner, []))
+            self._shared.release_late_stops()
+
+    def _counters(self, tid: int) -> tuple[int, int]:
+        """The thread's CPU time, and how often it has been given a CPU."""
+        runtime, _, switches = map(int, self._process.read(f"task/{tid}/schedstat").split())
+        return runtime, switches
+
+    def _visit(self, tid: int, states: list[ThreadState]) -> None:
+        mode = self._shared.settings.mode
+        for attempt in range(_ATTEMPTS):
+            counters = self._counters(tid)
+            if tid in self._parked and self._parked[tid][0] == counters:
+                return self._keep(tid, states, counters, *self._parked[tid][1:])
+            stat = self._process.stat(tid)
+            asleep = stat.state != "R"
+            if stat.stack_start != self._stack_start or (asleep and (mode == Mode.CPU or not states)):
+                return None
+            in_python = threads.is_in_python(self._live, states)
+            if not in_python and (mode == Mode.GIL or (mode == Mode.CPU and not self._uses_cpu(tid, counters, stat))):
+                return None
+            if not states:
+                return self._keep(tid, states, counters, _NATIVE, State.RUNNING, name=stat.name)
+            if not asleep and (in_python or attempt == _ATTEMPTS - 1):
+                if self._shared.settings.nonblocking or self._stops_given_up:
+                    return self._sample_on_the_move(tid, states, counters)
+                return self._sample_stopped(tid, states, counters)
+            if reading := self._read_outside_python(tid, states, counters if asleep else None):
+                state = self._state(tid, states, asleep)
+                if asleep:
+                    self._parked[tid] = counters, reading, state
+                return self._keep(tid, states, counters, reading, state)
+        return self._drop(tid, counters, Drop.UNSTEADY)
+
+    def _uses_cpu(self, tid: int, counters: tuple[int, int], stat: Stat) -> bool:
+        status = self._process.status(tid)
+        sleeps, preemptions = int(status["voluntary_ctxt_switches"]), int(status["nonvoluntary_ctxt_switches"])
+        before, self._switches[tid] = self._switches.get(tid, (0, 0)), (sleeps, preemptions)
+        displaced_by_us = preemptions != before[1] and stat.processor == _LIBC.sched_getcpu()
+        return counters[1] > sleeps + preemptions or sleeps == before[0] or displaced_by_us
+
+    def _state(self, tid: int, states: list[ThreadState], asleep: bool) -> State:
+        waits = threads.waits_for_gil(self._live, states)
+        if asleep and self._live.layout.pthread_cleanup is None:
+            from ptrace.syscall import SYSCALL_NAMES
+
+            with suppress(AccessDenied, ValueError):
+                call, address = self._process.read(f"task/{tid}/syscall").split()[:2]
+                waits = SYSCALL_NAMES.get(int(call)) == "futex" and threads.is_gil(self._live, states, int(address, 16))
+        return State.WAITING_FOR_GIL if waits else State.BLOCKED if asleep else State.RUNNING
+
+    def _read(self, states: list[ThreadState]) -> Reading | None:
+        try:
+            return threads.read_thread(self._snapshot(), states, self._shared.plans)
+        except TornRead:
+            return None
+
+    def _read_outside_python(
+        self, tid: int, states: list[ThreadState], asleep_at: tuple[int, int] | None
+    ) -> Reading | None:
+        first = self._read(states)
+        if not first or self._read(states) != first:
+            return None
+        if asleep_at and self._counters(tid) == asleep_at:
+            return first
+        stayed_out = not first.in_python and self._read(states) == first
+        return first if stayed_out and not threads.is_in_python(self._live, states) else None
+
+    def _sample_on_the_move(self, tid: int, states: list[ThreadState], counters: tuple[int, int]) -> None:
+        previous = None
+        for _ in range(_UNSTOPPED_PASSES):
+            reading = self._read(states)
+            seen = reading and (reading.labels, [code for code, _ in reading.frames[:1]], reading.frames[1:])
+            if reading and seen == previous:
+                return self._keep(tid, states, counters, reading, State.RUNNING)
+            previous = seen
+        return self._drop(tid, counters, Drop.UNSTEADY)
+
+    def _sample_stopped(self, tid: int, states: list[ThreadState], counters: tuple[int, int]) -> None:
+        if tid in self._shared.late_stops:
+            return self._drop(tid, counters, Drop.LATE)
+        try:
+            stop = self._shared.late_stops[tid] = Stop(self._process.pid, tid, self._shared.reap)
+        except PermissionError:
+            return self._drop(tid, counters, Drop.REFUSED) if self._process.stat(tid).stack_start else None
+        patience = stop.since + _STOP_PATIENCE
+        while not stop.has_arrived():
+            if stop.is_over:
+                return None
+            if stop.since > patience:
+                return self._drop(tid, counters, Drop.LATE)
+            signal.sigtimedwait([signal.SIGCHLD], 0.002)
+        try:
+            reading = self._read(states)
+            if reading and reading.labels and not reading.holds_gil and self._read(states) != reading:
+                reading = None  # another thread is changing its labels
+        finally:
+            now = time.monotonic_ns()
+            stop.release()
+            if stop.is_over:
+                del self._shared.late_stops[tid]
+        hold, mode = now - stop.since, self._shared.settings.mode
+        if hold > self._shared.settings.max_hold:
+            self._long_holds = [at for at in self._long_holds if at > now - _LONG_HOLD_MEMORY] + [now]
+            self._stops_given_up |= len(self._long_holds) >= _LONG_HOLDS
+        if not reading:
+            return self._drop(tid, counters, Drop.TORN, hold)
+        if (mode == Mode.CPU and stop.in_sleep) or (mode == Mode.GIL and not reading.in_python):
+            return self._drop(tid, counters, Drop.KEPT, hold)
+        return self._keep(tid, states, counters, reading, State.BLOCKED if stop.in_sleep else State.RUNNING, hold)
+
+    def _name(self, state: ThreadState) -> str | None:
+        interpreter, now = state.interpreter.address, time.monotonic_ns()
+        if interpreter not in self._names or now > self._names[interpreter][0] + _NAME_LIFE:
+            self._names[interpreter] = now, threads.thread_names(self._snapshot(), interpreter)
+        return self._names[interpreter][1].get(state.pthread)
+
+    def _keep(
+        self,
+        tid: int,
+        states: list[ThreadState],
+        counters: tuple[int, int],
+        reading: Reading,
+        state: State,
+        hold: int = 0,
+        name: str | None = None,
+    ) -> None:
+        settings, encoder = self._shared.settings, self._shared.encoder
+        if settings.mode == Mode.GIL and not reading.in_python:
+            return
+        name = self._name(states[-1]) if states else name
+        numbers = (
+            encoder.stack(reading.frames),
+            encoder.values(tuple(chain(*reading.labels))),
+            encoder.values(() if name is None else (name,)),
+        )
+        self._append(tid, counters, *numbers, 1, min(hold, 2**32 - 1), state, reading.holds_gil, bool(states), 0)
+
+    def _drop(self, tid: int, counters: tuple[int, int], cause: Drop, hold: int = 0) -> None:
+        self._append(tid, counters, 0, 0, 0, cause != Drop.KEPT, min(hold, 2**32 - 1), 0, False, False, cause)
+
+    def _append(self, tid: int, counters: tuple[int, int], *rest: int) -> None:
+        self._samples += wire.SAMPLE.pack(time.monotonic_ns(), counters[0], tid, *rest)

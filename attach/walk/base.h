@@ -1,0 +1,44 @@
+/* Integer names, growable buffers and a hash table. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef uint8_t u8;
+typedef uint32_t u32;
+typedef uint64_t u64;
+typedef int32_t i32;
+typedef int64_t i64;
+
+#define MICROSECOND 1000ull
+#define MILLISECOND 1000000ull
+#define SECOND 1000000000ull
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* Running out of memory ends the helper, upon which the kernel resumes the target. */
+void *resize(void *block, size_t size);
+void *zeroed(size_t size);
+
+struct buffer {
+    u8 *data;
+    size_t size, capacity;
+};
+void *buffer_extend(struct buffer *buffer, size_t size);
+void buffer_append(struct buffer *buffer, const void *data, size_t size);
+bool buffer_equal(const struct buffer *a, const struct buffer *b);
+
+/* Maps a pair of words to a number that is not 0. */
+struct table {
+    struct slot *slots;
+    u32 count, capacity;
+};
+/* The pair's number, 0 if it is new: the caller then stores one. */
+u32 *table_entry(struct table *table, u64 a, u64 b);
+/* The pair's number, or NULL. */
+u32 *table_find(const struct table *table, u64 a, u64 b);
+void table_clear(struct table *table);
+
+u64 hash_bytes(const u8 *data, size_t size);
+u64 mix(u64 a, u64 b);
+u64 now(void);

@@ -1,0 +1,9 @@
+/* Parses the arguments of the parent's commands, which attach/wire.py describes. */
+#pragma once
+#include "target.h"
+
+/* Whether `word` is `name=NUMBER`; if so, stores the number. */
+bool parse_number(const char *word, const char *name, u64 *into);
+/* Each takes the rest of a line. The target is not opened yet. */
+struct target *parse_target(char *arguments);
+void parse_plan(char *arguments);

@@ -1,0 +1,180 @@
+#include "frames.h"
+
+#include <string.h>
+
+#include "objects.h"
+
+#define MAX_LINE_TABLE (4 << 20)
+#define MAX_LINKS (2 * MAX_DEPTH + 2) /* not every frame is shown */
+#define CODE_UNIT 2
+#define REFERENCE_TAGS 3 /* from 3.14 on, a frame keeps flags in its references' low bits */
+
+struct code {
+    u64 identity, checked_in;
+    u64 bytecode_size, first_traceable;
+    struct { u64 address, size; } parts[3]; /* what was read to know its identity */
+};
+
+struct link {
+    u64 frame, code;
+    u8 owner;
+};
+
+static struct table code_numbers;
+static struct buffer codes;
+
+static struct code *code_numbered(u32 number)
+{
+    return (struct code *)codes.data + number - 1;
+}
+
+void frames_forget_code(void)
+{
+    table_clear(&code_numbers);
+    codes.size = 0;
+}
+
+static void describe(u64 address, struct buffer *out, struct code *code)
+{
+    i32 head[] = {read_int(address + layout->code_first_line), layout->line_format};
+    u64 fields[] = {layout->code_name, layout->code_file, layout->code_lines};
+    out->size = 0;
+    buffer_append(out, head, sizeof head);
+    for (int i = 0; i < 3; i++) {
+        u64 object = read_word(address + fields[i]), start = out->size;
+        if (fields[i] == layout->code_lines)
+            copy_bytes(object, MAX_LINE_TABLE, out);
+        else
+            copy_str(object, MAX_NAME, out);
+        if (code) {
+            code->parts[i].address = object;
+            code->parts[i].size = layout->str_ascii_data + out->size - start;
+        }
+    }
+}
+
+/* A freed code object's address is soon reused, and so are those of its strings. Without a
+ * version to tell the two apart, only the contents can. */
+static u32 code_at(u32 target, u64 address)
+{
+    static struct buffer description;
+    u32 *known = table_find(&code_numbers, target, address);
+    if (known && code_numbered(*known)->checked_in == snapshot_serial)
+        return *known;
+
+    torn |= type_of(address) != layout->code_type;
+    u64 version = HAS(code_version) ? (u32)read_int(address + layout->code_version) : 0;
+    struct code code = {.checked_in = snapshot_serial};
+    if (version) {
+        code.identity = mix(version, read_word(address + layout->code_file));
+    } else {
+        describe(address, &description, &code);
+        code.identity = hash_bytes(description.data, description.size);
+    }
+    if (HAS(code_bytecode)) {
+        code.bytecode_size = CODE_UNIT * read_word(address + layout->object_size);
+        code.first_traceable = CODE_UNIT * (u64)read_int(address + layout->code_first_traceable);
+    }
+    bool is_new = !known || code_numbered(*known)->identity != code.identity;
+    if (is_new && version)
+        describe(address, &description, NULL);
+    if (torn)
+        return 0;
+    if (is_new) {
+        wire_record(CODE, NULL, 0, &description);
+        buffer_extend(&codes, sizeof code);
+        known = table_entry(&code_numbers, target, address);
+        *known = codes.size / sizeof code;
+    }
+    *code_numbered(*known) = code;
+    return *known;
+}
+
+static u64 bytecode_of(u64 frame, u64 code)
+{
+    u32 copy = HAS(frame_bytecode_copy) ? read_int(frame + layout->frame_bytecode_copy) : 0;
+    if (!copy)
+        return code + layout->code_bytecode;
+    return read_word(read_word(code + layout->code_copies) + layout->copies_items + 8 * (u64)copy);
+}
+
+/* Returns false for a frame that Python itself does not show: one that has not started. */
+static bool read_frame(u32 target, const struct link *link, struct frame *out)
+{
+    u64 frame = link->frame, address = link->code;
+    out->code = code_at(target, address);
+    if (torn)
+        return false;
+    if (HAS(frame_lasti)) {
+        i64 lasti = read_int(frame + layout->frame_lasti);
+        torn |= lasti < -1;
+        out->offset = lasti * layout->lasti_unit;
+        return true;
+    }
+    const struct code *code = code_numbered(out->code);
+    i64 offset = read_word(frame + layout->frame_instruction) - bytecode_of(frame, address);
+    torn |= offset < -CODE_UNIT || offset > (i64)code->bytecode_size;
+    out->offset = offset;
+    return link->owner == layout->owner_generator || offset >= (i64)code->first_traceable;
+}
+
+/* Follows the chain of frames, passing over the evaluation loop's own. Returns their number. */
+static u32 follow_chain(u64 thread_state, struct link *links)
+{
+    u32 count = 0;
+    u64 cframe = HAS(cframe_frame) ? read_word(thread_state + layout->thread_cframe) : 0;
+    u64 frame = read_word(cframe ? cframe + layout->cframe_frame : thread_state + layout->thread_frame);
+    u64 landmark = 0;
+    for (u32 steps = 1; frame && !torn && count < MAX_LINKS; steps++) {
+        /* A cycle comes back to the landmark, which moves on at each power of two. */
+        torn |= frame == landmark || steps > 2 * MAX_LINKS + 2;
+        if (!(steps & (steps - 1)))
+            landmark = frame;
+
+        u8 owner = HAS(frame_owner) ? read_byte(frame + layout->frame_owner) : 0;
+        bool is_shim = HAS(owner_shim) && owner >= layout->owner_shim;
+        u64 caller = read_word(frame + layout->frame_previous);
+        if (!is_shim)
+            links[count++] = (struct link){frame, read_word(frame + layout->frame_code) & ~(u64)REFERENCE_TAGS, owner};
+
+        /* The evaluation loop links and unlinks a frame in several stores. Between them the
+         * chain ends early or leads to a stale frame, and disagrees with the C frames'. */
+        if (cframe && (is_shim || (HAS(frame_is_entry) && read_byte(frame + layout->frame_is_entry)))) {
+            u64 outer = read_word(cframe + layout->cframe_previous);
+            torn |= caller != read_word(outer + layout->cframe_frame);
+            cframe = 0;
+        }
+        torn |= !caller && (cframe || (HAS(owner_shim) && !is_shim));
+        frame = caller;
+    }
+    return count;
+}
+
+static void expect_code(u32 target, u64 address)
+{
+    snapshot_expect(address + layout->object_type, layout->code_lines + 8 - layout->object_type);
+    u32 *known = table_find(&code_numbers, target, address);
+    for (int i = 0; known && i < 3; i++)
+        snapshot_expect(code_numbered(*known)->parts[i].address, code_numbered(*known)->parts[i].size);
+}
+
+void frames_read(u32 target, u64 thread_state, struct stack *stack)
+{
+    static struct link links[MAX_LINKS];
+    u32 count = follow_chain(thread_state, links);
+    for (u32 i = 0; i < count && !torn; i++)
+        if (!i || links[i].code != links[i - 1].code)
+            expect_code(target, links[i].code);
+    snapshot_fetch_expected();
+    stack->truncated |= count == MAX_LINKS;
+    for (u32 i = 0; i < count && !torn; i++) {
+        struct frame found;
+        if (!read_frame(target, &links[i], &found))
+            continue;
+        if (stack->depth == MAX_DEPTH) {
+            stack->truncated = true;
+            return;
+        }
+        stack->frames[stack->depth++] = found;
+    }
+}

@@ -1,0 +1,12 @@
+/* The command of `record -- CMD`. The helper is its parent, as Yama lets only an ancestor trace. */
+#pragma once
+#include <stdbool.h>
+#include <sys/types.h>
+
+void launch(char **command);
+bool launch_is_running(void);
+bool launch_is_command(pid_t pid);
+void launch_signal(int signal);
+/* Collects the exit of `pid`, if it has exited, and reports it if that is the command. */
+void launch_reap(pid_t pid);
+void launch_poll(void);

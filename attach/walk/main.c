@@ -1,0 +1,286 @@
+/* The helper process: `_walk COMMANDS_FD RECORDS_FD [COMMAND...]`.
+ *
+ * One loop keeps the time for every target. It never blocks on its parent or on a target, it
+ * is out of reach of the terminal's signals, and it ends when its parent does. */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "launch.h"
+#include "tick.h"
+
+#define BATCH_PERIOD (250 * MILLISECOND)
+#define PENDING_POLL (2 * MILLISECOND)
+#define PENDING_GRACE (200 * MILLISECOND)
+#define MAX_BACKLOG (16 << 20)
+#define NEVER UINT64_MAX
+
+static int commands, records, children;
+static struct target **targets;
+static u32 target_count;
+
+static bool sampling, stalled;
+static u64 period, slot, next_tick = NEVER, next_flush, deadline = NEVER;
+
+/* One tick at a random moment of each period. Periodic work cannot hide from that, and unlike
+ * exponential gaps it keeps the rate exact. Periods that we were too late for are passed over. */
+static void schedule(u64 time)
+{
+    static u64 random;
+    slot += period;
+    if (slot + period <= time)
+        slot = time;
+    random = mix(random + 1, time);
+    next_tick = slot + random % period;
+}
+
+static void begin_all(void)
+{
+    for (u32 i = 0; i < target_count; i++)
+        tick_begin(targets[i]);
+}
+
+static void drop_lost_targets(bool flush_first)
+{
+    u32 kept = 0;
+    for (u32 i = 0; i < target_count; i++) {
+        struct target *target = targets[i];
+        if (!target->lost) {
+            targets[kept++] = target;
+            continue;
+        }
+        if (flush_first)
+            tick_flush(target);
+        tick_abandon_pending(target);
+        wire_record(LOST, &target->id, sizeof target->id, NULL);
+        target_close(target);
+    }
+    target_count = kept;
+}
+
+static void flush_all(void)
+{
+    for (u32 i = 0; i < target_count && !stalled; i++)
+        tick_flush(targets[i]);
+    drop_lost_targets(false);
+    if (wire_is_full()) {
+        wire_reset();
+        frames_forget_code();
+        begin_all();
+    }
+}
+
+static void tick_all(void)
+{
+    for (u32 i = 0; i < target_count; i++)
+        tick(targets[i]);
+    drop_lost_targets(true);
+}
+
+static void wait_for(struct pollfd *files, int count, u64 until)
+{
+    u64 time = now(), left = until > time ? until - time : 0;
+    ppoll(files, count, &(struct timespec){left / SECOND, left % SECOND}, NULL);
+}
+
+static void serve_children(void)
+{
+    struct signalfd_siginfo info;
+    while (read(children, &info, sizeof info) > 0)
+        ;
+    tick_serve_pending();
+    launch_poll();
+}
+
+/* A stop still on its way may need its interrupted call mended, so give it a moment. */
+static void settle(bool (*unsettled)(void))
+{
+    for (u64 until = now() + PENDING_GRACE; unsettled() && now() < until; serve_children())
+        wait_for(&(struct pollfd){children, POLLIN, 0}, 1, now() + PENDING_POLL);
+    tick_abandon_pending(NULL);
+}
+
+static void finish(void)
+{
+    if (sampling) {
+        settle(tick_awaits_sample);
+        flush_all();
+        wire_record(FINISHED, NULL, 0, NULL);
+    }
+    sampling = stalled = false;
+    next_tick = deadline = NEVER;
+}
+
+static void start(char *arguments)
+{
+    u64 mode = CPU, nonblocking = 0, duration = 0, once = 0;
+    for (char *word; (word = strsep(&arguments, " "));) {
+        parse_number(word, "mode", &mode);
+        parse_number(word, "nonblocking", &nonblocking);
+        parse_number(word, "max_hold", &settings.max_hold);
+        parse_number(word, "period", &period);
+        parse_number(word, "duration", &duration);
+        parse_number(word, "once", &once);
+    }
+    settings.mode = mode;
+    settings.nonblocking = nonblocking;
+    sampling = true;
+    begin_all();
+    if (once) {
+        tick_all();
+        finish();
+        return;
+    }
+    u64 time = now();
+    deadline = duration ? time + duration : NEVER;
+    next_flush = time + BATCH_PERIOD;
+    slot = time - period;
+    schedule(time);
+}
+
+static void add_target(char *arguments)
+{
+    struct target *target = parse_target(arguments);
+    target->lost = !target_open(target);
+    targets = resize(targets, (target_count + 1) * sizeof *targets);
+    targets[target_count++] = target;
+    tick_begin(target);
+    drop_lost_targets(false);
+}
+
+static void obey(char *line)
+{
+    const char *verb = strsep(&line, " ");
+    if (!strcmp(verb, "target"))
+        add_target(line);
+    else if (!strcmp(verb, "plan"))
+        parse_plan(line);
+    else if (!strcmp(verb, "start"))
+        start(line);
+    else if (!strcmp(verb, "finish"))
+        finish();
+    else if (!strcmp(verb, "signal"))
+        launch_signal(atoi(line));
+}
+
+static bool read_commands(void)
+{
+    static struct buffer input;
+    u8 chunk[4096], *end;
+    ssize_t size = read(commands, chunk, sizeof chunk);
+    if (size <= 0)
+        return false;
+    buffer_append(&input, chunk, size);
+    while ((end = memchr(input.data, '\n', input.size))) {
+        *end++ = 0;
+        obey((char *)input.data);
+        input.size -= end - input.data;
+        memmove(input.data, end, input.size);
+    }
+    return true;
+}
+
+static void stand_apart(void)
+{
+    setsid();
+    int null = open("/dev/null", O_RDWR);
+    dup2(null, STDIN_FILENO); /* the command's pipes must close when it closes them */
+    dup2(null, STDOUT_FILENO);
+    close(null);
+
+    sigset_t signals;
+    sigfillset(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    children = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+
+    /* Slack would line our wake-ups up with the target's, and a long time slice would put
+     * them off until it sleeps. Either would bias the samples. Neither setting needs privilege. */
+    prctl(PR_SET_TIMERSLACK, 1);
+    struct {
+        u32 size, policy;
+        u64 flags;
+        i32 nice;
+        u32 priority;
+        u64 slice, deadline, period;
+    } attributes = {.size = sizeof attributes, .nice = getpriority(PRIO_PROCESS, 0), .slice = 300 * MICROSECOND};
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+int main(int count, char **arguments)
+{
+    if (count < 3)
+        return 2;
+    pid_t parent = getppid();
+    commands = atoi(arguments[1]);
+    records = atoi(arguments[2]);
+    fcntl(commands, F_SETFD, FD_CLOEXEC);
+    fcntl(records, F_SETFD, FD_CLOEXEC);
+    fcntl(records, F_SETFL, O_NONBLOCK);
+    if (count > 3)
+        launch(arguments + 3);
+    stand_apart();
+
+    bool must_send = true;
+    for (;;) {
+        /* Writing after every tick would wake the parent as often. */
+        if (must_send && !wire_send(records))
+            break;
+        must_send &= wire_backlog() > 0;
+        bool ticking = sampling && target_count && !stalled;
+        bool watch_children = tick_has_pending() || (launch_is_running() && !ticking);
+        struct pollfd files[] = {{commands, POLLIN, 0},
+                                 {watch_children ? children : -1, POLLIN, 0},
+                                 {must_send ? records : -1, POLLOUT, 0}};
+        u64 until = MIN(MIN(next_flush, deadline), ticking ? next_tick : NEVER);
+        wait_for(files, 3, tick_has_pending() ? MIN(until, now() + PENDING_POLL) : until);
+
+        bool was_running = launch_is_running();
+        u32 had_targets = target_count;
+        if (watch_children)
+            serve_children();
+        u64 time = now();
+        if (ticking && time >= next_tick && next_tick < deadline) {
+            tick_all();
+            schedule(time);
+        }
+        if (time >= deadline) {
+            finish();
+            must_send = true;
+        }
+        if (time >= next_flush) {
+            if (getppid() != parent) /* a child that it forked may keep our pipe open */
+                break;
+            if (sampling)
+                flush_all();
+            /* A parent that is suspended reads nothing: leave the targets alone until it does. */
+            if (stalled && !wire_backlog())
+                begin_all();
+            stalled = sampling && wire_backlog() > (stalled ? 0 : MAX_BACKLOG);
+            launch_poll();
+            next_flush = time + BATCH_PERIOD;
+            must_send = true;
+        }
+        if (files[0].revents && !read_commands())
+            break;
+        must_send |= files[0].revents || target_count != had_targets || was_running != launch_is_running();
+    }
+    tick_abandon_pending(NULL);
+    settle(tick_has_pending);
+    return 0;
+}

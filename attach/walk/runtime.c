@@ -1,0 +1,301 @@
+/* Interpreters, their thread states and their GILs, and which kernel thread has which. */
+#include <string.h>
+
+#include "target.h"
+
+#define MAX_THREAD_STATES 100000
+#define MAX_MODULES 65536
+#define ATTACHED 1
+
+static bool is_alive(const struct state_link *state)
+{
+    bool alive = read_word(state->address + layout->thread_interp) == state->interpreter
+              && read_word(state->address + layout->thread_serial) == state->serial;
+    torn = false; /* its memory may have been unmapped */
+    return alive;
+}
+
+/* Drops the thread's dead states, and the one at `address`. Call it on an untorn snapshot. */
+static void unlink_states(struct thread *thread, u64 address)
+{
+    u32 kept = 0;
+    for (u32 i = 0; i < thread->state_count; i++)
+        if (thread->states[i].address != address && is_alive(&thread->states[i]))
+            thread->states[kept++] = thread->states[i];
+    thread->state_count = kept;
+}
+
+static bool has_state(const struct thread *thread, u64 address)
+{
+    for (u32 i = 0; i < thread->state_count; i++)
+        if (thread->states[i].address == address)
+            return true;
+    return false;
+}
+
+static void link_state(struct thread *thread, const struct interpreter *interpreter, u64 address, u64 serial)
+{
+    unlink_states(thread, address);
+    if (thread->state_count == MAX_STATES)
+        return;
+    /* An interpreter is entered from an older one. */
+    u32 at = 0;
+    while (at < thread->state_count && thread->states[at].interpreter_id > interpreter->id)
+        at++;
+    thread->states = resize(thread->states, (thread->state_count + 1) * sizeof *thread->states);
+    memmove(thread->states + at + 1, thread->states + at, (thread->state_count++ - at) * sizeof *thread->states);
+    thread->states[at] = (struct state_link){address, serial, interpreter->address, interpreter->id, interpreter->gil};
+    thread->parked = false;
+    thread_warm(thread);
+}
+
+/* New states are put at the list's head with a rising serial, so only its start is walked. */
+static void adopt_new_states(struct target *target, struct interpreter *interpreter, u64 time)
+{
+    u64 address = read_word(interpreter->address + layout->interp_threads);
+    u64 newest = 0, previous = UINT64_MAX;
+    bool waiting = false;
+    for (int steps = 0; address && steps < MAX_THREAD_STATES; steps++) {
+        u64 serial = read_word(address + layout->thread_serial);
+        if (read_word(address + layout->thread_interp) != interpreter->address || serial >= previous)
+            return; /* it was freed under us: try again on the next tick */
+        if (serial <= interpreter->newest)
+            break;
+        previous = serial;
+        newest = newest ? newest : serial;
+        u64 next = read_word(address + layout->thread_next), pthread = read_word(address + layout->thread_pthread);
+        /* A state is made by its thread's parent, and has no id or the parent's until it is bound. */
+        if (pthread && read_int(address + layout->thread_bound) > 0) {
+            struct thread *thread = thread_inside(target, read_int(pthread + layout->pthread_tid));
+            torn = false;
+            if (thread) {
+                thread->pthread = pthread;
+                link_state(thread, interpreter, address, serial);
+                interpreter->holder = 0;
+            }
+        } else if (!interpreter->unbound_since || time < interpreter->unbound_since + SECOND) {
+            waiting = true;
+            newest = serial - 1;
+        }
+        address = next;
+    }
+    if (torn)
+        return;
+    if (!waiting || newest > interpreter->newest)
+        interpreter->unbound_since = 0;
+    if (waiting && !interpreter->unbound_since)
+        interpreter->unbound_since = time;
+    interpreter->newest = MAX(interpreter->newest, newest);
+}
+
+/* Before 3.13, a thread that runs code in a subinterpreter borrows the state of the thread
+ * that made it. The state's C frame tells the borrower: a thread's descriptor sits just above
+ * its stack, and only the main thread's stack has none above it. */
+static void follow_borrowed_state(struct target *target, struct interpreter *interpreter)
+{
+    u64 address = read_word(interpreter->address + layout->interp_threads);
+    u64 cframe = address ? read_word(address + layout->thread_cframe) : 0;
+    u64 serial = address ? read_word(address + layout->thread_serial) : 0;
+    if (torn || !cframe || cframe == address + layout->thread_root_cframe)
+        return;
+    struct thread *borrower = NULL;
+    for (u32 i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+        if (thread->pthread > cframe && (!borrower || thread->pthread < borrower->pthread))
+            borrower = thread;
+    }
+    borrower = borrower ? borrower : thread_numbered(target, target->memory.pid);
+    for (u32 i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+        if (thread != borrower && has_state(thread, address))
+            unlink_states(thread, address);
+    }
+    if (!has_state(borrower, address)) {
+        link_state(borrower, interpreter, address, serial);
+        interpreter->holder = 0;
+    }
+}
+
+static struct thread *owner_of(const struct threads *list, u64 state)
+{
+    for (u32 i = 0; i < list->count; i++)
+        if (has_state(list->items[i], state))
+            return list->items[i];
+    return NULL;
+}
+
+/* The last holder may have let the GIL go to work in C, so it is visited either way. */
+static void warm_holder(struct target *target, struct interpreter *interpreter, u64 time)
+{
+    u64 holder = interpreter->gil ? read_word(interpreter->gil + layout->gil_holder) : 0;
+    if (holder != interpreter->holder) {
+        struct thread *thread = owner_of(&target->hot, holder);
+        thread = thread ? thread : owner_of(&target->threads, holder);
+        interpreter->holder = holder;
+        interpreter->holder_tid = thread ? thread->tid : 0;
+        if (!thread && holder && read_int(interpreter->gil + layout->gil_locked) > 0
+            && read_word(holder + layout->thread_interp) == interpreter->address)
+            interpreter->newest = MIN(interpreter->newest, read_word(holder + layout->thread_serial) - 1);
+    }
+    if (interpreter->holder_tid) {
+        struct thread *thread = thread_numbered(target, interpreter->holder_tid);
+        thread->active_at = time;
+        thread_warm(thread);
+        if (!has_state(thread, holder))
+            interpreter->holder_tid = 0;
+    }
+}
+
+static void list_interpreters(struct target *target)
+{
+    static struct interpreter found[MAX_INTERPRETERS];
+    u32 count = 0;
+    u64 address = read_word(layout->runtime + layout->runtime_interpreters);
+    target->lost |= torn;
+    for (; address && count < MAX_INTERPRETERS; address = read_word(address + layout->interp_next)) {
+        u64 gil = HAS(interp_gil) ? read_word(address + layout->interp_gil) : layout->runtime + layout->runtime_gil;
+        struct interpreter *next = &found[count++];
+        *next = (struct interpreter){.address = address, .id = read_word(address + layout->interp_id), .gil = gil};
+        for (const struct interpreter *known = target->interpreters, *end = known + target->interpreter_count; known && known < end; known++)
+            if (known->address == address && known->id == next->id && known->gil == gil)
+                *next = *known;
+    }
+    if (torn)
+        return;
+    if (count != target->interpreter_count)
+        target->interpreters = resize(target->interpreters, count * sizeof *found);
+    if (count)
+        memcpy(target->interpreters, found, count * sizeof *found);
+    target->interpreter_count = count;
+}
+
+/* Searching sys.modules is too slow to do while a thread is held. */
+static void find_running_threads(struct target *target, struct interpreter *interpreter, u64 time)
+{
+    static struct name threading = NAME("threading"), active = NAME("_active");
+    snapshot_open(&target->memory, &target->layout, NULL);
+    u64 module = dict_by_name(read_word(interpreter->address + layout->interp_modules), &threading, MAX_MODULES);
+    u64 dict = module ? attribute(module, &active) : 0;
+    if (!torn)
+        interpreter->running_threads = dict;
+    interpreter->next_name_search = time + SECOND;
+}
+
+void runtime_refresh(struct target *target)
+{
+    u64 time = now();
+    snapshot_open(&target->memory, &target->layout, &target->recipe);
+    list_interpreters(target);
+    for (u32 i = 0; i < target->interpreter_count; i++) {
+        struct interpreter *interpreter = &target->interpreters[i];
+        u64 newest = interpreter->newest;
+        torn = false;
+        adopt_new_states(target, interpreter, time);
+        if (interpreter->newest != newest && !interpreter->running_threads) /* perhaps imported by now */
+            interpreter->next_name_search -= MIN(interpreter->next_name_search, SECOND - 10 * MILLISECOND);
+        if (interpreter->id && HAS(thread_cframe))
+            follow_borrowed_state(target, interpreter);
+    }
+    for (u32 i = 0; i < target->interpreter_count; i++) {
+        torn = false;
+        warm_holder(target, &target->interpreters[i], time);
+    }
+    snapshot_save_recipe(&target->recipe);
+    for (u32 i = 0; i < target->interpreter_count && HAS(interp_modules); i++)
+        if (time >= target->interpreters[i].next_name_search)
+            find_running_threads(target, &target->interpreters[i], time);
+}
+
+/* Whether the thread can be changing its frames at this moment. Reads past any snapshot. */
+bool runtime_is_in_python(const struct thread *thread)
+{
+    const struct target *target = thread->target;
+    const struct layout *of = &target->layout;
+    for (u32 i = 0; i < thread->state_count; i++) {
+        const struct state_link *state = &thread->states[i];
+        struct { u64 holder; i32 flag; } seen;
+        if (of->thread_attached != ABSENT) {
+            struct iovec range = {(void *)(state->address + of->thread_attached), sizeof seen.flag};
+            if (memory_read(&target->memory, &seen.flag, sizeof seen.flag, &range, 1) && seen.flag == ATTACHED)
+                return true;
+            continue;
+        }
+        struct iovec ranges[] = {{(void *)(state->gil + of->gil_holder), sizeof seen.holder},
+                                 {(void *)(state->gil + of->gil_locked), sizeof seen.flag}};
+        size_t size = sizeof seen.holder + sizeof seen.flag;
+        bool adjacent = of->gil_locked == of->gil_holder + sizeof seen.holder;
+        if (adjacent)
+            ranges[0].iov_len = size;
+        if (memory_read(&target->memory, &seen, size, ranges, 2 - adjacent) == size && seen.flag > 0
+            && has_state(thread, seen.holder))
+            return true;
+    }
+    return false;
+}
+
+bool runtime_is_gil(const struct thread *thread, u64 address)
+{
+    for (u32 i = 0; i < thread->state_count; i++)
+        if (address - thread->states[i].gil < thread->target->layout.gil_size)
+            return true;
+    return false;
+}
+
+/* A name that cannot be read just now is no reason to drop the sample. */
+static void read_name(const struct thread *thread, struct buffer *out)
+{
+    static struct name name_attribute = NAME("_name");
+    const struct target *target = thread->target;
+    for (u32 i = 0; i < target->interpreter_count && thread->state_count; i++) {
+        if (target->interpreters[i].address != thread->states[thread->state_count - 1].interpreter)
+            continue;
+        u64 object = dict_by_number(target->interpreters[i].running_threads, thread->pthread);
+        u64 name = object ? attribute(object, &name_attribute) : 0;
+        if (name)
+            copy_str(name, MAX_LABEL, out);
+    }
+    if (torn)
+        out->size = 0;
+    torn = false;
+}
+
+/* glibc's pthread_cond_timedwait registers a clean-up handler, whose argument's second word is
+ * the condition. Unlike /proc/TID/syscall, that can be read across user ids. */
+static bool waits_on_gil_condition(const struct thread *thread)
+{
+    u64 handler = HAS(pthread_cleanup) && thread->pthread ? read_word(thread->pthread + layout->pthread_cleanup) : 0;
+    bool waits = handler && runtime_is_gil(thread, read_word(read_word(handler + 8) + 8));
+    torn = false;
+    return waits;
+}
+
+bool runtime_read(struct thread *thread, bool want_gil_wait, struct reading *reading)
+{
+    struct target *target = thread->target;
+    reading->stack.depth = reading->labels.size = reading->name.size = 0;
+    reading->stack.truncated = reading->holds_gil = reading->in_python = false;
+    snapshot_open(&target->memory, &target->layout, &thread->recipe);
+    unlink_states(thread, 0);
+
+    u64 innermost = 0;
+    for (u32 i = 0; i < thread->state_count; i++) {
+        const struct state_link *state = &thread->states[i];
+        frames_read(target->id, state->address, &reading->stack);
+        if (!innermost && reading->stack.depth)
+            innermost = state->address;
+        reading->holds_gil |= state->gil && read_int(state->gil + layout->gil_locked) > 0
+                           && has_state(thread, read_word(state->gil + layout->gil_holder));
+        reading->in_python |= HAS(thread_attached) ? read_int(state->address + layout->thread_attached) == ATTACHED
+                                                   : reading->holds_gil;
+    }
+    if (innermost)
+        labels_read(innermost, &target->hamt_types, &reading->labels);
+    bool whole = !torn;
+    if (whole) {
+        read_name(thread, &reading->name);
+        reading->waits_for_gil = want_gil_wait && !reading->in_python && waits_on_gil_condition(thread);
+    }
+    if (whole || !thread->recipe.size)
+        snapshot_save_recipe(&thread->recipe);
+    return whole;
+}

@@ -1,0 +1,36 @@
+/* One look at a target's memory.
+ *
+ * A read costs about 2 µs and each further range in it 0.6 µs. So a snapshot starts with one
+ * vectored read of the ranges that were needed last time (its recipe), and fetches a page
+ * by itself only where the walk goes somewhere new. */
+#pragma once
+#include <sys/types.h>
+#include <sys/uio.h>
+
+#include "layout.h"
+
+struct memory {
+    pid_t pid;
+    int file; /* /proc/PID/mem where process_vm_readv is not to be had, or -1 */
+};
+
+/* Fills `into` from the ranges in order, up to the first that fails. Returns the bytes read. */
+size_t memory_read(const struct memory *memory, void *into, size_t size,
+                   const struct iovec *ranges, size_t count);
+
+void snapshot_open(const struct memory *memory, const struct layout *of, const struct buffer *recipe);
+void snapshot_save_recipe(struct buffer *recipe);
+
+/* Notes what will be read soon, and fetches all that is missing of it in one read. */
+void snapshot_expect(u64 address, u64 size);
+void snapshot_fetch_expected(void);
+
+/* Set when a read fails or what was read cannot be right. Failed reads give zeros. */
+extern bool torn;
+/* Differs from one snapshot to the next. */
+extern u64 snapshot_serial;
+
+void read_bytes(u64 address, void *into, size_t size);
+u64 read_word(u64 address);
+i32 read_int(u64 address);
+u8 read_byte(u64 address);

@@ -1,0 +1,22 @@
+/* The only code that stops and resumes a thread.
+ *
+ * A stop is PTRACE_SEIZE and PTRACE_INTERRUPT: no signal is sent, and if the helper dies the
+ * kernel resumes the thread. No call here blocks. */
+#pragma once
+#include <sys/types.h>
+
+#include "base.h"
+
+enum outcome { STOPPED, PENDING, OVER, REFUSED };
+
+struct stop {
+    pid_t tid, leader;
+    u64 since;     /* the last time at which it was known not to have stopped */
+    int signal;    /* one that the thread was about to take */
+    bool in_sleep; /* it had just entered a call that blocks */
+};
+
+enum outcome stop_request(struct stop *stop, u64 spin);
+enum outcome stop_poll(struct stop *stop);
+/* OVER, or PENDING if the thread was killed meanwhile and must still be waited for. */
+enum outcome stop_release(struct stop *stop);

@@ -1,0 +1,408 @@
+#include "tick.h"
+
+#include <sched.h>
+#include <string.h>
+
+#include "stop.h"
+
+#define SPIN (60 * MICROSECOND) /* a thread on another CPU stops sooner than we could sleep and wake */
+#define COOL_AFTER SECOND
+#define ALWAYS_HOT 8
+#define SCAN_PAUSE (75 * MICROSECOND) /* per thread: keeps scanning to about 3% of a core */
+#define ATTEMPTS 3
+#define UNSTOPPED_PASSES 5
+#define LONG_HOLDS 5
+#define LONG_HOLD_MEMORY (10 * SECOND)
+
+struct settings settings;
+
+struct pending {
+    struct stop stop;
+    struct thread *thread; /* NULL once its sample is no longer wanted */
+};
+static struct buffer pendings;
+#define EACH_PENDING(pending) \
+    for (struct pending *pending = (struct pending *)pendings.data; pending && (u8 *)pending < pendings.data + pendings.size; pending++)
+
+/* Each pass over a thread goes to the other of these, to be compared with the one before. */
+static struct reading readings[2], *reading = readings;
+
+static void emit(struct thread *thread, const struct sample *sample)
+{
+    buffer_append(&thread->target->samples, sample, sizeof *sample);
+}
+
+static void emit_standing(struct thread *thread)
+{
+    if (!thread->has_standing)
+        return;
+    thread->standing.count = thread->target->ticks - thread->since_tick;
+    if (thread->standing.count || thread->standing.hold)
+        emit(thread, &thread->standing);
+    thread->standing.hold = 0;
+    thread->since_tick = thread->target->ticks;
+}
+
+static void retire_standing(struct thread *thread)
+{
+    emit_standing(thread);
+    thread->has_standing = false;
+    thread->since_tick = thread->target->ticks;
+}
+
+static struct sample blank_sample(const struct thread *thread, u64 hold)
+{
+    return (struct sample){.time = now(), .runtime = thread->runtime, .tid = thread->tid, .hold = MIN(hold, UINT32_MAX)};
+}
+
+static void drop(struct thread *thread, enum drop cause, u64 hold)
+{
+    struct sample sample = blank_sample(thread, hold);
+    sample.drop = cause;
+    sample.count = cause != KEPT;
+    emit(thread, &sample);
+}
+
+static void keep(struct thread *thread, enum state state, u64 hold)
+{
+    struct sample sample = blank_sample(thread, hold);
+    sample.stack = wire_stack(reading->stack.frames, reading->stack.depth, reading->stack.truncated);
+    sample.labels = wire_values(&reading->labels);
+    if (reading->name.size)
+        thread->name = wire_values(&reading->name);
+    sample.name = thread->name;
+    sample.count = 1;
+    sample.state = reading->waits_for_gil ? WAITING_FOR_GIL : state;
+    sample.holds_gil = reading->holds_gil;
+    sample.is_python = thread->state_count > 0;
+    if (settings.mode == WALL) {
+        thread->standing = sample;
+        thread->has_standing = true;
+    } else {
+        emit(thread, &sample);
+    }
+}
+
+static bool read_pass(struct thread *thread)
+{
+    reading = &readings[reading == readings];
+    return runtime_read(thread, settings.mode == WALL, reading);
+}
+
+/* Whether the last two passes saw the same, apart from the progress of the innermost frame. */
+static bool passes_agree(bool to_the_instruction)
+{
+    const struct stack *a = &readings[0].stack, *b = &readings[1].stack;
+    return a->depth == b->depth && buffer_equal(&readings[0].labels, &readings[1].labels)
+        && buffer_equal(&readings[0].name, &readings[1].name)
+        && (!a->depth || (a->frames[0].code == b->frames[0].code
+                          && (!to_the_instruction || a->frames[0].offset == b->frames[0].offset)
+                          && !memcmp(a->frames + 1, b->frames + 1, (a->depth - 1) * sizeof *a->frames)));
+}
+
+/* A thread outside Python cannot change its frames, so it needs no stop, which could cut a
+ * system call short. Others can change its labels, so the passes must agree. A sleeper's
+ * counters prove that it stayed out; one that is awake is checked between three passes. */
+static bool read_outside_python(struct thread *thread, bool asleep)
+{
+    bool stayed_out = true;
+    for (int pass = 0; pass < 3; pass++) {
+        if (!read_pass(thread) || (pass && !passes_agree(true)))
+            return false;
+        stayed_out &= !reading->in_python;
+        if (asleep && pass == 1) {
+            if (!thread_has_run(thread))
+                return thread->parked = true;
+            asleep = false;
+        }
+        if (!asleep && (!stayed_out || runtime_is_in_python(thread)))
+            return false;
+    }
+    return true;
+}
+
+static bool read_on_the_move(struct thread *thread)
+{
+    bool previous = false;
+    for (int pass = 0; pass < UNSTOPPED_PASSES; pass++) {
+        bool whole = read_pass(thread);
+        if (whole && previous && passes_agree(false))
+            return true;
+        previous = whole;
+    }
+    return false;
+}
+
+static bool read_stopped(struct thread *thread)
+{
+    if (!read_pass(thread))
+        return false;
+    if (reading->holds_gil || !reading->labels.size)
+        return true;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) /* other threads may be changing its labels */
+        if (!read_pass(thread))
+            return false;
+        else if (passes_agree(true))
+            return true;
+    return false;
+}
+
+static void note_hold(struct target *target, u64 hold, u64 time)
+{
+    if (hold <= settings.max_hold)
+        return;
+    if (time > target->long_holds_since + LONG_HOLD_MEMORY) {
+        target->long_holds_since = time;
+        target->long_holds = 0;
+    }
+    target->stops_given_up |= ++target->long_holds >= LONG_HOLDS;
+}
+
+/* Copies, releases, and only then makes a sample of the copy. */
+static enum outcome serve(struct stop *stop, struct thread *thread)
+{
+    bool wanted = thread && !(stop->in_sleep && settings.mode == CPU);
+    bool whole = wanted && read_stopped(thread);
+    u64 time = now(), hold = time - stop->since;
+    enum outcome outcome = stop_release(stop);
+    if (!thread)
+        return outcome;
+    note_hold(thread->target, hold, time);
+    if (!wanted || outcome == PENDING || (whole && settings.mode == GIL && !reading->in_python))
+        drop(thread, KEPT, hold); /* no longer what we took it for: only the hold is reported */
+    else if (whole)
+        keep(thread, stop->in_sleep ? BLOCKED : RUNNING, hold);
+    else
+        drop(thread, DROP_TORN, hold);
+    return outcome;
+}
+
+static void stop_and_sample(struct thread *thread, bool on_our_processor)
+{
+    struct pending pending = {{.tid = thread->tid, .leader = thread->target->memory.pid}, thread};
+    struct task_stat stat;
+    enum outcome outcome = stop_request(&pending.stop, on_our_processor ? 0 : SPIN);
+    if (outcome == STOPPED) {
+        outcome = serve(&pending.stop, thread);
+        pending.thread = NULL;
+    }
+    if (outcome == REFUSED && thread_stat(thread, &stat))
+        drop(thread, DROP_REFUSED, 0);
+    if (outcome == PENDING) {
+        thread->stopping = pending.thread;
+        buffer_append(&pendings, &pending, sizeof pending);
+    }
+}
+
+bool tick_has_pending(void)
+{
+    return pendings.size;
+}
+
+bool tick_awaits_sample(void)
+{
+    EACH_PENDING(pending)
+        if (pending->thread)
+            return true;
+    return false;
+}
+
+static void abandon(struct pending *pending)
+{
+    if (pending->thread)
+        pending->thread->stopping = false;
+    pending->thread = NULL;
+}
+
+void tick_serve_pending(void)
+{
+    size_t kept = 0;
+    EACH_PENDING(pending) {
+        enum outcome outcome = stop_poll(&pending->stop);
+        if (pending->thread && pending->thread->tid != pending->stop.tid)
+            abandon(pending);
+        if (outcome == STOPPED) {
+            outcome = serve(&pending->stop, pending->thread);
+            abandon(pending);
+        }
+        if (outcome == PENDING)
+            ((struct pending *)pendings.data)[kept++] = *pending;
+        else
+            abandon(pending);
+    }
+    pendings.size = kept * sizeof(struct pending);
+}
+
+void tick_abandon_pending(const struct target *target)
+{
+    EACH_PENDING(pending)
+        if (pending->thread && (!target || pending->thread->target == target)) {
+            drop(pending->thread, DROP_LATE, 0);
+            abandon(pending);
+        }
+}
+
+static void keep_native(struct thread *thread, const struct task_stat *stat)
+{
+    size_t length = strlen(stat->name);
+    reading->stack.depth = reading->labels.size = reading->name.size = 0;
+    reading->stack.truncated = reading->holds_gil = reading->waits_for_gil = false;
+    if (!thread->pthread)
+        memcpy(wire_value(&reading->name, TAG_BYTES, false, length), stat->name, length);
+    keep(thread, RUNNING, 0);
+}
+
+/* Returns false if the thread changed while it was read, and is worth another look. */
+static bool sample(struct thread *thread, const struct task_stat *stat, int attempt)
+{
+    struct target *target = thread->target;
+    bool asleep = stat->state != 'R', on_our_processor = stat->processor == sched_getcpu();
+    if (asleep && (settings.mode == CPU || !thread->state_count))
+        return thread->parked = true;
+
+    bool in_python = (!asleep || settings.mode == GIL) && runtime_is_in_python(thread);
+    if (!in_python && (settings.mode == GIL || (settings.mode == CPU && !attempt && !thread_is_using_cpu(thread, on_our_processor))))
+        return true;
+    if (!thread->state_count) {
+        keep_native(thread, stat);
+    } else if (asleep || (!in_python && attempt < ATTEMPTS - 1)) {
+        if (!read_outside_python(thread, asleep))
+            return false;
+        if (asleep && settings.mode == WALL && target->layout.pthread_cleanup == ABSENT)
+            reading->waits_for_gil = runtime_is_gil(thread, thread_futex(thread));
+        keep(thread, asleep ? BLOCKED : RUNNING, 0);
+    } else if (!settings.nonblocking && !target->stops_given_up) {
+        stop_and_sample(thread, on_our_processor);
+    } else if (read_on_the_move(thread)) {
+        keep(thread, RUNNING, 0);
+    } else {
+        drop(thread, DROP_UNSTEADY, 0);
+    }
+    return true;
+}
+
+static void visit(struct thread *thread, u64 time)
+{
+    struct task_stat stat;
+    if (thread_has_run(thread)) {
+        thread->parked = false;
+        if (thread->active_at) /* a first look says nothing of when it ran */
+            thread->active_at = time;
+    }
+    thread->active_at |= 1;
+    if (settings.mode == GIL ? !runtime_is_in_python(thread) : thread->parked)
+        return;
+
+    if (thread->stopping) {
+        /* A thread in uninterruptible sleep stops only when it wakes. Until then it is a sleeper. */
+        if (thread_stat(thread, &stat) && (stat.state == 'R' || stat.state == 't'))
+            return;
+        EACH_PENDING(pending)
+            if (pending->thread == thread)
+                abandon(pending);
+    }
+    retire_standing(thread);
+    for (int attempt = 0; thread_stat(thread, &stat); attempt++) {
+        if (stat.state == 'R')
+            thread->active_at = time;
+        if (sample(thread, &stat, attempt))
+            return;
+        if (attempt == ATTEMPTS - 1) {
+            drop(thread, DROP_UNSTEADY, 0);
+            return;
+        }
+    }
+}
+
+/* The threads' run times add up to the process's CPU clock. While the hot threads explain
+ * the clock, no other thread has run, however many there are. */
+static void scan(struct target *target, u64 time)
+{
+    threads_list(target);
+    for (u32 i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+        if (!thread->hot && thread_has_run(thread)) {
+            thread->parked = false;
+            thread->active_at = time;
+            thread_warm(thread);
+        }
+        if (pendings.size && i % 16 == 0)
+            tick_serve_pending();
+    }
+    target->scanned_at = time;
+}
+
+static void visit_hot(struct target *target, u32 from, u64 time)
+{
+    for (u32 i = from; i < target->hot.count && !target->lost; i++) {
+        if (pendings.size)
+            tick_serve_pending();
+        visit(target->hot.items[i], time);
+    }
+}
+
+void tick(struct target *target)
+{
+    u64 time = now(), pause = target->threads.count * SCAN_PAUSE;
+    bool may_scan = time >= target->scanned_at + pause
+                 && (target->hot.count < target->threads.count || target->ticks == target->batch_first_tick);
+    u64 cpu = may_scan ? target_cpu(target) : 0;
+    runtime_refresh(target);
+    visit_hot(target, 0, time);
+    if (may_scan && !target->lost && (cpu > target->accounted || time >= target->scanned_at + SECOND + 20 * pause)) {
+        u32 visited = target->hot.count;
+        scan(target, time);
+        visit_hot(target, visited, time);
+        target->accounted = MAX(target->accounted, cpu); /* the rest is that of threads that have ended */
+    }
+
+    for (u32 i = 0; i < target->hot.count; i++) {
+        struct thread *thread = target->hot.items[i];
+        if (thread->gone) {
+            retire_standing(thread);
+            EACH_PENDING(pending)
+                if (pending->thread == thread)
+                    abandon(pending);
+        }
+        bool quiet = (thread->parked || settings.mode == GIL) && time > thread->active_at + COOL_AFTER;
+        thread->hot = !quiet || thread->stopping || target->threads.count <= ALWAYS_HOT || !target->has_schedstat;
+    }
+    threads_sweep(target);
+    target->ticks += !target->lost;
+}
+
+void tick_begin(struct target *target)
+{
+    for (u32 i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+        thread->parked = thread->has_standing = false;
+        thread->name = 0;
+        thread->since_tick = target->ticks;
+        thread_warm(thread);
+    }
+    target->scanned_at = 0;
+    target->batch_first_tick = target->ticks;
+    target->batch_start = now();
+    target->batch_cpu = target_cpu(target);
+}
+
+void tick_flush(struct target *target)
+{
+    for (u32 i = 0; i < target->threads.count && settings.mode == WALL; i++)
+        emit_standing(target->threads.items[i]);
+    u64 cpu = target_cpu(target);
+    target->lost |= !target_has_same_image(target);
+    struct batch batch = {
+        .start = target->batch_start,
+        .end = now(),
+        .cpu = target->lost || cpu < target->batch_cpu ? ABSENT : cpu - target->batch_cpu,
+        .target = target->id,
+        .ticks = target->ticks - target->batch_first_tick,
+        .stops_given_up = target->stops_given_up,
+    };
+    wire_batch(&batch, &target->samples);
+    target->samples.size = 0;
+    target->batch_first_tick = target->ticks;
+    target->batch_start = batch.end;
+    target->batch_cpu = cpu;
+}

@@ -1,0 +1,25 @@
+/* One tick of one target: choose the threads that matter, and sample them. */
+#pragma once
+#include "target.h"
+
+enum mode { CPU, WALL, GIL };
+
+struct settings {
+    enum mode mode;
+    bool nonblocking;
+    u64 max_hold;
+};
+extern struct settings settings;
+
+void tick(struct target *target);
+/* Starts a batch, and forgets which threads were parked. */
+void tick_begin(struct target *target);
+/* Sends the batch, and starts the next. */
+void tick_flush(struct target *target);
+
+/* Stops that were slow to arrive: whether there are any, and serving those that have. */
+bool tick_has_pending(void);
+bool tick_awaits_sample(void);
+void tick_serve_pending(void);
+/* Their threads will be released unsampled, and counted as drops. NULL stands for every target. */
+void tick_abandon_pending(const struct target *target);

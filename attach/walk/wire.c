@@ -1,0 +1,104 @@
+#include "wire.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Past any of these the tables start again, here and in the parent. */
+#define MAX_NODES 60000
+#define MAX_VALUE_RUNS 10000
+#define MAX_DEFINED_BYTES (16 << 20)
+
+static struct buffer outgoing, new_nodes;
+static size_t sent, defined_bytes;
+static struct table nodes, value_runs;
+
+void *wire_value(struct buffer *out, enum tag tag, bool cut, u32 size)
+{
+    u8 *value = buffer_extend(out, 6 + (size_t)size);
+    value[0] = tag;
+    value[1] = cut;
+    memcpy(value + 2, &size, sizeof size);
+    return value + 6;
+}
+
+void wire_record(enum record kind, const void *head, size_t head_size, const struct buffer *body)
+{
+    u32 header[] = {kind, head_size + (body ? body->size : 0)};
+    buffer_append(&outgoing, header, sizeof header);
+    buffer_append(&outgoing, head, head_size);
+    if (body)
+        buffer_append(&outgoing, body->data, body->size);
+    if (kind == CODE || kind == VALUES)
+        defined_bytes += header[1] + 512; /* and about what the parent's object for it takes */
+}
+
+void wire_batch(const struct batch *batch, const struct buffer *samples)
+{
+    if (new_nodes.size)
+        wire_record(NODES, NULL, 0, &new_nodes);
+    new_nodes.size = 0;
+    wire_record(BATCH, batch, sizeof *batch, samples);
+}
+
+static u32 node(u32 caller, struct frame frame)
+{
+    u32 *number = table_entry(&nodes, caller, (u64)frame.code << 32 | (u32)frame.offset);
+    if (!*number) {
+        *number = nodes.count;
+        buffer_append(&new_nodes, &caller, sizeof caller);
+        buffer_append(&new_nodes, &frame, sizeof frame);
+    }
+    return *number;
+}
+
+u32 wire_stack(const struct frame *innermost_first, u32 depth, bool truncated)
+{
+    u32 stack = truncated ? node(0, (struct frame){0, 0}) : 0;
+    while (depth--)
+        stack = node(stack, innermost_first[depth]);
+    return stack;
+}
+
+u32 wire_values(const struct buffer *values)
+{
+    if (!values->size)
+        return 0;
+    u32 *number = table_entry(&value_runs, hash_bytes(values->data, values->size), values->size);
+    if (!*number) {
+        *number = value_runs.count;
+        wire_record(VALUES, NULL, 0, values);
+    }
+    return *number;
+}
+
+bool wire_is_full(void)
+{
+    return nodes.count > MAX_NODES || value_runs.count > MAX_VALUE_RUNS || defined_bytes > MAX_DEFINED_BYTES;
+}
+
+void wire_reset(void)
+{
+    table_clear(&nodes);
+    table_clear(&value_runs);
+    new_nodes.size = defined_bytes = 0;
+    wire_record(RESET, NULL, 0, NULL);
+}
+
+bool wire_send(int pipe)
+{
+    while (sent < outgoing.size) {
+        ssize_t wrote = write(pipe, outgoing.data + sent, outgoing.size - sent);
+        if (wrote < 0)
+            return errno == EAGAIN;
+        sent += wrote;
+    }
+    sent = outgoing.size = 0;
+    return true;
+}
+
+/* Counts what was sent too, as that is freed only when the rest has gone. */
+size_t wire_backlog(void)
+{
+    return outgoing.size;
+}

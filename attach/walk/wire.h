@@ -1,0 +1,43 @@
+/* What the helper tells its parent. attach/wire.py describes the format. */
+#pragma once
+#include "base.h"
+
+enum record { CODE = 1, NODES, VALUES, BATCH, RESET, LOST, LAUNCHED, EXITED, FINISHED };
+
+/* A string's tag is the width of its characters. */
+enum tag { TAG_LATIN1 = 1, TAG_UCS2 = 2, TAG_UCS4 = 4, TAG_BYTES, TAG_INT, TAG_NEGATIVE, TAG_UUID,
+           TAG_FLOAT, TAG_NONE, TAG_TRUE, TAG_FALSE };
+
+enum state { RUNNING, WAITING_FOR_GIL, BLOCKED };
+enum drop { KEPT, DROP_TORN, DROP_UNSTEADY, DROP_REFUSED, DROP_LATE };
+
+struct frame {
+    u32 code;
+    i32 offset;
+};
+
+struct sample {
+    u64 time, runtime;
+    u32 tid, stack, labels, name, count, hold;
+    u8 state, holds_gil, is_python, drop, padding[4];
+};
+
+struct batch {
+    u64 start, end, cpu;
+    u32 target, ticks, stops_given_up, padding;
+};
+
+/* Starts a value, and returns the place for its bytes. */
+void *wire_value(struct buffer *out, enum tag tag, bool cut, u32 size);
+void wire_record(enum record kind, const void *head, size_t head_size, const struct buffer *body);
+void wire_batch(const struct batch *batch, const struct buffer *samples);
+
+/* Each stack and each run of values is sent once, and then known by its number. */
+u32 wire_stack(const struct frame *innermost_first, u32 depth, bool truncated);
+u32 wire_values(const struct buffer *values);
+bool wire_is_full(void);
+void wire_reset(void);
+
+/* Writes what the pipe takes at once. Returns false if the parent is gone. */
+bool wire_send(int pipe);
+size_t wire_backlog(void);

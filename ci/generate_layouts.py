@@ -1,0 +1,43 @@
+"""Write attach/layout/tables/ from the headers of real interpreters.
+
+Usage: python ci/generate_layouts.py PYTHON...
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+PROBE = Path(__file__).with_name("layout_probe.c")
+TABLES = Path(__file__).parents[1] / "attach" / "layout" / "tables"
+
+_DESCRIBE = """
+import sys, sysconfig
+print("%d.%d%s" % (*sys.version_info[:2], "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED"))))
+print(sysconfig.get_path("include"))
+"""
+
+
+def probe(python: str) -> tuple[str, dict[str, dict[str, int]]]:
+    """The name of the interpreter's table, such as `3.14t`, and its contents."""
+    name, include = subprocess.check_output([python, "-c", _DESCRIBE], text=True).splitlines()
+    with tempfile.TemporaryDirectory() as scratch:
+        program = f"{scratch}/probe"
+        subprocess.run(["cc", "-O1", "-w", f"-I{include}", PROBE, "-o", program], check=True)
+        lines = subprocess.check_output([program], text=True).splitlines()
+    table: dict[str, dict[str, int]] = {"offsets": {}, "published": {}}
+    for field, value in sorted(line.split() for line in lines):
+        table["published" if field[0] == "@" else "offsets"][field.lstrip("@")] = int(value)
+    return name, table
+
+
+def main() -> None:
+    for python in sys.argv[1:]:
+        name, table = probe(python)
+        (TABLES / f"{name}.json").write_text(json.dumps(table, indent=1) + "\n")
+        print(f"wrote {name}.json from {python}")
+
+
+if __name__ == "__main__":
+    main()

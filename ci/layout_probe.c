@@ -1,0 +1,280 @@
+/* Prints where one CPython build keeps what stillframe reads, as `name value` lines.
+ * ci/generate_layouts.py compiles it against that build's headers. A field that a
+ * version lacks is not printed. `@name` is where _Py_DebugOffsets publishes `name`. */
+#define Py_BUILD_CORE 1
+#define NDEBUG 1
+#include <Python.h>
+#include <frameobject.h>
+#include <stddef.h>
+#include <structmember.h>
+
+#define SINCE(minor) (PY_MINOR_VERSION >= (minor))
+
+#include <internal/pycore_runtime.h>
+#include <internal/pycore_interp.h>
+#include <internal/pycore_context.h>
+#include <internal/pycore_hamt.h>
+#if SINCE(11)
+#include <internal/pycore_dict.h>
+#include <internal/pycore_frame.h>
+#include <internal/pycore_object.h>
+#else
+/* These versions install no header for dict keys. */
+struct _dictkeysobject {
+    Py_ssize_t dk_refcnt, dk_size;
+    void *dk_lookup;
+    Py_ssize_t dk_usable, dk_nentries;
+    char dk_indices[];
+};
+#endif
+#if SINCE(14)
+#include <internal/pycore_interpframe_structs.h>
+#include <internal/pycore_stackref.h>
+#endif
+
+#define VALUE(name, value) printf(#name " %ld\n", (long)(value))
+#define FIELD(name, type, member) VALUE(name, offsetof(type, member))
+#define PUBLISHED(name, member) printf("@" #name " %zu\n", offsetof(_Py_DebugOffsets, member))
+#define STATE_BIT(name, bit)                          \
+    do {                                              \
+        PyASCIIObject text = {0};                     \
+        uint32_t state;                               \
+        text.state.bit = 1;                           \
+        memcpy(&state, &text.state, sizeof state);    \
+        VALUE(name, __builtin_ctz(state));            \
+    } while (0)
+
+static void runtime(void)
+{
+    FIELD(runtime_interpreters, _PyRuntimeState, interpreters.head);
+    FIELD(interp_next, PyInterpreterState, next);
+    FIELD(interp_id, PyInterpreterState, id);
+#if SINCE(11)
+    FIELD(interp_threads, PyInterpreterState, threads.head);
+#else
+    FIELD(interp_threads, PyInterpreterState, tstate_head);
+#endif
+#if SINCE(12)
+    FIELD(interp_modules, PyInterpreterState, imports.modules);
+    FIELD(interp_gil, PyInterpreterState, ceval.gil);
+#else
+    FIELD(interp_modules, PyInterpreterState, modules);
+    FIELD(runtime_gil, _PyRuntimeState, ceval.gil);
+#endif
+    FIELD(gil_holder, struct _gil_runtime_state, last_holder);
+    FIELD(gil_locked, struct _gil_runtime_state, locked);
+    VALUE(gil_size, sizeof(struct _gil_runtime_state));
+}
+
+static void thread(void)
+{
+    FIELD(thread_next, PyThreadState, next);
+    FIELD(thread_interp, PyThreadState, interp);
+    FIELD(thread_serial, PyThreadState, id);
+    FIELD(thread_pthread, PyThreadState, thread_id);
+    FIELD(thread_bound, PyThreadState, gilstate_counter);
+    FIELD(thread_context, PyThreadState, context);
+#ifdef Py_GIL_DISABLED
+    FIELD(thread_attached, PyThreadState, state);
+#endif
+#if SINCE(13)
+    FIELD(thread_frame, PyThreadState, current_frame);
+#elif SINCE(11)
+    FIELD(cframe_frame, _PyCFrame, current_frame);
+    FIELD(cframe_previous, _PyCFrame, previous);
+#else
+    FIELD(thread_frame, PyThreadState, frame);
+#endif
+#if SINCE(10) && !SINCE(13)
+    FIELD(thread_cframe, PyThreadState, cframe);
+    FIELD(thread_root_cframe, PyThreadState, root_cframe);
+#endif
+#if SINCE(11)
+    FIELD(thread_chunk, PyThreadState, datastack_chunk);
+#endif
+}
+
+static void frame(void)
+{
+#if SINCE(11)
+    FIELD(frame_previous, _PyInterpreterFrame, previous);
+    FIELD(frame_owner, _PyInterpreterFrame, owner);
+    VALUE(owner_generator, FRAME_OWNED_BY_GENERATOR);
+#else
+    FIELD(frame_previous, PyFrameObject, f_back);
+    FIELD(frame_code, PyFrameObject, f_code);
+    FIELD(frame_lasti, PyFrameObject, f_lasti);
+    VALUE(lasti_unit, SINCE(10) ? sizeof(_Py_CODEUNIT) : 1);
+#endif
+#if SINCE(13)
+    FIELD(frame_code, _PyInterpreterFrame, f_executable);
+    FIELD(frame_instruction, _PyInterpreterFrame, instr_ptr);
+#elif SINCE(11)
+    FIELD(frame_code, _PyInterpreterFrame, f_code);
+    FIELD(frame_instruction, _PyInterpreterFrame, prev_instr);
+#endif
+#if SINCE(14)
+    VALUE(owner_shim, FRAME_OWNED_BY_INTERPRETER);
+#elif SINCE(12)
+    VALUE(owner_shim, FRAME_OWNED_BY_CSTACK);
+#elif SINCE(11)
+    FIELD(frame_is_entry, _PyInterpreterFrame, is_entry);
+#endif
+#if SINCE(14) && defined(Py_GIL_DISABLED)
+    FIELD(frame_bytecode_copy, _PyInterpreterFrame, tlbc_index);
+    FIELD(code_copies, PyCodeObject, co_tlbc);
+    FIELD(copies_items, _PyCodeArray, entries);
+#endif
+}
+
+static void code(void)
+{
+    FIELD(code_file, PyCodeObject, co_filename);
+    FIELD(code_first_line, PyCodeObject, co_firstlineno);
+#if SINCE(11)
+    FIELD(code_name, PyCodeObject, co_qualname);
+    FIELD(code_bytecode, PyCodeObject, co_code_adaptive);
+    FIELD(code_first_traceable, PyCodeObject, _co_firsttraceable);
+#else
+    FIELD(code_name, PyCodeObject, co_name);
+#endif
+#if SINCE(10)
+    FIELD(code_lines, PyCodeObject, co_linetable);
+#else
+    FIELD(code_lines, PyCodeObject, co_lnotab);
+#endif
+#if SINCE(12)
+    FIELD(code_version, PyCodeObject, co_version);
+#endif
+    VALUE(line_format, SINCE(11) ? 11 : PY_MINOR_VERSION);
+}
+
+static void scalars(void)
+{
+    FIELD(str_length, PyASCIIObject, length);
+    FIELD(str_state, PyASCIIObject, state);
+    STATE_BIT(str_kind_bit, kind);
+    STATE_BIT(str_compact_bit, compact);
+    STATE_BIT(str_ascii_bit, ascii);
+    VALUE(str_ascii_data, sizeof(PyASCIIObject));
+    VALUE(str_compact_data, sizeof(PyCompactUnicodeObject));
+    FIELD(str_data_pointer, PyUnicodeObject, data);
+    FIELD(bytes_data, PyBytesObject, ob_sval);
+    FIELD(float_value, PyFloatObject, ob_fval);
+#if SINCE(12)
+    FIELD(int_tag, PyLongObject, long_value.lv_tag);
+    FIELD(int_digits, PyLongObject, long_value.ob_digit);
+#else
+    FIELD(int_digits, PyLongObject, ob_digit);
+#endif
+}
+
+static void containers(void)
+{
+    FIELD(tuple_items, PyTupleObject, ob_item);
+    FIELD(list_items, PyListObject, ob_item);
+    FIELD(dict_used, PyDictObject, ma_used);
+    FIELD(dict_keys, PyDictObject, ma_keys);
+    FIELD(dict_values, PyDictObject, ma_values);
+    FIELD(keys_count, PyDictKeysObject, dk_nentries);
+    FIELD(keys_indices, PyDictKeysObject, dk_indices);
+#if SINCE(11)
+    FIELD(keys_log2_slots, PyDictKeysObject, dk_log2_size);
+    FIELD(keys_kind, PyDictKeysObject, dk_kind);
+    FIELD(values_items, PyDictValues, values);
+#else
+    FIELD(keys_slots, PyDictKeysObject, dk_size);
+    VALUE(values_items, 0);
+#endif
+    FIELD(context_vars, PyContext, ctx_vars);
+    FIELD(hamt_root, PyHamtObject, h_root);
+    FIELD(var_name, PyContextVar, var_name);
+}
+
+static void instances(void)
+{
+    VALUE(object_header, sizeof(PyObject));
+    FIELD(object_type, PyObject, ob_type);
+    FIELD(object_size, PyVarObject, ob_size);
+    FIELD(type_name, PyTypeObject, tp_name);
+    FIELD(type_flags, PyTypeObject, tp_flags);
+    FIELD(type_basicsize, PyTypeObject, tp_basicsize);
+    FIELD(type_itemsize, PyTypeObject, tp_itemsize);
+    FIELD(type_dictoffset, PyTypeObject, tp_dictoffset);
+    FIELD(type_dict, PyTypeObject, tp_dict);
+    FIELD(type_mro, PyTypeObject, tp_mro);
+    FIELD(type_shared_keys, PyHeapTypeObject, ht_cached_keys);
+    FIELD(descriptor_member, PyMemberDescrObject, d_member);
+    FIELD(member_type, PyMemberDef, type);
+    FIELD(member_offset, PyMemberDef, offset);
+
+    /* What the interpreter manages lies before the object: these are distances back. */
+#if SINCE(11)
+    static PyObject room[8];
+    PyObject *object = &room[4];
+    VALUE(flag_managed_dict, Py_TPFLAGS_MANAGED_DICT);
+#define BEFORE(name, accessor) VALUE(name, (char *)object - (char *)accessor(object))
+#endif
+#if SINCE(13)
+    BEFORE(managed_dict, _PyObject_ManagedDictPointer);
+    VALUE(flag_inline_values, Py_TPFLAGS_INLINE_VALUES);
+    FIELD(values_valid, PyDictValues, valid);
+#elif SINCE(12)
+    BEFORE(managed_dict, _PyObject_DictOrValuesPointer);
+#elif SINCE(11)
+    BEFORE(managed_dict, _PyObject_ManagedDictPointer);
+    BEFORE(managed_values, _PyObject_ValuesPointer);
+#endif
+}
+
+static void published(void)
+{
+#if SINCE(13)
+    PUBLISHED(runtime_interpreters, runtime_state.interpreters_head);
+    PUBLISHED(interp_next, interpreter_state.next);
+    PUBLISHED(interp_id, interpreter_state.id);
+    PUBLISHED(interp_threads, interpreter_state.threads_head);
+    PUBLISHED(interp_modules, interpreter_state.imports_modules);
+    PUBLISHED(interp_gil, interpreter_state.ceval_gil);
+    PUBLISHED(thread_next, thread_state.next);
+    PUBLISHED(thread_interp, thread_state.interp);
+    PUBLISHED(thread_frame, thread_state.current_frame);
+    PUBLISHED(thread_pthread, thread_state.thread_id);
+    PUBLISHED(thread_chunk, thread_state.datastack_chunk);
+    PUBLISHED(frame_previous, interpreter_frame.previous);
+    PUBLISHED(frame_code, interpreter_frame.executable);
+    PUBLISHED(frame_instruction, interpreter_frame.instr_ptr);
+    PUBLISHED(frame_owner, interpreter_frame.owner);
+    PUBLISHED(code_file, code_object.filename);
+    PUBLISHED(code_name, code_object.qualname);
+    PUBLISHED(code_lines, code_object.linetable);
+    PUBLISHED(code_first_line, code_object.firstlineno);
+    PUBLISHED(code_bytecode, code_object.co_code_adaptive);
+    PUBLISHED(object_type, pyobject.ob_type);
+    PUBLISHED(type_name, type_object.tp_name);
+    PUBLISHED(type_flags, type_object.tp_flags);
+    PUBLISHED(tuple_items, tuple_object.ob_item);
+    PUBLISHED(list_items, list_object.ob_item);
+    PUBLISHED(dict_keys, dict_object.ma_keys);
+    PUBLISHED(dict_values, dict_object.ma_values);
+    PUBLISHED(str_length, unicode_object.length);
+    PUBLISHED(str_state, unicode_object.state);
+    PUBLISHED(str_ascii_data, unicode_object.asciiobject_size);
+#endif
+#if SINCE(14) && defined(Py_GIL_DISABLED)
+    PUBLISHED(frame_bytecode_copy, interpreter_frame.tlbc_index);
+    PUBLISHED(code_copies, code_object.co_tlbc);
+#endif
+}
+
+int main(void)
+{
+    runtime();
+    thread();
+    frame();
+    code();
+    scalars();
+    containers();
+    instances();
+    published();
+}

@@ -1,0 +1,31 @@
+"""The `stillframe` command. Each subcommand is a module with `run(arguments) -> int`."""
+
+import io
+import os
+import sys
+from importlib import import_module
+
+from attach.errors import AttachError
+from sampler.cli import console
+from sampler.cli.parser import parse
+from sampler.errors import OutputError
+
+
+def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = parse(sys.argv[1:])
+    try:
+        status: int = import_module(f"{__name__}.{arguments.subcommand}").run(arguments)
+        sys.stdout.flush()
+        return status
+    except (AttachError, OutputError) as error:
+        console.error(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # as under `| head`
+            console.error(str(error))
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1

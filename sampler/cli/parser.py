@@ -1,0 +1,110 @@
+"""The command line's grammar."""
+
+from argparse import REMAINDER, ArgumentParser, Namespace
+from typing import NoReturn
+
+from attach.limits import MAX_LABELS
+from sampler import __version__
+from sampler.cli import console, values
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        console.error(f"{message.rstrip('.')}.\nSee `{self.prog} --help`.")
+        raise SystemExit(2)
+
+
+def parse(words: list[str]) -> Namespace:
+    # No abbreviated flags: each would be a promise that a later flag could break.
+    parser = _Parser(
+        prog="stillframe",
+        description="Profile a running Python program from outside, and say for whom the time was spent.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"stillframe {__version__}")
+    _add_verbose(parser, "verbose")
+    commands = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str) -> ArgumentParser:
+        return commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.", allow_abbrev=False)
+
+    record = command("record", "sample a process or a command, and write a profile")
+    _add_record(record)
+    dump = command("dump", "print every thread's stack and labels once")
+    _add_pid(dump, required=True)
+    dump.add_argument("--json", action="store_true", help="print JSON")
+    _add_reading(dump)
+    _add_pid(command("doctor", "check whether attaching can work here, and say how to fix it"), required=False)
+
+    arguments = parser.parse_args(words)
+    arguments.verbose |= getattr(arguments, "verbose_too", False)
+    if len({plan.key for plan in getattr(arguments, "plans", ())}) > MAX_LABELS:
+        parser.error(f"too many labels. Give at most {MAX_LABELS}")
+    if arguments.subcommand == "record":
+        if arguments.command and arguments.command[0] != "--":
+            record.error(f"unexpected {arguments.command[0]!r}. Put --pid before a PID, and -- before a command")
+        del arguments.command[:1]
+        if (arguments.pid is None) == (not arguments.command):
+            record.error("give either --pid PID or, after --, a command to run")
+    return arguments
+
+
+def _add_verbose(parser: ArgumentParser, dest: str) -> None:
+    parser.add_argument("-v", "--verbose", action="store_true", dest=dest, help="name the engine and each process")
+
+
+def _add_pid(parser: ArgumentParser, required: bool) -> None:
+    parser.add_argument("-p", "--pid", type=values.pid, required=required, help="the running process")
+
+
+def _add_record(parser: ArgumentParser) -> None:
+    parser.usage = "stillframe record [options] (--pid PID | -- CMD...)"
+    add = parser.add_argument
+    _add_pid(parser, required=False)
+    add("command", nargs=REMAINDER, metavar="-- CMD...", help="a command to start and sample")
+    add("-o", "--output", metavar="FILE", help="a .pb.gz or .folded file (default: stillframe-TIME.pb.gz)")
+    add(
+        "-d",
+        "--duration",
+        type=values.duration,
+        metavar="T",
+        help="such as 30, 30s or 5m (default: until Ctrl-C or the target's exit)",
+    )
+    add("-r", "--rate", type=values.rate, default=100.0, metavar="HZ", help="samples a second (default: 100)")
+    add(
+        "--mode",
+        type=values.word,
+        choices=("cpu", "wall", "gil"),
+        default="cpu",
+        help="sample threads that use a CPU (default), all threads, or the one that holds the GIL",
+    )
+    add("--subprocesses", action="store_true", help="follow descendants too, labelled with their pid")
+    add(
+        "--max-hold",
+        type=values.duration,
+        default=0.01,
+        metavar="T",
+        help="give up stopping threads if stops keep lasting longer than this (default: 10ms)",
+    )
+    _add_reading(parser)
+
+
+def _add_reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--label",
+        type=values.label,
+        action="extend",
+        default=[],
+        dest="plans",
+        metavar="KEY=VAR[.path]",
+        help="take a label from the ContextVar named VAR, through attributes, keys and indexes; repeatable",
+    )
+    add("--nonblocking", action="store_true", help="never stop a thread, at some cost in accuracy")
+    add(
+        "--engine",
+        type=values.word,
+        choices=("c", "python"),
+        help="the sampling engine (default: c, if built)",
+    )
+    _add_verbose(parser, "verbose_too")

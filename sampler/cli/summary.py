@@ -1,0 +1,70 @@
+"""The closing summary of a recording."""
+
+import os
+from collections import Counter, defaultdict
+
+from sampler.model import Profile
+from sampler.text import printable
+
+_GROUPS = 8
+_FUNCTIONS = 10
+_FUNCTIONS_PER_GROUP = 3
+_LABELS = 3
+_WIDTH = 48
+_BESIDE_THE_POINT = ("thread_id", "thread_name")
+
+_Function = tuple[int, int]  # its name and its file
+
+
+def summarize(profile: Profile) -> str:
+    total = sum(values[-1] for values in profile.totals.values())
+    kind = "CPU" if profile.value_types[-1].name == "cpu" else "wall"
+    lines = [f"Recorded {profile.duration / 1e9:.1f} s: {total / 1e9:.2f} s of {kind} time"]
+    lines += [f"  {comment}" for comment in profile.comments[1:]]
+    if not total:
+        hint = " The target was idle: --mode wall shows where it waits." * (kind == "CPU")
+        return "\n".join([*lines, f"Nothing was sampled.{hint}"])
+
+    # Self time, by endpoint, function and label set.
+    times: defaultdict[str | None, defaultdict[_Function, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
+    for (stack, label_set), values in profile.totals.items():
+        leaf = profile.locations[profile.stacks[stack][1]]
+        endpoint = profile.labels_of(label_set).get("endpoint")
+        times[endpoint][leaf.function, leaf.file][label_set] += values[-1]
+
+    grouped = set(times) != {None}
+    lines += ["", f"Hottest functions{' per endpoint' * grouped} (self time):"]
+    group_times = Counter({group: sum(each.total() for each in times[group].values()) for group in times})
+    for group, time in group_times.most_common(_GROUPS):
+        if grouped:
+            lines.append(f"{time / total:7.1%}  {'(no endpoint)' if group is None else f'endpoint={_short(group)}'}")
+        hottest = Counter({function: each.total() for function, each in times[group].items()})
+        for function, own in hottest.most_common(_FUNCTIONS_PER_GROUP if grouped else _FUNCTIONS):
+            if own >= total / 2000:
+                name, labels = _name(profile, function), _labels(profile, times[group][function])
+                lines.append(f"{'  ' * grouped}{own / total:7.1%}  {name:<40}  {labels}".rstrip())
+    return "\n".join([*lines, ""])
+
+
+def _short(text: str) -> str:
+    return printable(text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…")
+
+
+def _name(profile: Profile, function: _Function) -> str:
+    name, file = (profile.strings[string] for string in function)
+    return _short(name) + (f" ({_short(os.path.basename(file))})" if file else "")
+
+
+def _labels(profile: Profile, times: Counter[int]) -> str:
+    """The labels under which most of a function's time was spent."""
+    shares: Counter[tuple[str, str]] = Counter()
+    for label_set, time in times.items():
+        for key, value in profile.labels_of(label_set).items():
+            if key != "endpoint" and key not in _BESIDE_THE_POINT:
+                shares[key, value] += time
+    total = times.total()
+    return ", ".join(
+        f"{_short(key)}={_short(value)}" + f" {time / total:.0%}" * (time < total)
+        for (key, value), time in shares.most_common(_LABELS)
+        if time >= total / 20
+    )

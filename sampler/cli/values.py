@@ -1,0 +1,65 @@
+"""The values that flags take, as people type them."""
+
+import re
+from argparse import ArgumentTypeError
+
+from attach.plans import Plan, compile_label
+
+MIN_RATE, MAX_RATE = 0.1, 10_000
+MAX_DURATION = 366 * 86_400
+
+_NUMBER = r"\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,3})?)"
+_UNITS = {
+    name: seconds
+    for names, seconds in (
+        (("us", "µs", "μs"), 1e-6),
+        (("ms",), 1e-3),
+        (("s", "sec", "secs", "second", "seconds"), 1),
+        (("m", "min", "mins", "minute", "minutes"), 60),
+        (("h", "hr", "hour", "hours"), 3600),
+        (("d", "day", "days"), 86_400),
+    )
+    for name in names
+}
+
+
+def duration(text: str) -> float:
+    """Seconds, from `30`, `0.5`, `30s`, `5m` or `1m30s`."""
+    spelled = text.strip().lower()
+    if re.fullmatch(_NUMBER, spelled):
+        spelled += "s"
+    part = rf"{_NUMBER}\s*([a-zµμ]+)\s*"
+    parts = re.findall(part, spelled) if len(text) < 64 and re.fullmatch(f"(?:{part})+", spelled) else []
+    if not parts or any(unit not in _UNITS for _, unit in parts):
+        raise ArgumentTypeError(f"{text!r} is not a duration. Give seconds (30, 0.5) or a unit (500ms, 30s, 5m, 2h)")
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
+    if not 1e-6 <= seconds <= MAX_DURATION:
+        raise ArgumentTypeError(f"{text!r} is out of range. Give a duration between 1us and 366d")
+    return seconds
+
+
+def rate(text: str) -> float:
+    match = re.fullmatch(rf"{_NUMBER}\s*(k?)(?:hz)?", text.strip().lower())
+    hertz = float(match[1]) * (1000 if match[2] else 1) if match else 0
+    if not MIN_RATE <= hertz <= MAX_RATE:
+        raise ArgumentTypeError(f"{text!r} is not a rate. Give samples a second, from {MIN_RATE} to {MAX_RATE}")
+    return hertz
+
+
+def pid(text: str) -> int:
+    if len(text.split()) > 1:
+        raise ArgumentTypeError(f"{text!r} is more than one PID. Give one; --subprocesses adds its children")
+    if not re.fullmatch(r"0*[1-9][0-9]{0,17}", text.strip()):
+        raise ArgumentTypeError(f"{text!r} is not a PID. Give a positive number, as `pgrep -af python` prints")
+    return int(text)
+
+
+def label(text: str) -> list[Plan]:
+    try:
+        return compile_label(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def word(text: str) -> str:
+    return text.strip().lower()

@@ -1,0 +1,2 @@
+class OutputError(Exception):
+    """A profile cannot be written where it was asked for. The message ends in the remedy."""

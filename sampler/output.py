@@ -1,0 +1,81 @@
+"""Writes a profile to a file, whole or not at all."""
+
+import errno
+import os
+import stat
+from contextlib import suppress
+
+from sampler import formats
+from sampler.errors import OutputError
+from sampler.model import Profile
+
+
+class Output:
+    def __init__(self, path: str) -> None:
+        """Refuses now what could not be written later."""
+        self.path = path
+        self._extension = formats.extension_of(path)
+        self._real = os.path.realpath(os.path.expanduser(path))
+        try:
+            if os.path.isdir(self._real):
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+            if os.path.exists(self._real) and not os.access(self._real, os.W_OK):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+            with suppress(FileNotFoundError):
+                os.stat(self._real)  # the name may be too long
+            if not self._is_special():
+                trial = self._scratch_name(os.path.dirname(self._real))
+                _create(trial, b"\0")
+                os.unlink(trial)
+        except OSError as error:
+            raise OutputError(f"cannot write {path}: {error.strerror}. Choose another place with -o.") from None
+
+    def write(self, profile: Profile) -> None:
+        data = formats.encode(profile, self._extension)
+        try:
+            if self._is_special():
+                with open(self._real, "wb") as file:
+                    file.write(data)
+            else:
+                self._replace(data)
+        except OSError as error:
+            raise OutputError(f"cannot write {self.path}: {error.strerror}. {self._rescue(data)}") from None
+
+    def _is_special(self) -> bool:
+        """A pipe or a device is written to, never replaced."""
+        return os.path.exists(self._real) and not os.path.isfile(self._real)
+
+    def _scratch_name(self, directory: str) -> str:
+        return os.path.join(directory, f".stillframe-{os.urandom(6).hex()}")
+
+    def _replace(self, data: bytes) -> None:
+        scratch = self._scratch_name(os.path.dirname(self._real))
+        # Labels can be secrets, so a file that was private stays so.
+        _create(scratch, data, stat.S_IMODE(os.stat(self._real).st_mode) if os.path.exists(self._real) else 0o666)
+        try:
+            os.replace(scratch, self._real)
+        except OSError:
+            os.unlink(scratch)
+            raise
+
+    def _rescue(self, data: bytes) -> str:
+        import tempfile
+
+        try:
+            path = os.path.join(tempfile.gettempdir(), f"stillframe-{os.urandom(6).hex()}{self._extension}")
+            _create(path, data, 0o600)
+        except OSError:
+            return "Free some space or choose another place with -o, and record again."
+        return f"The profile was saved as {path} instead."
+
+
+def _create(path: str, data: bytes, mode: int = 0o666) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+    except OSError:
+        os.unlink(path)
+        raise

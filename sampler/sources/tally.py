@@ -1,0 +1,66 @@
+"""What a recording took, dropped and cost the target."""
+
+from collections import Counter
+
+from attach.events import Batch
+from attach.wire import Drop
+
+_CAUSES = {
+    Drop.TORN: "stopped in the middle of an update",
+    Drop.UNSTEADY: "changed while it was read without a stop",
+    Drop.REFUSED: "could not be stopped, as under another tracer",
+    Drop.LATE: "did not stop in time",
+}
+
+
+class Tally:
+    """Times are in nanoseconds."""
+
+    def __init__(self) -> None:
+        self.taken = 0
+        self.drops: Counter[int] = Counter()
+        self.held = self.longest_hold = 0
+        self._holds: Counter[int] = Counter()  # by microsecond, to two digits from 100 up
+        self._ticks = self._ticked_time = 0
+
+    def count(self, batch: Batch) -> None:
+        self._ticks += batch.ticks
+        self._ticked_time += batch.end - batch.start
+        for sample in batch.samples:
+            if sample.drop:
+                self.drops[sample.drop] += sample.ticks
+            if hold := sample.hold:
+                self.held += hold
+                self.longest_hold = max(self.longest_hold, hold)
+                micros = hold // 1000
+                self._holds[micros if micros < 100 else round(micros, 2 - len(str(micros)))] += 1
+
+    @property
+    def dropped(self) -> int:
+        return self.drops.total()
+
+    @property
+    def rate(self) -> float:
+        """Ticks a second, for each process while it was attached."""
+        return 1e9 * self._ticks / self._ticked_time if self._ticked_time else 0.0
+
+    def hold_percentile(self, share: float) -> int:
+        rank = share * self._holds.total()
+        for micros, count in sorted(self._holds.items()):
+            if (rank := rank - count) <= 0:
+                return min(1000 * micros, self.longest_hold)
+        return 0
+
+    def describe(self, rate_asked: float) -> list[str]:
+        """The same lines stand in the closing summary and in the profile's comments."""
+        lines = [f"samples: {self.taken} taken, {self.dropped} dropped"]
+        lines += [f"dropped: {count} {_CAUSES[Drop(cause)]}" for cause, count in self.drops.most_common()]
+        lines.append(f"rate: {self.rate:.1f} Hz achieved, {rate_asked:g} Hz asked")
+        if not self._holds:
+            return [*lines, "held: never, no thread was stopped"]
+        median, high = self.hold_percentile(0.5), self.hold_percentile(0.99)
+        return [
+            *lines,
+            f"held: {self.held / 1e6:.1f} ms in {self._holds.total()} stops (median {median // 1000} us, "
+            f"99th percentile {high // 1000} us, longest {self.longest_hold // 1000} us)",
+        ]

@@ -17,6 +17,8 @@ from attach.slow.frames import Code, frames_of
 from attach.slow.labels import labels_of
 
 _ATTACHED = 1
+_MAX_WAITERS = 4096
+_MUSL_WAITER_FUTEX = 20
 _MAX_MODULES = 65_536
 
 
@@ -71,11 +73,25 @@ def waits_for_gil(heap: Heap, states: list[ThreadState]) -> bool:
     with suppress(TornRead):
         if states and heap.layout.pthread_cleanup is not None:
             handler = heap.word(states[0].pthread + heap.layout.pthread_cleanup)
-            return is_gil(heap, states, heap.word(heap.word(handler + 8) + 8))
+            return _is_in_gil(heap, states, heap.word(heap.word(handler + 8) + 8))
     return False
 
 
-def is_gil(heap: Heap, states: list[ThreadState], address: int) -> bool:
+def futex_is_gil(heap: Heap, states: list[ThreadState], futex: int) -> bool:
+    """On musl a waiter sleeps on a node of its own, in a list whose head the condition holds."""
+    node = futex - _MUSL_WAITER_FUTEX
+    with suppress(TornRead):
+        for _ in range(_MAX_WAITERS):
+            if not (newer := heap.word(node)):
+                break
+            node = newer
+        gils = (heap.memory.read(state.interpreter.gil, heap.layout.gil_size) for state in states)
+        if any(node in memoryview(gil).cast("Q") for gil in gils):
+            return True
+    return _is_in_gil(heap, states, futex)
+
+
+def _is_in_gil(heap: Heap, states: list[ThreadState], address: int) -> bool:
     return any(0 <= address - state.interpreter.gil < heap.layout.gil_size for state in states)
 
 

@@ -24,7 +24,7 @@ from attach.wire import Drop, Mode, Settings, State
 _LIBC = ctypes.CDLL(None)
 _STOP_PATIENCE = 50_000_000
 _ATTEMPTS = 3
-_UNSTOPPED_PASSES = 5
+_MOVING_PASSES = 5
 _LONG_HOLDS, _LONG_HOLD_MEMORY = 5, 10_000_000_000
 _NAME_LIFE = 100_000_000
 _NATIVE = Reading([], (), holds_gil=False, in_python=False)
@@ -109,7 +109,7 @@ class Target:
 
     def _visit(self, tid: int, states: list[ThreadState]) -> None:
         mode = self._shared.settings.mode
-        for attempt in range(_ATTEMPTS):
+        for _ in range(_ATTEMPTS):
             counters = self._counters(tid)
             if tid in self._parked and self._parked[tid][0] == counters:
                 return self._keep(tid, states, counters, *self._parked[tid][1:])
@@ -118,18 +118,19 @@ class Target:
             if stat.stack_start != self._stack_start or (asleep and (mode == Mode.CPU or not states)):
                 return None
             in_python = threads.is_in_python(self._live, states)
-            if not in_python and (mode == Mode.GIL or (mode == Mode.CPU and not self._uses_cpu(tid, counters, stat))):
+            if not in_python and mode == Mode.GIL:
+                return None
+            if not in_python and mode == Mode.CPU and not self._uses_cpu(tid, counters, stat):
                 return None
             if not states:
                 return self._keep(tid, states, counters, _NATIVE, State.RUNNING, name=stat.name)
-            if not asleep and (in_python or attempt == _ATTEMPTS - 1):
-                if self._shared.settings.nonblocking or self._stops_given_up:
-                    return self._sample_on_the_move(tid, states, counters)
+            if not asleep and (self._shared.settings.nonblocking or self._stops_given_up):
+                return self._sample_on_the_move(tid, states, counters)
+            if not asleep:  # passes are too slow here to spare it the stop
                 return self._sample_stopped(tid, states, counters)
-            if reading := self._read_outside_python(tid, states, counters if asleep else None):
-                state = self._state(tid, states, asleep)
-                if asleep:
-                    self._parked[tid] = counters, reading, state
+            reading, state = self._read(states), self._sleeping_state(tid, states)
+            if reading and self._read(states) == reading and self._counters(tid) == counters:
+                self._parked[tid] = counters, reading, state
                 return self._keep(tid, states, counters, reading, state)
         return self._drop(tid, counters, Drop.UNSTEADY)
 
@@ -140,15 +141,17 @@ class Target:
         displaced_by_us = preemptions != before[1] and stat.processor == _LIBC.sched_getcpu()
         return counters[1] > sleeps + preemptions or sleeps == before[0] or displaced_by_us
 
-    def _state(self, tid: int, states: list[ThreadState], asleep: bool) -> State:
+    def _sleeping_state(self, tid: int, states: list[ThreadState]) -> State:
         waits = threads.waits_for_gil(self._live, states)
-        if asleep and self._live.layout.pthread_cleanup is None:
+        if self._live.layout.pthread_cleanup is None:
             from ptrace.syscall import SYSCALL_NAMES
 
             with suppress(AccessDenied, ValueError):
                 call, address = self._process.read(f"task/{tid}/syscall").split()[:2]
-                waits = SYSCALL_NAMES.get(int(call)) == "futex" and threads.is_gil(self._live, states, int(address, 16))
-        return State.WAITING_FOR_GIL if waits else State.BLOCKED if asleep else State.RUNNING
+                waits = SYSCALL_NAMES.get(int(call)) == "futex" and threads.futex_is_gil(
+                    self._live, states, int(address, 16)
+                )
+        return State.WAITING_FOR_GIL if waits else State.BLOCKED
 
     def _read(self, states: list[ThreadState]) -> Reading | None:
         try:
@@ -156,20 +159,9 @@ class Target:
         except TornRead:
             return None
 
-    def _read_outside_python(
-        self, tid: int, states: list[ThreadState], asleep_at: tuple[int, int] | None
-    ) -> Reading | None:
-        first = self._read(states)
-        if not first or self._read(states) != first:
-            return None
-        if asleep_at and self._counters(tid) == asleep_at:
-            return first
-        stayed_out = not first.in_python and self._read(states) == first
-        return first if stayed_out and not threads.is_in_python(self._live, states) else None
-
     def _sample_on_the_move(self, tid: int, states: list[ThreadState], counters: tuple[int, int]) -> None:
         previous = None
-        for _ in range(_UNSTOPPED_PASSES):
+        for _ in range(_MOVING_PASSES):
             reading = self._read(states)
             seen = reading and (reading.labels, [code for code, _ in reading.frames[:1]], reading.frames[1:])
             if reading and seen == previous:
@@ -192,7 +184,7 @@ class Target:
                 return self._drop(tid, counters, Drop.LATE)
             signal.sigtimedwait([signal.SIGCHLD], 0.002)
         try:
-            reading = self._read(states)
+            reading, waits = self._read(states), threads.waits_for_gil(self._live, states)
             if reading and reading.labels and not reading.holds_gil and self._read(states) != reading:
                 reading = None  # another thread is changing its labels
         finally:
@@ -208,7 +200,8 @@ class Target:
             return self._drop(tid, counters, Drop.TORN, hold)
         if (mode == Mode.CPU and stop.in_sleep) or (mode == Mode.GIL and not reading.in_python):
             return self._drop(tid, counters, Drop.KEPT, hold)
-        return self._keep(tid, states, counters, reading, State.BLOCKED if stop.in_sleep else State.RUNNING, hold)
+        state = State.WAITING_FOR_GIL if waits else State.BLOCKED if stop.in_sleep else State.RUNNING
+        return self._keep(tid, states, counters, reading, state, hold)
 
     def _name(self, state: ThreadState) -> str | None:
         interpreter, now = state.interpreter.address, time.monotonic_ns()

@@ -5,6 +5,8 @@
 
 #define MAX_THREAD_STATES 100000
 #define MAX_MODULES 65536
+#define MAX_WAITERS 4096
+#define MUSL_WAITER_FUTEX 20
 #define ATTACHED 1
 
 static bool is_alive(const struct state_link *state)
@@ -233,7 +235,7 @@ bool runtime_is_in_python(const struct thread *thread)
     return false;
 }
 
-bool runtime_is_gil(const struct thread *thread, u64 address)
+static bool is_in_gil(const struct thread *thread, u64 address)
 {
     for (u32 i = 0; i < thread->state_count; i++)
         if (address - thread->states[i].gil < thread->target->layout.gil_size)
@@ -264,9 +266,25 @@ static void read_name(const struct thread *thread, struct buffer *out)
 static bool waits_on_gil_condition(const struct thread *thread)
 {
     u64 handler = HAS(pthread_cleanup) && thread->pthread ? read_word(thread->pthread + layout->pthread_cleanup) : 0;
-    bool waits = handler && runtime_is_gil(thread, read_word(read_word(handler + 8) + 8));
+    bool waits = handler && is_in_gil(thread, read_word(read_word(handler + 8) + 8));
     torn = false;
     return waits;
+}
+
+/* On musl a waiter sleeps on a node of its own, in a list whose head the condition holds. */
+bool runtime_futex_is_gil(const struct thread *thread, u64 futex)
+{
+    if (!futex || is_in_gil(thread, futex))
+        return futex;
+    snapshot_open(&thread->target->memory, &thread->target->layout, NULL);
+    u64 node = futex - MUSL_WAITER_FUTEX;
+    for (u64 steps = 0, newer; steps < MAX_WAITERS && (newer = read_word(node)); steps++)
+        node = newer;
+    for (u32 i = 0; i < thread->state_count; i++)
+        for (u64 at = 0; at < layout->gil_size; at += 8)
+            if (read_word(thread->states[i].gil + at) == node)
+                return true;
+    return false;
 }
 
 bool runtime_read(struct thread *thread, bool want_gil_wait, struct reading *reading)

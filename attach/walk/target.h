@@ -36,6 +36,8 @@ struct thread {
     bool parked;   /* seen asleep, and has not run since */
     bool stopping; /* a stop was asked for and has not arrived */
     bool gone;
+    u32 lately_outside; /* for how many more samples it counts as one that leaves Python */
+    u32 failures;       /* to read it there without a stop, fading */
 
     u64 pthread;
     struct state_link *states; /* innermost first */
@@ -76,6 +78,7 @@ struct target {
 
     u64 ticks, batch_first_tick, batch_start, batch_cpu;
     struct buffer samples;
+    u32 failures; /* the latest of any thread: a new one starts from these */
     u32 long_holds;
     u64 long_holds_since;
     bool stops_given_up;
@@ -110,4 +113,4 @@ struct reading {
 void runtime_refresh(struct target *target);
 bool runtime_is_in_python(const struct thread *thread);
 bool runtime_read(struct thread *thread, bool want_gil_wait, struct reading *reading);
-bool runtime_is_gil(const struct thread *thread, u64 address);
+bool runtime_futex_is_gil(const struct thread *thread, u64 futex);

@@ -139,7 +139,8 @@ struct thread *thread_numbered(struct target *target, pid_t tid)
     if (at < target->threads.count && target->threads.items[at]->tid == tid)
         return target->threads.items[at];
     struct thread *thread = zeroed(sizeof *thread);
-    *thread = (struct thread){.target = target, .tid = tid, .inner_tid = tid, .since_tick = target->ticks};
+    *thread = (struct thread){.target = target, .tid = tid, .inner_tid = tid, .since_tick = target->ticks,
+                              .failures = target->failures};
     memset(thread->files, -1, sizeof thread->files);
     if (target->namespaced && load(thread, STATUS))
         thread->inner_tid = status_number("\nNSpid:");

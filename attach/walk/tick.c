@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <string.h>
 
+#include "passes.h"
 #include "stop.h"
 
 #define SPIN (60 * MICROSECOND) /* a thread on another CPU stops sooner than we could sleep and wake */
@@ -10,7 +11,8 @@
 #define ALWAYS_HOT 8
 #define SCAN_PAUSE (75 * MICROSECOND) /* per thread: keeps scanning to about 3% of a core */
 #define ATTEMPTS 3
-#define UNSTOPPED_PASSES 5
+#define FAILURE_COST 20
+#define OUTSIDE_MEMORY 8
 #define LONG_HOLDS 5
 #define LONG_HOLD_MEMORY (10 * SECOND)
 
@@ -23,9 +25,6 @@ struct pending {
 static struct buffer pendings;
 #define EACH_PENDING(pending) \
     for (struct pending *pending = (struct pending *)pendings.data; pending && (u8 *)pending < pendings.data + pendings.size; pending++)
-
-/* Each pass over a thread goes to the other of these, to be compared with the one before. */
-static struct reading readings[2], *reading = readings;
 
 static void emit(struct thread *thread, const struct sample *sample)
 {
@@ -81,70 +80,6 @@ static void keep(struct thread *thread, enum state state, u64 hold)
     } else {
         emit(thread, &sample);
     }
-}
-
-static bool read_pass(struct thread *thread)
-{
-    reading = &readings[reading == readings];
-    return runtime_read(thread, settings.mode == WALL, reading);
-}
-
-/* Whether the last two passes saw the same, apart from the progress of the innermost frame. */
-static bool passes_agree(bool to_the_instruction)
-{
-    const struct stack *a = &readings[0].stack, *b = &readings[1].stack;
-    return a->depth == b->depth && buffer_equal(&readings[0].labels, &readings[1].labels)
-        && buffer_equal(&readings[0].name, &readings[1].name)
-        && (!a->depth || (a->frames[0].code == b->frames[0].code
-                          && (!to_the_instruction || a->frames[0].offset == b->frames[0].offset)
-                          && !memcmp(a->frames + 1, b->frames + 1, (a->depth - 1) * sizeof *a->frames)));
-}
-
-/* A thread outside Python cannot change its frames, so it needs no stop, which could cut a
- * system call short. Others can change its labels, so the passes must agree. A sleeper's
- * counters prove that it stayed out; one that is awake is checked between three passes. */
-static bool read_outside_python(struct thread *thread, bool asleep)
-{
-    bool stayed_out = true;
-    for (int pass = 0; pass < 3; pass++) {
-        if (!read_pass(thread) || (pass && !passes_agree(true)))
-            return false;
-        stayed_out &= !reading->in_python;
-        if (asleep && pass == 1) {
-            if (!thread_has_run(thread))
-                return thread->parked = true;
-            asleep = false;
-        }
-        if (!asleep && (!stayed_out || runtime_is_in_python(thread)))
-            return false;
-    }
-    return true;
-}
-
-static bool read_on_the_move(struct thread *thread)
-{
-    bool previous = false;
-    for (int pass = 0; pass < UNSTOPPED_PASSES; pass++) {
-        bool whole = read_pass(thread);
-        if (whole && previous && passes_agree(false))
-            return true;
-        previous = whole;
-    }
-    return false;
-}
-
-static bool read_stopped(struct thread *thread)
-{
-    if (!read_pass(thread))
-        return false;
-    if (reading->holds_gil || !reading->labels.size)
-        return true;
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++) /* other threads may be changing its labels */
-        if (!read_pass(thread))
-            return false;
-        else if (passes_agree(true))
-            return true;
-    return false;
 }
 
 static void note_hold(struct target *target, u64 hold, u64 time)
@@ -252,32 +187,55 @@ static void keep_native(struct thread *thread, const struct task_stat *stat)
     keep(thread, RUNNING, 0);
 }
 
-/* Returns false if the thread changed while it was read, and is worth another look. */
-static bool sample(struct thread *thread, const struct task_stat *stat, int attempt)
+/* A stop can cut a long system call short, so a thread that runs outside Python is spared it where
+ * possible. But when its call ends under our passes, the stop that follows charges the code after
+ * the call. So a thread is spared only while that happens to less than one sample in twenty. */
+static bool read_sparing_a_stop(struct thread *thread)
 {
-    struct target *target = thread->target;
-    bool asleep = stat->state != 'R', on_our_processor = stat->processor == sched_getcpu();
-    if (asleep && (settings.mode == CPU || !thread->state_count))
-        return thread->parked = true;
+    thread->failures -= thread->failures > 0;
+    bool tried = thread->failures <= 2 * FAILURE_COST, whole = tried && read_outside_python(thread, false);
+    if (tried && !whole)
+        thread->failures += FAILURE_COST;
+    thread->target->failures = thread->failures;
+    return whole;
+}
 
-    bool in_python = (!asleep || settings.mode == GIL) && runtime_is_in_python(thread);
-    if (!in_python && (settings.mode == GIL || (settings.mode == CPU && !attempt && !thread_is_using_cpu(thread, on_our_processor))))
-        return true;
-    if (!thread->state_count) {
+static void sample_running(struct thread *thread, const struct task_stat *stat)
+{
+    bool on_our_processor = stat->processor == sched_getcpu();
+    bool may_stop = !settings.nonblocking && !thread->target->stops_given_up;
+    /* This question is slow. Asking it only outside Python would make just those samples late, and
+     * move them out of short calls: a thread that is often found there is asked first. */
+    bool ask = settings.mode == CPU, ask_first = ask && thread->lately_outside;
+    bool uses_cpu = !ask_first || thread_is_using_cpu(thread, on_our_processor);
+    bool in_python = runtime_is_in_python(thread);
+    thread->lately_outside = in_python ? thread->lately_outside - (thread->lately_outside > 0) : OUTSIDE_MEMORY;
+    if (!in_python && ask && !ask_first)
+        uses_cpu = thread_is_using_cpu(thread, on_our_processor);
+    if (!in_python && (!uses_cpu || settings.mode == GIL))
+        return;
+
+    if (!thread->state_count)
         keep_native(thread, stat);
-    } else if (asleep || (!in_python && attempt < ATTEMPTS - 1)) {
-        if (!read_outside_python(thread, asleep))
-            return false;
-        if (asleep && settings.mode == WALL && target->layout.pthread_cleanup == ABSENT)
-            reading->waits_for_gil = runtime_is_gil(thread, thread_futex(thread));
-        keep(thread, asleep ? BLOCKED : RUNNING, 0);
-    } else if (!settings.nonblocking && !target->stops_given_up) {
-        stop_and_sample(thread, on_our_processor);
-    } else if (read_on_the_move(thread)) {
+    else if (may_stop ? !in_python && read_sparing_a_stop(thread) : read_on_the_move(thread))
         keep(thread, RUNNING, 0);
-    } else {
+    else if (may_stop)
+        stop_and_sample(thread, on_our_processor);
+    else
         drop(thread, DROP_UNSTEADY, 0);
-    }
+}
+
+/* Returns false if the thread woke while it was read, and is worth another look. */
+static bool sample_sleeping(struct thread *thread)
+{
+    if (settings.mode == CPU || !thread->state_count)
+        return thread->parked = true;
+    if (!read_outside_python(thread, true))
+        return false;
+    if (settings.mode == WALL && thread->target->layout.pthread_cleanup == ABSENT)
+        reading->waits_for_gil = runtime_futex_is_gil(thread, thread_futex(thread));
+    if (settings.mode == WALL || reading->in_python)
+        keep(thread, BLOCKED, 0);
     return true;
 }
 
@@ -303,9 +261,12 @@ static void visit(struct thread *thread, u64 time)
     }
     retire_standing(thread);
     for (int attempt = 0; thread_stat(thread, &stat); attempt++) {
-        if (stat.state == 'R')
+        if (stat.state == 'R') {
             thread->active_at = time;
-        if (sample(thread, &stat, attempt))
+            sample_running(thread, &stat);
+            return;
+        }
+        if (sample_sleeping(thread))
             return;
         if (attempt == ATTEMPTS - 1) {
             drop(thread, DROP_UNSTEADY, 0);

@@ -1,0 +1,84 @@
+#include "passes.h"
+
+#include <string.h>
+
+#include "tick.h"
+
+#define STOPPED_PASSES 4
+#define MOVING_PASSES 5
+/* A fast loop around a short system call can tear the same way twice. With three passes that gave
+ * one false sample in 10,000; each further pass divides that by at least five. */
+#define PROVING_PASSES 12
+#define PROVEN_READINGS 4096
+
+/* Each pass goes to the other of these, to be compared with the one before. */
+static struct reading readings[2];
+struct reading *reading = readings;
+
+static bool read_pass(struct thread *thread)
+{
+    reading = &readings[reading == readings];
+    return runtime_read(thread, settings.mode == WALL, reading);
+}
+
+/* Whether the last two passes saw the same, perhaps apart from the innermost frame's progress. */
+static bool passes_agree(bool to_the_instruction)
+{
+    const struct stack *a = &readings[0].stack, *b = &readings[1].stack;
+    return a->depth == b->depth && buffer_equal(&readings[0].labels, &readings[1].labels)
+        && buffer_equal(&readings[0].name, &readings[1].name)
+        && (!a->depth || (a->frames[0].code == b->frames[0].code
+                          && (!to_the_instruction || a->frames[0].offset == b->frames[0].offset)
+                          && !memcmp(a->frames + 1, b->frames + 1, (a->depth - 1) * sizeof *a->frames)));
+}
+
+bool read_stopped(struct thread *thread)
+{
+    for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread); pass++)
+        /* Unless it holds the GIL, other threads may be changing its labels. */
+        if (reading->holds_gil || !reading->labels.size || (pass && passes_agree(true)))
+            return true;
+    return false;
+}
+
+/* A thread outside Python cannot change its frames, so it needs no stop, which could cut a
+ * system call short. A sleeper's counters prove that it stayed out. Nothing does for a thread
+ * that is awake: its reading must hold still for long, unless it has done so before. */
+bool read_outside_python(struct thread *thread, bool asleep)
+{
+    static u64 proven[PROVEN_READINGS];
+    bool stayed_out = true;
+    u64 digest = 0;
+    for (int pass = 0; pass < PROVING_PASSES; pass++) {
+        if (!read_pass(thread) || (pass && !passes_agree(true)))
+            return false;
+        stayed_out &= !reading->in_python;
+        if (asleep && pass == 1) {
+            if (!thread_has_run(thread))
+                return thread->parked = true;
+            asleep = false;
+        }
+        if (!asleep && !stayed_out)
+            return false;
+        if (pass == 1) {
+            digest = mix(hash_bytes((u8 *)reading->stack.frames, reading->stack.depth * sizeof(struct frame)),
+                         hash_bytes(reading->labels.data, reading->labels.size));
+            if (proven[digest % PROVEN_READINGS] == digest)
+                break;
+        }
+    }
+    proven[digest % PROVEN_READINGS] = digest;
+    return true;
+}
+
+bool read_on_the_move(struct thread *thread)
+{
+    bool previous = false;
+    for (int pass = 0; pass < MOVING_PASSES; pass++) {
+        bool whole = read_pass(thread);
+        if (whole && previous && passes_agree(false))
+            return true;
+        previous = whole;
+    }
+    return false;
+}

@@ -1,0 +1,77 @@
+"""How to get and run each profiler."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from ci import programs
+
+PEERS = programs.CACHE / "peers"
+
+
+class Job(NamedTuple):
+    pid: int
+    rate: int
+    seconds: int
+    output: Path
+
+
+class Profiler(NamedTuple):
+    name: str
+    targets: tuple[str, ...]  # the versions it is run on
+    command: Callable[[Job], list[object]]
+
+
+def install_peers() -> None:
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    if not (PEERS / "bin/py-spy").exists():
+        subprocess.run([*pip, "install", "--target", PEERS, "py-spy>=0.4,<0.5"], check=True)
+    if not (PEERS / "austin").exists():
+        # The manylinux build needs a newer glibc than Debian 12's; this one needs Debian's `musl`.
+        platforms = ["--platform=musllinux_1_1_x86_64", "--platform=musllinux_1_2_x86_64"]
+        subprocess.run([*pip, "download", "--no-deps", *platforms, "-d", PEERS, "austin-dist>=4,<5"], check=True)
+        with zipfile.ZipFile(next(PEERS.glob("austin_dist*.whl"))) as wheel:
+            name = next(name for name in wheel.namelist() if name.endswith("/austin"))
+            (PEERS / "austin").write_bytes(wheel.read(name))
+        (PEERS / "austin").chmod(0o755)
+
+
+def _stillframe(*flags: str) -> Callable[[Job], list[object]]:
+    program = shutil.which("stillframe", path=Path(sys.executable).parent)
+    return lambda job: [
+        *(program, "record", *flags, "--pid", job.pid, "--rate", job.rate),
+        *("--duration", job.seconds, "-o", f"{job.output}.pb.gz"),
+    ]
+
+
+def _cpython(*flags: str) -> Callable[[Job], list[object]]:
+    return lambda job: [
+        *(programs.python("3.15"), "-m", "profiling.sampling", "attach", *flags, "--all-threads", "--mode=cpu"),
+        *("-r", job.rate, "-d", job.seconds, "--collapsed", "-o", job.output, job.pid),
+    ]
+
+
+def _py_spy(*flags: str) -> Callable[[Job], list[object]]:
+    return lambda job: [
+        *(PEERS / "bin/py-spy", "record", *flags, "--pid", job.pid, "--rate", job.rate),
+        *("--duration", job.seconds, "--format=raw", "-o", job.output),
+    ]
+
+
+def _austin(job: Job) -> list[object]:
+    return [PEERS / "austin", "--cpu", "-i", 10**6 // job.rate, "-x", job.seconds, "-o", job.output, "-p", job.pid]
+
+
+PROFILERS = [
+    Profiler("stillframe", ("3.15", "3.13", "3.11"), _stillframe()),
+    Profiler("stillframe --nonblocking", ("3.15", "3.13"), _stillframe("--nonblocking")),
+    Profiler("CPython --blocking", ("3.15",), _cpython("--blocking")),
+    Profiler("CPython", ("3.15",), _cpython()),
+    Profiler("py-spy", ("3.13",), _py_spy()),
+    Profiler("py-spy --nonblocking", ("3.13",), _py_spy("--nonblocking")),
+    Profiler("Austin", ("3.13",), _austin),
+]

@@ -1,0 +1,63 @@
+"""The interpreters and other programs that the tests and the benchmark run.
+
+`python ci/programs.py` installs those that are missing, from conda-forge through micromamba.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stillframe"
+PYENV = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
+
+# One row for each target. pyenv's builds have a shared libpython, and conda-forge's a static one.
+SERIES = {
+    "3.9": "python=3.9",
+    "3.10": "python=3.10",
+    "3.11": "python=3.11",
+    "3.12": "python=3.12",
+    "3.13": "python=3.13.*=*_cp313",
+    "3.14": "python=3.14.*=*_cp314",
+    "3.15": "python=3.15",
+    "3.13t": "python=3.13.*=*_cp313t",
+    "3.14t": "python=3.14.*=*_cp314t",
+}
+TARGETS = [*SERIES, "debian"]
+# Versions that must be refused.
+TOO_OLD = {"3.8": "python=3.8"}
+
+
+@cache
+def python(name: str) -> str | None:
+    """The path of a target interpreter, or None if it is not installed."""
+    candidates = {
+        "debian": [Path("/usr/bin/python3")],
+        "musl": [CACHE / "pythons/musl/bin/python3"],
+    }.get(name) or [CACHE / "pythons" / name / "bin/python", *sorted(PYENV.glob(f"{name}.*[0-9]/bin/python"))]
+    return next((str(path) for path in candidates if path.exists()), None)
+
+
+def go() -> str | None:
+    return shutil.which("go", path=CACHE / "go/bin") or shutil.which("go")
+
+
+def _install(prefix: Path, package: str) -> None:
+    if not shutil.which("micromamba"):
+        sys.exit(f"{package} is missing. Install micromamba, so that it can be fetched from conda-forge.")
+    print(f"installing {package} into {prefix}", flush=True)
+    subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package], check=True)
+
+
+def main() -> None:
+    for name, package in (SERIES | TOO_OLD).items():
+        if not python(name):
+            _install(CACHE / "pythons" / name, package)
+    if not go():
+        _install(CACHE / "go", "go-nocgo")
+
+
+if __name__ == "__main__":
+    main()

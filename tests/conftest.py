@@ -1,0 +1,65 @@
+import os
+import signal
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from ci import programs
+from tests.harness import TARGETS, Program, interpreter
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full-scale", action="store_true", help="use the large counts of ci/stress")
+
+
+@pytest.fixture
+def scale(request):
+    """`scale(small, large)` is the count for this run."""
+    return lambda small, large: large if request.config.getoption("--full-scale") else small
+
+
+@pytest.fixture(params=programs.TARGETS)
+def python(request):
+    return interpreter(request.param)
+
+
+@pytest.fixture(params=["c", "python"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def spawn():
+    """Starts processes, each in a session of its own, and kills them and theirs after the test."""
+    started = []
+
+    def spawn(*command, **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, **options}
+        started.append(Program([str(word) for word in command], start_new_session=True, **options))
+        return started[-1]
+
+    yield spawn
+    for process in started:
+        process.kill_family()
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        for pipe in (process.stdin, process.stdout, process.stderr):
+            if pipe:
+                pipe.close()
+
+
+@pytest.fixture
+def start(spawn):
+    """Starts a program of tests/targets/, and waits for its first line, which becomes `.said`."""
+
+    def start(python, name, *arguments, prefix=(), **options):
+        process = spawn(*prefix, python, TARGETS / name, *arguments, **options)
+        process.said = process.hear()
+        return process
+
+    return start

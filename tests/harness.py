@@ -1,0 +1,227 @@
+"""Runs stillframe as a user does, and reads what it wrote."""
+
+import gzip
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import pytest
+
+from ci import programs
+from sampler.formats.pprof import message_class
+
+ROOT = Path(__file__).parents[1]
+TARGETS = ROOT / "tests" / "targets"
+STILLFRAME = [sys.executable, str(ROOT / "stillframe.py")]
+
+
+def require(found, what):
+    """What is missing skips a test in a local run, and fails it in CI."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}; .ci/run sets that up")
+    return found
+
+
+def interpreter(name):
+    return require(programs.python(name), f"Python {name}")
+
+
+def tool(name):
+    return require(shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin"), name)
+
+
+def require_root():
+    require(os.geteuid() == 0, "root")
+
+
+class Program(subprocess.Popen):
+    """A target speaks in lines of JSON."""
+
+    def hear(self):
+        line = self.stdout.readline()
+        assert line, f"{self.args} ended with status {self.wait()}"
+        return json.loads(line)
+
+    def ask(self, line=""):
+        self.stdin.write(f"{line}\n")
+        self.stdin.flush()
+        return self.hear()
+
+    def descendants(self):
+        return psutil.Process(self.pid).children(recursive=True) if self.poll() is None else []
+
+    def kill_family(self):
+        for child in self.descendants():
+            with suppress(psutil.Error):
+                child.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(self.pid, 9)
+
+
+def wait_until(condition, what="the condition", timeout=30):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.002)
+    return result
+
+
+def status_of(pid, tid=None):
+    lines = Path(f"/proc/{pid}/task/{tid or pid}/status").read_text().splitlines()
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def thread_states(pid):
+    return {status_of(pid, tid)["State"][0] for tid in os.listdir(f"/proc/{pid}/task")}
+
+
+def wait_until_parked(pid, tids=None):
+    """Asleep, and not just waiting for the GIL: that wakes every 5 ms."""
+
+    tids = tids or os.listdir(f"/proc/{pid}/task")
+
+    def switches():
+        return [Path(f"/proc/{pid}/task/{tid}/schedstat").read_text() for tid in tids]
+
+    def is_still():
+        before = switches()
+        time.sleep(0.02)
+        return switches() == before and all(status_of(pid, tid)["State"][0] in "SD" for tid in tids)
+
+    wait_until(is_still, "every thread to park")
+
+
+def stillframe(*arguments, status=0, prefix=(), **options):
+    options = {"stdin": subprocess.DEVNULL, **options} if "input" not in options else options
+    command = [*prefix, *STILLFRAME, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=280, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def dump(pid, *flags, **options):
+    return json.loads(stillframe("dump", "--pid", pid, "--json", *flags, **options).stdout)
+
+
+def threads_by_name(pid, *flags, **options):
+    return {thread["name"]: thread for thread in dump(pid, *flags, **options)["threads"]}
+
+
+def functions(thread):
+    return [frame["function"] for frame in thread["frames"]]
+
+
+class Sample(NamedTuple):
+    frames: list  # (function, file, line), innermost first
+    labels: dict
+    count: int
+    time: int
+
+    @property
+    def functions(self):
+        """Without their qualifiers, which not every version has."""
+        return [function.rpartition(".")[2] for function, _, _ in self.frames]
+
+
+class Recorded:
+    def __init__(self, path, stderr=""):
+        self.stderr = stderr
+        self.message = message = message_class().FromString(gzip.decompress(Path(path).read_bytes()))
+        strings = list(message.string_table)
+        named = {each.id: (strings[each.name], strings[each.filename]) for each in message.function}
+        frames = {each.id: (*named[each.line[0].function_id], each.line[0].line) for each in message.location}
+        self.types = [(strings[each.type], strings[each.unit]) for each in message.sample_type]
+        self.comments = [strings[each] for each in message.comment]
+        self.samples = [
+            Sample(
+                [frames[location] for location in each.location_id],
+                {strings[label.key]: strings[label.str] for label in each.label},
+                *each.value,
+            )
+            for each in message.sample
+        ]
+        counts = next(line for line in self.comments if line.startswith("samples:")).split()
+        self.taken, self.dropped = int(counts[1]), int(counts[3])
+
+    def within(self, function):
+        return [sample for sample in self.samples if function in sample.functions]
+
+    def count(self, function):
+        return sum(sample.count for sample in self.within(function))
+
+    def time_by(self, key, function=None):
+        times = Counter()
+        for sample in self.within(function) if function else self.samples:
+            times[sample.labels.get(key)] += sample.time
+        return times
+
+
+def record(*arguments, **options):
+    with tempfile.TemporaryDirectory() as scratch:
+        path = f"{scratch}/p.pb.gz"
+        done = stillframe("record", "-o", path, *arguments, **options)
+        return Recorded(path, done.stderr)
+
+
+def start_recording(spawn, path, *arguments, prefix=(), **options):
+    """A recording in the background, once it has attached."""
+    process = spawn(*prefix, *STILLFRAME, "record", "-v", "-o", path, *arguments, stderr=subprocess.PIPE, **options)
+    while not (line := process.stderr.readline()).startswith("attached"):
+        assert line, "it ended before it attached"
+    return process
+
+
+def finished(recording, path, status=0):
+    errors = recording.stderr.read()
+    assert recording.wait() == status and "Traceback" not in errors, errors
+    return Recorded(path, errors)
+
+
+def helper_of(recording):
+    return psutil.Process(recording.pid).children()[0]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def get(port, path):
+    """The body, or None if nothing listens yet."""
+    connection = HTTPConnection("127.0.0.1", port, timeout=60)
+    try:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        assert response.status == 200, response.read()
+        return response.read()
+    except ConnectionRefusedError:
+        return None
+    finally:
+        connection.close()
+
+
+@contextmanager
+def cpu_limited_cgroup(cpus):
+    """Gives the words that run a command in a new cgroup with this limit."""
+    require_root()
+    old_style = Path("/sys/fs/cgroup/cpu").exists()
+    group = Path("/sys/fs/cgroup", "cpu" * old_style, f"stillframe-test-{os.getpid()}")
+    require(os.access(group.parent, os.W_OK), "a writable cgroup tree")
+    group.mkdir()
+    try:
+        (group / ("cpu.cfs_quota_us" if old_style else "cpu.max")).write_text(str(int(cpus * 100_000)))
+        yield ["sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "sh"]
+    finally:
+        group.rmdir()

@@ -1,0 +1,74 @@
+import pytest
+
+from tests.harness import finished, interpreter, record, start_recording, status_of, threads_by_name, wait_until_parked
+
+SHAPES = ["steady", "bursts", "released", "short_calls", "periodic", "thread_per_request", "pool", "crowded"]
+
+
+def measure(spawn, target, path, *flags):
+    """The profile, and the CPU time that the target itself measured meanwhile."""
+    recording = start_recording(spawn, path, "--pid", target.pid, "--max-hold", "10s", *flags)
+    before = target.ask()
+    profile = finished(recording, path)
+    return profile, {key: value - before[key] for key, value in target.ask().items()}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_two_labels_that_burn_three_to_one_come_out_within_three_points(start, spawn, tmp_path, shape):
+    target = start(interpreter("3.12"), "burn.py", shape)
+    profile, truth = measure(spawn, target, tmp_path / "p.pb.gz", "-d", 5, "-r", 1000)
+    times = profile.time_by("tenant")
+    true_share = truth["heavy"] / (truth["heavy"] + truth["light"])
+    print(shape, true_share, times["heavy"] / (times["heavy"] + times["light"]), truth, times, profile.stderr)
+    assert true_share == pytest.approx(0.75, abs=0.05)
+    assert times["heavy"] / (times["heavy"] + times["light"]) == pytest.approx(true_share, abs=0.03)
+    assert times.total() / 1e9 == pytest.approx(truth["process"], rel=0.1)
+    assert sum(sample.time for sample in profile.within("rest")) < 0.06 * times.total()
+
+
+def test_the_python_engine_charges_c_code_that_released_the_gil(start, spawn, tmp_path):
+    target = start(interpreter("3.12"), "burn.py", "released")
+    profile, _ = measure(spawn, target, tmp_path / "p.pb.gz", "-d", 3, "-r", 200, "--engine", "python")
+    times = profile.time_by("tenant")
+    assert times["heavy"] / times.total() == pytest.approx(0.75, abs=0.15)
+
+
+def test_cpu_mode_charges_c_code_without_the_gil_and_gil_mode_does_not(start, engine):
+    target = start(interpreter("3.11"), "states.py")
+    flags = ("--pid", target.pid, "-d", 1, "--engine", engine)
+    cpu, gil = record(*flags), record(*flags, "--mode", "gil")
+    assert cpu.types == [("samples", "count"), ("cpu", "nanoseconds")]
+    assert cpu.count("work_in_c") > 0.25 * cpu.taken and cpu.count("compete") > 0.25 * cpu.taken
+    assert gil.count("compete") > 0.9 * gil.taken > 0
+    assert cpu.count("block") == gil.count("work_in_c") == gil.count("block") == 0
+
+
+@pytest.mark.parametrize("name", ["3.9", "3.12", "3.15", "debian", "musl"])
+def test_wall_mode_tells_running_from_waiting_for_the_gil_from_blocked(start, name, engine):
+    target = start(interpreter(name), "states.py", *["no hashing"] * (name == "musl"))
+    profile = record("--pid", target.pid, "-d", 1, "--mode", "wall", "--engine", engine)
+    assert profile.types == [("samples", "count"), ("wall", "nanoseconds")]
+    assert set(profile.time_by("state", "block")) == {"blocked"}
+    assert profile.time_by("state", "block").total() == pytest.approx(1e9, rel=0.1)
+    competing = profile.time_by("state", "compete")
+    assert competing["running"] > 0.3 * competing.total() and competing["waiting for the GIL"] > 0.2 * competing.total()
+    assert competing["blocked"] < 0.1 * competing.total()
+    if name != "musl":
+        assert set(profile.time_by("state", "work_in_c")) == {"running"}
+
+
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+def test_a_parked_thread_is_never_stopped_and_keeps_its_stack_and_label(start, mode, engine):
+    target = start(interpreter("3.13"), "busy.py", 1, 30)
+    parked = [thread["id"] for name, thread in threads_by_name(target.pid).items() if name.startswith("parked")]
+
+    def switches():
+        return [status_of(target.pid, tid)["voluntary_ctxt_switches"] for tid in parked]
+
+    wait_until_parked(target.pid, parked)
+    before = switches()
+    profile = record("--pid", target.pid, "-d", 1.5, "--mode", mode, "--engine", engine)
+    assert switches() == before and len(parked) == 30
+    times = profile.time_by("parked", "park")
+    assert set(times) == ({str(number) for number in range(30)} if mode == "wall" else set())
+    assert all(time == pytest.approx(1.5e9, rel=0.1) for time in times.values())

@@ -1,0 +1,30 @@
+"""Runs a busy loop in a subinterpreter, on another thread than the one that made it."""
+
+import sys
+import threading
+
+try:
+    import _interpreters as interpreters
+except ImportError:
+    import _xxsubinterpreters as interpreters
+
+SCRIPT = """
+import contextvars, os
+contextvars.ContextVar("profile_labels").set({"where": "inside"})
+def inside():
+    os.write(1, b"{}\\n")
+    while True:
+        pass
+inside()
+"""
+
+
+def enter(interpreter):
+    interpreters.run_string(interpreter or interpreters.create(), SCRIPT)
+
+
+# On 3.9 nothing tells which thread has borrowed an interpreter, so there the thread makes its own.
+made = interpreters.create() if sys.version_info >= (3, 10) else None
+thread = threading.Thread(target=enter, args=(made,), name="enterer")
+thread.start()
+thread.join()

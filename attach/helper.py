@@ -73,8 +73,6 @@ class Helper:
         finally:
             for descriptor in theirs:
                 os.close(descriptor)
-        self._poll = select.poll()
-        self._poll.register(self._records, select.POLLIN)
 
     @property
     def pid(self) -> int:
@@ -99,9 +97,12 @@ class Helper:
     def signal_command(self, number: int) -> None:
         self._send(f"signal {int(number)}")
 
-    def receive(self, timeout: float) -> list[Event]:
-        """The events that have come, waiting up to `timeout` seconds for some."""
-        if not self._poll.poll(1000 * timeout):
+    def receive(self, timeout: float, wake: int | None = None) -> list[Event]:
+        """The events that have come. Waits for some up to `timeout` seconds, or until `wake` is readable."""
+        poll = select.poll()
+        for descriptor in {self._records, wake or self._records}:
+            poll.register(descriptor, select.POLLIN)
+        if self._records not in dict(poll.poll(1000 * timeout)):
             return []
         data = os.read(self._records, 1 << 16)
         if not data:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from attach.elf import Image
@@ -11,13 +12,14 @@ from attach.errors import NotPython, NotReady, TornRead, Unsupported
 from attach.layout import SYMBOLS, Layout, Version, offsets_for
 from attach.memory import Memory, ProcessMemory, Snapshot
 from attach.objects.heap import Flag, Heap
-from attach.objects.states import interpreters, thread_states
+from attach.objects.states import ThreadState, interpreters, thread_states
 from attach.procfs import Process
 
 _COOKIE = b"xdebugpy"
 _VERSION_TEXT = rb"(?<![\w.])([23])\.(\d\d?)\.(\d\d?)(?:(a|b|rc)(\d))?\+? [(|]"
 _LEVELS = {b"a": 0xA, b"b": 0xB, b"rc": 0xC, None: 0xF}
 _ATTEMPTS = 8
+_STATES_CHECKED = 16
 
 # Where x86-64's C libraries keep a thread's id, and glibc its clean-up handlers. The id's place is
 # found by looking; these only settle a tie, as in a process whose one thread has id 1.
@@ -136,14 +138,19 @@ def _holds(check: Callable[[], bool]) -> bool:
     return False
 
 
+def _some_states(heap: Heap) -> Iterator[ThreadState]:
+    return islice(thread_states(heap), _STATES_CHECKED)
+
+
 def _locate_thread_ids(process: Process, heap: Heap) -> bool:
     """A thread state has no kernel id before 3.11, and a stale one after some forks; its pthread has."""
     tids = process.tids_by_inner_id()
     votes: Counter[int] = Counter()
-    for pthread in {state.pthread for state in thread_states(heap)[-8:]}:
+    memory = Snapshot(heap.memory)
+    for pthread in {state.pthread for state in _some_states(heap)}:
         for start in range(0, _DESCRIPTOR_BYTES, 64):  # in pieces, as musl's ends near a page's end
             with suppress(TornRead):
-                numbers = memoryview(heap.memory.read(pthread + start, 64)).cast("i")
+                numbers = memoryview(memory.read(pthread + start, 64)).cast("i")
                 votes.update(start + 4 * i for i, number in enumerate(numbers) if number in tids)
     if not votes:
         return False
@@ -159,5 +166,5 @@ def _has_modules(heap: Heap) -> bool:
 
 
 def _has_contexts(heap: Heap) -> bool:
-    contexts = (heap.word(state.address + (heap.layout.thread_context or 0)) for state in thread_states(heap)[-8:])
+    contexts = (heap.word(state.address + (heap.layout.thread_context or 0)) for state in _some_states(heap))
     return all(heap.type_of(context) == heap.layout.context_type for context in contexts if context)

@@ -63,6 +63,7 @@ static void runtime(void)
 #endif
     FIELD(gil_holder, struct _gil_runtime_state, last_holder);
     FIELD(gil_locked, struct _gil_runtime_state, locked);
+    FIELD(gil_switches, struct _gil_runtime_state, switch_number);
     VALUE(gil_size, sizeof(struct _gil_runtime_state));
 }
 

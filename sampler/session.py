@@ -106,14 +106,15 @@ class Session:
     def signal_command(self, number: int) -> None:
         self._helper.signal_command(number)
 
-    def step(self, timeout: float) -> None:
+    def step(self, timeout: float, wake: int | None = None) -> None:
+        """Waits for news up to `timeout` seconds, or until the descriptor `wake` is readable."""
         if not self.is_finished:
             self._follow_launcher()
             timeout = min(timeout, self._follower.poll())
             if not self.command_is_running and (self._command or self._follower.is_idle):
                 self.finish()
                 return
-        self._receive(timeout)
+        self._receive(timeout, wake)
 
     def finish(self) -> None:
         self._helper.finish()
@@ -134,9 +135,9 @@ class Session:
         ]
         return profile
 
-    def _receive(self, timeout: float) -> bool:
+    def _receive(self, timeout: float, wake: int | None = None) -> bool:
         try:
-            events = self._helper.receive(timeout)
+            events = self._helper.receive(timeout, wake)
         except HelperDied as failure:
             self.failure, self.is_finished = failure, True
             return False

@@ -34,6 +34,7 @@ class Layout:
     interp_modules: int | None = None
     gil_holder: int
     gil_locked: int
+    gil_switches: int
     gil_size: int
 
     thread_next: int

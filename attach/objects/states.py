@@ -45,10 +45,9 @@ def interpreters(heap: Heap) -> list[Interpreter]:
     ]
 
 
-def thread_states(heap: Heap) -> list[ThreadState]:
-    """Those that are bound to a thread, of every interpreter."""
+def thread_states(heap: Heap) -> Iterator[ThreadState]:
+    """Those that are bound to a thread, of every interpreter, newest first."""
     layout = heap.layout
-    found = []
     for interpreter in interpreters(heap):
         head = interpreter.address + layout.interp_threads
         for address in _chain(heap, head, layout.thread_next, MAX_THREAD_STATES):
@@ -56,5 +55,4 @@ def thread_states(heap: Heap) -> list[ThreadState]:
                 raise TornRead(address)
             pthread = heap.word(address + layout.thread_pthread)
             if pthread and heap.memory.signed(address + layout.thread_bound, 4) > 0:
-                found.append(ThreadState(address, interpreter, pthread))
-    return found
+                yield ThreadState(address, interpreter, pthread)

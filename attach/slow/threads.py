@@ -31,7 +31,7 @@ class Reading(NamedTuple):
 
 def states_by_inner_tid(heap: Heap) -> dict[int, list[ThreadState]]:
     """Each thread's states, innermost first."""
-    states = thread_states(heap)
+    states = list(thread_states(heap))
     pthreads = [state.pthread for state in states if not state.interpreter.id]
     found: dict[int, list[ThreadState]] = {}
     for state in states:

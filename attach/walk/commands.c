@@ -49,11 +49,11 @@ static struct name parse_name(char *word)
 
 void parse_plan(char *arguments)
 {
-    struct buffer names = {0};
+    struct plan plan = {.key = parse_name(strsep(&arguments, " "))};
+    plan.variable = parse_name(strsep(&arguments, " "));
     for (char *word; (word = strsep(&arguments, " "));) {
-        struct name name = parse_name(word);
-        buffer_append(&names, &name, sizeof name);
+        plan.steps = resize(plan.steps, (plan.step_count + 1) * sizeof *plan.steps);
+        plan.steps[plan.step_count++] = parse_name(word);
     }
-    struct name *parsed = (struct name *)names.data;
-    labels_add_plan(&(struct plan){parsed[0], parsed[1], parsed + 2, names.size / sizeof *parsed - 2});
+    labels_add_plan(&plan);
 }

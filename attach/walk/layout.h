@@ -9,7 +9,7 @@
     X(pthread_tid) X(pthread_cleanup) \
     X(runtime_interpreters) X(runtime_gil) \
     X(interp_next) X(interp_id) X(interp_threads) X(interp_modules) X(interp_gil) \
-    X(gil_holder) X(gil_locked) X(gil_size) \
+    X(gil_holder) X(gil_locked) X(gil_switches) X(gil_size) \
     X(thread_next) X(thread_interp) X(thread_serial) X(thread_pthread) X(thread_bound) \
     X(thread_context) X(thread_attached) X(thread_frame) X(thread_cframe) \
     X(thread_root_cframe) X(cframe_frame) X(cframe_previous) \

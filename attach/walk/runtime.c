@@ -185,7 +185,7 @@ static void find_running_threads(struct target *target, struct interpreter *inte
 
 void runtime_refresh(struct target *target)
 {
-    u64 time = now();
+    u64 time = now(), switches = 0;
     snapshot_open(&target->memory, &target->layout, &target->recipe);
     list_interpreters(target);
     for (u32 i = 0; i < target->interpreter_count; i++) {
@@ -201,7 +201,11 @@ void runtime_refresh(struct target *target)
     for (u32 i = 0; i < target->interpreter_count; i++) {
         torn = false;
         warm_holder(target, &target->interpreters[i], time);
+        if (target->interpreters[i].gil)
+            switches += read_word(target->interpreters[i].gil + layout->gil_switches);
     }
+    target->others_may_run |= switches != target->gil_switches || HAS(thread_attached);
+    target->gil_switches = switches;
     snapshot_save_recipe(&target->recipe);
     for (u32 i = 0; i < target->interpreter_count && HAS(interp_modules); i++)
         if (time >= target->interpreters[i].next_name_search)

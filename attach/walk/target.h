@@ -74,7 +74,9 @@ struct target {
     struct threads threads; /* by tid */
     struct threads hot;
     u64 accounted; /* the CPU time that the threads we looked at explain */
-    u64 scanned_at;
+    u64 scanned_at, clock_read_at;
+    u64 gil_switches;
+    bool others_may_run; /* the GIL has changed hands since the clock was read, or there is none */
 
     u64 ticks, batch_first_tick, batch_start, batch_cpu;
     struct buffer samples;

@@ -10,6 +10,7 @@
 #define COOL_AFTER SECOND
 #define ALWAYS_HOT 8
 #define SCAN_PAUSE (75 * MICROSECOND) /* per thread: keeps scanning to about 3% of a core */
+#define QUIET_PAUSES 6
 #define ATTEMPTS 3
 #define FAILURE_COST 20
 #define OUTSIDE_MEMORY 8
@@ -305,12 +306,18 @@ static void visit_hot(struct target *target, u32 from, u64 time)
 void tick(struct target *target)
 {
     u64 time = now(), pause = target->threads.count * SCAN_PAUSE;
+    runtime_refresh(target);
+    /* The kernel adds the clock up over all threads, so it is seldom read while one thread keeps the GIL. */
     bool may_scan = time >= target->scanned_at + pause
+                 && (target->others_may_run || time >= target->clock_read_at + QUIET_PAUSES * pause)
                  && (target->hot.count < target->threads.count || target->ticks == target->batch_first_tick);
     u64 cpu = may_scan ? target_cpu(target) : 0;
-    runtime_refresh(target);
+    if (may_scan) {
+        target->clock_read_at = time;
+        target->others_may_run = false;
+    }
     visit_hot(target, 0, time);
-    if (may_scan && !target->lost && (cpu > target->accounted || time >= target->scanned_at + SECOND + 20 * pause)) {
+    if (may_scan && !target->lost && (cpu > target->accounted || time >= target->scanned_at + SECOND + 200 * pause)) {
         u32 visited = target->hot.count;
         scan(target, time);
         visit_hot(target, visited, time);
@@ -341,7 +348,7 @@ void tick_begin(struct target *target)
         thread->since_tick = target->ticks;
         thread_warm(thread);
     }
-    target->scanned_at = 0;
+    target->scanned_at = target->clock_read_at = 0;
     target->batch_first_tick = target->ticks;
     target->batch_start = now();
     target->batch_cpu = target_cpu(target);

@@ -13,6 +13,9 @@ while time.monotonic() < end:
     endpoint = random.choice(["/checkout", "/search", "/health"])
     tenant = random.choice(["acme", "globex", "initech"])
     connection = HTTPConnection("127.0.0.1", port, timeout=10)
-    connection.request("GET", f"{endpoint}?tenant={tenant}")
-    connection.getresponse().read()
+    try:
+        connection.request("GET", f"{endpoint}?tenant={tenant}")
+        connection.getresponse().read()
+    except ConnectionError:  # the shop is not up yet, or has closed
+        time.sleep(0.1)
     connection.close()

@@ -1,5 +1,7 @@
 """The `stillframe` command. Each subcommand is a module with `run(arguments) -> int`."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -12,6 +14,9 @@ from sampler.errors import OutputError
 
 
 def main() -> int:
+    # A profile is many small objects and no cycles: searching them costs a tenth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parse(sys.argv[1:])

@@ -7,12 +7,13 @@ from argparse import Namespace
 
 from attach.wire import Mode
 from sampler.cli import console
+from sampler.cli.signals import HeldSignals
 from sampler.cli.summary import summarize
 from sampler.errors import OutputError
 from sampler.output import Output
 from sampler.session import LaunchError, Options, Session
 
-_STEP = 0.1
+_STEP = 1.0
 _ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _PASSED_ON = {signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM}
 _FROM_TERMINAL = 0x80  # SI_KERNEL
@@ -30,11 +31,10 @@ def run(arguments: Namespace) -> int:
         arguments.subprocesses,
         arguments.engine,
     )
-    # Blocked signals are taken between steps, so that none can cut the writing of the profile short.
-    signals = _ENDING | _PASSED_ON if arguments.command else set(_ENDING)
+    wanted = _ENDING | _PASSED_ON if arguments.command else set(_ENDING)
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
-        signals.remove(signal.SIGHUP)
-    signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+        wanted.remove(signal.SIGHUP)
+    signals = HeldSignals(wanted)
 
     inform = console.say if arguments.verbose else lambda _: None
     try:
@@ -43,8 +43,8 @@ def run(arguments: Namespace) -> int:
                 return _record_command(session, signals, output, arguments)
             while not session.is_finished:
                 _show_progress(session, arguments)
-                session.step(_STEP)
-                if signal.sigtimedwait(signals, 0):
+                session.step(_STEP, signals.descriptor)
+                if any(signals.take()):
                     session.finish()
             return 0 if _write(session, output, arguments) else 1
     except LaunchError as error:
@@ -52,10 +52,10 @@ def run(arguments: Namespace) -> int:
         return error.status
 
 
-def _record_command(session: Session, signals: set[signal.Signals], output: Output, arguments: Namespace) -> int:
+def _record_command(session: Session, signals: HeldSignals, output: Output, arguments: Namespace) -> int:
     def step() -> None:
-        session.step(_STEP)
-        while info := signal.sigtimedwait(signals, 0):
+        session.step(_STEP, signals.descriptor)
+        for info in signals.take():
             # The terminal has sent its signal to the command too; a hang-up only to a session's leader.
             if info.si_code != _FROM_TERMINAL or (info.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()):
                 session.signal_command(info.si_signo)

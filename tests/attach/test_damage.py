@@ -1,0 +1,155 @@
+"""The target's memory is untrusted: no damage to it may crash or hang us, or make us allocate without bound."""
+
+import os
+import struct
+import subprocess
+import tracemalloc
+from contextlib import suppress
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from attach import wire
+from attach.decode import Decoder
+from attach.elf import Image
+from attach.errors import TornRead
+from attach.memory import PAGE, Memory, ProcessMemory, Snapshot
+from attach.objects.heap import Heap
+from attach.objects.lines import LineTable
+from attach.plans import PROFILE_LABELS, compile_label
+from attach.procfs import Process
+from attach.runtime import find_runtime
+from attach.slow import threads
+from tests.harness import ROOT, interpreter, tool, wait_until_parked
+
+SPECS = ["a=app.request.name", "b=app.request.list.1", "c=app.request['by number'][392]", "d=app.request.span-*.1"]
+PLANS = [*(plan for spec in SPECS for plan in compile_label(spec)), PROFILE_LABELS]
+CASES = [(name, program) for name in ("3.9", "3.11", "3.12", "3.14t", "3.15") for program in ("labelled", "parked")]
+
+
+class Recorder(Snapshot):
+    """Notes the words that are read."""
+
+    def __init__(self, source):
+        super().__init__(source)
+        self.words = set()
+
+    def read(self, address, size):
+        data = super().read(address, size)
+        self.words.update(range(address // 8 * 8, address + min(size, 24), 8))
+        return data
+
+
+class Damaged(Memory):
+    def __init__(self, pages, damage):
+        self.pages = dict(pages)
+        for address, value in damage:
+            page = self.pages[address // PAGE * PAGE] = bytearray(self.pages[address // PAGE * PAGE])
+            struct.pack_into("Q", page, address % PAGE, value % 2**64)
+
+    def read(self, address, size):
+        if address not in self.pages:
+            raise TornRead(address)
+        return bytes(self.pages[address])
+
+
+def walk(memory, layout):
+    heap, found = Heap(memory, layout), {}
+    with suppress(TornRead):
+        for tid, states in threads.states_by_inner_tid(heap).items():
+            with suppress(TornRead):
+                threads.waits_for_gil(heap, states)
+                found[tid] = threads.read_thread(heap, states, PLANS)
+        threads.thread_names(heap, states[-1].interpreter.address) if found else None
+    return found
+
+
+def capture(start, name, program):
+    target = start(interpreter(name), f"{program}.py")
+    wait_until_parked(target.pid)
+    runtime = find_runtime(Process(target.pid))
+    image = Recorder(ProcessMemory(runtime.process))
+    return runtime, image, walk(image, runtime.layout)
+
+
+def damage_to(image):
+    places = st.sampled_from(sorted(image.words))
+    values = st.integers(-70, 70) | st.integers(0, 2**64 - 1) | places | places.map(image.word)
+    return st.lists(st.tuples(places, values), min_size=1, max_size=20)
+
+
+@pytest.fixture(scope="module")
+def sanitized_walker(tmp_path_factory):
+    program, walk = tmp_path_factory.mktemp("damage") / "damage", ROOT / "attach/walk"
+    parts = "base commands frames labels objects runtime snapshot tasks wire".split()  # noqa: SIM905
+    flags = ["-g", "-O1", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    sources = [ROOT / "tests/attach/damage.c", *(walk / f"{part}.c" for part in parts)]
+    subprocess.run([tool("cc"), *flags, f"-I{walk}", *sources, "-o", program], check=True)
+    return program
+
+
+@pytest.mark.parametrize(("name", "program"), CASES)
+def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, tmp_path, name, program, scale):
+    runtime, image, readings = capture(start, name, program)
+    pages = b"".join(struct.pack("Q", address) + data for address, data in sorted(image.pages.items()))
+    words = struct.pack(f"{len(image.words)}Q", *sorted(image.words))
+    (tmp_path / "image").write_bytes(struct.pack("Q", len(image.pages)) + pages + words)
+    commands = "".join(f"{line}\n" for line in [*map(wire.plan_command, PLANS), wire.target_command(1, runtime)])
+    (tmp_path / "commands").write_text(commands)
+
+    rounds, decoder, whole, outcomes, seen = scale(200, 5000), Decoder(), None, set(), 0
+    limits = {**os.environ, "ASAN_OPTIONS": "max_allocation_size_mb=32:hard_rss_limit_mb=600"}
+    with (
+        open(tmp_path / "commands") as file,
+        subprocess.Popen(
+            [sanitized_walker, tmp_path / "image", str(rounds)], stdin=file, stdout=subprocess.PIPE, env=limits
+        ) as walker,
+    ):
+        while data := walker.stdout.read(1 << 16):
+            for batch in decoder.feed(data):
+                found = {each.tid: (tuple(each.stack or ()), each.labels) for each in batch.samples}
+                whole, seen = whole or found, seen + 1
+                outcomes.add(hash(tuple(found.items())))
+    assert (walker.returncode, seen) == (0, rounds + 1)
+    assert {tid: (len(stack), labels) for tid, (stack, labels) in whole.items()} == {
+        tid: (len(reading.frames), reading.labels) for tid, reading in readings.items()
+    }
+    assert len(outcomes) > 15  # the damage reached what is read
+
+
+@pytest.mark.parametrize(("name", "program"), CASES[::3])
+def test_the_python_decoders_survive_damage(start, name, program, scale):
+    runtime, image, readings = capture(start, name, program)
+    assert walk(Snapshot(Damaged(image.pages, [])), runtime.layout) == readings != {}
+
+    @settings(max_examples=scale(25, 1000), suppress_health_check=list(HealthCheck))
+    @given(damage_to(image))
+    def check(damage):
+        tracemalloc.start()
+        walk(Snapshot(Damaged(image.pages, damage)), runtime.layout)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert peak < 32 << 20
+
+    check()
+
+
+def test_the_elf_reader_survives_damage(start):
+    process = Process(start(interpreter("debian"), "busy.py").pid)
+    base = next(mapping.start for mapping in process.file_mappings() if mapping.path == process.executable())
+    image = Recorder(ProcessMemory(process))
+    assert Image(image, base).symbol("_PyRuntime") > base
+
+    @given(damage_to(image))
+    def check(damage):
+        with suppress(TornRead):
+            elf = Image(Snapshot(Damaged(image.pages, damage)), base)
+            assert isinstance(elf.symbol("_PyRuntime"), int | None) and len(elf.zeroed_data()) <= 16 << 20
+
+    check()
+
+
+@given(st.sampled_from([9, 10, 11]), st.binary(max_size=200), st.integers(-2, 2000))
+def test_any_line_table_gives_a_line(line_format, table, offset):
+    assert LineTable(line_format, 7, table).line_at(offset) > 0

@@ -1,0 +1,42 @@
+import json
+import re
+import subprocess
+
+import pytest
+
+from attach import limits
+from attach.layout import SYMBOLS, Layout, supported_versions
+from attach.objects.lines import LineTable
+from ci import programs
+from ci.generate_layouts import TABLES, probe
+from tests.harness import ROOT, TARGETS, interpreter, tool
+
+
+def test_every_table_has_a_row_in_the_test_matrix():
+    assert supported_versions() == list(programs.SERIES)
+
+
+@pytest.mark.parametrize("name", programs.SERIES)
+def test_each_table_is_what_the_interpreters_headers_give(name):
+    tool("cc")
+    series, fresh = probe(interpreter(name))
+    table = json.loads((TABLES / f"{name}.json").read_text())
+    for each in fresh, table:  # what is published may move within a series
+        each["offsets"] = {field: value for field, value in each["offsets"].items() if field not in each["published"]}
+    assert (series, fresh) == (name, table)
+
+
+def test_both_engines_know_the_same_fields_and_limits():
+    source = "".join(path.read_text() for path in (ROOT / "attach/walk").iterdir())
+    assert set(re.findall(r" X\((\w+)\)", source)) == set(Layout.__annotations__) > set(SYMBOLS)
+    defined = dict(re.findall(r"#define (MAX_\w+) (.*)", source))
+    for name in (name for name in vars(limits) if name.startswith("MAX_")):
+        assert eval(defined[name]) == getattr(limits, name)
+
+
+def test_line_tables_decode_as_python_decodes_them_at_every_instruction(python):
+    line_format, codes = json.loads(subprocess.check_output([python, TARGETS / "line_tables.py"]))
+    assert len(codes) > 300
+    for first_line, table, lines in codes:
+        decoded = LineTable(line_format, first_line, bytes.fromhex(table))
+        assert [[offset, decoded.line_at(offset)] for offset, _ in lines] == lines

@@ -1,8 +1,10 @@
 """Turns a helper's records into events. Only copies are decoded here: the target is never read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from attach import wire
+from attach.automatic import Resolver
 from attach.events import (
     TRUNCATED,
     Batch,
@@ -16,43 +18,37 @@ from attach.events import (
     Sample,
     Stack,
 )
-from attach.objects import render
+from attach.locals import decode_locals
 from attach.objects.lines import LineTable
-from attach.wire import Record, Tag
+from attach.wire import Record, Tag, Value
 
-_CONSTANTS = {Tag.NONE.value: "None", Tag.TRUE.value: "True", Tag.FALSE.value: "False"}
+_Decoded = TypeVar("_Decoded")
 
 
-def _values(body: bytes, at: int = 0) -> Iterator[tuple[int, bool, bytes]]:
+def _values(body: bytes, at: int = 0) -> Iterator[Value]:
     while at < len(body):
         tag, cut, size = wire.VALUE_HEAD.unpack_from(body, at)
         at += wire.VALUE_HEAD.size + size
-        yield tag, cut, body[at - size : at]
+        yield Value(tag, cut, body[at - size : at])
 
 
-def _text(tag: int, cut: bool, data: bytes) -> str:
-    if tag <= Tag.UCS4:
-        return render.text(tag, data, cut)
-    match tag:
-        case Tag.BYTES:
-            return render.binary(data, cut)
-        case Tag.INT:
-            return str(render.magnitude(data))
-        case Tag.NEGATIVE:
-            return str(-render.magnitude(data))
-        case Tag.UUID:
-            return render.uuid(render.magnitude(data))
-        case Tag.FLOAT:
-            return render.real(data)
-    return _CONSTANTS[tag]
+class _Runs(dict[int, _Decoded]):
+    """Only a sample tells what a run of values is, so each is decoded when one first names it."""
+
+    def __init__(self, bodies: list[bytes], decode: Callable[[list[Value]], _Decoded]) -> None:
+        self._bodies, self._decode = bodies, decode
+
+    def __missing__(self, number: int) -> _Decoded:
+        decoded = self[number] = self._decode(list(_values(self._bodies[number])))
+        return decoded
 
 
 class _Code:
     def __init__(self, body: bytes) -> None:
         self._first_line, line_format = wire.CODE_HEAD.unpack_from(body)
         name, file, lines = _values(body, wire.CODE_HEAD.size)
-        self._name, self._file = _text(*name), _text(*file)
-        self._lines = LineTable(line_format, self._first_line, lines[2])
+        self._name, self._file = name.text, file.text
+        self._lines = LineTable(line_format, self._first_line, lines.data)
         self._frames: dict[int, Frame] = {}
 
     def frame_at(self, offset: int) -> Frame:
@@ -65,14 +61,16 @@ class _Code:
 class Decoder:
     def __init__(self) -> None:
         self._unread = bytearray()
+        self.resolver = Resolver()
         self._reset()
 
     def _reset(self) -> None:
         self._codes: list[_Code] = []
         self._stacks: list[Stack | None] = [None]
-        # A run of values is a thread's name or its labels, and is decoded as both.
-        self._names: list[str | None] = [None]
-        self._labels: list[Labels] = [()]
+        self._runs = [b""]
+        self._names = _Runs(self._runs, lambda values: values[0].text if values else None)
+        self._labels = _Runs(self._runs, self._decode_labels)
+        self._locals = _Runs(self._runs, decode_locals)
 
     def feed(self, data: bytes) -> list[Event]:
         self._unread += data
@@ -97,7 +95,7 @@ class Decoder:
                     frame = self._codes[code - 1].frame_at(offset) if code else TRUNCATED
                     self._stacks.append(Stack(frame, self._stacks[caller]))
             case Record.VALUES:
-                self._define_values([_text(*value) for value in _values(body)])
+                self._runs.append(body)
             case Record.BATCH:
                 return self._batch(body)
             case Record.RESET:
@@ -112,19 +110,15 @@ class Decoder:
                 return Finished()
         return None
 
-    def _define_values(self, texts: list[str]) -> None:
-        labels: dict[str, str] = {}
-        for key, value in zip(texts[::2], texts[1::2], strict=False):
-            if key:
-                labels.setdefault(key, value)  # the first plan to find a key wins
-        self._names.append(texts[0])
-        self._labels.append(tuple(labels.items()))
+    def _decode_labels(self, values: list[Value]) -> Labels:
+        pairs = zip(values[::2], values[1::2], strict=True)
+        return self.resolver.labels((key.text, None if value.tag == Tag.MARK else value.text) for key, value in pairs)
 
     def _batch(self, body: bytes) -> Batch:
         start, end, cpu, target, ticks, stops_given_up = wire.BATCH_HEAD.unpack_from(body)
-        stacks, runs, names = self._stacks, self._labels, self._names
+        stacks, runs, names, variables = self._stacks, self._labels, self._names, self._locals
         samples = [
-            Sample._make((*row[:3], stacks[row[3]], runs[row[4]], names[row[5]], *row[6:]))
+            Sample._make((*row[:3], stacks[row[3]], runs[row[4]], names[row[5]], variables[row[6]], *row[7:]))
             for row in wire.SAMPLE.iter_unpack(body[wire.BATCH_HEAD.size :])
         ]
         return Batch(target, start, end, ticks, None if cpu < 0 else cpu, bool(stops_given_up), samples)

@@ -13,6 +13,8 @@ from attach.memory import PAGE, Memory
 _MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 _LOAD, _DYNAMIC = 1, 2
 _HASH, _STRINGS, _SYMBOLS, _GNU_HASH = 4, 5, 6, 0x6FFFFEF5
+_PLT_SIZE, _RELOCATIONS, _RELOCATIONS_SIZE, _PLT_RELOCATIONS = 2, 7, 8, 23
+_TLS_DESCRIPTOR = 36  # on x86-64
 _SEGMENT = struct.Struct("<I12xQ8xQQ8x")  # type, address, size in the file, size in memory
 _SYMBOL = struct.Struct("<I2xHQ8x")  # name, section, value
 _MAX_SEGMENTS = 256
@@ -34,23 +36,45 @@ class Image:
         if not self._loads or dynamic is None:
             raise TornRead(start)
         self._bias = start - self._loads[0][0] // PAGE * PAGE
-        self._tables: dict[int, int] = {}
+        self._numbers: dict[int, int] = {}
         for entry in range(self._bias + dynamic, self._bias + dynamic + 16 * _MAX_ENTRIES, 16):
             tag, value = struct.unpack("<QQ", memory.read(entry, 16))
             if not tag:
                 break
-            # glibc's loader relocates these addresses in place, and musl's does not.
-            self._tables[tag] = value if value >= start else value + self._bias
+            self._numbers[tag] = value
+        # glibc's loader relocates the addresses among these in place, and musl's does not.
+        self._tables = {tag: value + self._bias * (value < start) for tag, value in self._numbers.items()}
         if _SYMBOLS not in self._tables or _STRINGS not in self._tables:
             raise TornRead(start)
 
     def symbol(self, name: str) -> int | None:
         """The address of a symbol that this image defines."""
+        found = self._find(name)
+        return self._bias + found[1] if found else None
+
+    def thread_local(self, name: str) -> tuple[int, int] | None:
+        """A variable's module in each thread's vector of blocks, and its offset in that block.
+
+        Module 0 stands for the thread pointer. The loader left both in the variable's TLS descriptor.
+        """
+        found = self._find(name)
+        for table, size in ((_PLT_RELOCATIONS, _PLT_SIZE), (_RELOCATIONS, _RELOCATIONS_SIZE)) if found else ():
+            data = self._memory.read(self._tables.get(table, 0), min(self._numbers.get(size, 0), _MAX_ZEROED))
+            at = data.find(struct.pack("<II", _TLS_DESCRIPTOR, found[0] if found else 0))
+            if at % 24 == 8:
+                argument = self._memory.word(self._bias + struct.unpack_from("<Q", data, at - 8)[0] + 8)
+                return (
+                    (0, argument) if argument >> 63 else (self._memory.word(argument), self._memory.word(argument + 8))
+                )
+        return None
+
+    def _find(self, name: str) -> tuple[int, int] | None:
+        """A symbol's index and value."""
         for index in self._gnu_chain(name) if _GNU_HASH in self._tables else self._sysv_chain(name):
             entry = self._memory.read(self._tables[_SYMBOLS] + index * _SYMBOL.size, _SYMBOL.size)
             text, section, value = _SYMBOL.unpack(entry)
             if section and self._memory.holds_c_string(self._tables[_STRINGS] + text, name):
-                return int(self._bias + value)
+                return index, value
         return None
 
     def zeroed_data(self) -> bytes:

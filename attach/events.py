@@ -35,11 +35,12 @@ class Stack:
 
 class Sample(NamedTuple):
     time: int
-    runtime: int  # the thread's CPU time so far
-    tid: int
+    runtime: int  # the thread's CPU time so far; for a suspended task, the time that the sample stands for
+    tid: int  # 0 for a suspended task
     stack: Stack | None
     labels: Labels
-    thread_name: str | None
+    name: str | None  # of the thread or greenlet
+    locals: list[dict[str, str]]  # by frame, if asked for
     ticks: int  # how many it stands for: several for a parked thread, 0 if only `hold` is of use
     hold: int
     state: int  # a wire.State

@@ -16,7 +16,7 @@ from attach import wire
 from attach.decode import Decoder
 from attach.errors import AttachError
 from attach.events import Event
-from attach.plans import PROFILE_LABELS, Plan
+from attach.plans import Plan
 from attach.runtime import Runtime
 
 Engine = Literal["c", "python"]
@@ -37,6 +37,8 @@ class Helper:
         self.engine: Engine = engine or "c"
         self._decoder = Decoder()
         self._targets = 0
+        self._warn = warn
+        self._misread: set[str] = set()
         try:
             self._spawn(command)
         except OSError as error:
@@ -47,7 +49,7 @@ class Helper:
             warn(f"{problem}, so the much slower Python engine is used. {remedy}")
             self.engine = "python"
             self._spawn(command)
-        for plan in (*plans, PROFILE_LABELS):
+        for plan in plans:
             self._send(wire.plan_command(plan))
 
     def _spawn(self, command: Sequence[str]) -> None:
@@ -88,6 +90,10 @@ class Helper:
         self._send(wire.target_command(self._targets, runtime))
         return self._targets
 
+    def update(self, target: int, facts: list[tuple[str, int]]) -> None:
+        if facts:
+            self._send(wire.update_command(target, facts))
+
     def start(self, settings: wire.Settings) -> None:
         self._send(wire.start_command(settings))
 
@@ -110,7 +116,14 @@ class Helper:
                 f"stillframe's helper process ended with status {self._process.wait()}. "
                 "The target runs on. If nothing killed the helper, try --engine python and report this."
             )
-        return self._decoder.feed(data)
+        events = self._decoder.feed(data)
+        for library in sorted(self._decoder.resolver.misread_libraries() - self._misread):
+            self._misread.add(library)
+            self._warn(
+                f"this version of {library} keeps its state in a way that stillframe does not understand, so it "
+                "gives no labels. Use --label or profile_labels instead, or look for a newer stillframe."
+            )
+        return events
 
     def __enter__(self) -> Self:
         return self

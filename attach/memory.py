@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 from abc import ABC, abstractmethod
+from itertools import takewhile
 
 from attach.errors import AccessDenied, TornRead
 from attach.procfs import Process
@@ -30,6 +31,9 @@ class Memory(ABC):
 
     def byte(self, address: int) -> int:
         return self.read(address, 1)[0]
+
+    def c_string(self, address: int, limit: int) -> bytes:
+        return bytes(takewhile(bool, map(self.byte, range(address, address + limit))))
 
     def holds_c_string(self, address: int, text: str) -> bool:
         return all(self.byte(address + i) == byte for i, byte in enumerate(text.encode() + b"\0"))

@@ -1,6 +1,7 @@
 """Label plans: where in a thread's context a label's value is, as data that an engine runs."""
 
 import re
+from enum import IntEnum
 from typing import NamedTuple
 
 from attach.limits import MAX_LABEL
@@ -13,21 +14,63 @@ _SEGMENT = re.compile(
 )
 
 
-class Step(NamedTuple):
-    """A key or attribute named `text`; or, given a `number`, first the index or int key."""
+class Kind(IntEnum):
+    """What a step does with the object that it is given."""
 
+    NAME = 0  # its key or attribute
+    NUMBER = 1  # its item or int key, or else as NAME
+    PREFIX = 2  # its first key that starts so
+    # A path starts with one of the next four.
+    VARIABLE = 3  # the value of each ContextVar of this name
+    FRAME = 4  # each frame of this function, innermost first; a FILE and a LOCAL follow
+    TASK = 7  # the asyncio task
+    RECORD = 8  # the thread's OpenTelemetry context record; nothing follows
+    FILE = 5  # how the frame's file name ends
+    LOCAL = 6
+    HAVING = 9  # itself, if it has this attribute
+    CLOSURE = 10  # a function's free variable
+    CALLBACK = 11  # each of the first few things that a future calls when it is done
+    WAKES = 12  # the task that a callback resumes
+    TASK_NAME = 13
+    STR = 14  # itself, if it is of this type
+    INT = 15
+    CALLEE = 16  # the frame that a frame has called
+
+
+class Action(IntEnum):
+    """What is done with the object at a path's end."""
+
+    LABEL = 0  # it is the key's value
+    SPREAD = 1  # it is a dict of labels
+    # The rest are automatic: None ends a path quietly, and a step that finds nothing is reported.
+    FIND = 2  # as LABEL, from the first start that leads somewhere; later plans of its group are then skipped
+    GATHER = 3  # as LABEL, from every start
+    BORROW = 4  # it is a suspended task, whose frames later plans search too
+
+
+class Step(NamedTuple):
     text: str
-    number: int | None = None
-    is_prefix: bool = False
+    kind: Kind = Kind.NAME
+    optional: bool = False
 
 
 class Plan(NamedTuple):
-    key: str  # empty: what the steps lead to is a dict of labels
-    variable: str
-    steps: tuple[Step, ...] = ()
+    action: Action
+    key: str
+    steps: tuple[Step, ...]
+    group: int = 0
 
 
-PROFILE_LABELS = Plan("", "profile_labels")
+PROFILE_LABELS = Plan(Action.SPREAD, "", (Step("profile_labels", Kind.VARIABLE),))
+
+
+def parse_path(path: str) -> tuple[Step, ...]:
+    """From words such as `variable:current_context`, `request` or `_name?`."""
+    steps = []
+    for word in path.split():
+        kind, _, text = word.removesuffix("?").rpartition(":")
+        steps.append(Step(text, Kind[kind.upper() or "NAME"], word.endswith("?")))
+    return tuple(steps)
 
 
 def compile_label(spec: str) -> list[Plan]:
@@ -47,7 +90,10 @@ def compile_label(spec: str) -> list[Plan]:
         raise ValueError(f"label {key[:40]!r} is too long. Use at most {MAX_STEPS} steps and {MAX_LABEL} characters")
     steps = [_step(segment) for segment in segments]
     dotted = next((i for i, segment in enumerate(segments) if not segment["bare"]), len(segments))
-    return [Plan(key, path[: segments[n - 1].end()], tuple(steps[n:])) for n in range(dotted, 0, -1)]
+    return [
+        Plan(Action.LABEL, key, (Step(path[: segments[n - 1].end()], Kind.VARIABLE), *steps[n:]))
+        for n in range(dotted, 0, -1)
+    ]
 
 
 def _step(segment: re.Match[str]) -> Step:
@@ -55,5 +101,5 @@ def _step(segment: re.Match[str]) -> Step:
     if not text:
         return Step(segment["double"] or segment["single"] or "")
     if text.endswith("*"):
-        return Step(text[:-1], is_prefix=True)
-    return Step(text, int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else None)
+        return Step(text[:-1], Kind.PREFIX)
+    return Step(text, Kind.NUMBER if re.fullmatch(r"-?[0-9]{1,18}", text) else Kind.NAME)

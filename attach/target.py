@@ -1,30 +1,14 @@
-"""Attaching to a process by its PID, and one look at all its threads."""
+"""Attaching to a process by its PID."""
 
 import time
-from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
 
 from attach.errors import AccessDenied, AttachError, NotPython, NotReady
-from attach.events import Batch, Finished, Frame, Lost, Sample
-from attach.helper import Engine, Helper, Notify
-from attach.plans import Plan
 from attach.procfs import Process
 from attach.runtime import Runtime, find_runtime
-from attach.wire import Drop, Mode, Settings, State
 
 _START_PATIENCE = 1.0
-_DUMP_PATIENCE = 2.0
 _MAX_NAMED_DESCENDANTS = 10
-
-
-class Thread(NamedTuple):
-    id: int
-    name: str | None
-    state: State
-    holds_gil: bool
-    labels: dict[str, str]
-    frames: list[Frame]  # innermost first
 
 
 def attach_to(process: Process, nonblocking: bool) -> Runtime:
@@ -79,53 +63,3 @@ def _point_to_descendants(pid: int) -> str:
     if not lines:
         return "Give the PID of a CPython process: `pgrep -af python` lists some."
     return "Use `record --subprocesses`, or one of its Python descendants:" + "".join(lines)
-
-
-def dump(
-    runtime: Runtime, plans: Iterable[Plan], nonblocking: bool, engine: Engine | None, warn: Notify
-) -> tuple[Engine, list[Thread]]:
-    """Every Python thread, each as it was at one moment, the main one first."""
-    seen: dict[int, Sample] = {}
-    unread: set[int] = set()
-    patience = time.monotonic() + _DUMP_PATIENCE
-    with Helper(engine, plans, warn) as helper:
-        helper.add(runtime)
-        while True:
-            samples = _look(helper, runtime, nonblocking)
-            seen |= {sample.tid: sample for sample in samples if not sample.drop and sample.tid not in seen}
-            failed = {sample.tid for sample in samples if sample.drop != Drop.KEPT} - seen.keys()
-            unread = failed & unread if unread else failed
-            if not unread or time.monotonic() > patience:
-                break
-            time.sleep(0.002)
-    for tid in sorted(unread):
-        from attach.diagnosis import tracer_of
-
-        tracer = tracer_of(runtime.process, tid)
-        warn(f"thread {tid} is left out: " + (f"it is traced by {tracer}" if tracer else "it never held still"))
-    threads = [
-        Thread(
-            tid,
-            each.thread_name,
-            State(each.state),
-            each.holds_gil,
-            dict(each.labels),
-            list(each.stack or ()),
-        )
-        for tid, each in seen.items()
-        if each.is_python
-    ]
-    return helper.engine, sorted(threads, key=lambda thread: (thread.id != runtime.process.pid, thread.id))
-
-
-def _look(helper: Helper, runtime: Runtime, nonblocking: bool) -> list[Sample]:
-    helper.start(Settings(Mode.WALL, nonblocking=nonblocking, once=True))
-    samples: list[Sample] = []
-    while True:
-        for event in helper.receive(1):
-            if isinstance(event, Batch):
-                samples += (sample for sample in event.samples if sample.ticks)
-            elif isinstance(event, Lost):
-                raise runtime.process.gone()
-            elif isinstance(event, Finished):
-                return samples

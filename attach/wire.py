@@ -2,8 +2,9 @@
 
 We send lines of text:
 
-    plan NAME NAME NAME...      a label's key, its variable, and the steps
+    plan ACTION GROUP STEP...   the first step only carries the key
     target KEY=NUMBER...        a process and its layout; it is sampled until it is LOST
+    update KEY=NUMBER...        more facts about a target, its id first
     start KEY=NUMBER...         the fields of Settings
     finish                      send what is left, then FINISHED
     signal NUMBER               to the launched command
@@ -13,18 +14,20 @@ numbered from 1 in the order they are sent, until a RESET. Stack 0 and run 0 are
 the root of a truncated stack.
 """
 
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from struct import Struct
 from typing import NamedTuple
 
-from attach.plans import Plan, Step
+from attach.objects import render
+from attach.plans import Action, Kind, Plan, Step
 from attach.runtime import Runtime
 
 
 class Record(IntEnum):
     CODE = 1  # CODE_HEAD, then three values: name, file, line table
     NODES = 2  # NODE...
-    VALUES = 3  # values: labels' keys and values in turn, or a thread's name
+    VALUES = 3  # values: labels' keys and values in turn, a thread's name, or locals
     BATCH = 4  # BATCH_HEAD, then SAMPLE...
     RESET = 5
     LOST = 6  # NUMBER: the target
@@ -45,6 +48,36 @@ class Tag(IntEnum):
     NONE = 10
     TRUE = 11
     FALSE = 12
+    HEX = 13
+    MARK = 14  # punctuation of ours
+
+
+class Value(NamedTuple):
+    tag: int
+    cut: bool
+    data: bytes
+
+    @classmethod
+    def of(cls, text: str) -> "Value":
+        return cls(Tag.UCS4, False, text.encode("utf-32-le", "surrogatepass"))
+
+    @property
+    def text(self) -> str:
+        return render.text(self.tag, self.data, self.cut) if self.tag <= Tag.UCS4 else _RENDERERS[self.tag](self)
+
+
+_RENDERERS: dict[int, Callable[[Value], str]] = {
+    Tag.BYTES: lambda value: render.binary(value.data, value.cut),
+    Tag.INT: lambda value: str(render.magnitude(value.data)),
+    Tag.NEGATIVE: lambda value: str(-render.magnitude(value.data)),
+    Tag.UUID: lambda value: render.uuid(render.magnitude(value.data)),
+    Tag.FLOAT: lambda value: render.real(value.data),
+    Tag.NONE: lambda _: "None",
+    Tag.TRUE: lambda _: "True",
+    Tag.FALSE: lambda _: "False",
+    Tag.HEX: lambda value: value.data.hex(),
+    Tag.MARK: lambda value: value.data.decode(),
+}
 
 
 class Mode(IntEnum):
@@ -57,6 +90,7 @@ class State(IntEnum):
     RUNNING = 0
     WAITING_FOR_GIL = 1
     BLOCKED = 2
+    SUSPENDED = 3  # a task or a greenlet, not a thread
 
 
 class Drop(IntEnum):
@@ -73,7 +107,7 @@ VALUE_HEAD = Struct("=B?I")  # Tag, whether it was cut short, size
 CODE_HEAD = Struct("ii")  # first line, line format
 NODE = Struct("IIi")  # caller, code, offset
 BATCH_HEAD = Struct("QQqIII4x")  # start, end, CPU or -1, target, ticks, whether stops were given up
-SAMPLE = Struct("QQIIIIIIB??B4x")  # the fields of attach.events.Sample
+SAMPLE = Struct("QQIIIIIIIB??B")  # the fields of attach.events.Sample
 
 
 class Settings(NamedTuple):
@@ -85,19 +119,25 @@ class Settings(NamedTuple):
     max_hold: int = 10_000_000
     nonblocking: bool = False
     once: bool = False  # one tick, at once
+    tasks: bool = False
+    locals: bool = False
 
 
-def _numbers(values: dict[str, int]) -> str:
-    return " ".join(f"{key}={int(value)}" for key, value in values.items())
+def _numbers(values: Iterable[tuple[str, int]]) -> str:
+    return " ".join(f"{key}={int(value)}" for key, value in values)
 
 
-def _name(step: Step) -> str:
-    letter = "p" if step.is_prefix else "t" if step.number is None else "n"
-    return f"{letter}{step.number or 0}" + "".join(f",{ord(character)}" for character in step.text)
+def _step(step: Step) -> str:
+    number = int(step.text) if step.kind == Kind.NUMBER else 0
+    return ",".join(str(int(each)) for each in (step.kind, step.optional, number, *map(ord, step.text)))
 
 
 def plan_command(plan: Plan) -> str:
-    return "plan " + " ".join(map(_name, (Step(plan.key), Step(plan.variable), *plan.steps)))
+    return f"plan {plan.action:d} {plan.group} " + " ".join(map(_step, (Step(plan.key), *plan.steps)))
+
+
+def update_command(number: int, facts: Iterable[tuple[str, int]]) -> str:
+    return f"update id={number} {_numbers(facts)}"
 
 
 def target_command(number: int, runtime: Runtime) -> str:
@@ -108,20 +148,20 @@ def target_command(number: int, runtime: Runtime) -> str:
         "namespaced": runtime.namespaced,
         "through_procfs": runtime.through_procfs,
     }
-    return "target " + _numbers(facts | vars(runtime.layout))
+    return "target " + _numbers((facts | vars(runtime.layout)).items())
 
 
 def start_command(settings: Settings) -> str:
-    return "start " + _numbers(settings._asdict())
+    return "start " + _numbers(settings._asdict().items())
 
 
-def parse_numbers(words: list[str]) -> dict[str, int]:
-    return {key: int(value) for key, _, value in (word.partition("=") for word in words)}
+def parse_numbers(words: Iterable[str]) -> list[tuple[str, int]]:
+    return [(key, int(value)) for key, _, value in (word.partition("=") for word in words)]
 
 
-def parse_plan(words: list[str]) -> Plan:
+def parse_plan(action: str, group: str, *words: str) -> Plan:
     steps = []
     for word in words:
-        number, *points = map(int, word[1:].split(","))
-        steps.append(Step("".join(map(chr, points)), number if word[0] == "n" else None, word[0] == "p"))
-    return Plan(steps[0].text, steps[1].text, tuple(steps[2:]))
+        kind, optional, _, *points = map(int, word.split(","))
+        steps.append(Step("".join(map(chr, points)), Kind(kind), bool(optional)))
+    return Plan(Action(int(action)), steps[0].text, tuple(steps[1:]), int(group))

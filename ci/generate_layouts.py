@@ -18,6 +18,19 @@ print("%d.%d%s" % (*sys.version_info[:2], "t" * bool(sysconfig.get_config_var("P
 print(sysconfig.get_path("include"))
 """
 
+# asyncio's structs are in no header, so a live task is searched for what it was given. Its own fields
+# follow a future's, whose size varies within a series.
+_MEASURE_TASK = """
+import asyncio, ctypes
+async def main():
+    task, callback = asyncio.create_task(asyncio.sleep(0)), lambda _: None
+    task.add_done_callback(callback)
+    words = list((ctypes.c_uint64 * (asyncio.Task.__basicsize__ // 8)).from_address(id(task)))
+    print("future_callback", 8 * words.index(id(callback)))
+    print("task_past_future", 8 * words.index(id(task.get_coro())) - asyncio.Future.__basicsize__)
+asyncio.run(main())
+"""
+
 
 def probe(python: str) -> tuple[str, dict[str, dict[str, int]]]:
     """The name of the interpreter's table, such as `3.14t`, and its contents."""
@@ -26,6 +39,7 @@ def probe(python: str) -> tuple[str, dict[str, dict[str, int]]]:
         program = f"{scratch}/probe"
         subprocess.run(["cc", "-O1", "-w", f"-I{include}", PROBE, "-o", program], check=True)
         lines = subprocess.check_output([program], text=True).splitlines()
+    lines += subprocess.check_output([python, "-c", _MEASURE_TASK], text=True).splitlines()
     table: dict[str, dict[str, int]] = {"offsets": {}, "published": {}}
     for field, value in sorted(line.split() for line in lines):
         table["published" if field[0] == "@" else "offsets"][field.lstrip("@")] = int(value)

@@ -30,6 +30,7 @@ struct _dictkeysobject {
 #if SINCE(14)
 #include <internal/pycore_interpframe_structs.h>
 #include <internal/pycore_stackref.h>
+#include <internal/pycore_tstate.h>
 #endif
 
 #define VALUE(name, value) printf(#name " %ld\n", (long)(value))
@@ -150,6 +151,54 @@ static void code(void)
     VALUE(line_format, SINCE(11) ? 11 : PY_MINOR_VERSION);
 }
 
+static void locals(void)
+{
+#if SINCE(11)
+    FIELD(frame_locals, _PyInterpreterFrame, localsplus);
+    FIELD(frame_of_object, PyFrameObject, f_frame);
+    FIELD(code_locals, PyCodeObject, co_localsplusnames);
+#else
+    FIELD(frame_locals, PyFrameObject, f_localsplus);
+    FIELD(code_locals, PyCodeObject, co_varnames);
+    FIELD(code_cells, PyCodeObject, co_cellvars);
+    FIELD(code_free, PyCodeObject, co_freevars);
+#endif
+    FIELD(cell_value, PyCellObject, ob_ref);
+    FIELD(function_code, PyFunctionObject, func_code);
+    FIELD(function_closure, PyFunctionObject, func_closure);
+    FIELD(builtin_self, PyCFunctionObject, m_self);
+}
+
+static void coroutines(void)
+{
+#if SINCE(11)
+    FIELD(generator_frame, PyGenObject, gi_iframe);
+    FIELD(generator_state, PyGenObject, gi_frame_state);
+    FIELD(code_local_count, PyCodeObject, co_nlocalsplus);
+#else
+    FIELD(generator_frame, PyGenObject, gi_frame);
+    FIELD(frame_stack_base, PyFrameObject, f_valuestack);
+#endif
+#if SINCE(14)
+    FIELD(frame_stack_top, _PyInterpreterFrame, stackpointer);
+    VALUE(thread_size, sizeof(PyThreadState));
+    FIELD(thread_task, _PyThreadStateImpl, asyncio_running_task);
+    FIELD(thread_tasks, _PyThreadStateImpl, asyncio_tasks_head);
+#elif SINCE(11)
+    FIELD(frame_stack_count, _PyInterpreterFrame, stacktop);
+#elif SINCE(10)
+    FIELD(frame_stack_count, PyFrameObject, f_stackdepth);
+    FIELD(frame_state, PyFrameObject, f_state);
+#else
+    FIELD(frame_stack_top, PyFrameObject, f_stacktop);
+    FIELD(frame_executing, PyFrameObject, f_executing);
+#endif
+#if SINCE(10)
+    VALUE(state_executing, FRAME_EXECUTING);
+#endif
+    VALUE(exception_item_size, sizeof(_PyErr_StackItem));
+}
+
 static void scalars(void)
 {
     FIELD(str_length, PyASCIIObject, length);
@@ -187,6 +236,11 @@ static void containers(void)
     FIELD(keys_slots, PyDictKeysObject, dk_size);
     VALUE(values_items, 0);
 #endif
+    FIELD(set_mask, PySetObject, mask);
+    FIELD(set_table, PySetObject, table);
+    FIELD(set_used, PySetObject, used);
+    FIELD(weak_object, PyWeakReference, wr_object);
+    FIELD(context_previous, PyContext, ctx_prev);
     FIELD(context_vars, PyContext, ctx_vars);
     FIELD(hamt_root, PyHamtObject, h_root);
     FIELD(var_name, PyContextVar, var_name);
@@ -203,6 +257,8 @@ static void instances(void)
     FIELD(type_itemsize, PyTypeObject, tp_itemsize);
     FIELD(type_dictoffset, PyTypeObject, tp_dictoffset);
     FIELD(type_dict, PyTypeObject, tp_dict);
+    FIELD(type_members, PyTypeObject, tp_members);
+    VALUE(member_size, sizeof(PyMemberDef));
     FIELD(type_mro, PyTypeObject, tp_mro);
     FIELD(type_shared_keys, PyHeapTypeObject, ht_cached_keys);
     FIELD(descriptor_member, PyMemberDescrObject, d_member);
@@ -262,6 +318,9 @@ static void published(void)
     PUBLISHED(str_state, unicode_object.state);
     PUBLISHED(str_ascii_data, unicode_object.asciiobject_size);
 #endif
+#if SINCE(14)
+    PUBLISHED(thread_size, thread_state.size);
+#endif
 #if SINCE(14) && defined(Py_GIL_DISABLED)
     PUBLISHED(frame_bytecode_copy, interpreter_frame.tlbc_index);
     PUBLISHED(code_copies, code_object.co_tlbc);
@@ -274,6 +333,8 @@ int main(void)
     thread();
     frame();
     code();
+    locals();
+    coroutines();
     scalars();
     containers();
     instances();

@@ -1,6 +1,6 @@
 """The interpreters and other programs that the tests and the benchmark run.
 
-`python ci/programs.py` installs those that are missing, from conda-forge through micromamba.
+`python ci/programs.py` installs those that are missing, from conda-forge (through micromamba) and PyPI.
 """
 
 import os
@@ -26,6 +26,8 @@ SERIES = {
     "3.14t": "python=3.14.*=*_cp314t",
 }
 TARGETS = [*SERIES, "debian"]
+GEVENT_SERIES = [name for name in SERIES if not name.endswith("t")]
+FRAMEWORKS = Path(__file__).with_name("frameworks.txt").read_text()
 # Versions that must be refused.
 TOO_OLD = {"3.8": "python=3.8"}
 
@@ -44,6 +46,30 @@ def go() -> str | None:
     return shutil.which("go", path=CACHE / "go/bin") or shutil.which("go")
 
 
+def _installed(prefix: Path, requirements: str) -> bool:
+    stamp = prefix / "requirements.txt"
+    return stamp.exists() and stamp.read_text() == requirements
+
+
+def frameworks() -> str | None:
+    """An interpreter that has the libraries of ci/frameworks.txt."""
+    return str(CACHE / "frameworks/bin/python") if _installed(CACHE / "frameworks", FRAMEWORKS) else None
+
+
+def with_gevent(name: str) -> str | None:
+    """That target interpreter, with the newest gevent that it can run."""
+    return str(CACHE / "gevent" / name / "bin/python") if _installed(CACHE / "gevent" / name, "gevent") else None
+
+
+def _make_environment(prefix: Path, base: str | None, requirements: str) -> None:
+    print(f"making {prefix}", flush=True)
+    subprocess.run([str(base), "-m", "venv", "--clear", prefix], check=True)
+    wanted = prefix / "wanted.txt"
+    wanted.write_text(requirements)
+    subprocess.run([prefix / "bin/pip", "install", "--quiet", "--prefer-binary", "-r", wanted], check=True)
+    wanted.rename(prefix / "requirements.txt")
+
+
 def _install(prefix: Path, package: str) -> None:
     if not shutil.which("micromamba"):
         sys.exit(f"{package} is missing. Install micromamba, so that it can be fetched from conda-forge.")
@@ -57,6 +83,12 @@ def main() -> None:
             _install(CACHE / "pythons" / name, package)
     if not go():
         _install(CACHE / "go", "go-nocgo")
+    python.cache_clear()
+    if not frameworks():
+        _make_environment(CACHE / "frameworks", python("3.12"), FRAMEWORKS)
+    for name in GEVENT_SERIES:
+        if not with_gevent(name):
+            _make_environment(CACHE / "gevent" / name, python(name), "gevent")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from attach.errors import AccessDenied, NotPython, NotReady, TargetGone, Unsupported
 from attach.helper import Helper, Notify
+from attach.modules import Modules
 from attach.procfs import Process
 from attach.runtime import Runtime, find_runtime
 from attach.target import denied
@@ -14,24 +15,39 @@ if TYPE_CHECKING:
     from attach.family import Family
 
 _FIRST_RETRY, _LAST_RETRY = 0.001, 1.0
+_FIRST_IMPORT_CHECK = 0.05
 _FAMILY_PERIOD = 0.05
 
 
-class _Candidate:
-    """A process with no runtime that we can read, as yet. The younger it is, the more often we look."""
+class _Backoff:
+    """The younger something is, the more often we look at it."""
+
+    def __init__(self, shortest: float) -> None:
+        self.since = self.due = time.monotonic()
+        self._shortest = shortest
+
+    def postpone(self) -> None:
+        now = time.monotonic()
+        self.due = now + min(max((now - self.since) / 8, self._shortest), _LAST_RETRY)
+
+
+class _Candidate(_Backoff):
+    """A process with no runtime that we can read, as yet."""
 
     def __init__(self, process: Process) -> None:
+        super().__init__(_FIRST_RETRY)
         self.process = process
-        self.since = self.next_try = time.monotonic()
         self.complaint = ""
 
 
 class Follower:
-    def __init__(self, helper: Helper, warn: Notify, inform: Notify) -> None:
+    def __init__(self, helper: Helper, greenlets: bool, warn: Notify, inform: Notify) -> None:
         self.runtimes: dict[int, Runtime] = {}  # by the helper's number
         self.ever_attached = False
         self._helper, self._warn, self._inform = helper, warn, inform
+        self._greenlets = greenlets
         self._candidates: list[_Candidate] = []
+        self._imports: dict[int, tuple[Modules, _Backoff]] = {}
         self._family: Family | None = None
         self._next_census = 0.0
 
@@ -44,7 +60,9 @@ class Follower:
         return self._family is not None
 
     def add(self, runtime: Runtime) -> None:
-        self.runtimes[self._helper.add(runtime)] = runtime
+        target, modules = self._helper.add(runtime), Modules(runtime, self._greenlets)
+        self._helper.update(target, modules.news())
+        self.runtimes[target], self._imports[target] = runtime, (modules, _Backoff(_FIRST_IMPORT_CHECK))
         self.ever_attached = True
         self._inform(f"attached to process {runtime.process.pid}: {runtime.description}")
         for warning in runtime.warnings:
@@ -60,6 +78,7 @@ class Follower:
 
     def lose(self, target: int) -> None:
         """If the process lives on it has called exec, and may soon have a new runtime."""
+        del self._imports[target]
         self.watch(self.runtimes.pop(target).process)
 
     def poll(self) -> float:
@@ -70,8 +89,13 @@ class Follower:
             for pid in self._family.newcomers():
                 with suppress(TargetGone, AccessDenied):
                     self.watch(Process(pid))
-        self._candidates = [each for each in self._candidates if each.next_try > now or self._keeps_waiting(each)]
-        times = [each.next_try for each in self._candidates] + [self._next_census] * self.follows_family
+        self._candidates = [each for each in self._candidates if each.due > now or self._keeps_waiting(each)]
+        for target, (modules, backoff) in self._imports.items():
+            if now >= backoff.due:
+                self._helper.update(target, modules.news())
+                backoff.postpone()
+        times = [each.due for each in (*self._candidates, *(backoff for _, backoff in self._imports.values()))]
+        times += [self._next_census] * self.follows_family
         return max(min(times, default=now + _LAST_RETRY) - time.monotonic(), 0)
 
     def _keeps_waiting(self, candidate: _Candidate) -> bool:
@@ -89,8 +113,7 @@ class Follower:
             # One on its way out looks the same, for a moment.
             if time.monotonic() > candidate.since + 0.1 and not candidate.complaint and process.is_alive():
                 self._complain(candidate, str(denied(process.pid)))
-        now = time.monotonic()
-        candidate.next_try = now + min(max((now - candidate.since) / 8, _FIRST_RETRY), _LAST_RETRY)
+        candidate.postpone()
         return process.is_alive()
 
     def _complain(self, candidate: _Candidate, complaint: str) -> None:

@@ -23,6 +23,10 @@ class Table(Generic[_Item]):
             self._items.append(item)
         return number
 
+    def find(self, item: _Item) -> int:
+        """Its number, or -1."""
+        return self._numbers.get(item, -1)
+
     def __getitem__(self, number: int) -> _Item:
         return self._items[number]
 
@@ -67,6 +71,10 @@ class Profile:
     def label_set(self, labels: Iterable[tuple[str, str]]) -> int:
         intern = self.strings.intern
         return self.label_sets.intern(tuple(sorted((intern(key), intern(value)) for key, value in labels)))
+
+    def has_label_set(self, labels: Iterable[tuple[str, str]]) -> bool:
+        find = self.strings.find
+        return self.label_sets.find(tuple(sorted((find(key), find(value)) for key, value in labels))) >= 0
 
     def add(self, stack: int, label_set: int, values: Sequence[int]) -> None:
         totals = self.totals.get((stack, label_set))

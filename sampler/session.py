@@ -17,6 +17,7 @@ from attach.wire import Drop, Mode, Settings
 from sampler import __version__
 from sampler.follow import Follower
 from sampler.model import Profile
+from sampler.sources.labels import OTHER
 from sampler.sources.ticks import TickSource
 
 _LAUNCHER_PATIENCE = 0.05  # seconds without an interpreter, after which a command counts as a launcher
@@ -32,6 +33,7 @@ class Options(NamedTuple):
     max_hold: float = 0.01
     subprocesses: bool = False
     engine: Engine | None = None
+    tasks: bool = False
 
 
 class LaunchError(AttachError):
@@ -64,7 +66,7 @@ class Session:
                 if not options.subprocesses:
                     raise
         self._helper = Helper(options.engine, options.plans, warn, self._command)
-        self._follower = Follower(self._helper, warn, inform)
+        self._follower = Follower(self._helper, options.tasks, warn, inform)
         inform(f"engine: {'C' if self._helper.engine == 'c' else 'Python'}")
         if runtime:
             self._follower.add(runtime)
@@ -82,6 +84,7 @@ class Session:
                 round(1e9 * (options.duration or 0)),
                 round(1e9 * options.max_hold),
                 options.nonblocking,
+                tasks=options.tasks,
             )
         )
 
@@ -133,6 +136,8 @@ class Session:
             how + ", read without stops" * unstopped,
             *self.tally.describe(self._options.rate),
         ]
+        if folded := self._source.labels.folded_keys:
+            profile.comments.append(f"labels: too many, so later values are {OTHER} for {', '.join(sorted(folded))}")
         return profile
 
     def _receive(self, timeout: float, wake: int | None = None) -> bool:

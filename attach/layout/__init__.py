@@ -27,6 +27,14 @@ SYMBOLS = {
     "context_type": "PyContext_Type",
     "var_type": "PyContextVar_Type",
     "member_descriptor_type": "PyMemberDescr_Type",
+    "cell_type": "PyCell_Type",
+    "function_type": "PyFunction_Type",
+    "builtin_type": "PyCFunction_Type",
+    "frame_type": "PyFrame_Type",
+    "set_type": "PySet_Type",
+    "coroutine_type": "PyCoro_Type",
+    "generator_type": "PyGen_Type",
+    "async_generator_type": "PyAsyncGen_Type",
 }
 
 # Fields that are never published, and the published neighbour with which each moves.
@@ -34,6 +42,8 @@ _NEIGHBOURS = {
     "thread_context": "thread_chunk",
     "thread_serial": "thread_chunk",
     "thread_bound": "thread_pthread",
+    "thread_task": "thread_size",
+    "thread_tasks": "thread_size",
 }
 
 

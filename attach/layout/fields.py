@@ -20,6 +20,14 @@ class Layout:
     context_type: int
     var_type: int
     member_descriptor_type: int
+    cell_type: int
+    function_type: int
+    builtin_type: int
+    frame_type: int
+    set_type: int
+    coroutine_type: int
+    generator_type: int
+    async_generator_type: int
 
     # The C library's thread descriptor, which a pthread_t points to.
     pthread_tid: int
@@ -120,3 +128,51 @@ class Layout:
     flag_inline_values: int | None = None
     managed_dict: int  # distances back from the object
     managed_values: int | None = None
+    type_members: int
+    member_size: int  # a size
+
+    frame_locals: int
+    frame_of_object: int | None = None  # from a frame object to its frame, where the two differ
+    code_locals: int  # tuples of names
+    code_cells: int | None = None
+    code_free: int | None = None
+    code_local_count: int
+    cell_value: int
+    function_code: int
+    function_closure: int
+    builtin_self: int
+    set_mask: int
+    set_table: int
+    set_used: int
+    weak_object: int
+    context_previous: int
+
+    generator_frame: int  # inline where there is a generator_state, else a pointer
+    generator_state: int | None = None
+    frame_state: int | None = None
+    frame_executing: int | None = None  # a flag, in place of frame_state
+    state_executing: int  # a lower state is suspended, or not started
+    frame_stack_base: int | None = None
+    frame_stack_top: int | None = None  # a pointer
+    frame_stack_count: int  # where there is none
+    thread_task: int | None = None  # the asyncio task that runs
+    thread_tasks: int | None = None  # the ring of all its tasks
+    future_callback: int
+    task_past_future: int  # from the end of a Future's fields to a Task's coroutine
+    exception_item_size: int
+
+    # These are known only once the target has imported a module: see attach/modules.py.
+    task_coroutine: int | None = None
+    task_name: int
+    task_context: int
+    task_node: int
+    current_tasks: int  # addresses: a dict by loop, and a set of weak references
+    all_tasks: int
+    greenlet_vtable: int | None = None
+    main_greenlet_vtable: int | None = None
+    greenlet_state: int  # from the Python object to the C++ one, which has the next two
+    greenlet_context: int
+    greenlet_frame: int
+    record_module: int
+    record_offset: int | None = None
+    borrowing: int | None = None  # set if another task's frames may have the route

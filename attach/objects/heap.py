@@ -1,5 +1,6 @@
 """Types, strings, numbers and sequences."""
 
+from collections.abc import Iterator
 from enum import IntFlag
 
 from attach.errors import TornRead
@@ -8,6 +9,7 @@ from attach.limits import MAX_DIGITS
 from attach.memory import Memory
 from attach.objects import render
 
+REFERENCE_TAGS = 3  # from 3.14 on, a frame keeps flags in its references' low bits
 _MAX_LENGTH = 1 << 40
 
 
@@ -86,3 +88,9 @@ class Heap:
         if self.is_a(sequence, Flag.TUPLE):
             return self.word(sequence + self.layout.tuple_items + 8 * (index % size))
         return self.word(self.word(sequence + self.layout.list_items) + 8 * (index % size))
+
+    def set_items(self, value: int, limit: int) -> Iterator[int]:
+        table = self.word(value + self.layout.set_table)
+        for entry in range(table, table + 16 * min(self.word(value + self.layout.set_mask) + 1, limit), 16):
+            if (item := self.word(entry)) and self.memory.signed(entry + 8) != -1:  # the hash of a removed one
+                yield item

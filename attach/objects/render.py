@@ -8,10 +8,14 @@ CUT = "…"
 def text(width: int, data: bytes, cut: bool) -> str:
     if width == 1:
         whole = data.decode("latin-1")
+    elif width == 4:
+        try:
+            whole = data.decode("utf-32-le", "surrogatepass")
+        except UnicodeDecodeError:  # damaged memory
+            whole = data.decode("utf-32-le", "replace")
     else:
         # Not a UTF-16 decode, which would join two lone surrogates into one character.
-        points = memoryview(data).cast("H" if width == 2 else "I")
-        whole = "".join(chr(point) if point < 0x110000 else "\ufffd" for point in points)
+        whole = "".join(map(chr, memoryview(data).cast("H")))
     return whole + CUT * cut
 
 

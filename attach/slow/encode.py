@@ -3,16 +3,13 @@
 from attach import wire
 from attach.limits import MAX_DEPTH
 from attach.slow.frames import Code
-from attach.wire import Record, Tag
+from attach.wire import Record, Tag, Value
 
 _MAX_ENTRIES = 20_000
 
 
-def _value(value: str | bytes) -> bytes:
-    tag, data = (
-        (Tag.BYTES, value) if isinstance(value, bytes) else (Tag.UCS4, value.encode("utf-32-le", "surrogatepass"))
-    )
-    return wire.VALUE_HEAD.pack(tag, False, len(data)) + data
+def _value(value: Value) -> bytes:
+    return wire.VALUE_HEAD.pack(value.tag, value.cut, len(value.data)) + value.data
 
 
 class Encoder:
@@ -20,7 +17,7 @@ class Encoder:
         self.outgoing = bytearray()
         self._codes: dict[Code, int] = {}
         self._nodes: dict[tuple[int, int, int], int] = {}
-        self._runs: dict[tuple[str, ...], int] = {(): 0}
+        self._runs: dict[tuple[Value, ...], int] = {(): 0}
 
     def record(self, kind: Record, body: bytes = b"") -> None:
         self.outgoing += wire.HEADER.pack(kind, len(body)) + body
@@ -31,7 +28,8 @@ class Encoder:
             if code not in self._codes:
                 self._codes[code] = len(self._codes) + 1
                 head = wire.CODE_HEAD.pack(code.first_line, code.line_format)
-                self.record(Record.CODE, head + _value(code.name) + _value(code.file) + _value(code.lines))
+                parts = Value.of(code.name), Value.of(code.file), Value(Tag.BYTES, False, code.lines)
+                self.record(Record.CODE, head + b"".join(map(_value, parts)))
             stack = self._node(stack, self._codes[code], min(offset, 2**31 - 1))
         return stack
 
@@ -42,11 +40,11 @@ class Encoder:
             self.record(Record.NODES, wire.NODE.pack(*node))
         return self._nodes[node]
 
-    def values(self, texts: tuple[str, ...]) -> int:
-        if texts not in self._runs:
-            self._runs[texts] = len(self._runs)
-            self.record(Record.VALUES, b"".join(map(_value, texts)))
-        return self._runs[texts]
+    def values(self, run: tuple[Value, ...]) -> int:
+        if run not in self._runs:
+            self._runs[run] = len(self._runs)
+            self.record(Record.VALUES, b"".join(map(_value, run)))
+        return self._runs[run]
 
     def reset_if_full(self) -> None:
         if len(self._nodes) + len(self._runs) > _MAX_ENTRIES:

@@ -1,14 +1,13 @@
 """A thread state's Python frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from attach.errors import TornRead
 from attach.limits import MAX_DEPTH, MAX_LINE_TABLE, MAX_NAME
-from attach.objects.heap import Heap
+from attach.objects.heap import REFERENCE_TAGS, Heap
 
 _CODE_UNIT = 2
-_REFERENCE_TAGS = 3
 
 
 class Code(NamedTuple):
@@ -19,30 +18,37 @@ class Code(NamedTuple):
     lines: bytes
 
 
-def frames_of(heap: Heap, thread_state: int) -> Iterator[tuple[Code, int]]:
-    """Each frame's code and the offset into its bytecode, innermost first."""
+class Place(NamedTuple):
+    frame: int
+    code: Code
+    offset: int  # into its bytecode
+
+
+def places_of(heap: Heap, frames: Iterable[int]) -> Iterator[Place]:
     layout = heap.layout
     codes: dict[int, Code] = {}
-    for frame, owner in _chain(heap, thread_state):
-        address = heap.word(frame + layout.frame_code) & ~_REFERENCE_TAGS
+    for frame in frames:
+        address = heap.word(frame + layout.frame_code) & ~REFERENCE_TAGS
         if address not in codes:
             codes[address] = _code(heap, address)
         if layout.frame_lasti is not None:
-            yield (
-                codes[address],
-                max(heap.memory.signed(frame + layout.frame_lasti, 4), -1) * layout.lasti_unit,
-            )
+            lasti = max(heap.memory.signed(frame + layout.frame_lasti, 4), -1)
+            yield Place(frame, codes[address], lasti * layout.lasti_unit)
             continue
         offset = heap.word(frame + layout.frame_instruction) - _bytecode(heap, frame, address)
         if not -_CODE_UNIT <= offset <= _CODE_UNIT * heap.size_of(address):
             raise TornRead(frame)
         # Python itself does not show a frame that has not started.
         started = offset >= _CODE_UNIT * heap.memory.signed(address + layout.code_first_traceable, 4)
-        if started or owner == layout.owner_generator:
-            yield codes[address], offset
+        if started or _owner(heap, frame) == layout.owner_generator:
+            yield Place(frame, codes[address], offset)
 
 
-def _chain(heap: Heap, thread_state: int) -> Iterator[tuple[int, int]]:
+def _owner(heap: Heap, frame: int) -> int:
+    return 0 if heap.layout.frame_owner is None else heap.memory.byte(frame + heap.layout.frame_owner)
+
+
+def chain_of_thread(heap: Heap, thread_state: int) -> Iterator[int]:
     layout = heap.layout
     if layout.cframe_frame is None or layout.thread_cframe is None:
         frame, entered_from = heap.word(thread_state + layout.thread_frame), None
@@ -50,16 +56,21 @@ def _chain(heap: Heap, thread_state: int) -> Iterator[tuple[int, int]]:
         cframe = heap.word(thread_state + layout.thread_cframe)
         frame, outer = heap.word(cframe + layout.cframe_frame), heap.word(cframe + layout.cframe_previous)
         entered_from = heap.word(outer + layout.cframe_frame) if frame else None
+    return chain_from(heap, frame, entered_from, layout.owner_shim is not None)
+
+
+def chain_from(heap: Heap, frame: int, entered_from: int | None = None, ends_in_shim: bool = False) -> Iterator[int]:
+    """Innermost first, without the evaluation loop's own frames."""
+    layout = heap.layout
     seen: set[int] = set()
     while frame:
         if frame in seen or len(seen) > 4 * MAX_DEPTH:
             raise TornRead(frame)
         seen.add(frame)
-        owner = 0 if layout.frame_owner is None else heap.memory.byte(frame + layout.frame_owner)
-        is_shim = layout.owner_shim is not None and owner >= layout.owner_shim
+        is_shim = layout.owner_shim is not None and _owner(heap, frame) >= layout.owner_shim
         caller = heap.word(frame + layout.frame_previous)
         if not is_shim:
-            yield frame, owner
+            yield frame
         # A frame is linked and unlinked in several stores, between which the chain is not whole.
         if entered_from is not None and (
             is_shim or (layout.frame_is_entry is not None and heap.memory.byte(frame + layout.frame_is_entry))
@@ -67,7 +78,7 @@ def _chain(heap: Heap, thread_state: int) -> Iterator[tuple[int, int]]:
             if caller != entered_from:
                 raise TornRead(frame)
             entered_from = None
-        if not caller and (entered_from is not None or (layout.owner_shim is not None and not is_shim)):
+        if not caller and (entered_from is not None or (ends_in_shim and not is_shim)):
             raise TornRead(frame)
         frame = caller
 

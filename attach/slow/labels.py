@@ -1,62 +1,154 @@
-"""Runs label plans against a thread state's context."""
+"""Runs label plans."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice, pairwise
+from typing import NamedTuple
 
-from attach.limits import MAX_LABEL
-from attach.objects import context, render
+from attach.errors import TornRead
+from attach.limits import MAX_LABEL, MAX_LABELS
+from attach.objects import context, coroutines
 from attach.objects.dicts import Entries, matches
 from attach.objects.heap import Flag, Heap
 from attach.objects.instances import attribute
-from attach.plans import Plan, Step
+from attach.objects.variables import closure_value, local_named
+from attach.plans import Action, Kind, Plan, Step
+from attach.slow.frames import Place, places_of
+from attach.slow.scalars import mark, scalar
+from attach.wire import Tag, Value
+
+_MAX_MATCHES = 16
+_TRACE_IDS = 24  # bytes, and then one that is 1 while they are valid
 
 
-def labels_of(heap: Heap, thread_state: int, plans: Iterable[Plan]) -> Iterator[tuple[str, str]]:
-    offset = heap.layout.thread_context
-    current = offset and heap.word(thread_state + offset)
-    variables = context.variables(heap, current) if current else []
+class Subject(NamedTuple):
+    """Whose labels are read."""
+
+    places: list[Place]
+    context: int
+    task: int = 0
+    pthread: int = 0
+
+
+def labels_of(heap: Heap, subject: Subject, plans: Iterable[Plan]) -> tuple[Value, ...]:
+    """Keys and values in turn."""
+    run, settled = _Run(heap, subject), set()
     for plan in plans:
-        for name, value in variables:
-            if not matches(heap, name, Step(plan.variable)):
+        if plan.group not in settled and run.from_each_start(plan) and plan.group and plan.action == Action.FIND:
+            settled.add(plan.group)
+    return tuple(run.found)
+
+
+class _Run:
+    def __init__(self, heap: Heap, subject: Subject) -> None:
+        self.found: list[Value] = []
+        self._heap, self._subject, self._places = heap, subject, list(subject.places)
+        self._variables = context.variables(heap, subject.context) if subject.context else []
+
+    def from_each_start(self, plan: Plan) -> bool:
+        if plan.action == Action.BORROW and self._heap.layout.borrowing is None:
+            return False
+        if plan.steps[0].kind == Kind.RECORD:
+            with suppress(TornRead):
+                self._copy_record(plan)
+            return False
+        successes = filter(None, (self._run(plan, start) for start in self._starts(plan)))
+        return bool(list(islice(successes, 1 if plan.action in (Action.FIND, Action.BORROW) else _MAX_MATCHES)))
+
+    def _starts(self, plan: Plan) -> Iterator[int]:
+        root = plan.steps[0]
+        if root.kind == Kind.TASK:
+            return iter([self._subject.task])
+        if root.kind == Kind.VARIABLE:
+            return (value for name, value in self._variables if matches(self._heap, name, root))
+        frames = (
+            place.frame
+            for place in self._places
+            if f".{place.code.name}".endswith(f".{root.text}")
+            and f"/{place.code.file}".endswith(f"/{plan.steps[1].text}")
+        )
+        return islice(frames, _MAX_MATCHES)
+
+    def _run(self, plan: Plan, start: int) -> bool:
+        try:
+            return bool(value := self._follow(plan, 1, start)) and self._act(plan, value)
+        except TornRead:
+            if plan.action >= Action.FIND:  # a library that we misread must not cost the sample
+                return False
+            raise
+
+    def _follow(self, plan: Plan, first: int, value: int) -> int:
+        automatic = plan.action >= Action.FIND
+        for index, step in enumerate(plan.steps[first:], first):
+            if not value or (automatic and value == self._heap.layout.none):
+                return 0
+            if step.kind == Kind.CALLBACK:
+                ends = (self._follow(plan, index + 1, each) for each in coroutines.future_callbacks(self._heap, value))
+                return next(filter(None, ends), 0)
+            if step.kind == Kind.CALLEE:
+                value = next((inner.frame for inner, outer in pairwise(self._places) if outer.frame == value), 0)
                 continue
-            for step in plan.steps:
-                value = value and _follow(heap, value, step)
-            for key, found in [(plan.key, value)] if plan.key else _spread(heap, value):
-                if found and (text := _scalar(heap, found)) is not None:
-                    yield key, text
+            if (found := _take(self._heap, value, step)) is None and automatic and not step.optional:
+                self.found += Value.of(plan.key), mark("!")
+            value = found or 0
+        return value
+
+    def _act(self, plan: Plan, value: int) -> bool:
+        heap = self._heap
+        if plan.action == Action.BORROW:
+            self._places += list(places_of(heap, coroutines.task_frames(heap, value)))
+            return True
+        pairs = [(plan.key, value)]
+        if plan.action == Action.SPREAD:
+            items = entries.items() if (entries := Entries.of(heap, value)) else ()
+            pairs = [(heap.text(key, MAX_LABEL), value) for key, value in items if heap.is_a(key, Flag.STR)]
+        for key, value in pairs:
+            if (plan.action >= Action.FIND or len(self.found) < 2 * MAX_LABELS) and (
+                copied := scalar(heap, value, MAX_LABEL)
+            ):
+                self.found += Value.of(key), copied
+        return True
+
+    def _copy_record(self, plan: Plan) -> None:
+        heap, layout, block = self._heap, self._heap.layout, self._subject.pthread
+        if not block or layout.record_offset is None:
+            return
+        if layout.record_module:  # through the dynamic thread vector, whose entries glibc makes two words
+            vector, glibc = heap.word(block + 8), layout.pthread_cleanup is not None
+            if heap.word(vector - 16 * glibc) < layout.record_module:
+                return
+            block = heap.word(vector + (8 << glibc) * layout.record_module)
+        record = heap.memory.read(heap.word((block + layout.record_offset) % 2**64), _TRACE_IDS + 1)
+        if record[_TRACE_IDS] == 1:
+            self.found += Value.of(plan.key), Value(Tag.HEX, False, record[:_TRACE_IDS])
 
 
-def _follow(heap: Heap, value: int, step: Step) -> int:
-    if step.number is not None and heap.is_a(value, Flag.TUPLE | Flag.LIST):
-        return heap.item(value, step.number)
+def _take(heap: Heap, value: int, step: Step) -> int | None:
+    """0 where there is nothing just now, and None where the object is not shaped as the step expects."""
+    match step.kind:
+        case Kind.FILE:
+            return value
+        case Kind.LOCAL:
+            return local_named(heap, value, step)
+        case Kind.HAVING:
+            return _part(heap, value, step) and value
+        case Kind.CLOSURE:
+            return closure_value(heap, value, step) or None
+        case Kind.WAKES:
+            return coroutines.task_woken_by(heap, value)
+        case Kind.TASK_NAME:
+            return heap.word(value + heap.layout.task_name) if coroutines.is_task(heap, value) else 0
+        case Kind.STR | Kind.INT:
+            return value if heap.is_a(value, Flag[step.kind.name]) else None
+    return _part(heap, value, step) or None
+
+
+def _part(heap: Heap, value: int, step: Step) -> int:
+    is_number = step.kind == Kind.NUMBER
+    if is_number and heap.is_a(value, Flag.TUPLE | Flag.LIST):
+        return heap.item(value, int(step.text))
     if entries := Entries.of(heap, value):
-        found = (step.number is not None and entries.by_number(step.number)) or entries.by_name(step)
+        found = (is_number and entries.by_number(int(step.text))) or entries.by_name(step)
         if found or heap.type_of(value) == heap.layout.dict_type:
             return found
     return attribute(heap, value, step)
-
-
-def _spread(heap: Heap, mapping: int) -> list[tuple[str, int]]:
-    entries = Entries.of(heap, mapping)
-    items = entries.items() if entries else ()
-    return [(heap.text(key, MAX_LABEL), value) for key, value in items if heap.is_a(key, Flag.STR)]
-
-
-def _scalar(heap: Heap, value: int) -> str | None:
-    layout, type_ = heap.layout, heap.type_of(value)
-    if value == layout.none:
-        return "None"
-    if type_ == layout.bool_type:
-        return str(value == layout.true_object)
-    if type_ == layout.float_type:
-        return render.real(heap.memory.read(value + layout.float_value, 8))
-    if heap.is_a(value, Flag.STR):
-        return heap.text(value, MAX_LABEL)
-    if heap.is_a(value, Flag.BYTES):
-        return render.binary(heap.data(value, MAX_LABEL), heap.size_of(value) > MAX_LABEL)
-    if heap.is_a(value, Flag.INT):
-        number = heap.integer(value)
-        return None if number is None else str(number)
-    if heap.type_is_named(type_, "UUID") and (inner := attribute(heap, value, Step("int"))):
-        number = heap.integer(inner)
-        return None if number is None or number < 0 else render.uuid(number)
-    return None

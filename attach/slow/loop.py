@@ -56,15 +56,19 @@ class _Loop:
 
     def _obey(self, verb: str, *words: str) -> None:
         if verb == "plan":
-            self._shared.plans.append(wire.parse_plan(list(words)))
+            self._shared.plans.append(wire.parse_plan(*words))
         elif verb == "target":
-            facts = wire.parse_numbers(list(words))
+            facts = dict(wire.parse_numbers(words))
             try:
                 self._targets.append(Target(facts, self._shared))
             except AttachError:
                 self._encoder.record(Record.LOST, wire.NUMBER.pack(facts["id"]))
+        elif verb == "update":
+            (_, number), *news = wire.parse_numbers(words)
+            for target in self._targets:
+                target.update(news if target.id == number else [])
         elif verb == "start":
-            self._start(wire.Settings._make(wire.parse_numbers(list(words)).values()))
+            self._start(wire.Settings._make(value for _, value in wire.parse_numbers(words)))
         elif verb == "finish":
             self._finish()
         elif verb == "signal" and self._child:

@@ -6,15 +6,17 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from attach.errors import TornRead
-from attach.events import Labels
-from attach.limits import MAX_DEPTH, MAX_LABEL, MAX_LABELS
+from attach.limits import MAX_DEPTH, MAX_LABEL
+from attach.objects.coroutines import running_task
 from attach.objects.dicts import Entries, lookup
 from attach.objects.heap import Heap
 from attach.objects.instances import attribute
 from attach.objects.states import ThreadState, thread_states
 from attach.plans import Plan, Step
-from attach.slow.frames import Code, frames_of
-from attach.slow.labels import labels_of
+from attach.slow.frames import Code, chain_of_thread, places_of
+from attach.slow.labels import Subject, labels_of
+from attach.slow.locals import Locals
+from attach.wire import Value
 
 _ATTACHED = 1
 _MAX_WAITERS = 4096
@@ -24,9 +26,14 @@ _MAX_MODULES = 65_536
 
 class Reading(NamedTuple):
     frames: list[tuple[Code, int]]  # innermost first; one more than MAX_DEPTH if there are more
-    labels: Labels
-    holds_gil: bool
-    in_python: bool
+    labels: tuple[Value, ...]
+    locals: tuple[Value, ...]
+    holds_gil: bool = False
+    in_python: bool = False
+
+    def agrees_with(self, other: "Reading | None") -> bool:
+        """Other threads may change what its locals hold."""
+        return other is not None and other._replace(locals=self.locals) == self
 
 
 def states_by_inner_tid(heap: Heap) -> dict[int, list[ThreadState]]:
@@ -95,15 +102,25 @@ def _is_in_gil(heap: Heap, states: list[ThreadState], address: int) -> bool:
     return any(0 <= address - state.interpreter.gil < heap.layout.gil_size for state in states)
 
 
-def read_thread(heap: Heap, states: list[ThreadState], plans: Iterable[Plan]) -> Reading:
+def read_thread(heap: Heap, states: list[ThreadState], plans: Iterable[Plan], with_locals: bool = False) -> Reading:
     for state in states:
         if heap.word(state.address + heap.layout.thread_interp) != state.interpreter.address:
             raise TornRead(state.address)
-    stacks = [list(islice(frames_of(heap, state.address), MAX_DEPTH + 1)) for state in states]
-    innermost = next((state.address for state, stack in zip(states, stacks, strict=True) if stack), 0)
-    labels = tuple(islice(labels_of(heap, innermost, plans), MAX_LABELS)) if innermost else ()
-    frames = list(islice(chain(*stacks), MAX_DEPTH + 1))
-    return Reading(frames, labels, holds_gil(heap, states), is_in_python(heap, states))
+    stacks = [list(islice(places_of(heap, chain_of_thread(heap, each.address)), MAX_DEPTH + 1)) for each in states]
+    subject = Subject(list(chain(*stacks)), 0)
+    innermost = next((state for state, stack in zip(states, stacks, strict=True) if stack), None)
+    if innermost and heap.layout.thread_context is not None:
+        context = heap.word(innermost.address + heap.layout.thread_context)
+        subject = Subject(subject.places, context, running_task(heap, innermost.address, context), innermost.pthread)
+    reading = read_subject(heap, subject, plans, with_locals)
+    return reading._replace(holds_gil=holds_gil(heap, states), in_python=is_in_python(heap, states))
+
+
+def read_subject(heap: Heap, subject: Subject, plans: Iterable[Plan], with_locals: bool) -> Reading:
+    places = subject.places[: MAX_DEPTH + 1]
+    variables = tuple(Locals(heap).of([place.frame for place in places])) if with_locals else ()
+    labels = labels_of(heap, subject, plans) if places else ()
+    return Reading([(place.code, place.offset) for place in places], labels, variables)
 
 
 def thread_names(heap: Heap, interpreter: int) -> dict[int, str]:

@@ -1,11 +1,11 @@
 """One tick of one target, by the rules that attach/walk/tick.c explains. Every thread is looked at."""
 
 import ctypes
+import random
 import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain
 
 from attach import wire
 from attach.errors import AccessDenied, TargetGone, TornRead
@@ -15,11 +15,11 @@ from attach.objects.heap import Heap
 from attach.objects.states import ThreadState
 from attach.plans import Plan
 from attach.procfs import Process, Stat
-from attach.slow import threads
+from attach.slow import suspended, threads
 from attach.slow.encode import Encoder
 from attach.slow.stop import Stop
 from attach.slow.threads import Reading
-from attach.wire import Drop, Mode, Settings, State
+from attach.wire import Drop, Mode, Settings, State, Value
 
 _LIBC = ctypes.CDLL(None)
 _STOP_PATIENCE = 50_000_000
@@ -27,7 +27,8 @@ _ATTEMPTS = 3
 _MOVING_PASSES = 5
 _LONG_HOLDS, _LONG_HOLD_MEMORY = 5, 10_000_000_000
 _NAME_LIFE = 100_000_000
-_NATIVE = Reading([], (), holds_gil=False, in_python=False)
+_NATIVE = Reading([], (), ())
+_SUSPENDED_PER_TICK = 4
 
 
 class Shared:
@@ -59,9 +60,21 @@ class Target:
         self._parked: dict[int, tuple[tuple[int, int], Reading, State]] = {}
         self._switches: dict[int, tuple[int, int]] = {}
         self._names: dict[int, tuple[int, dict[int, str]]] = {}
+        self._tasks_sampled_at = time.monotonic_ns()
+        self._greenlet_pages: list[int] = []
         self._long_holds: list[int] = []
         self._stops_given_up = False
         self.begin()
+
+    def update(self, facts: list[tuple[str, int]]) -> None:
+        for key, value in facts:
+            if key == "forget_greenlets":
+                self._greenlet_pages.clear()
+            elif key == "greenlet_page":
+                self._greenlet_pages.append(value)
+            else:
+                setattr(self._live.layout, key, value)
+                self._parked.clear()
 
     def begin(self) -> None:
         self._ticks, self._start, self._cpu = 0, time.monotonic_ns(), self._cpu_now()
@@ -101,6 +114,9 @@ class Target:
             with suppress(TargetGone, AccessDenied, TornRead):  # the thread has ended
                 self._visit(tid, states.get(inner, []))
             self._shared.release_late_stops()
+        if self._shared.settings.tasks:
+            with suppress(TargetGone, AccessDenied):
+                self._sample_suspended()
 
     def _counters(self, tid: int) -> tuple[int, int]:
         """The thread's CPU time, and how often it has been given a CPU."""
@@ -129,7 +145,7 @@ class Target:
             if not asleep:  # passes are too slow here to spare it the stop
                 return self._sample_stopped(tid, states, counters)
             reading, state = self._read(states), self._sleeping_state(tid, states)
-            if reading and self._read(states) == reading and self._counters(tid) == counters:
+            if reading and reading.agrees_with(self._read(states)) and self._counters(tid) == counters:
                 self._parked[tid] = counters, reading, state
                 return self._keep(tid, states, counters, reading, state)
         return self._drop(tid, counters, Drop.UNSTEADY)
@@ -155,7 +171,7 @@ class Target:
 
     def _read(self, states: list[ThreadState]) -> Reading | None:
         try:
-            return threads.read_thread(self._snapshot(), states, self._shared.plans)
+            return threads.read_thread(self._snapshot(), states, self._shared.plans, self._shared.settings.locals)
         except TornRead:
             return None
 
@@ -185,7 +201,7 @@ class Target:
             signal.sigtimedwait([signal.SIGCHLD], 0.002)
         try:
             reading, waits = self._read(states), threads.waits_for_gil(self._live, states)
-            if reading and reading.labels and not reading.holds_gil and self._read(states) != reading:
+            if reading and reading.labels and not reading.holds_gil and not reading.agrees_with(self._read(states)):
                 reading = None  # another thread is changing its labels
         finally:
             now = time.monotonic_ns()
@@ -219,19 +235,40 @@ class Target:
         hold: int = 0,
         name: str | None = None,
     ) -> None:
-        settings, encoder = self._shared.settings, self._shared.encoder
-        if settings.mode == Mode.GIL and not reading.in_python:
+        if self._shared.settings.mode == Mode.GIL and not reading.in_python:
             return
-        name = self._name(states[-1]) if states else name
-        numbers = (
-            encoder.stack(reading.frames),
-            encoder.values(tuple(chain(*reading.labels))),
-            encoder.values(() if name is None else (name,)),
-        )
+        numbers = self._numbers(reading, self._name(states[-1]) if states else name)
         self._append(tid, counters, *numbers, 1, min(hold, 2**32 - 1), state, reading.holds_gil, bool(states), 0)
 
+    def _numbers(self, reading: Reading, name: str | None) -> tuple[int, ...]:
+        encoder = self._shared.encoder
+        runs = (reading.labels, () if name is None else (Value.of(name),), reading.locals)
+        return encoder.stack(reading.frames), *map(encoder.values, runs)
+
+    def _sample_suspended(self) -> None:
+        listed = suspended.list_all(self._snapshot(), self._greenlet_pages)
+        every = 1 if self._shared.settings.once else len(listed) // _SUSPENDED_PER_TICK + 1
+        now = time.monotonic_ns()
+        weight, self._tasks_sampled_at = (every * (now - self._tasks_sampled_at), 0), now
+        for each in listed[random.randrange(every) :: every]:
+            for _ in range(_ATTEMPTS):
+                with suppress(TornRead):
+                    (reading, name), (again, _name) = self._read_suspended(*each), self._read_suspended(*each)
+                    if reading.agrees_with(again):
+                        numbers = self._numbers(reading, name)
+                        self._append(0, weight, *numbers, bool(reading.frames), 0, State.SUSPENDED, 0, 1, 0)
+                        break
+            else:
+                self._append(0, weight, 0, 0, 0, 0, 1, 0, State.SUSPENDED, 0, 1, Drop.UNSTEADY)
+            self._shared.release_late_stops()
+
+    def _read_suspended(self, address: int, is_greenlet: bool) -> tuple[Reading, str | None]:
+        heap = self._snapshot()
+        subject, name = suspended.subject_of(heap, address, is_greenlet)
+        return threads.read_subject(heap, subject, self._shared.plans, self._shared.settings.locals), name
+
     def _drop(self, tid: int, counters: tuple[int, int], cause: Drop, hold: int = 0) -> None:
-        self._append(tid, counters, 0, 0, 0, cause != Drop.KEPT, min(hold, 2**32 - 1), 0, False, False, cause)
+        self._append(tid, counters, 0, 0, 0, 0, cause != Drop.KEPT, min(hold, 2**32 - 1), 0, False, False, cause)
 
     def _append(self, tid: int, counters: tuple[int, int], *rest: int) -> None:
         self._samples += wire.SAMPLE.pack(time.monotonic_ns(), counters[0], tid, *rest)

@@ -111,3 +111,10 @@ u64 now(void)
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec * SECOND + time.tv_nsec;
 }
+
+u64 random_below(u64 limit)
+{
+    static u64 state;
+    state = mix(state + 1, now());
+    return state % limit;
+}

@@ -42,3 +42,4 @@ void table_clear(struct table *table);
 u64 hash_bytes(const u8 *data, size_t size);
 u64 mix(u64 a, u64 b);
 u64 now(void);
+u64 random_below(u64 limit);

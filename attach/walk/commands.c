@@ -12,48 +12,62 @@ bool parse_number(const char *word, const char *name, u64 *into)
     return true;
 }
 
-struct target *parse_target(char *arguments)
+void parse_facts(struct target *target, char *arguments)
 {
-    struct target *target = zeroed(sizeof *target);
-    u64 id = 0, pid = 0, namespaced = 0, through_procfs = 0;
-    memset(&target->layout, 0xff, sizeof target->layout); /* ABSENT */
     for (char *word; (word = strsep(&arguments, " "));) {
-        parse_number(word, "id", &id);
-        parse_number(word, "pid", &pid);
-        parse_number(word, "namespaced", &namespaced);
-        parse_number(word, "through_procfs", &through_procfs);
+        u64 number;
+        if (parse_number(word, "id", &number))
+            target->id = number;
+        else if (parse_number(word, "pid", &number))
+            target->memory.pid = number;
+        else if (parse_number(word, "namespaced", &number))
+            target->namespaced = number;
+        else if (parse_number(word, "through_procfs", &number))
+            target->memory.file = number ? 0 : -1;
+        else if (parse_number(word, "forget_greenlets", &number))
+            target->greenlet_pages.size = 0;
+        else if (parse_number(word, "greenlet_page", &number))
+            buffer_append(&target->greenlet_pages, &number, sizeof number);
         parse_number(word, "stack_start", &target->stack_start);
 #define PARSE(name) parse_number(word, #name, &target->layout.name);
         LAYOUT_FIELDS(PARSE)
     }
-    target->id = id;
-    target->memory = (struct memory){pid, through_procfs ? 0 : -1};
-    target->namespaced = namespaced;
+}
+
+struct target *parse_target(char *arguments)
+{
+    struct target *target = zeroed(sizeof *target);
+    memset(&target->layout, 0xff, sizeof target->layout); /* ABSENT */
+    parse_facts(target, arguments);
     return target;
 }
 
-/* A letter (text, prefix or number), the number, and the code points, each after a comma. */
-static struct name parse_name(char *word)
+/* Its kind, whether it is optional, its number, and its code points, with commas between. */
+static struct step parse_step(char *word)
 {
     struct buffer chars = {0};
-    struct name name = {.is_prefix = *word == 'p', .is_number = *word == 'n'};
-    name.number = strtoll(word + 1, &word, 10);
+    struct step step = {.kind = strtol(word, &word, 10)};
+    step.optional = strtol(word + 1, &word, 10);
+    step.name.number = strtoll(word + 1, &word, 10);
     while (*word == ',') {
         u32 character = strtoul(word + 1, &word, 10);
         buffer_append(&chars, &character, sizeof character);
     }
-    name.chars = (u32 *)chars.data;
-    name.length = chars.size / sizeof(u32);
-    return name;
+    step.name.chars = (u32 *)chars.data;
+    step.name.length = chars.size / sizeof(u32);
+    step.name.is_prefix = step.kind == STEP_PREFIX;
+    step.name.is_number = step.kind == STEP_NUMBER;
+    return step;
 }
 
 void parse_plan(char *arguments)
 {
-    struct plan plan = {.key = parse_name(strsep(&arguments, " "))};
-    plan.variable = parse_name(strsep(&arguments, " "));
+    struct plan plan = {.action = atoi(strsep(&arguments, " "))};
+    plan.group = atoi(strsep(&arguments, " "));
+    plan.key = parse_step(strsep(&arguments, " ")).name;
     for (char *word; (word = strsep(&arguments, " "));) {
         plan.steps = resize(plan.steps, (plan.step_count + 1) * sizeof *plan.steps);
-        plan.steps[plan.step_count++] = parse_name(word);
+        plan.steps[plan.step_count++] = parse_step(word);
     }
     labels_add_plan(&plan);
 }

@@ -1,16 +1,15 @@
 #include "frames.h"
 
-#include <string.h>
-
-#include "objects.h"
+#include "coroutines.h"
 
 #define MAX_LINE_TABLE (4 << 20)
 #define MAX_LINKS (2 * MAX_DEPTH + 2) /* not every frame is shown */
 #define CODE_UNIT 2
-#define REFERENCE_TAGS 3 /* from 3.14 on, a frame keeps flags in its references' low bits */
+#define MAX_AWAITS 1000
+#define MAX_PATTERNS 64
 
 struct code {
-    u64 identity, checked_in;
+    u64 identity, checked_in, marks;
     u64 bytecode_size, first_traceable;
     struct { u64 address, size; } parts[3]; /* what was read to know its identity */
 };
@@ -20,12 +19,48 @@ struct link {
     u8 owner;
 };
 
+struct place places[MAX_PLACES];
+u32 place_count;
+
+static u32 target;
+static struct stack *stack;
+static u64 check;
+static struct link links[MAX_LINKS];
+static struct { struct name function, file; } patterns[MAX_PATTERNS];
+static u32 pattern_count;
 static struct table code_numbers;
 static struct buffer codes;
 
 static struct code *code_numbered(u32 number)
 {
     return (struct code *)codes.data + number - 1;
+}
+
+u64 frames_add_pattern(struct name function, struct name file)
+{
+    if (pattern_count == MAX_PATTERNS)
+        return 0;
+    patterns[pattern_count].function = function;
+    patterns[pattern_count].file = file;
+    return 1ull << pattern_count++;
+}
+
+static u64 marks_of(u64 code)
+{
+    u64 marks = 0, function = read_word(code + layout->code_name), file = read_word(code + layout->code_file);
+    for (u32 i = 0; i < pattern_count; i++)
+        if (str_ends_in(function, '.', &patterns[i].function) && str_ends_in(file, '/', &patterns[i].file))
+            marks |= 1ull << i;
+    return marks;
+}
+
+void frames_begin(u32 of_target, struct stack *into, bool recheck)
+{
+    target = of_target;
+    stack = into;
+    stack->depth = place_count = 0;
+    stack->truncated = false;
+    check += recheck;
 }
 
 void frames_forget_code(void)
@@ -55,16 +90,16 @@ static void describe(u64 address, struct buffer *out, struct code *code)
 
 /* A freed code object's address is soon reused, and so are those of its strings. Without a
  * version to tell the two apart, only the contents can. */
-static u32 code_at(u32 target, u64 address)
+static u32 code_at(u64 address)
 {
     static struct buffer description;
     u32 *known = table_find(&code_numbers, target, address);
-    if (known && code_numbered(*known)->checked_in == snapshot_serial)
+    if (known && code_numbered(*known)->checked_in == check)
         return *known;
 
     torn |= type_of(address) != layout->code_type;
     u64 version = HAS(code_version) ? (u32)read_int(address + layout->code_version) : 0;
-    struct code code = {.checked_in = snapshot_serial};
+    struct code code = {.checked_in = check};
     if (version) {
         code.identity = mix(version, read_word(address + layout->code_file));
     } else {
@@ -78,6 +113,7 @@ static u32 code_at(u32 target, u64 address)
     bool is_new = !known || code_numbered(*known)->identity != code.identity;
     if (is_new && version)
         describe(address, &description, NULL);
+    code.marks = is_new ? marks_of(address) : code_numbered(*known)->marks;
     if (torn)
         return 0;
     if (is_new) {
@@ -99,10 +135,10 @@ static u64 bytecode_of(u64 frame, u64 code)
 }
 
 /* Returns false for a frame that Python itself does not show: one that has not started. */
-static bool read_frame(u32 target, const struct link *link, struct frame *out)
+static bool read_frame(const struct link *link, struct frame *out)
 {
     u64 frame = link->frame, address = link->code;
-    out->code = code_at(target, address);
+    out->code = code_at(address);
     if (torn)
         return false;
     if (HAS(frame_lasti)) {
@@ -118,12 +154,16 @@ static bool read_frame(u32 target, const struct link *link, struct frame *out)
     return link->owner == layout->owner_generator || offset >= (i64)code->first_traceable;
 }
 
-/* Follows the chain of frames, passing over the evaluation loop's own. Returns their number. */
-static u32 follow_chain(u64 thread_state, struct link *links)
+static struct link link_to(u64 frame)
+{
+    u8 owner = HAS(frame_owner) ? read_byte(frame + layout->frame_owner) : 0;
+    return (struct link){frame, read_word(frame + layout->frame_code) & ~(u64)REFERENCE_TAGS, owner};
+}
+
+/* Follows a chain of frames into `links`, passing over the evaluation loop's own. Returns their number. */
+static u32 follow_chain(u64 frame, u64 cframe, bool ends_in_shim)
 {
     u32 count = 0;
-    u64 cframe = HAS(cframe_frame) ? read_word(thread_state + layout->thread_cframe) : 0;
-    u64 frame = read_word(cframe ? cframe + layout->cframe_frame : thread_state + layout->thread_frame);
     u64 landmark = 0;
     for (u32 steps = 1; frame && !torn && count < MAX_LINKS; steps++) {
         /* A cycle comes back to the landmark, which moves on at each power of two. */
@@ -131,11 +171,10 @@ static u32 follow_chain(u64 thread_state, struct link *links)
         if (!(steps & (steps - 1)))
             landmark = frame;
 
-        u8 owner = HAS(frame_owner) ? read_byte(frame + layout->frame_owner) : 0;
-        bool is_shim = HAS(owner_shim) && owner >= layout->owner_shim;
+        links[count] = link_to(frame);
+        bool is_shim = HAS(owner_shim) && links[count].owner >= layout->owner_shim;
         u64 caller = read_word(frame + layout->frame_previous);
-        if (!is_shim)
-            links[count++] = (struct link){frame, read_word(frame + layout->frame_code) & ~(u64)REFERENCE_TAGS, owner};
+        count += !is_shim;
 
         /* The evaluation loop links and unlinks a frame in several stores. Between them the
          * chain ends early or leads to a stale frame, and disagrees with the C frames'. */
@@ -144,37 +183,69 @@ static u32 follow_chain(u64 thread_state, struct link *links)
             torn |= caller != read_word(outer + layout->cframe_frame);
             cframe = 0;
         }
-        torn |= !caller && (cframe || (HAS(owner_shim) && !is_shim));
+        torn |= !caller && (cframe || (ends_in_shim && !is_shim));
+        /* Before 3.11 a frame that has returned has no caller either. */
+        torn |= !caller && HAS(frame_state) && read_byte(frame + layout->frame_state) != layout->state_executing;
+        torn |= !caller && HAS(frame_executing) && !read_byte(frame + layout->frame_executing);
         frame = caller;
     }
     return count;
 }
 
-static void expect_code(u32 target, u64 address)
+static void expect_code(u64 address)
 {
-    snapshot_expect(address + layout->object_type, layout->code_lines + 8 - layout->object_type);
     u32 *known = table_find(&code_numbers, target, address);
+    if (known && code_numbered(*known)->checked_in == check)
+        return;
+    snapshot_expect(address + layout->object_type, layout->code_lines + 8 - layout->object_type);
     for (int i = 0; known && i < 3; i++)
         snapshot_expect(code_numbered(*known)->parts[i].address, code_numbered(*known)->parts[i].size);
 }
 
-void frames_read(u32 target, u64 thread_state, struct stack *stack)
+static void read_links(u32 count, bool borrow)
 {
-    static struct link links[MAX_LINKS];
-    u32 count = follow_chain(thread_state, links);
     for (u32 i = 0; i < count && !torn; i++)
         if (!i || links[i].code != links[i - 1].code)
-            expect_code(target, links[i].code);
+            expect_code(links[i].code);
     snapshot_fetch_expected();
     stack->truncated |= count == MAX_LINKS;
-    for (u32 i = 0; i < count && !torn; i++) {
+    for (u32 i = 0; i < count && !torn && place_count < MAX_PLACES; i++) {
         struct frame found;
-        if (!read_frame(target, &links[i], &found))
+        if (!read_frame(&links[i], &found))
             continue;
-        if (stack->depth == MAX_DEPTH) {
+        if (!borrow && stack->depth == MAX_DEPTH) {
             stack->truncated = true;
             return;
         }
-        stack->frames[stack->depth++] = found;
+        places[place_count++] = (struct place){links[i].frame, links[i].code, code_numbered(found.code)->marks};
+        if (!borrow)
+            stack->frames[stack->depth++] = found;
     }
+}
+
+void frames_of_thread(u64 thread_state)
+{
+    u64 cframe = HAS(cframe_frame) ? read_word(thread_state + layout->thread_cframe) : 0;
+    u64 frame = read_word(cframe ? cframe + layout->cframe_frame : thread_state + layout->thread_frame);
+    read_links(follow_chain(frame, cframe, HAS(owner_shim)), false);
+}
+
+/* greenlet takes the shims, which lie on a C stack that it has put away, out of a parked chain. */
+void frames_of_greenlet(u64 frame_object)
+{
+    torn |= type_of(frame_object) != layout->frame_type;
+    u64 frame = HAS(frame_of_object) ? read_word(frame_object + layout->frame_of_object) : frame_object;
+    read_links(follow_chain(frame, 0, false), false);
+}
+
+bool frames_of_coroutine(u64 coroutine, bool borrow)
+{
+    static u64 frames[MAX_AWAITS];
+    u32 count = 0;
+    for (u64 frame; count < MAX_AWAITS && (frame = suspended_frame(coroutine)); coroutine = awaited_in(frame))
+        frames[count++] = frame;
+    for (u32 i = 0; i < count; i++)
+        links[i] = link_to(frames[count - 1 - i]);
+    read_links(count, borrow);
+    return count;
 }

@@ -1,8 +1,11 @@
-/* A thread state's Python frames, in the open snapshot. */
+/* The Python frames of a thread, a task or a greenlet, in the open snapshot. */
 #pragma once
+#include "objects.h"
 #include "wire.h"
 
 #define MAX_DEPTH 10000
+
+#define MAX_PLACES (MAX_DEPTH + 1000)
 
 struct stack {
     u32 depth;
@@ -10,6 +13,22 @@ struct stack {
     struct frame frames[MAX_DEPTH]; /* innermost first */
 };
 
-/* Appends the frames of one thread state. `target` keeps targets apart in the code cache. */
-void frames_read(u32 target, u64 thread_state, struct stack *stack);
+/* A frame as it lies in the target. `marks` has a bit for each pattern that its code matches. */
+struct place {
+    u64 frame, code, marks;
+};
+/* Those of the stack that is being read, and after them any that were only borrowed. */
+extern struct place places[MAX_PLACES];
+extern u32 place_count;
+
+/* Returns the bit for frames of this function, in a file whose path ends so. Before any reading. */
+u64 frames_add_pattern(struct name function, struct name file);
+
+/* Starts a stack. Unless `recheck`, code that the last reading checked is taken to be the same. */
+void frames_begin(u32 target, struct stack *stack, bool recheck);
+/* Each appends frames to the stack. */
+void frames_of_thread(u64 thread_state);
+void frames_of_greenlet(u64 frame_object);
+/* Returns false unless the coroutine is suspended. Borrowed frames go to `places` only. */
+bool frames_of_coroutine(u64 coroutine, bool borrow);
 void frames_forget_code(void);

@@ -2,83 +2,41 @@
 
 #include <string.h>
 
-#include "wire.h"
+#include "coroutines.h"
+#include "frames.h"
+#include "locals.h"
 
 #define MAX_LABELS 64
-#define MAX_VARIABLES 1024
-#define MAX_NODES 4096
-#define MAX_LEVELS 8
-#define FAN_OUT 32
+#define MAX_MATCHES 16
+#define MAX_CALLBACKS 4
+#define TRACE_RECORD 25 /* a trace id, a span id, and a byte that is 1 while they are valid */
+#define BROKEN UINT64_MAX
 
-static struct buffer plans;
-static struct { u64 name, value; } variables[MAX_VARIABLES];
-static u32 variable_count, node_count, label_count;
+static struct buffer plans, *out;
+static u32 label_count;
 
-void labels_add_plan(const struct plan *plan)
+void labels_add_plan(struct plan *plan)
 {
+    if (plan->steps[0].kind == STEP_FRAME)
+        plan->mark = frames_add_pattern(plan->steps[0].name, plan->steps[1].name);
     buffer_append(&plans, plan, sizeof *plan);
 }
 
-/* Where a bitmap or collision node's pairs start; 0 for an array node. */
-static u64 pairs_offset(u64 type, struct hamt_types *types)
+static void append_key(const struct plan *plan)
 {
-    static const char *const names[] = {"hamt_bitmap_node", "hamt_collision_node"};
-    if (type == types->array)
-        return 0;
-    for (int i = 0; i < 2; i++)
-        if (type == types->pairs[i].type)
-            return types->pairs[i].items;
-    for (int i = 0; i < 2; i++)
-        if (type_is_named(type, names[i])) {
-            u64 items = read_word(type + layout->type_basicsize);
-            if (!torn) {
-                types->pairs[i].type = type;
-                types->pairs[i].items = items;
-            }
-            return items;
-        }
-    torn |= !type_is_named(type, "hamt_array_node");
-    if (!torn)
-        types->array = type;
-    return 0;
-}
-
-static void collect(u64 node, struct hamt_types *types, int level)
-{
-    torn |= level > MAX_LEVELS || ++node_count > MAX_NODES;
-    u64 offset = pairs_offset(type_of(node), types);
-    if (!offset) {
-        for (u64 i = 0; i < FAN_OUT && !torn; i++) {
-            u64 child = read_word(node + layout->object_header + 8 * i);
-            if (child)
-                collect(child, types, level + 1);
-        }
-        return;
-    }
-    u64 size = read_word(node + layout->object_size);
-    torn |= size > 2 * FAN_OUT;
-    for (u64 i = 0; i + 1 < size && !torn && variable_count < MAX_VARIABLES; i += 2) {
-        u64 variable = read_word(node + offset + 8 * i), value = read_word(node + offset + 8 * i + 8);
-        if (!variable) {
-            collect(value, types, level + 1);
-            continue;
-        }
-        torn |= type_of(variable) != layout->var_type;
-        variables[variable_count].name = read_word(variable + layout->var_name);
-        variables[variable_count++].value = value;
-    }
+    memcpy(wire_value(out, TAG_UCS4, false, 4 * plan->key.length), plan->key.chars, 4 * plan->key.length);
 }
 
 /* Completes the label whose key was appended at `start`, or takes that key back. */
-static void finish_label(size_t start, u64 value, struct buffer *out)
+static void finish_label(size_t start, u64 value)
 {
-    if (label_count < MAX_LABELS && copy_scalar(value, out))
+    if (label_count < MAX_LABELS && copy_scalar(value, MAX_LABEL, out))
         label_count++;
     else
         out->size = start;
 }
 
-static void spread(u64 object, struct buffer *out)
+static void spread(u64 object)
 {
     struct dict dict;
     if (!dict_open(object, &dict))
@@ -92,35 +50,139 @@ static void spread(u64 object, struct buffer *out)
         if (label_count < MAX_LABELS && kind_of(key) == STR) {
             size_t start = out->size;
             copy_str(key, MAX_LABEL, out);
-            finish_label(start, value, out);
+            finish_label(start, value);
         }
     }
     torn |= dict.count <= MAX_SCAN && live != dict.used;
 }
 
-static void run(struct plan *plan, u64 value, struct buffer *out)
+/* Gives 0 where there is nothing just now, and BROKEN where the object is not shaped as the step expects. */
+static u64 take_step(struct step *next, u64 value, const struct place *place)
 {
-    for (u32 i = 0; i < plan->step_count && value; i++)
-        value = step(value, &plan->steps[i]);
-    if (value && !plan->key.length) {
-        spread(value, out);
-    } else if (value) {
-        size_t start = out->size;
-        memcpy(wire_value(out, TAG_UCS4, false, 4 * plan->key.length), plan->key.chars, 4 * plan->key.length);
-        finish_label(start, value, out);
+    switch (next->kind) {
+    case STEP_FILE:
+    case STEP_CALLEE:
+        return value;
+    case STEP_LOCAL:
+        return place && local_named(place, &next->name, &value) ? value : BROKEN;
+    case STEP_HAVING:
+        return step(value, &next->name) ? value : 0;
+    case STEP_CLOSURE:
+        return closure_value(value, &next->name) ?: BROKEN;
+    case STEP_WAKES:
+        return task_woken_by(value);
+    case STEP_TASK_NAME:
+        return is_task(value) ? read_word(value + layout->task_name) : 0;
+    case STEP_STR:
+    case STEP_INT:
+        return kind_of(value) == (next->kind == STEP_STR ? STR : INT) ? value : BROKEN;
+    default:
+        return step(value, &next->name) ?: BROKEN;
     }
 }
 
-void labels_read(u64 thread_state, struct hamt_types *types, struct buffer *out)
+/* What the plan's steps from `first` on lead to, or 0. */
+static u64 follow(struct plan *plan, u32 first, u64 value, const struct place *place)
 {
-    u64 context = HAS(thread_context) && plans.size ? read_word(thread_state + layout->thread_context) : 0;
-    if (!context)
-        return;
-    torn |= type_of(context) != layout->context_type;
-    variable_count = node_count = label_count = 0;
-    collect(read_word(read_word(context + layout->context_vars) + layout->hamt_root), types, 0);
-    for (struct plan *plan = (struct plan *)plans.data; (u8 *)plan < plans.data + plans.size; plan++)
-        for (u32 i = 0; i < variable_count && !torn; i++)
-            if (str_matches(variables[i].name, &plan->variable))
-                run(plan, variables[i].value, out);
+    bool automatic = plan->action >= ACTION_FIND;
+    for (u32 i = first; i < plan->step_count && value; i++) {
+        if (automatic && value == layout->none)
+            return 0;
+        if (plan->steps[i].kind == STEP_CALLBACK) {
+            u64 found = 0, callback;
+            for (u32 n = 0; n < MAX_CALLBACKS && !found && !torn && is_future(value) && (callback = future_callback(value, n)); n++)
+                found = follow(plan, i + 1, callback, place);
+            return found;
+        }
+        if (plan->steps[i].kind == STEP_CALLEE && (!place || place-- == places))
+            return 0;
+        value = take_step(&plan->steps[i], value, place);
+        if (value == BROKEN && automatic && !plan->steps[i].optional && !torn) {
+            append_key(plan);
+            wire_mark(out, '!');
+        }
+        value = value == BROKEN ? 0 : value;
+    }
+    return value;
+}
+
+/* Runs the plan from one of its starting points. Returns whether it found what it is for. */
+static bool run(struct plan *plan, u64 value, const struct place *place)
+{
+    size_t start = out->size;
+    bool automatic = plan->action >= ACTION_FIND;
+    value = follow(plan, 1, value, place);
+    if (value && plan->action == ACTION_SPREAD) {
+        spread(value);
+    } else if (value && plan->action == ACTION_BORROW) {
+        value = is_task(value) && frames_of_coroutine(read_word(value + layout->task_coroutine), true);
+    } else if (value) {
+        append_key(plan);
+        if (!automatic)
+            finish_label(start, value);
+        else if (!copy_scalar(value, MAX_LABEL, out))
+            torn = true;
+    }
+    if (automatic && torn) { /* a library that we misread must not cost the sample */
+        out->size = start;
+        value = torn = false;
+    }
+    return value;
+}
+
+/* OpenTelemetry's thread context record, which a native library keeps in thread-local storage. */
+static bool copy_record(const struct plan *plan, u64 pthread)
+{
+    if (!pthread || !HAS(record_offset))
+        return false;
+    u64 block = pthread;
+    if (layout->record_module) { /* through the dynamic thread vector, whose entries glibc makes two words */
+        u64 vector = read_word(pthread + 8), glibc = HAS(pthread_cleanup);
+        bool listed = read_word(vector - 16 * glibc) >= layout->record_module;
+        block = listed ? read_word(vector + (8 << glibc) * layout->record_module) : 0;
+    }
+    u64 address = block && block != UINT64_MAX ? read_word(block + layout->record_offset) : 0;
+    u8 record[TRACE_RECORD] = {0};
+    if (address)
+        read_bytes(address, record, sizeof record);
+    torn = false;
+    if (record[TRACE_RECORD - 1] != 1)
+        return false;
+    append_key(plan);
+    memcpy(wire_value(out, TAG_HEX, false, TRACE_RECORD - 1), record, TRACE_RECORD - 1);
+    return true;
+}
+
+static bool run_from_each_start(struct plan *plan, const struct subject *subject)
+{
+    u32 matches = 0, wanted = plan->action == ACTION_FIND || plan->action == ACTION_BORROW ? 1 : MAX_MATCHES;
+    struct step *root = plan->steps;
+    if (root->kind == STEP_TASK)
+        return run(plan, subject->task, NULL);
+    if (root->kind == STEP_RECORD)
+        return copy_record(plan, subject->pthread);
+    for (u32 i = 0; root->kind == STEP_VARIABLE && i < variable_count && matches < wanted && !torn; i++)
+        matches += str_matches(variables[i].name, &root->name) && run(plan, variables[i].value, NULL);
+    for (u32 i = 0, tries = 0; root->kind == STEP_FRAME && i < place_count && matches < wanted; i++)
+        if (places[i].marks & plan->mark && tries++ < MAX_MATCHES)
+            matches += run(plan, places[i].frame, &places[i]);
+    return matches;
+}
+
+void labels_read(const struct subject *subject, struct hamt_types *types, struct buffer *into)
+{
+    u64 settled = 0, marks = 0;
+    u32 marked = 0;
+    out = into;
+    label_count = 0;
+    context_read(subject->context, types);
+    for (struct plan *plan = (struct plan *)plans.data; plan && (u8 *)plan < plans.data + plans.size && !torn; plan++) {
+        while (marked < place_count)
+            marks |= places[marked++].marks;
+        if (settled >> plan->group & 1 || (plan->mark && !(plan->mark & marks))
+            || (plan->action == ACTION_BORROW && !HAS(borrowing)))
+            continue;
+        if (run_from_each_start(plan, subject) && plan->group && plan->action == ACTION_FIND)
+            settled |= 1ull << plan->group;
+    }
 }

@@ -1,21 +1,32 @@
-/* Runs label plans against a thread state's context, in the open snapshot. */
+/* Runs label plans in the open snapshot. attach/plans.py says what each step and action means. */
 #pragma once
-#include "objects.h"
+#include "context.h"
 
-/* Follow `steps` from each variable named `variable`. What is found is the value of `key`,
- * or, where the key is empty, a dict of labels. */
+enum step_kind { STEP_NAME, STEP_NUMBER, STEP_PREFIX, STEP_VARIABLE, STEP_FRAME, STEP_FILE, STEP_LOCAL, STEP_TASK,
+                 STEP_RECORD, STEP_HAVING, STEP_CLOSURE, STEP_CALLBACK, STEP_WAKES, STEP_TASK_NAME, STEP_STR, STEP_INT,
+                 STEP_CALLEE };
+enum action { ACTION_LABEL, ACTION_SPREAD, ACTION_FIND, ACTION_GATHER, ACTION_BORROW };
+
+struct step {
+    enum step_kind kind;
+    bool optional;
+    struct name name;
+};
+
 struct plan {
-    struct name key, variable;
-    struct name *steps;
+    enum action action;
+    u32 group;
+    struct name key;
+    struct step *steps;
     u32 step_count;
+    u64 mark; /* of the frames that it starts from */
 };
 
-/* The addresses of one target's HAMT node types, learned as they are met. */
-struct hamt_types {
-    struct { u64 type, items; } pairs[2];
-    u64 array;
+/* Whose labels are read. Its frames are in `places`. Any of these may be 0. */
+struct subject {
+    u64 context, task, pthread;
 };
 
-void labels_add_plan(const struct plan *plan);
+void labels_add_plan(struct plan *plan);
 /* Appends keys and values in turn, in the plans' order. */
-void labels_read(u64 thread_state, struct hamt_types *types, struct buffer *out);
+void labels_read(const struct subject *subject, struct hamt_types *types, struct buffer *out);

@@ -27,7 +27,18 @@
     X(type_name) X(type_flags) X(type_basicsize) X(type_itemsize) X(type_dictoffset) \
     X(type_dict) X(type_mro) X(type_shared_keys) \
     X(descriptor_member) X(member_type) X(member_offset) \
-    X(flag_managed_dict) X(flag_inline_values) X(managed_dict) X(managed_values)
+    X(flag_managed_dict) X(flag_inline_values) X(managed_dict) X(managed_values) \
+    X(cell_type) X(function_type) X(builtin_type) X(frame_type) X(set_type) \
+    X(coroutine_type) X(generator_type) X(async_generator_type) \
+    X(frame_locals) X(frame_of_object) X(code_locals) X(code_cells) X(code_free) X(code_local_count) \
+    X(cell_value) X(function_code) X(function_closure) X(builtin_self) X(type_members) X(member_size) \
+    X(generator_frame) X(generator_state) X(frame_state) X(frame_executing) X(state_executing) \
+    X(frame_stack_base) X(frame_stack_top) X(frame_stack_count) \
+    X(set_mask) X(set_table) X(set_used) X(weak_object) X(context_previous) \
+    X(thread_task) X(thread_tasks) X(future_callback) \
+    X(task_coroutine) X(task_name) X(task_context) X(task_node) X(current_tasks) X(all_tasks) \
+    X(greenlet_vtable) X(main_greenlet_vtable) X(greenlet_state) X(greenlet_context) X(greenlet_frame) \
+    X(record_module) X(record_offset) X(borrowing)
 
 struct layout {
 #define DECLARE(name) u64 name;

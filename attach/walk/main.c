@@ -15,6 +15,7 @@
 
 #include "commands.h"
 #include "launch.h"
+#include "suspended.h"
 #include "tick.h"
 
 #define BATCH_PERIOD (250 * MILLISECOND)
@@ -28,18 +29,16 @@ static struct target **targets;
 static u32 target_count;
 
 static bool sampling, stalled;
-static u64 period, slot, next_tick = NEVER, next_flush, deadline = NEVER;
+static u64 slot, next_tick = NEVER, next_flush, deadline = NEVER;
 
 /* One tick at a random moment of each period. Periodic work cannot hide from that, and unlike
  * exponential gaps it keeps the rate exact. Periods that we were too late for are passed over. */
 static void schedule(u64 time)
 {
-    static u64 random;
-    slot += period;
-    if (slot + period <= time)
+    slot += settings.period;
+    if (slot + settings.period <= time)
         slot = time;
-    random = mix(random + 1, time);
-    next_tick = slot + random % period;
+    next_tick = slot + random_below(settings.period);
 }
 
 static void begin_all(void)
@@ -112,6 +111,8 @@ static void finish(void)
 {
     if (sampling) {
         settle(tick_awaits_sample);
+        for (u32 i = 0; i < target_count && settings.tasks && !stalled; i++)
+            suspended_sample(targets[i], true);
         flush_all();
         wire_record(FINISHED, NULL, 0, NULL);
     }
@@ -121,17 +122,22 @@ static void finish(void)
 
 static void start(char *arguments)
 {
-    u64 mode = CPU, nonblocking = 0, duration = 0, once = 0;
+    u64 mode = CPU, nonblocking = 0, duration = 0, once = 0, tasks = 0, locals = 0;
     for (char *word; (word = strsep(&arguments, " "));) {
         parse_number(word, "mode", &mode);
         parse_number(word, "nonblocking", &nonblocking);
         parse_number(word, "max_hold", &settings.max_hold);
-        parse_number(word, "period", &period);
+        parse_number(word, "period", &settings.period);
         parse_number(word, "duration", &duration);
         parse_number(word, "once", &once);
+        parse_number(word, "tasks", &tasks);
+        parse_number(word, "locals", &locals);
     }
     settings.mode = mode;
     settings.nonblocking = nonblocking;
+    settings.tasks = tasks;
+    settings.locals = locals;
+    settings.once = once;
     sampling = true;
     begin_all();
     if (once) {
@@ -142,7 +148,7 @@ static void start(char *arguments)
     u64 time = now();
     deadline = duration ? time + duration : NEVER;
     next_flush = time + BATCH_PERIOD;
-    slot = time - period;
+    slot = time - settings.period;
     schedule(time);
 }
 
@@ -156,11 +162,26 @@ static void add_target(char *arguments)
     drop_lost_targets(false);
 }
 
+static void update_target(char *arguments)
+{
+    u64 id = 0;
+    parse_number(arguments, "id", &id);
+    for (u32 i = 0; i < target_count; i++)
+        if (targets[i]->id == id) {
+            struct layout before = targets[i]->layout;
+            parse_facts(targets[i], arguments);
+            if (memcmp(&before, &targets[i]->layout, sizeof before))
+                tick_reconsider(targets[i]);
+        }
+}
+
 static void obey(char *line)
 {
     const char *verb = strsep(&line, " ");
     if (!strcmp(verb, "target"))
         add_target(line);
+    else if (!strcmp(verb, "update"))
+        update_target(line);
     else if (!strcmp(verb, "plan"))
         parse_plan(line);
     else if (!strcmp(verb, "start"))

@@ -12,10 +12,13 @@
 #define BYTES_SUBCLASS (1u << 27)
 #define STR_SUBCLASS (1u << 28)
 #define DICT_SUBCLASS (1u << 29)
+#define MEMBER_OBJECT 6
 #define MEMBER_OBJECT_EX 16
 
 #define MAX_LENGTH (1ull << 40)
 #define MAX_BASES 64
+#define MAX_MEMBERS 64
+#define MAX_TYPE_NAME 64
 #define MAX_PROBES 256
 #define HASH_MODULUS ((1ull << 61) - 1)
 #define WORD 8
@@ -56,7 +59,7 @@ static u64 bounded(u64 length)
     return torn ? 0 : length;
 }
 
-static u64 size_of(u64 object)
+u64 size_of(u64 object)
 {
     return bounded(read_word(object + layout->object_size));
 }
@@ -78,13 +81,8 @@ static struct text text_of(u64 object)
     return torn ? (struct text){0, 0, 1} : text;
 }
 
-bool str_matches(u64 object, const struct name *name)
+static bool text_starts_with(struct text text, const struct name *name)
 {
-    if (kind_of(object) != STR)
-        return false;
-    struct text text = text_of(object);
-    if (name->is_prefix ? text.length < name->length : text.length != name->length)
-        return false;
     u8 chunk[64];
     for (u32 i = 0; i < name->length; i++) {
         u32 at = i * text.width % sizeof chunk, character = 0;
@@ -96,6 +94,25 @@ bool str_matches(u64 object, const struct name *name)
             return false;
     }
     return !torn;
+}
+
+bool str_matches(u64 object, const struct name *name)
+{
+    if (kind_of(object) != STR)
+        return false;
+    struct text text = text_of(object);
+    return (name->is_prefix ? text.length >= name->length : text.length == name->length) && text_starts_with(text, name);
+}
+
+bool str_ends_in(u64 object, u32 separator, const struct name *name)
+{
+    struct text text = text_of(object);
+    if (text.length <= name->length)
+        return str_matches(object, name);
+    text.data += (text.length - name->length - 1) * text.width;
+    bool separated = text_starts_with(text, &(struct name){.chars = &separator, .length = 1});
+    text.data += text.width;
+    return separated && text_starts_with(text, name);
 }
 
 static u64 digit_count(u64 object, bool *negative)
@@ -219,7 +236,7 @@ u64 dict_by_number(u64 object, i64 number)
     return 0;
 }
 
-static u64 item(u64 sequence, enum kind kind, i64 index)
+u64 item(u64 sequence, enum kind kind, i64 index)
 {
     u64 size = size_of(sequence), at = index < 0 ? size + index : (u64)index;
     if (at >= size)
@@ -265,16 +282,32 @@ static u64 own_attribute(u64 object, u64 type, struct name *name)
     return dict_by_name(read_word(object + offset), name, MAX_SCAN);
 }
 
+static u64 member_value(u64 member, u64 object)
+{
+    i32 type = read_int(member + layout->member_type);
+    return type == MEMBER_OBJECT || type == MEMBER_OBJECT_EX ? read_word(object + read_word(member + layout->member_offset)) : 0;
+}
+
+/* A field that a type written in C exposes, such as a method's __self__. */
+static u64 c_member(u64 object, u64 type, const struct name *name)
+{
+    u64 member = read_word(type + layout->type_members), text;
+    for (int i = 0; member && i < MAX_MEMBERS && (text = read_word(member)); i++, member += layout->member_size) {
+        u32 same = 0;
+        while (same < name->length && read_byte(text + same) == name->chars[same] && name->chars[same])
+            same++;
+        if (same == name->length && (name->is_prefix || !read_byte(text + same)))
+            return member_value(member, object);
+    }
+    return 0;
+}
+
 /* What a class's entry means for an instance: a slot, a namedtuple's field, or itself. */
 static u64 bind(u64 entry, u64 object)
 {
     u64 type = type_of(entry);
-    if (type == layout->member_descriptor_type) {
-        u64 member = read_word(entry + layout->descriptor_member);
-        if (read_int(member + layout->member_type) != MEMBER_OBJECT_EX)
-            return 0;
-        return read_word(object + read_word(member + layout->member_offset));
-    }
+    if (type == layout->member_descriptor_type)
+        return member_value(read_word(entry + layout->descriptor_member), object);
     if (kind_of(object) == TUPLE
         && (type_is_named(type, "_collections._tuplegetter") || type_is_named(type, "collections._tuplegetter")))
         return item(object, TUPLE, bounded(read_word(entry + layout->object_header)));
@@ -286,6 +319,8 @@ u64 attribute(u64 object, struct name *name)
     u64 type = type_of(object), found = own_attribute(object, type, name);
     if (found)
         return found;
+    if (!(read_word(type + layout->type_flags) & HEAP_TYPE))
+        return c_member(object, type, name);
     u64 bases = read_word(type + layout->type_mro);
     for (i64 i = 0; bases && i < MAX_BASES && (type = item(bases, TUPLE, i)); i++)
         if (read_word(type + layout->type_flags) & HEAP_TYPE
@@ -335,7 +370,15 @@ static bool copy_int(u64 object, enum tag tag, struct buffer *out)
     return true;
 }
 
-bool copy_scalar(u64 object, struct buffer *out)
+void copy_type_name(u64 object, struct buffer *out)
+{
+    u64 text = read_word(type_of(object) + layout->type_name), length = 0;
+    while (length < MAX_TYPE_NAME && read_byte(text + length))
+        length++;
+    copy_value(TAG_BYTES, false, text, length, out);
+}
+
+bool copy_scalar(u64 object, u64 max_length, struct buffer *out)
 {
     static struct name uuid_int = NAME("int");
     u64 type = type_of(object), number;
@@ -347,9 +390,9 @@ bool copy_scalar(u64 object, struct buffer *out)
     else if (type == layout->float_type)
         copy_value(TAG_FLOAT, false, object + layout->float_value, sizeof(double), out);
     else if ((kind = kind_of(object)) == STR)
-        copy_str(object, MAX_LABEL, out);
+        copy_str(object, max_length, out);
     else if (kind == BYTES)
-        copy_bytes(object, MAX_LABEL, out);
+        copy_bytes(object, max_length, out);
     else if (kind == INT)
         return copy_int(object, TAG_INT, out);
     else

@@ -26,10 +26,16 @@ struct dict {
     u64 entry_size;
 };
 
+#define REFERENCE_TAGS 3 /* from 3.14 on, a frame keeps flags in its references' low bits */
+
 u64 type_of(u64 object);
+u64 size_of(u64 object);
+u64 item(u64 sequence, enum kind kind, i64 index);
 enum kind kind_of(u64 object);
 bool type_is_named(u64 type, const char *name);
 bool str_matches(u64 object, const struct name *name);
+/* Whether it is `name`, or ends in it after the separator. */
+bool str_ends_in(u64 object, u32 separator, const struct name *name);
 
 bool dict_open(u64 object, struct dict *dict);
 u64 dict_key(const struct dict *dict, u64 index);
@@ -43,4 +49,5 @@ u64 step(u64 object, struct name *name);
 /* Append the object as a wire value. `copy_scalar` says whether it is of a kind we render. */
 void copy_str(u64 object, u64 max_length, struct buffer *out);
 void copy_bytes(u64 object, u64 max_size, struct buffer *out);
-bool copy_scalar(u64 object, struct buffer *out);
+bool copy_scalar(u64 object, u64 max_length, struct buffer *out);
+void copy_type_name(u64 object, struct buffer *out);

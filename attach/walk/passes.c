@@ -6,6 +6,7 @@
 
 #define STOPPED_PASSES 4
 #define MOVING_PASSES 5
+#define SUSPENDED_PASSES 3
 /* A fast loop around a short system call can tear the same way twice. With three passes that gave
  * one false sample in 10,000; each further pass divides that by at least five. */
 #define PROVING_PASSES 12
@@ -18,7 +19,7 @@ struct reading *reading = readings;
 static bool read_pass(struct thread *thread)
 {
     reading = &readings[reading == readings];
-    return runtime_read(thread, settings.mode == WALL, reading);
+    return runtime_read(thread, settings.mode == WALL, settings.locals, reading);
 }
 
 /* Whether the last two passes saw the same, perhaps apart from the innermost frame's progress. */
@@ -68,6 +69,24 @@ bool read_outside_python(struct thread *thread, bool asleep)
         }
     }
     proven[digest % PROVEN_READINGS] = digest;
+    return true;
+}
+
+/* A task's frames hold still until it is resumed. Only the first pass goes far afield, and checks code. */
+bool read_suspended(struct target *target, u64 object, bool (*read)(struct target *, u64, bool, struct reading *), bool *empty)
+{
+    static struct buffer recipe;
+    for (int pass = 0; pass < SUSPENDED_PASSES; pass++) {
+        reading = &readings[reading == readings];
+        snapshot_open(&target->memory, &target->layout, &recipe);
+        *empty = !read(target, object, !pass, reading);
+        if (pass < 2)
+            snapshot_save_recipe(&recipe);
+        if (torn || (pass && (*empty || !passes_agree(true))))
+            return false;
+        if (*empty)
+            break;
+    }
     return true;
 }
 

@@ -1,6 +1,8 @@
 /* Interpreters, their thread states and their GILs, and which kernel thread has which. */
 #include <string.h>
 
+#include "coroutines.h"
+#include "locals.h"
 #include "target.h"
 
 #define MAX_THREAD_STATES 100000
@@ -291,18 +293,19 @@ bool runtime_futex_is_gil(const struct thread *thread, u64 futex)
     return false;
 }
 
-bool runtime_read(struct thread *thread, bool want_gil_wait, struct reading *reading)
+bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, struct reading *reading)
 {
     struct target *target = thread->target;
-    reading->stack.depth = reading->labels.size = reading->name.size = 0;
-    reading->stack.truncated = reading->holds_gil = reading->in_python = false;
+    frames_begin(target->id, &reading->stack, true);
+    reading->labels.size = reading->name.size = reading->locals.size = 0;
+    reading->holds_gil = reading->in_python = false;
     snapshot_open(&target->memory, &target->layout, &thread->recipe);
     unlink_states(thread, 0);
 
     u64 innermost = 0;
     for (u32 i = 0; i < thread->state_count; i++) {
         const struct state_link *state = &thread->states[i];
-        frames_read(target->id, state->address, &reading->stack);
+        frames_of_thread(state->address);
         if (!innermost && reading->stack.depth)
             innermost = state->address;
         reading->holds_gil |= state->gil && read_int(state->gil + layout->gil_locked) > 0
@@ -310,11 +313,16 @@ bool runtime_read(struct thread *thread, bool want_gil_wait, struct reading *rea
         reading->in_python |= HAS(thread_attached) ? read_int(state->address + layout->thread_attached) == ATTACHED
                                                    : reading->holds_gil;
     }
-    if (innermost)
-        labels_read(innermost, &target->hamt_types, &reading->labels);
+    if (innermost && HAS(thread_context) && !torn) {
+        u64 context = read_word(innermost + layout->thread_context);
+        struct subject subject = {context, running_task(innermost, context), thread->pthread};
+        labels_read(&subject, &target->hamt_types, &reading->labels);
+    }
     bool whole = !torn;
     if (whole) {
         read_name(thread, &reading->name);
+        if (want_locals)
+            locals_read(reading->stack.depth, &reading->locals);
         reading->waits_for_gil = want_gil_wait && !reading->in_python && waits_on_gil_condition(thread);
     }
     if (whole || !thread->recipe.size)

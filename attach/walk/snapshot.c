@@ -25,7 +25,6 @@ struct page {
 
 const struct layout *layout;
 bool torn;
-u64 snapshot_serial;
 
 static const struct memory *source;
 static u8 arena[MAX_PAGES * PAGE];
@@ -99,7 +98,6 @@ void snapshot_open(const struct memory *memory, const struct layout *of, const s
     layout = of;
     torn = false;
     fetches = 0;
-    snapshot_serial++;
     forget_pages();
     if (recipe)
         prefetch((const struct range *)recipe->data, recipe->size / sizeof(struct range));

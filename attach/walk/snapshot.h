@@ -27,8 +27,6 @@ void snapshot_fetch_expected(void);
 
 /* Set when a read fails or what was read cannot be right. Failed reads give zeros. */
 extern bool torn;
-/* Differs from one snapshot to the next. */
-extern u64 snapshot_serial;
 
 void read_bytes(u64 address, void *into, size_t size);
 u64 read_word(u64 address);

@@ -81,12 +81,14 @@ struct target {
     u64 ticks, batch_first_tick, batch_start, batch_cpu;
     struct buffer samples;
     u32 failures; /* the latest of any thread: a new one starts from these */
+    struct buffer greenlet_pages; /* the addresses of pages on which the parent has seen one */
+    u64 tasks_sampled_at, tasks_due_at;
     u32 long_holds;
     u64 long_holds_since;
     bool stops_given_up;
 };
 
-/* tasks.c: the kernel's view */
+/* threads.c: the kernel's view */
 struct task_stat {
     char state;
     int processor;
@@ -108,11 +110,11 @@ u64 thread_futex(struct thread *thread);
 
 /* runtime.c: the interpreter's view */
 struct reading {
-    struct buffer labels, name;
+    struct buffer labels, name, locals;
     bool holds_gil, in_python, waits_for_gil;
     struct stack stack;
 };
 void runtime_refresh(struct target *target);
 bool runtime_is_in_python(const struct thread *thread);
-bool runtime_read(struct thread *thread, bool want_gil_wait, struct reading *reading);
+bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, struct reading *reading);
 bool runtime_futex_is_gil(const struct thread *thread, u64 futex);

@@ -5,6 +5,7 @@
 
 #include "passes.h"
 #include "stop.h"
+#include "suspended.h"
 
 #define SPIN (60 * MICROSECOND) /* a thread on another CPU stops sooner than we could sleep and wake */
 #define COOL_AFTER SECOND
@@ -71,6 +72,7 @@ static void keep(struct thread *thread, enum state state, u64 hold)
     if (reading->name.size)
         thread->name = wire_values(&reading->name);
     sample.name = thread->name;
+    sample.locals = wire_values(&reading->locals);
     sample.count = 1;
     sample.state = reading->waits_for_gil ? WAITING_FOR_GIL : state;
     sample.holds_gil = reading->holds_gil;
@@ -181,7 +183,7 @@ void tick_abandon_pending(const struct target *target)
 static void keep_native(struct thread *thread, const struct task_stat *stat)
 {
     size_t length = strlen(stat->name);
-    reading->stack.depth = reading->labels.size = reading->name.size = 0;
+    reading->stack.depth = reading->labels.size = reading->name.size = reading->locals.size = 0;
     reading->stack.truncated = reading->holds_gil = reading->waits_for_gil = false;
     if (!thread->pthread)
         memcpy(wire_value(&reading->name, TAG_BYTES, false, length), stat->name, length);
@@ -336,21 +338,31 @@ void tick(struct target *target)
         thread->hot = !quiet || thread->stopping || target->threads.count <= ALWAYS_HOT || !target->has_schedstat;
     }
     threads_sweep(target);
+    if (settings.tasks && !settings.once && !target->lost)
+        suspended_sample(target, false);
     target->ticks += !target->lost;
+}
+
+void tick_reconsider(struct target *target)
+{
+    for (u32 i = 0; i < target->threads.count; i++) {
+        target->threads.items[i]->parked = false;
+        thread_warm(target->threads.items[i]);
+    }
 }
 
 void tick_begin(struct target *target)
 {
+    tick_reconsider(target);
     for (u32 i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
-        thread->parked = thread->has_standing = false;
+        thread->has_standing = false;
         thread->name = 0;
         thread->since_tick = target->ticks;
-        thread_warm(thread);
     }
     target->scanned_at = target->clock_read_at = 0;
     target->batch_first_tick = target->ticks;
-    target->batch_start = now();
+    target->batch_start = target->tasks_sampled_at = now();
     target->batch_cpu = target_cpu(target);
 }
 

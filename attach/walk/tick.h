@@ -6,14 +6,16 @@ enum mode { CPU, WALL, GIL };
 
 struct settings {
     enum mode mode;
-    bool nonblocking;
-    u64 max_hold;
+    bool nonblocking, tasks, locals, once;
+    u64 period, max_hold;
 };
 extern struct settings settings;
 
 void tick(struct target *target);
 /* Starts a batch, and forgets which threads were parked. */
 void tick_begin(struct target *target);
+/* Has every thread read afresh, as more is now known of the target. */
+void tick_reconsider(struct target *target);
 /* Sends the batch, and starts the next. */
 void tick_flush(struct target *target);
 

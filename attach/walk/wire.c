@@ -22,6 +22,11 @@ void *wire_value(struct buffer *out, enum tag tag, bool cut, u32 size)
     return value + 6;
 }
 
+void wire_mark(struct buffer *out, char mark)
+{
+    *(char *)wire_value(out, TAG_MARK, false, 1) = mark;
+}
+
 void wire_record(enum record kind, const void *head, size_t head_size, const struct buffer *body)
 {
     u32 header[] = {kind, head_size + (body ? body->size : 0)};

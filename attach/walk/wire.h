@@ -6,9 +6,9 @@ enum record { CODE = 1, NODES, VALUES, BATCH, RESET, LOST, LAUNCHED, EXITED, FIN
 
 /* A string's tag is the width of its characters. */
 enum tag { TAG_LATIN1 = 1, TAG_UCS2 = 2, TAG_UCS4 = 4, TAG_BYTES, TAG_INT, TAG_NEGATIVE, TAG_UUID,
-           TAG_FLOAT, TAG_NONE, TAG_TRUE, TAG_FALSE };
+           TAG_FLOAT, TAG_NONE, TAG_TRUE, TAG_FALSE, TAG_HEX, TAG_MARK };
 
-enum state { RUNNING, WAITING_FOR_GIL, BLOCKED };
+enum state { RUNNING, WAITING_FOR_GIL, BLOCKED, SUSPENDED };
 enum drop { KEPT, DROP_TORN, DROP_UNSTEADY, DROP_REFUSED, DROP_LATE };
 
 struct frame {
@@ -18,8 +18,8 @@ struct frame {
 
 struct sample {
     u64 time, runtime;
-    u32 tid, stack, labels, name, count, hold;
-    u8 state, holds_gil, is_python, drop, padding[4];
+    u32 tid, stack, labels, name, locals, count, hold;
+    u8 state, holds_gil, is_python, drop;
 };
 
 struct batch {
@@ -29,6 +29,8 @@ struct batch {
 
 /* Starts a value, and returns the place for its bytes. */
 void *wire_value(struct buffer *out, enum tag tag, bool cut, u32 size);
+/* A value that is punctuation, not the target's. */
+void wire_mark(struct buffer *out, char mark);
 void wire_record(enum record kind, const void *head, size_t head_size, const struct buffer *body);
 void wire_batch(const struct batch *batch, const struct buffer *samples);
 

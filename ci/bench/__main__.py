@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ci import programs
+from ci.bench import labels
 from ci.bench.profilers import PROFILERS, Job, Profiler, install_peers
 
 WORKLOAD = Path(__file__).with_name("workload.py")
@@ -84,12 +85,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="ci/benchmark", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=10)
-    parser.add_argument("--case", choices=CASES, action="append")
+    parser.add_argument("--case", choices=[*CASES, "labels"], action="append")
     parser.add_argument("--only", default="", metavar="REGEX", help="of the profilers' names")
     arguments = parser.parse_args()
     install_peers()
     runs = [(each, python) for each in PROFILERS if re.search(arguments.only, each.name) for python in each.targets]
-    for case in (CASES[name] for name in arguments.case or CASES):
+    wanted = arguments.case or [*CASES, "labels"]
+    if "labels" in wanted:
+        labels.report(arguments.rounds, arguments.seconds)
+    for case in (CASES[name] for name in wanted if name in CASES):
         results: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
         for _ in range(arguments.rounds):
             for profiler, python in runs:

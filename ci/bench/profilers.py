@@ -40,7 +40,7 @@ def install_peers() -> None:
         (PEERS / "austin").chmod(0o755)
 
 
-def _stillframe(*flags: str) -> Callable[[Job], list[object]]:
+def stillframe(*flags: str) -> Callable[[Job], list[object]]:
     program = shutil.which("stillframe", path=Path(sys.executable).parent)
     return lambda job: [
         *(program, "record", *flags, "--pid", job.pid, "--rate", job.rate),
@@ -67,8 +67,8 @@ def _austin(job: Job) -> list[object]:
 
 
 PROFILERS = [
-    Profiler("stillframe", ("3.15", "3.13", "3.11"), _stillframe()),
-    Profiler("stillframe --nonblocking", ("3.15", "3.13"), _stillframe("--nonblocking")),
+    Profiler("stillframe", ("3.15", "3.13", "3.11"), stillframe()),
+    Profiler("stillframe --nonblocking", ("3.15", "3.13"), stillframe("--nonblocking")),
     Profiler("CPython --blocking", ("3.15",), _cpython("--blocking")),
     Profiler("CPython", ("3.15",), _cpython()),
     Profiler("py-spy", ("3.13",), _py_spy()),

@@ -33,6 +33,7 @@ def parse(words: list[str]) -> Namespace:
     dump = command("dump", "print every thread's stack and labels once")
     _add_pid(dump, required=True)
     dump.add_argument("--json", action="store_true", help="print JSON")
+    dump.add_argument("--locals", action="store_true", help="show arguments and local variables, which may be secrets")
     _add_reading(dump)
     _add_pid(command("doctor", "check whether attaching can work here, and say how to fix it"), required=False)
 
@@ -44,6 +45,9 @@ def parse(words: list[str]) -> Namespace:
         if arguments.command and arguments.command[0] != "--":
             record.error(f"unexpected {arguments.command[0]!r}. Put --pid before a PID, and -- before a command")
         del arguments.command[:1]
+        if arguments.tasks and arguments.mode not in (None, "wall"):
+            record.error("a suspended task uses no CPU and holds no GIL. Use --tasks with --mode wall")
+        arguments.mode = arguments.mode or ("wall" if arguments.tasks else "cpu")
         if (arguments.pid is None) == (not arguments.command):
             record.error("give either --pid PID or, after --, a command to run")
     return arguments
@@ -75,8 +79,7 @@ def _add_record(parser: ArgumentParser) -> None:
         "--mode",
         type=values.word,
         choices=("cpu", "wall", "gil"),
-        default="cpu",
-        help="sample threads that use a CPU (default), all threads, or the one that holds the GIL",
+        help="sample threads that use a CPU (default), all threads (default with --tasks), or the GIL's holder",
     )
     add("--subprocesses", action="store_true", help="follow descendants too, labelled with their pid")
     add(
@@ -100,6 +103,13 @@ def _add_reading(parser: ArgumentParser) -> None:
         metavar="KEY=VAR[.path]",
         help="take a label from the ContextVar named VAR, through attributes, keys and indexes; repeatable",
     )
+    add(
+        "--no-auto-labels",
+        action="store_false",
+        dest="automatic",
+        help="take no endpoint, trace or task from frameworks: only --label and profile_labels",
+    )
+    add("--tasks", action="store_true", help="include suspended asyncio tasks and parked greenlets")
     add("--nonblocking", action="store_true", help="never stop a thread, at some cost in accuracy")
     add(
         "--engine",

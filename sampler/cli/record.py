@@ -5,6 +5,7 @@ import signal
 import time
 from argparse import Namespace
 
+from attach.automatic import REQUEST_LABELS, TASK_LABELS, plans_for
 from attach.wire import Mode
 from sampler.cli import console
 from sampler.cli.signals import HeldSignals
@@ -25,11 +26,15 @@ def run(arguments: Namespace) -> int:
         Mode[arguments.mode.upper()],
         arguments.rate,
         arguments.duration,
-        arguments.plans,
+        plans_for(
+            arguments.plans,
+            (REQUEST_LABELS if arguments.automatic else set()) | (TASK_LABELS if arguments.tasks else set()),
+        ),
         arguments.nonblocking,
         arguments.max_hold,
         arguments.subprocesses,
         arguments.engine,
+        arguments.tasks,
     )
     wanted = _ENDING | _PASSED_ON if arguments.command else set(_ENDING)
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup

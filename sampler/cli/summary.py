@@ -11,7 +11,7 @@ _FUNCTIONS = 10
 _FUNCTIONS_PER_GROUP = 3
 _LABELS = 3
 _WIDTH = 48
-_BESIDE_THE_POINT = ("thread_id", "thread_name")
+_BESIDE_THE_POINT = ("thread_id", "thread_name", "task_name", "awaited_by", "trace_id", "span_id")
 
 _Function = tuple[int, int]  # its name and its file
 

@@ -3,6 +3,7 @@
 from attach.events import Batch, Labels, Sample, Stack
 from attach.wire import Mode, State
 from sampler.model import Profile, ValueType
+from sampler.sources.labels import LabelBudget
 from sampler.sources.tally import Tally
 from sampler.sources.weights import CpuWeights, WallWeights
 
@@ -10,6 +11,7 @@ STATE_NAMES = {
     State.RUNNING: "running",
     State.WAITING_FOR_GIL: "waiting for the GIL",
     State.BLOCKED: "blocked",
+    State.SUSPENDED: "suspended",
 }
 NATIVE = "[native]"
 
@@ -21,6 +23,7 @@ class TickSource:
         time = ValueType("cpu" if mode == Mode.CPU else "wall", "nanoseconds")
         self.profile = Profile([ValueType("samples", "count"), time], period)
         self.tally = Tally()
+        self.labels = LabelBudget(self.profile)
         self._mode = mode
         self._weights: dict[int, WallWeights] = {}
         self._stacks: dict[Stack, int] = {}
@@ -57,15 +60,15 @@ class TickSource:
         return number
 
     def _labels(self, sample: Sample, pid: int | None) -> int:
-        key = (sample.labels, sample.tid, sample.thread_name, sample.state, pid)
+        key = (sample.labels, sample.tid, sample.name, sample.state, pid)
         number = self._label_sets.get(key)
         if number is None:
-            labels = {"thread_id": str(sample.tid)}
-            if sample.thread_name is not None:
-                labels["thread_name"] = sample.thread_name
+            labels = {"thread_id": str(sample.tid)} if sample.tid else {}
+            if sample.name is not None:
+                labels["thread_name" if sample.tid else "task_name"] = sample.name
             if pid is not None:
                 labels["pid"] = str(pid)
             if self._mode == Mode.WALL:
                 labels["state"] = STATE_NAMES[State(sample.state)]
-            number = self._label_sets[key] = self.profile.label_set((labels | dict(sample.labels)).items())
+            number = self._label_sets[key] = self.labels.label_set(labels | dict(sample.labels))
         return number

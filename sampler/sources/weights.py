@@ -10,7 +10,7 @@ _MAX_THREADS = 10_000
 
 
 class WallWeights:
-    """Each tick stands for an equal share of its batch's time."""
+    """Each tick stands for an equal share of its batch's time. Suspended tasks come with their weights."""
 
     def __init__(self) -> None:
         self._unticked = 0
@@ -25,7 +25,7 @@ class WallWeights:
 
     def weigh(self, batch: Batch, samples: list[Sample]) -> list[int]:
         interval = self._measure(batch)
-        return [round(sample.ticks * interval) for sample in samples]
+        return [round(sample.ticks * interval) if sample.tid else sample.runtime for sample in samples]
 
 
 class _Record:

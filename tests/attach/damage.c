@@ -72,12 +72,13 @@ static void look(char *command)
         for (u32 i = 0; i < target->threads.count; i++) {
             struct thread *thread = target->threads.items[i];
             runtime_is_in_python(thread);
-            if (!runtime_read(thread, true, &reading) || !pass)
+            if (!runtime_read(thread, true, true, &reading) || !pass)
                 continue;
             struct sample sample = {
                 .tid = thread->tid,
                 .stack = wire_stack(reading.stack.frames, reading.stack.depth, reading.stack.truncated),
                 .labels = wire_values(&reading.labels),
+                .locals = wire_values(&reading.locals),
                 .name = wire_values(&reading.name),
             };
             buffer_append(&target->samples, &sample, sizeof sample);

@@ -11,20 +11,22 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from attach import wire
+from attach.automatic import REQUEST_LABELS, TASK_LABELS, Resolver, plans_for
 from attach.decode import Decoder
 from attach.elf import Image
 from attach.errors import TornRead
 from attach.memory import PAGE, Memory, ProcessMemory, Snapshot
+from attach.modules import Modules
 from attach.objects.heap import Heap
 from attach.objects.lines import LineTable
-from attach.plans import PROFILE_LABELS, compile_label
+from attach.plans import compile_label
 from attach.procfs import Process
 from attach.runtime import find_runtime
 from attach.slow import threads
 from tests.harness import ROOT, interpreter, tool, wait_until_parked
 
 SPECS = ["a=app.request.name", "b=app.request.list.1", "c=app.request['by number'][392]", "d=app.request.span-*.1"]
-PLANS = [*(plan for spec in SPECS for plan in compile_label(spec)), PROFILE_LABELS]
+PLANS = plans_for([plan for spec in SPECS for plan in compile_label(spec)], REQUEST_LABELS | TASK_LABELS)
 CASES = [(name, program) for name in ("3.9", "3.11", "3.12", "3.14t", "3.15") for program in ("labelled", "parked")]
 
 
@@ -60,15 +62,20 @@ def walk(memory, layout):
         for tid, states in threads.states_by_inner_tid(heap).items():
             with suppress(TornRead):
                 threads.waits_for_gil(heap, states)
-                found[tid] = threads.read_thread(heap, states, PLANS)
+                found[tid] = threads.read_thread(heap, states, PLANS, with_locals=True)
         threads.thread_names(heap, states[-1].interpreter.address) if found else None
     return found
+
+
+def resolved(values):
+    return Resolver().labels((key.text, value.text) for key, value in zip(values[::2], values[1::2], strict=True))
 
 
 def capture(start, name, program):
     target = start(interpreter(name), f"{program}.py")
     wait_until_parked(target.pid)
     runtime = find_runtime(Process(target.pid))
+    vars(runtime.layout).update(Modules(runtime).news(), borrowing=1)
     image = Recorder(ProcessMemory(runtime.process))
     return runtime, image, walk(image, runtime.layout)
 
@@ -82,7 +89,7 @@ def damage_to(image):
 @pytest.fixture(scope="module")
 def sanitized_walker(tmp_path_factory):
     program, walk = tmp_path_factory.mktemp("damage") / "damage", ROOT / "attach/walk"
-    parts = "base commands frames labels objects runtime snapshot tasks wire".split()  # noqa: SIM905
+    parts = "base commands context coroutines frames labels locals objects runtime snapshot threads wire".split()  # noqa: SIM905
     flags = ["-g", "-O1", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     sources = [ROOT / "tests/attach/damage.c", *(walk / f"{part}.c" for part in parts)]
     subprocess.run([tool("cc"), *flags, f"-I{walk}", *sources, "-o", program], check=True)
@@ -113,7 +120,7 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
                 outcomes.add(hash(tuple(found.items())))
     assert (walker.returncode, seen) == (0, rounds + 1)
     assert {tid: (len(stack), labels) for tid, (stack, labels) in whole.items()} == {
-        tid: (len(reading.frames), reading.labels) for tid, reading in readings.items()
+        tid: (len(reading.frames), resolved(reading.labels)) for tid, reading in readings.items()
     }
     assert len(outcomes) > 15  # the damage reached what is read
 

@@ -1,7 +1,7 @@
 import pytest
 
 from attach.limits import MAX_LABEL, MAX_LABELS
-from attach.plans import Plan, Step, compile_label
+from attach.plans import Kind, Step, compile_label
 from tests.harness import threads_by_name, wait_until_parked
 
 PATHS = {
@@ -76,9 +76,9 @@ def test_labels_are_read_from_every_kind_of_context_and_value(start, python, eng
 
 
 def test_a_dotted_path_tries_the_longest_variable_name_first():
-    assert compile_label(" k = a.b[0] ") == [
-        Plan("k", "a.b", (Step("0", 0),)),
-        Plan("k", "a", (Step("b"), Step("0", 0))),
+    assert [plan.steps for plan in compile_label(" k = a.b[0] ")] == [
+        (Step("a.b", Kind.VARIABLE), Step("0", Kind.NUMBER)),
+        (Step("a", Kind.VARIABLE), Step("b"), Step("0", Kind.NUMBER)),
     ]
 
 

@@ -11,6 +11,8 @@ from ci import programs
 from ci.generate_layouts import TABLES, probe
 from tests.harness import ROOT, TARGETS, interpreter, tool
 
+PARENT_ONLY = {"task_past_future", "exception_item_size"}
+
 
 def test_every_table_has_a_row_in_the_test_matrix():
     assert supported_versions() == list(programs.SERIES)
@@ -28,7 +30,7 @@ def test_each_table_is_what_the_interpreters_headers_give(name):
 
 def test_both_engines_know_the_same_fields_and_limits():
     source = "".join(path.read_text() for path in (ROOT / "attach/walk").iterdir())
-    assert set(re.findall(r" X\((\w+)\)", source)) == set(Layout.__annotations__) > set(SYMBOLS)
+    assert set(re.findall(r" X\((\w+)\)", source)) == set(Layout.__annotations__) - PARENT_ONLY > set(SYMBOLS)
     defined = dict(re.findall(r"#define (MAX_\w+) (.*)", source))
     for name in (name for name in vars(limits) if name.startswith("MAX_")):
         assert eval(defined[name]) == getattr(limits, name)

@@ -22,7 +22,7 @@ from tests.harness import (
 def test_dump_equals_the_programs_own_view_line_for_line(start, name, engine):
     target = start(interpreter(name), "parked.py")
     wait_until_parked(target.pid)
-    seen = dump(target.pid, "--engine", engine)
+    seen = dump(target.pid, "--engine", engine, "--no-auto-labels")
     assert (seen["pid"], seen["python"]) == (target.pid, target.said["version"])
     assert seen["threads"][0]["name"] == "MainThread"
     assert {thread.pop("name"): thread for thread in seen["threads"]} == {

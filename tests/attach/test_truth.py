@@ -50,16 +50,16 @@ def hunt(start, python, scenario, wanted, *flags, threads=1):
     target = start(python, "hostile.py", scenario, threads)
     judged = taken = dropped = 0
     false = []
-    for _ in range(20):
-        seconds = min(max((wanted - judged) / 3000, 0.3), 10)
+    seconds = spent = 0.3
+    while judged < wanted:
         profile = record("--pid", target.pid, "-d", seconds, "-r", 5000, "--max-hold", "10s", *flags)
         count, wrong = judge(profile, set(target.said))
         judged, taken, dropped, false = judged + count, taken + profile.taken, dropped + profile.dropped, false + wrong
-        if judged >= wanted:
-            break
+        assert judged or spent < 10
+        seconds = min(max(1.1 * (wanted - judged) * spent / (judged or wanted), 0.3), 10)
+        spent += seconds
     target.kill()
     print(f"\n{scenario}: {taken} taken, {dropped} dropped, {judged} judged, {sum(s.count for s in false)} false")
-    assert judged >= wanted
     return false, taken, dropped
 
 
@@ -93,7 +93,7 @@ def test_nonblocking_never_stops_and_drops_what_it_cannot_trust(start, name, sce
     wrong = sum(each.count for each in false)
     print(f"\n{scenario}: {profile.taken} taken, {profile.dropped} dropped, {wrong} false")
     assert "held: never, no thread was stopped" in profile.comments
-    assert profile.taken > 50 and wrong < 0.05 * (profile.taken + profile.dropped)
+    assert profile.taken > 50 and wrong < 0.05 * profile.taken
 
 
 @pytest.mark.parametrize("mode", ["cpu", "wall"])

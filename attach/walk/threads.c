@@ -89,6 +89,7 @@ void target_close(struct target *target)
     free(target->interpreters);
     free(target->recipe.data);
     free(target->samples.data);
+    free(target->greenlet_pages.data);
     free(target);
 }
 

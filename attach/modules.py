@@ -1,0 +1,99 @@
+"""Watches what a target imports, for facts that only exist from then on. Nothing is stopped for this."""
+
+from contextlib import suppress
+
+from attach.elf import Image
+from attach.errors import AttachError, TornRead
+from attach.greenlets import GreenletSearch
+from attach.libraries import BORROWERS, LIBRARIES
+from attach.memory import ProcessMemory, Snapshot
+from attach.objects.dicts import Entries
+from attach.objects.heap import Flag, Heap
+from attach.objects.instances import attribute
+from attach.objects.states import interpreters
+from attach.plans import Step
+from attach.runtime import Runtime
+
+_MAX_MODULES = 65_536
+_MAX_NAME = 32
+_WANTED = {"greenlet._greenlet", "ddtrace.internal.native._native", *(x.module for x in LIBRARIES)}
+_LENGTHS = {len(name) for name in _WANTED}
+_RECORD = "otel_thread_ctx_v1"
+
+
+class Modules:
+    def __init__(self, runtime: Runtime, greenlets: bool = False) -> None:
+        self.loaded: dict[str, int] = {}
+        self._runtime = runtime
+        self._memory = ProcessMemory(runtime.process)
+        self._entries_seen = self._keys = 0
+        self._known: dict[str, int] = {}
+        self._wants_greenlets = greenlets
+        self._greenlets: GreenletSearch | None = None
+
+    def news(self) -> list[tuple[str, int]]:
+        """What has become known since the last call, as facts for the helper."""
+        facts: dict[str, int] = {}
+        pages: list[tuple[str, int]] = []
+        with suppress(AttachError):  # caught in the middle of an import: the next call will do
+            heap = Heap(Snapshot(self._memory), self._runtime.layout)
+            imported = self._list_modules(heap)
+            if any(module in self.loaded for module in BORROWERS):
+                facts["borrowing"] = 1
+            if "_asyncio" in self.loaded and "task_coroutine" not in self._known:
+                facts |= self._asyncio(heap)
+            if imported and "record_offset" not in self._known:
+                facts |= self._trace_record()
+            if self._wants_greenlets and "greenlet._greenlet" in self.loaded:
+                self._greenlets = self._greenlets or GreenletSearch(self._runtime, self._image("/_greenlet."))
+                facts |= self._greenlets.facts
+                pages = self._greenlets.news()
+        news = [(key, value) for key, value in facts.items() if self._known.get(key) != value]
+        self._known |= facts
+        return news + pages
+
+    def _list_modules(self, heap: Heap) -> bool:
+        """Looks at the entries that sys.modules has gained, and says whether there were any."""
+        offset, running = heap.layout.interp_modules, interpreters(heap)
+        entries = Entries.of(heap, heap.word(running[-1].address + offset)) if offset and running else None
+        if not entries or entries.count == self._entries_seen:
+            return False
+        # Growing closes the gaps that removed modules left, which moves later entries down.
+        start = self._entries_seen if entries.keys == self._keys else 0
+        for key, module in entries.items(_MAX_MODULES, start):
+            likely = heap.word(key + heap.layout.str_length) in _LENGTHS and heap.is_a(key, Flag.STR)
+            if likely and (name := heap.text(key, _MAX_NAME)) in _WANTED:
+                self.loaded[name] = module
+        self._entries_seen, self._keys = entries.count, entries.keys
+        return True
+
+    def _asyncio(self, heap: Heap) -> dict[str, int]:
+        def follow(value: int, *names: str) -> int:
+            for name in names:
+                value = value and attribute(heap, value, Step(name))
+            return value
+
+        layout, module = heap.layout, self.loaded["_asyncio"]
+        future = follow(module, "Future")
+        if not future:
+            return {}
+        # A task's coroutine is followed by its name, its context and, from 3.14, its place in a ring.
+        coroutine = heap.word(future + layout.type_basicsize) + layout.task_past_future
+        facts = {f"task_{field}": coroutine + 8 * i for i, field in enumerate(("coroutine", "name", "context", "node"))}
+        if layout.thread_task is None:
+            facts["current_tasks"] = follow(module, "_current_tasks")
+            facts["all_tasks"] = follow(module, "_scheduled_tasks", "data") or follow(module, "_all_tasks", "data")
+        return facts if all(facts.values()) else {}
+
+    def _image(self, part_of_path: str) -> Image:
+        for mapping in self._runtime.process.file_mappings():
+            if mapping.offset == 0 and part_of_path in mapping.path:
+                return Image(Snapshot(self._memory), mapping.start)
+        raise TornRead(0)
+
+    def _trace_record(self) -> dict[str, int]:
+        """Where threads keep OpenTelemetry's context record, which ddtrace's native module exports."""
+        if "ddtrace.internal.native._native" not in self.loaded:
+            return {}
+        place = self._image("ddtrace/internal/native/_native").thread_local(_RECORD)
+        return {"record_module": place[0], "record_offset": place[1]} if place else {}

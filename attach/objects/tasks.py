@@ -1,0 +1,23 @@
+"""All of a target's asyncio tasks."""
+
+from collections.abc import Iterator
+
+from attach.limits import MAX_SUSPENDED
+from attach.objects.heap import Heap
+from attach.objects.states import thread_states
+
+
+def all_tasks(heap: Heap) -> Iterator[int]:
+    layout = heap.layout
+    if layout.task_coroutine is None:
+        return
+    if layout.thread_tasks is None:
+        for reference in heap.set_items(layout.all_tasks, 16 * MAX_SUSPENDED):
+            yield heap.word(reference + layout.weak_object)
+        return
+    for state in thread_states(heap):
+        head = state.address + layout.thread_tasks
+        node = heap.word(head)
+        while node and node != head:
+            yield node - layout.task_node
+            node = heap.word(node)

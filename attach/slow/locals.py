@@ -1,0 +1,64 @@
+"""Copies frames' variables, as attach/locals.py describes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from attach.errors import TornRead
+from attach.limits import MAX_ITEMS, MAX_LOCAL_TEXT, MAX_LOCAL_VALUES, MAX_LOCALS, MAX_NESTING, MAX_SCAN
+from attach.objects.dicts import Entries
+from attach.objects.heap import Flag, Heap
+from attach.objects.variables import value_in, variables_of
+from attach.slow.scalars import mark, scalar
+from attach.wire import Tag, Value
+
+_MAX_TYPE_NAME = 64
+
+
+class Locals:
+    def __init__(self, heap: Heap) -> None:
+        self._heap = heap
+        self._left = MAX_LOCAL_VALUES
+
+    def of(self, frames: list[int]) -> Iterator[Value]:
+        for frame in frames:
+            if not self._left:
+                return
+            yield mark("f")
+            shown = 0
+            with suppress(TornRead):
+                for name, slot in variables_of(self._heap, frame):
+                    with suppress(TornRead):  # another thread is changing it
+                        if self._left and shown < MAX_LOCALS and (value := value_in(self._heap, slot)):
+                            shown += 1
+                            yield from [Value.of(self._heap.text(name, MAX_LOCAL_TEXT)), *self._copy(value, 0)]
+
+    def _copy(self, value: int, nesting: int) -> Iterator[Value]:
+        heap, layout = self._heap, self._heap.layout
+        self._left = max(self._left - 1, 0)
+        type_ = heap.type_of(value)
+        items: Iterator[tuple[int, ...]]
+        if copied := scalar(heap, value, MAX_LOCAL_TEXT):
+            yield copied
+            return
+        if entries := Entries.of(heap, value):
+            bracket, size, items = "{", heap.word(value + layout.dict_used), entries.items()
+        elif heap.is_a(value, Flag.LIST | Flag.TUPLE):
+            bracket, size = "[" if heap.is_a(value, Flag.LIST) else "(", heap.size_of(value)
+            items = ((heap.item(value, i),) for i in range(size))
+        elif type_ == layout.set_type or heap.type_is_named(type_, "frozenset"):
+            bracket, size = "s", heap.word(value + layout.set_used)
+            items = ((item,) for item in heap.set_items(value, MAX_SCAN))
+        else:
+            name = heap.memory.c_string(heap.word(type_ + layout.type_name), _MAX_TYPE_NAME)
+            yield from (mark("<"), Value(Tag.BYTES, False, name))
+            return
+        yield mark(bracket)
+        shown = 0
+        for item in islice(items, MAX_ITEMS if nesting < MAX_NESTING else 0):
+            if not self._left:
+                break
+            shown += 1
+            for part in item:
+                yield from self._copy(part, nesting + 1)
+        yield mark("+" if shown < size else ")")

@@ -1,0 +1,9 @@
+/* Frames' variables, in the open snapshot. */
+#pragma once
+#include "frames.h"
+
+/* Whether the frame has such a variable. Its value is 0 while it is unbound. */
+bool local_named(const struct place *place, struct name *name, u64 *value);
+u64 closure_value(u64 function, struct name *name);
+/* Appends the variables of the first `depth` places, as attach/locals.py describes. */
+void locals_read(u32 depth, struct buffer *out);

@@ -1,0 +1,179 @@
+#include "suspended.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "coroutines.h"
+#include "locals.h"
+#include "passes.h"
+#include "tick.h"
+
+#define MAX_SUSPENDED 200000
+#define PER_TICK 8
+#define ATTEMPTS 3
+#define COST_SHARE 20 /* ticks are passed over to keep this to a twentieth of a core */
+#define PAGE 4096
+#define SET_SLOTS_AT_ONCE 4096
+
+enum listed_as { TASK, WEAK_TASK, GREENLET };
+struct listed {
+    u64 address;
+    enum listed_as as;
+};
+static struct buffer listing;
+
+static void list(u64 address, enum listed_as as)
+{
+    if (listing.size < MAX_SUSPENDED * sizeof(struct listed))
+        buffer_append(&listing, &(struct listed){address, as}, sizeof(struct listed));
+}
+
+static bool fetch(const struct target *target, u64 address, void *into, size_t size)
+{
+    if (tick_has_pending()) /* listing can take milliseconds, which no stopped thread may wait for */
+        tick_serve_pending();
+    return memory_read(&target->memory, into, size, &(struct iovec){(void *)address, size}, 1) == size;
+}
+
+/* Before 3.14: the set of weak references inside asyncio's WeakSet of all tasks. */
+static void list_set(struct target *target)
+{
+    static struct { u64 key, hash; } slots[SET_SLOTS_AT_ONCE];
+    u64 table = read_word(layout->all_tasks + layout->set_table), count = read_word(layout->all_tasks + layout->set_mask) + 1;
+    for (u64 at = 0, part; at < MIN(count, 16 * MAX_SUSPENDED); at += part) {
+        part = MIN(count - at, SET_SLOTS_AT_ONCE);
+        if (!fetch(target, table + at * sizeof *slots, slots, part * sizeof *slots))
+            return;
+        for (u64 i = 0; i < part; i++)
+            if (slots[i].key && slots[i].hash != UINT64_MAX)
+                list(slots[i].key, WEAK_TASK);
+    }
+}
+
+/* From 3.14: a ring in each thread state. Where a task left it under us, step back and go on. */
+static void list_ring(struct target *target, u64 head)
+{
+    size_t first = listing.size;
+    u64 at = head, previous = 0;
+    for (int steps = 0; steps < 2 * MAX_SUSPENDED; steps++) {
+        struct { u64 next, previous; } node;
+        bool linked = fetch(target, at, &node, sizeof node) && node.next && (!previous || node.previous == previous);
+        if (linked && at != head && previous)
+            list(at - target->layout.task_node, TASK);
+        if (linked && node.next == head)
+            return;
+        if (linked) {
+            previous = at;
+            at = node.next;
+            continue;
+        }
+        if (!previous && listing.size == first)
+            return;
+        if (!previous) /* the last one listed is gone too */
+            listing.size -= sizeof(struct listed);
+        at = listing.size == first ? head : ((struct listed *)(listing.data + listing.size))[-1].address + target->layout.task_node;
+        previous = 0;
+    }
+}
+
+/* greenlet keeps no list. Its C++ objects are known by their vtables, on pages that the parent found. */
+static void list_greenlets(struct target *target)
+{
+    u64 words[PAGE / 8];
+    for (size_t at = 0; at < target->greenlet_pages.size; at += 8) {
+        u64 page = *(u64 *)(target->greenlet_pages.data + at);
+        for (size_t i = fetch(target, page, words, PAGE) ? 0 : PAGE; i < PAGE / 8; i++)
+            if (words[i] == target->layout.greenlet_vtable || words[i] == target->layout.main_greenlet_vtable)
+                list(page + 8 * i, GREENLET);
+    }
+}
+
+static void list_all(struct target *target)
+{
+    listing.size = 0;
+    snapshot_open(&target->memory, &target->layout, NULL);
+    bool has_rings = HAS(task_coroutine) && HAS(thread_tasks);
+    if (HAS(task_coroutine) && HAS(all_tasks))
+        list_set(target);
+    for (u32 i = 0; has_rings && i < target->threads.count; i++)
+        for (u32 state = 0; state < target->threads.items[i]->state_count; state++)
+            list_ring(target, target->threads.items[i]->states[state].address + target->layout.thread_tasks);
+    list_greenlets(target);
+}
+
+static void begin(struct target *target, bool recheck, struct reading *into)
+{
+    frames_begin(target->id, &into->stack, recheck);
+    into->labels.size = into->name.size = into->locals.size = 0;
+}
+
+static bool finish(struct target *target, const struct subject *subject, struct reading *into)
+{
+    if (!torn && HAS(thread_context))
+        labels_read(subject, &target->hamt_types, &into->labels);
+    if (!torn && settings.locals)
+        locals_read(into->stack.depth, &into->locals);
+    return true;
+}
+
+static bool read_task(struct target *target, u64 task, bool recheck, struct reading *into)
+{
+    begin(target, recheck, into);
+    if (!is_task(task) || !frames_of_coroutine(read_word(task + layout->task_coroutine), false))
+        return false;
+    return finish(target, &(struct subject){read_word(task + layout->task_context), task, 0}, into);
+}
+
+static bool read_weak_task(struct target *target, u64 reference, bool recheck, struct reading *into)
+{
+    return read_task(target, read_word(reference + layout->weak_object), recheck, into);
+}
+
+static bool read_greenlet(struct target *target, u64 state, bool recheck, struct reading *into)
+{
+    begin(target, recheck, into);
+    u64 vtable = read_word(state), object = read_word(state + 8), frame = read_word(state + layout->greenlet_frame);
+    bool is_main = vtable == layout->main_greenlet_vtable;
+    if ((!is_main && vtable != layout->greenlet_vtable) || read_word(object + layout->greenlet_state) != state || !frame)
+        return torn = false; /* only a copy of the vtable's address, or not parked */
+    char name[32];
+    int length = snprintf(name, sizeof name, "%s-%llx", is_main ? "MainGreenlet" : "Greenlet", (unsigned long long)object);
+    memcpy(wire_value(&into->name, TAG_LATIN1, false, length), name, length);
+    frames_of_greenlet(frame);
+    return finish(target, &(struct subject){read_word(state + layout->greenlet_context), 0, 0}, into);
+}
+
+static void sample_one(struct target *target, struct listed listed, u64 weight)
+{
+    static bool (*const readers[])(struct target *, u64, bool, struct reading *) = {read_task, read_weak_task, read_greenlet};
+    struct sample sample = {.time = now(), .runtime = weight, .count = 1, .state = SUSPENDED, .is_python = true};
+    bool whole = false, empty = false;
+    for (int attempt = 0; attempt < ATTEMPTS && !whole; attempt++)
+        whole = read_suspended(target, listed.address, readers[listed.as], &empty);
+    if (whole && empty)
+        return;
+    if (whole) {
+        sample.stack = wire_stack(reading->stack.frames, reading->stack.depth, reading->stack.truncated);
+        sample.labels = wire_values(&reading->labels);
+        sample.name = wire_values(&reading->name);
+        sample.locals = wire_values(&reading->locals);
+    }
+    sample.drop = whole ? KEPT : DROP_UNSTEADY;
+    buffer_append(&target->samples, &sample, sizeof sample);
+}
+
+/* Every `every`-th one from a random start is read, and stands for all those since the last time. */
+void suspended_sample(struct target *target, bool is_last)
+{
+    u64 start = now(), gap = start - target->tasks_sampled_at;
+    if (!is_last && start < target->tasks_due_at)
+        return;
+    list_all(target);
+    u64 count = listing.size / sizeof(struct listed), every = settings.once ? 1 : (count + PER_TICK - 1) / PER_TICK;
+    for (u64 i = count ? random_below(every) : 0; i < count; i += every) {
+        tick_serve_pending();
+        sample_one(target, ((struct listed *)listing.data)[i], every * gap);
+    }
+    target->tasks_sampled_at = start;
+    target->tasks_due_at = start + COST_SHARE * (now() - start);
+}

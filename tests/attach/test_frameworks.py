@@ -1,0 +1,214 @@
+"""Automatic labels, on real servers under concurrent load."""
+
+import itertools
+import os
+import socket
+import subprocess
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from ci import programs
+from tests.harness import (
+    TARGETS,
+    dump,
+    free_port,
+    functions,
+    get,
+    interpreter,
+    record,
+    require,
+    stillframe,
+    tool,
+    wait_until,
+)
+
+PATHS = ["/items/{}", "/orders/{}", "/api/reports/{}"]
+ANGLED = {"burn_item": "/items/<int:id>", "burn_order": "/orders/<id>", "burn_report": "/api/reports/<id>"}
+BRACED = {"burn_item": "/items/{id}", "burn_order": "/orders/{id}", "burn_report": "/api/reports/{id}"}
+
+
+@pytest.fixture
+def run(spawn, tmp_path):
+    def run(*arguments, tracer="", **more):
+        environment = {
+            **os.environ,
+            "HOME": str(tmp_path),
+            "SPANS": str(tmp_path / "spans"),
+            "TRACER": tracer,
+            "DD_TRACE_AGENT_URL": f"unix://{tmp_path}/no-agent",
+            "DD_INSTRUMENTATION_TELEMETRY_ENABLED": "0",
+            "DD_REMOTE_CONFIGURATION_ENABLED": "0",
+            **more,
+        }
+        python = require(programs.frameworks(), "the libraries of ci/frameworks.txt")
+        return spawn(python, "-B", *arguments, cwd=TARGETS / "apps", env=environment, stdout=subprocess.DEVNULL)
+
+    return run
+
+
+@pytest.fixture
+def serve(run):
+    """Starts a server, and gives its port and the process that answers."""
+
+    def serve(server, variant, application, tracer=""):
+        port = free_port()
+        if server == "gunicorn":
+            words = ["-k", variant, "--threads", 4 if variant == "gthread" else 1, "-b", f"127.0.0.1:{port}"]
+        else:
+            words = ["--loop", variant, "--port", port]
+        process = run("-m", server, *words, "--log-level", "warning", application, tracer=tracer)
+        wait_until(lambda: process.poll() or get(port, "/items/1"), "the server")
+        return port, (process.descendants() if server == "gunicorn" else [process])[0].pid
+
+    return serve
+
+
+@contextmanager
+def load(port):
+    done, numbers = threading.Event(), itertools.count()
+
+    def client():
+        while not done.is_set():
+            number = next(numbers)
+            get(port, PATHS[number % 3].format(number))
+
+    clients = [threading.Thread(target=client) for _ in range(4)]
+    for each in clients:
+        each.start()
+    try:
+        yield
+    finally:
+        done.set()
+        for each in clients:
+            each.join()
+
+
+def assert_labelled(profile, endpoints):
+    for function, endpoint in endpoints.items():
+        counts = {endpoint: 0, None: 0}
+        for sample in profile.within(function):
+            counts[sample.labels.get("endpoint")] += sample.count  # a KeyError is another's label
+        assert counts[endpoint] >= 0.99 * profile.count(function) > 0, (function, counts)
+    assert "warning" not in profile.stderr
+
+
+SERVERS = [
+    *(
+        ("gunicorn", worker, app, ANGLED)
+        for worker in ("sync", "gthread", "gevent")
+        for app in ("flask_app:app", "django_app:wsgi")
+    ),
+    ("uvicorn", "asyncio", "django_app:asgi", ANGLED),
+    ("uvicorn", "asyncio", "starlette_app:app", BRACED),
+    ("uvicorn", "uvloop", "fastapi_app:app", {**BRACED, "burn_child": "/orders/{id}"}),
+]
+
+
+@pytest.mark.parametrize(("server", "variant", "application", "endpoints"), SERVERS)
+def test_each_endpoints_function_carries_its_route_and_no_other(serve, server, variant, application, endpoints):
+    port, pid = serve(server, variant, application)
+    with load(port):
+        fast = record("--pid", pid, "-d", 1.5, "-r", 1000, "--max-hold", "1s")
+        slow = record("--pid", pid, "-d", 1.5, "--engine", "python", "--max-hold", "1s")
+    assert_labelled(fast, endpoints)
+    assert_labelled(slow, {function: endpoints[function] for function in endpoints if slow.count(function)})
+    assert slow.count("_spin") > 5
+
+
+@pytest.mark.parametrize(
+    ("server", "variant", "application", "tracer"),
+    [
+        ("gunicorn", "gthread", "flask_app:app", "otel"),
+        ("uvicorn", "asyncio", "fastapi_app:app", "otel"),
+        ("gunicorn", "gthread", "flask_app:app", "sentry"),
+        ("gunicorn", "gthread", "flask_app:app", "ddtrace"),
+        ("uvicorn", "asyncio", "starlette_app:app", "ddtrace"),
+    ],
+)
+def test_trace_ids_are_those_that_the_applications_exporter_recorded(
+    serve, tmp_path, server, variant, application, tracer
+):
+    port, pid = serve(server, variant, application, tracer)
+    with load(port):
+        profiles = [
+            record("--pid", pid, "-d", 1, "-r", 500, "--max-hold", "1s", "--engine", e) for e in ("c", "python")
+        ]
+        plain = record("--pid", pid, "-d", 0.3, "--no-auto-labels")
+    rows = (line.split(" ", 2) for line in (tmp_path / "spans").read_text().splitlines())
+    exported = {(trace_id, span_id): name for trace_id, span_id, name in rows}
+    assert_labelled(profiles[0], ANGLED if "flask" in application else BRACED)
+    assert len(profiles[0].time_by("trace_id", "_spin")) > 10 and profiles[1].count("_spin") > 0
+    for sample in (sample for profile in profiles for sample in profile.within("_spin")):
+        name = f"in {sample.functions[sample.functions.index('_spin') + 1]}"
+        if tracer == "sentry" and "span_id" not in sample.labels:  # Sentry makes one only when it is first asked for
+            assert sample.labels["trace_id"] in {trace_id for (trace_id, _), each in exported.items() if each == name}
+        else:
+            assert exported[sample.labels["trace_id"], sample.labels["span_id"]] == name
+        assert sample.labels.get("span_name") == (None if tracer == "ddtrace" else name)
+    assert {key for sample in plain.samples for key in sample.labels} == {"thread_id", "thread_name"}
+
+
+def test_a_celery_workers_samples_carry_the_tasks_name(run, spawn, tmp_path):
+    port = free_port()
+    spawn(tool("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "", cwd=tmp_path)
+    broker = {"BROKER": f"redis://127.0.0.1:{port}"}
+    worker = run("-m", "celery", "-A", "celery_app", "worker", "-c", 2, "--without-mingle", C_FORCE_ROOT="1", **broker)
+    wait_until(lambda: len(worker.descendants()) == 2, "the pool")
+    assert run("celery_app.py", **broker).wait() == 0
+    profile = record("--pid", worker.pid, "--subprocesses", "-d", 1.5, "-r", 500, "--max-hold", "1s")
+    assert_labelled(profile, {"burn_item": "shop.item", "burn_order": "shop.order"})
+
+
+@pytest.mark.parametrize(
+    ("server", "variant", "application", "kind"),
+    [
+        ("gunicorn", "gthread", "flask_app:app", "threads"),
+        ("gunicorn", "gevent", "flask_app:app", "tasks"),
+        ("uvicorn", "uvloop", "fastapi_app:app", "tasks"),
+    ],
+)
+def test_dump_says_which_requests_are_stuck_where_and_for_how_long(serve, server, variant, application, kind):
+    port, pid = serve(server, variant, application, "otel")
+    connections = [socket.create_connection(("127.0.0.1", port)) for _ in range(2)]
+    for each in connections:
+        each.sendall(b"GET /stuck HTTP/1.1\r\nHost: localhost\r\n\r\n")
+
+    def waiting():
+        found = [each for each in dump(pid, "--tasks")[kind] if each["labels"].get("span_name") == "waiting"]
+        return len(found) == 2 and found
+
+    requests = wait_until(waiting)
+    assert len({each["labels"]["trace_id"] for each in requests}) == 2
+    for each in requests:
+        assert each["labels"]["endpoint"] == "/stuck" and "stuck" in functions(each) and 0.5 <= each["age"] < 60
+    text = stillframe("dump", "--pid", pid, "--tasks").stdout
+    assert f"2 {kind} with the same stack" in text and text.count("    stuck (") == 1 and "in flight for" in text
+    profile = record("--pid", pid, "-d", 1, "--tasks")
+    assert profile.time_by("endpoint", "stuck") == {"/stuck": pytest.approx(2e9, rel=0.3)}
+    assert "OpenTelemetry: trace_id, span_id, span_name" in stillframe("doctor", "--pid", pid).stdout
+    for each in connections:
+        each.close()
+
+
+def test_explicit_labels_win_over_automatic_ones(serve):
+    port, pid = serve("gunicorn", "sync", "flask_app:app")
+    with load(port):
+        profile = record("--pid", pid, "-d", 0.5, "--label", "endpoint=flask.request_ctx.request.url_rule.endpoint")
+    assert profile.time_by("endpoint", "_spin").keys() == {"item", "order", "reports.report"}
+
+
+def test_a_library_that_we_do_not_understand_gives_one_warning_and_no_label(start, engine):
+    profile = record("--pid", start(interpreter("3.12"), "impostor.py").pid, "-d", 0.8, "--engine", engine)
+    assert {key for sample in profile.samples for key in sample.labels} == {"thread_id"}
+    assert profile.stderr.count("warning") == 2
+    assert "this version of Flask" in profile.stderr and "this version of OpenTelemetry" in profile.stderr
+
+
+def test_doctor_lists_variables_with_a_label_to_paste_and_no_values(start):
+    target = start(interpreter("3.12"), "impostor.py")
+    said = stillframe("doctor", "--pid", target.pid).stdout
+    assert "structlog_user (str)" in said and "request (types.SimpleNamespace)" in said and "secret" not in said
+    flags = [word for line in said.splitlines() if "--label" in line for word in line.split()]
+    assert dump(target.pid, *flags)["threads"][0]["labels"] == {"user": "secret", "tenant": "secret"}

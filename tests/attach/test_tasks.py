@@ -1,0 +1,100 @@
+import pytest
+
+from ci import programs
+from tests.harness import dump, functions, interpreter, record, require, stillframe, wait_until_parked
+
+
+def test_suspended_tasks_equal_the_programs_own_view(start, python, engine):
+    target = start(python, "tasks.py")
+    wait_until_parked(target.pid)
+    tasks = {task["name"]: task for task in dump(target.pid, "--tasks", "--engine", engine)["tasks"]}
+    assert {name: task["frames"] for name, task in tasks.items()} == target.said
+    for name, task in tasks.items():
+        parent = name.removeprefix("child of ")
+        assert task["labels"] == ({} if name == "Task-1" else {"case": parent})
+        assert task["awaited_by"] == (parent if parent != name else None)
+    assert len(tasks) >= 15 and "tasks" not in dump(target.pid)
+
+
+@pytest.mark.parametrize("name", programs.GEVENT_SERIES)
+def test_parked_greenlets_equal_the_programs_own_view(start, name, engine):
+    target = start(require(programs.with_gevent(name), f"gevent on {name}"), "greenlets.py")
+    wait_until_parked(target.pid)
+    tasks = dump(target.pid, "--tasks", "--engine", engine)["tasks"]
+    (main,) = (task for task in tasks if not task["labels"])
+    assert main["name"].startswith("MainGreenlet") and functions(main)[-1] == "<module>" and len(tasks) == 21
+    assert {int(task["labels"]["number"]): task["frames"] for task in tasks if task["labels"]} == dict(
+        enumerate(target.said)
+    )
+
+
+@pytest.mark.parametrize("name", [*programs.SERIES, "uvloop"])
+def test_cpu_samples_carry_their_tasks_name_and_labels(start, name):
+    python = require(programs.frameworks(), "uvloop") if name == "uvloop" else interpreter(name)
+    target = start(python, "busy_tasks.py", *[name] * (name == "uvloop"))
+    for flags in ("-r", 3000), ("-r", 300, "--engine", "python"):
+        profile = record("--pid", target.pid, "-d", 0.5, "--max-hold", "1s", *flags)
+        for side, task_name in ("a", "named"), ("b", target.said):
+            found = {(each.labels["side"], each.labels.get("task_name")) for each in profile.within(f"work_{side}")}
+            assert found == {(side, task_name)} or (not found and "python" in flags)
+
+
+@pytest.mark.parametrize("name", ["3.10", "3.12", "3.15"])
+def test_a_task_that_is_resumed_all_the_time_is_never_under_a_wrong_label(start, name, scale):
+    target = start(interpreter(name), "busy_tasks.py")
+    profile = record("--pid", target.pid, "-d", scale(1, 20), "-r", 1000, "--tasks", "--max-hold", "1s")
+    assert profile.time_by("state", "main").keys() == {"suspended"}
+    for step in "ab":
+        assert profile.time_by("step", f"wait_{step}").keys() <= {step}
+
+
+@pytest.mark.parametrize("name", ["3.11", "3.14"])
+def test_ten_thousand_tasks_are_dumped_without_a_stop_and_sampled_without_bias(start, name):
+    target = start(interpreter(name), "tasks.py", 10_000)
+    wait_until_parked(target.pid)
+    numbers = [
+        task["labels"].get("number") for task in dump(target.pid, "--tasks")["tasks"] if "idle" in functions(task)
+    ]
+    assert sorted(map(int, numbers)) == list(range(10_000))
+    assert "10000 tasks with the same stack" in stillframe("dump", "--pid", target.pid, "--tasks").stdout
+
+    profile = record("--pid", target.pid, "-d", 3, "--tasks")
+    assert "held: never" in profile.stderr
+    assert profile.time_by("state", "idle") == {"suspended": pytest.approx(10_000 * 3e9, rel=0.25)}
+
+
+def test_wall_mode_shows_each_tasks_time_in_await_and_who_waits(start, engine):
+    target = start(interpreter("3.13"), "tasks.py")
+    profile = record("--pid", target.pid, "-d", 2, "--tasks", "--engine", engine, "-r", 200)
+    suspended = [sample for sample in profile.samples if sample.labels["state"] == "suspended"]
+    assert sum(sample.time for sample in suspended) == pytest.approx(2e9 * len(target.said), rel=0.15)
+    assert {each.labels["awaited_by"] for each in suspended if each.labels["task_name"] == "child of gather"} == {
+        "gather"
+    }
+    assert "--mode wall" in stillframe("record", "--pid", target.pid, "--tasks", "--mode", "cpu", status=2).stderr
+
+
+def test_locals_are_shown_bounded_and_nothing_is_called(start, python, engine):
+    target = start(python, "variables.py")
+    wait_until_parked(target.pid)
+    inner, outer, _ = dump(target.pid, "--locals", "--engine", engine)["threads"][0]["frames"]
+    assert outer["locals"] == {"argument": "'first'", "captured": "'second'", "inner": "<function>"}
+    assert inner["locals"] == {
+        "rest": "(1,)",
+        "options": "{'flag': True}",
+        "text": "'größe\\n'",
+        "data": "b'\\xff'",
+        "number": str(-(2**70)),
+        "real": "1.5",
+        "nothing": "None",
+        "nested": "{'a': [1, (2,), {3}], 4: {'b': {'c': {…}}}}",
+        "empty": "[(), {}, set(), set()]",
+        "many": "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, …]",
+        "long": repr("x" * 200 + "…"),
+        "cycle": "[[[[…]]]]",
+        "trap": "<Trap>",
+        "key": "UUID('00000000-0000-0000-0000-000000000001')",
+        "captured": "'second'",
+    }
+    assert "        real = 1.5\n" in stillframe("dump", "--pid", target.pid, "--locals").stdout
+    assert "locals" not in dump(target.pid)["threads"][0]["frames"][0] and target.poll() is None

@@ -1,0 +1,28 @@
+import work
+from django.conf import settings
+from django.core.asgi import get_asgi_application
+from django.core.wsgi import get_wsgi_application
+from django.http import HttpResponse
+from django.urls import include, path
+
+settings.configure(ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"], MIDDLEWARE=["django.middleware.common.CommonMiddleware"])
+
+
+def item(request, id):
+    return HttpResponse(work.serve(work.burn_item))
+
+
+async def order(request, id):
+    return HttpResponse(work.serve(work.burn_order))
+
+
+def report(request, id):
+    return HttpResponse(work.serve(work.burn_report))
+
+
+urlpatterns = [
+    path("items/<int:id>", item),
+    path("orders/<id>", order),
+    path("api/", include([path("reports/<id>", report)])),
+]
+wsgi, asgi = get_wsgi_application(), get_asgi_application()

@@ -1,0 +1,41 @@
+import asyncio
+
+import work
+from fastapi import APIRouter, FastAPI
+
+app, reports = FastAPI(), APIRouter()
+
+
+@app.get("/items/{id}")
+def item(id: int):
+    return work.serve(work.burn_item)
+
+
+async def child():
+    work.serve(work.burn_child)
+
+
+@app.get("/orders/{id}")
+async def order(id: str):
+    await asyncio.gather(child(), asyncio.sleep(0.001))
+    return work.serve(work.burn_order)
+
+
+@reports.get("/reports/{id}")
+def report(id: str):
+    return work.serve(work.burn_report)
+
+
+@app.get("/stuck")
+async def stuck():
+    await asyncio.sleep(0.5)
+    with work.span("waiting"):
+        await asyncio.sleep(1000)
+
+
+app.include_router(reports, prefix="/api")
+
+
+@app.middleware("http")
+async def passing_on(request, call_next):
+    return await call_next(request)

@@ -2,18 +2,26 @@
 
 import re
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from attach.events import Labels
 from attach.libraries import LIBRARIES
-from attach.plans import PROFILE_LABELS, Action, Plan, parse_path
+from attach.plans import PROFILE_LABELS, Action, Kind, Plan, parse_path
 
 _SOURCES = [(library.name, source) for library in LIBRARIES for source in library.sources]
 _KEYS = {f"\0{index}": entry for index, entry in enumerate(_SOURCES)}
 _TRACE = ("trace_id", "span_id", "span_name")
-_IDS = {"trace_id": "(?!0{32})[0-9a-f]{32}", "span_id": "(?!0{16})[0-9a-f]{16}"}
+_BOTH_IDS = "trace_and_span_id"
+_IDS = {  # an id of 0 is none
+    "trace_id": re.compile("(?!0{32})[0-9a-f]{32}"),
+    "span_id": re.compile("(?!0{16})[0-9a-f]{16}"),
+    _BOTH_IDS: re.compile("(?!0{32})[0-9a-f]{48}"),
+}
+_EXPLICIT, _AUTOMATIC, _PREFIX = "explicit", "automatic", "prefix"
+_WAITERS_FOLLOWED = 3
 _GROUPS = ("endpoint", "task_name", "awaited_by", "started")
 
-REQUEST_LABELS = {"endpoint", "task_name", "trace_and_span_id", *_TRACE}
+REQUEST_LABELS = {"endpoint", "task_name", _BOTH_IDS, *_TRACE}
 TASK_LABELS = {"task_name", "awaited_by"}
 # When a request began, by the wall clock or the monotonic one. Only `dump` asks, and takes them off again.
 START_LABELS = {"started", "started_monotonic"}
@@ -22,11 +30,21 @@ START_MARK = "\0"
 
 def plans_for(explicit: Iterable[Plan], labels: Collection[str]) -> list[Plan]:
     """All that an engine runs, best first: the user's own, `profile_labels`, and the automatic `labels`."""
-    return [*explicit, PROFILE_LABELS] + [
+    automatic = [
         Plan(source.action, key, parse_path(source.path), _GROUPS.index(label) + 1 if label in _GROUPS else 0)
         for key, (_, source) in _KEYS.items()
         if (label := source.label) in labels
     ]
+    borrowing = [plan for plan in automatic if plan.action == Action.BORROW]
+    own = [plan for plan in automatic if plan.action != Action.BORROW]
+    in_frames = [plan for plan in own if plan.steps[0].kind == Kind.FRAME]
+    return [*explicit, PROFILE_LABELS, *own, *(borrowing + in_frames) * _WAITERS_FOLLOWED]
+
+
+class Found(NamedTuple):
+    origin: str  # a tracer's name, or one of three words above
+    label: str
+    value: str
 
 
 class Resolver:
@@ -38,36 +56,43 @@ class Resolver:
         """Those whose objects have never had the shape that we expect."""
         return self._misread - self._understood
 
-    def labels(self, found: Iterable[tuple[str, str | None]]) -> Labels:
-        """From an engine's keys and values, in the plans' order. None marks a path that broke."""
-        explicit: dict[str, str] = {}
-        automatic: dict[str, str] = {}
-        traces: dict[str, dict[str, str]] = {}
-        prefix = ""
-        for key, text in found:
-            if key not in _KEYS:
-                if key and text is not None:
-                    explicit.setdefault(key, text)
-                continue
-            library, source = _KEYS[key]
-            (self._misread if text is None else self._understood).add(library)
-            if text is None:
-                continue
-            try:
-                value = source.format(text)
-            except ValueError:
-                continue
-            if source.action == Action.GATHER:
-                prefix = value + prefix
-            elif source.label == "trace_and_span_id":
-                traces[library] = {"trace_id": value[:32], "span_id": value[32:]}
-            elif source.label in _TRACE:
-                traces.setdefault(library, {}).setdefault(source.label, value)
-            elif source.label in START_LABELS:
-                automatic.setdefault(START_MARK + source.label, value)
-            else:
-                automatic.setdefault(source.label, (prefix if source.label == "endpoint" else "") + value)
-        # Ids and name must be of one span, so all come from the first tracer that has a trace.
-        valid = ({k: v for k, v in each.items() if re.fullmatch(_IDS.get(k, "(?s).*"), v)} for each in traces.values())
-        trace = next((each for each in valid if "trace_id" in each), {})
-        return tuple((automatic | trace | explicit).items())
+    def interpret(self, key: str, text: str | None) -> Found | None:
+        """One key and value from an engine. A `text` of None marks a path that broke."""
+        if key not in _KEYS:
+            return Found(_EXPLICIT, key, text) if key and text is not None else None
+        library, source = _KEYS[key]
+        (self._misread if text is None else self._understood).add(library)
+        if text is None:
+            return None
+        label, value = source.label, source.format(text)
+        if label in _IDS and not _IDS[label].fullmatch(value):
+            return None
+        if label in _TRACE or label == _BOTH_IDS:
+            return Found(library, label, value)
+        if source.action == Action.GATHER:
+            return Found(_PREFIX, label, value)
+        return Found(_AUTOMATIC, START_MARK * (label in START_LABELS) + label, value)
+
+
+def merge(found: Iterable[Found | None]) -> Labels:
+    """A sample's labels, from what its plans found in their order."""
+    origins: dict[str, dict[str, str]] = {_AUTOMATIC: {}, _EXPLICIT: {}}
+    prefix = ""
+    for origin, label, value in filter(None, found):
+        if origin == _PREFIX:
+            prefix = value + prefix
+        elif label == _BOTH_IDS and origin != _EXPLICIT:
+            origins[origin] = {"trace_id": value[:32], "span_id": value[32:]}
+        elif origin in origins:
+            origins[origin].setdefault(label, value)
+        else:
+            origins[origin] = {label: value}
+    labels, explicit = origins.pop(_AUTOMATIC), origins.pop(_EXPLICIT)
+    if prefix and "endpoint" in labels:
+        labels["endpoint"] = prefix + labels["endpoint"]
+    # Ids and name must be of one span, so all come from the first tracer that has a trace.
+    for trace in origins.values():
+        if "trace_id" in trace:
+            labels |= trace
+            break
+    return tuple((labels | explicit).items())

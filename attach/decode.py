@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from attach import wire
-from attach.automatic import Resolver
+from attach.automatic import Found, Resolver, merge
 from attach.events import (
     TRUNCATED,
     Batch,
@@ -22,6 +22,7 @@ from attach.locals import decode_locals
 from attach.objects.lines import LineTable
 from attach.wire import Record, Tag, Value
 
+_MARK = Tag.MARK.value
 _Decoded = TypeVar("_Decoded")
 
 
@@ -35,11 +36,11 @@ def _values(body: bytes, at: int = 0) -> Iterator[Value]:
 class _Runs(dict[int, _Decoded]):
     """Only a sample tells what a run of values is, so each is decoded when one first names it."""
 
-    def __init__(self, bodies: list[bytes], decode: Callable[[list[Value]], _Decoded]) -> None:
+    def __init__(self, bodies: list[bytes], decode: Callable[[bytes], _Decoded]) -> None:
         self._bodies, self._decode = bodies, decode
 
     def __missing__(self, number: int) -> _Decoded:
-        decoded = self[number] = self._decode(list(_values(self._bodies[number])))
+        decoded = self[number] = self._decode(self._bodies[number])
         return decoded
 
 
@@ -68,9 +69,11 @@ class Decoder:
         self._codes: list[_Code] = []
         self._stacks: list[Stack | None] = [None]
         self._runs = [b""]
-        self._names = _Runs(self._runs, lambda values: values[0].text if values else None)
+        self._names = _Runs(self._runs, lambda body: next(_values(body)).text if body else None)
         self._labels = _Runs(self._runs, self._decode_labels)
-        self._locals = _Runs(self._runs, decode_locals)
+        self._locals = _Runs(self._runs, lambda body: decode_locals(_values(body)))
+        self._keys: dict[bytes, str] = {}
+        self._pairs: dict[bytes, Found | None] = {}
 
     def feed(self, data: bytes) -> list[Event]:
         self._unread += data
@@ -110,9 +113,21 @@ class Decoder:
                 return Finished()
         return None
 
-    def _decode_labels(self, values: list[Value]) -> Labels:
-        pairs = zip(values[::2], values[1::2], strict=True)
-        return self.resolver.labels((key.text, None if value.tag == Tag.MARK else value.text) for key, value in pairs)
+    def _decode_labels(self, body: bytes) -> Labels:
+        """With traces nearly every run is new, but most of its pairs are not."""
+        found, at, head, unpack = [], 0, wire.VALUE_HEAD.size, wire.VALUE_HEAD.unpack_from
+        while at < len(body):
+            middle = at + head + unpack(body, at)[2]
+            tag, cut, size = unpack(body, middle)
+            pair = body[at : (at := middle + head + size)]
+            if pair not in self._pairs:
+                key = pair[: -head - size]
+                if key not in self._keys:
+                    self._keys[key] = next(_values(key)).text
+                text = None if tag == _MARK else Value(tag, cut, body[middle + head : at]).text
+                self._pairs[pair] = self.resolver.interpret(self._keys[key], text)
+            found.append(self._pairs[pair])
+        return merge(found)
 
     def _batch(self, body: bytes) -> Batch:
         start, end, cpu, target, ticks, stops_given_up = wire.BATCH_HEAD.unpack_from(body)

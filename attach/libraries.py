@@ -43,13 +43,14 @@ _SENTRY_SPAN = "variable:current_scope _span"
 _STARLETTE_ROUTE = "frame:handle file:starlette/routing.py local:self"
 _DJANGO_ROUTE = "file:django/core/handlers/base.py local:request resolver_match route str:"
 
-# From a task to the one that awaits it: itself, or through gather or shield, a TaskGroup, wait, wait_for.
+# From a task to the one that awaits it: itself, or through gather or shield, a TaskGroup, AnyIO's, wait, wait_for.
 _TO_WAITER = [
     f"task: callback: {path}"
     for path in (
         "wakes:",
         "closure:outer? callback: wakes:",
         "__self__? _parent_task?",
+        "closure:self? cancel_scope? _host_task?",
         "closure:waiter? callback: wakes:",
         "args? number:0? callback: wakes:",
     )
@@ -57,7 +58,7 @@ _TO_WAITER = [
 
 
 def _borrow(path: str) -> Source:
-    """Has the sources after it search the frames of the suspended task at the path's end too."""
+    """Where no frame has the route, those of the suspended task at the path's end are searched next."""
     return Source("endpoint", path, action=Action.BORROW)
 
 
@@ -86,6 +87,10 @@ LIBRARIES = [
             *(Source("awaited_by", f"{path} task_name: str:?") for path in _TO_WAITER),
             *(Source("awaited_by", f"{path} task_name: int:?", "Task-{}".format) for path in _TO_WAITER),
             *map(_borrow, _TO_WAITER),
+            _borrow(  # to_thread and run_in_executor
+                "frame:run file:concurrent/futures/thread.py local:self? future? _done_callbacks? number:0?"
+                " closure:destination? callback: wakes:"
+            ),
         ],
     ),
     Library(

@@ -4,14 +4,14 @@ The values are, for each frame, the mark `f` and then each variable's name and v
 or the mark `<` and a type's name; or a container's opening mark, its items, and `)` or, if it has more, `+`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from attach.wire import Tag, Value
 
 _BRACKETS = {"[": "[%s]", "(": "(%s)", "{": "{%s}", "s": "{%s}"}
 
 
-def decode_locals(values: list[Value]) -> list[dict[str, str]]:
+def decode_locals(values: Iterable[Value]) -> list[dict[str, str]]:
     """By frame, innermost first. Frames past the limit on values are left out."""
     frames: list[dict[str, str]] = []
     rest = iter(values)

@@ -45,7 +45,7 @@ class Action(IntEnum):
     # The rest are automatic: None ends a path quietly, and a step that finds nothing is reported.
     FIND = 2  # as LABEL, from the first start that leads somewhere; later plans of its group are then skipped
     GATHER = 3  # as LABEL, from every start
-    BORROW = 4  # it is a suspended task, whose frames later plans search too
+    BORROW = 4  # it is a suspended task, and later plans start from it and its frames; one of a run is taken
 
 
 class Step(NamedTuple):

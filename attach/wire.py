@@ -63,7 +63,8 @@ class Value(NamedTuple):
 
     @property
     def text(self) -> str:
-        return render.text(self.tag, self.data, self.cut) if self.tag <= Tag.UCS4 else _RENDERERS[self.tag](self)
+        renderer = _RENDERERS.get(self.tag)
+        return renderer(self) if renderer else render.text(self.tag, self.data, self.cut)
 
 
 _RENDERERS: dict[int, Callable[[Value], str]] = {

@@ -259,6 +259,7 @@ static void instances(void)
     FIELD(type_dict, PyTypeObject, tp_dict);
     FIELD(type_members, PyTypeObject, tp_members);
     VALUE(member_size, sizeof(PyMemberDef));
+    FIELD(type_version, PyTypeObject, tp_version_tag);
     FIELD(type_mro, PyTypeObject, tp_mro);
     FIELD(type_shared_keys, PyHeapTypeObject, ht_cached_keys);
     FIELD(descriptor_member, PyMemberDescrObject, d_member);

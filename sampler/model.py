@@ -18,8 +18,9 @@ class Table(Generic[_Item]):
         self._numbers = {empty: 0}
 
     def intern(self, item: _Item) -> int:
-        number = self._numbers.setdefault(item, len(self._items))
-        if number == len(self._items):
+        number = self._numbers.get(item)
+        if number is None:
+            number = self._numbers[item] = len(self._items)
             self._items.append(item)
         return number
 
@@ -70,7 +71,7 @@ class Profile:
 
     def label_set(self, labels: Iterable[tuple[str, str]]) -> int:
         intern = self.strings.intern
-        return self.label_sets.intern(tuple(sorted((intern(key), intern(value)) for key, value in labels)))
+        return self.label_sets.intern(tuple(sorted([(intern(key), intern(value)) for key, value in labels])))
 
     def has_label_set(self, labels: Iterable[tuple[str, str]]) -> bool:
         find = self.strings.find

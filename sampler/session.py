@@ -38,7 +38,8 @@ class Options(NamedTuple):
 
 class LaunchError(AttachError):
     def __init__(self, program: str, number: int) -> None:
-        super().__init__(f"cannot run {program}: {os.strerror(number)}. Check the command after `--`.")
+        remedy = f"Try `-- python {program}`" if program.endswith(".py") else "Check the command after `--`"
+        super().__init__(f"cannot run {program}: {os.strerror(number)}. {remedy}.")
         self.status = 127 if number == errno.ENOENT else 126  # as a shell has it
 
 

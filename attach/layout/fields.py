@@ -120,6 +120,7 @@ class Layout:
     type_dictoffset: int
     type_dict: int
     type_mro: int
+    type_version: int
     type_shared_keys: int
     descriptor_member: int
     member_type: int

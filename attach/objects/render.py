@@ -24,7 +24,10 @@ def binary(data: bytes, cut: bool) -> str:
 
 
 def magnitude(digits: bytes) -> int:
-    return sum(digit << 30 * place for place, digit in enumerate(memoryview(digits).cast("I")))
+    number = 0
+    for digit in memoryview(digits).cast("I")[::-1].tolist():
+        number = (number << 30) + digit
+    return number
 
 
 def real(data: bytes) -> str:

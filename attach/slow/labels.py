@@ -32,9 +32,13 @@ class Subject(NamedTuple):
 
 def labels_of(heap: Heap, subject: Subject, plans: Iterable[Plan]) -> tuple[Value, ...]:
     """Keys and values in turn."""
-    run, settled = _Run(heap, subject), set()
+    run, settled, borrowed = _Run(heap, subject), set(), False
     for plan in plans:
-        if plan.group not in settled and run.from_each_start(plan) and plan.group and plan.action == Action.FIND:
+        borrowed &= plan.action == Action.BORROW
+        if plan.group in settled or borrowed or not run.from_each_start(plan):
+            continue
+        borrowed = plan.action == Action.BORROW
+        if plan.group and plan.action == Action.FIND:
             settled.add(plan.group)
     return tuple(run.found)
 
@@ -42,7 +46,7 @@ def labels_of(heap: Heap, subject: Subject, plans: Iterable[Plan]) -> tuple[Valu
 class _Run:
     def __init__(self, heap: Heap, subject: Subject) -> None:
         self.found: list[Value] = []
-        self._heap, self._subject, self._places = heap, subject, list(subject.places)
+        self._heap, self._subject = heap, subject
         self._variables = context.variables(heap, subject.context) if subject.context else []
 
     def from_each_start(self, plan: Plan) -> bool:
@@ -63,7 +67,7 @@ class _Run:
             return (value for name, value in self._variables if matches(self._heap, name, root))
         frames = (
             place.frame
-            for place in self._places
+            for place in self._subject.places
             if f".{place.code.name}".endswith(f".{root.text}")
             and f"/{place.code.file}".endswith(f"/{plan.steps[1].text}")
         )
@@ -86,7 +90,9 @@ class _Run:
                 ends = (self._follow(plan, index + 1, each) for each in coroutines.future_callbacks(self._heap, value))
                 return next(filter(None, ends), 0)
             if step.kind == Kind.CALLEE:
-                value = next((inner.frame for inner, outer in pairwise(self._places) if outer.frame == value), 0)
+                value = next(
+                    (inner.frame for inner, outer in pairwise(self._subject.places) if outer.frame == value), 0
+                )
                 continue
             if (found := _take(self._heap, value, step)) is None and automatic and not step.optional:
                 self.found += Value.of(plan.key), mark("!")
@@ -96,8 +102,9 @@ class _Run:
     def _act(self, plan: Plan, value: int) -> bool:
         heap = self._heap
         if plan.action == Action.BORROW:
-            self._places += list(places_of(heap, coroutines.task_frames(heap, value)))
-            return True
+            if places := list(places_of(heap, coroutines.task_frames(heap, value))):
+                self._subject = self._subject._replace(places=places, task=value)
+            return bool(places)
         pairs = [(plan.key, value)]
         if plan.action == Action.SPREAD:
             items = entries.items() if (entries := Entries.of(heap, value)) else ()

@@ -17,7 +17,7 @@ void parse_facts(struct target *target, char *arguments)
     for (char *word; (word = strsep(&arguments, " "));) {
         u64 number;
         if (parse_number(word, "id", &number))
-            target->id = number;
+            target->layout.serial = target->id = number;
         else if (parse_number(word, "pid", &number))
             target->memory.pid = number;
         else if (parse_number(word, "namespaced", &number))

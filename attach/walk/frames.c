@@ -1,5 +1,7 @@
 #include "frames.h"
 
+#include <string.h>
+
 #include "coroutines.h"
 
 #define MAX_LINE_TABLE (4 << 20)
@@ -36,8 +38,16 @@ static struct code *code_numbered(u32 number)
     return (struct code *)codes.data + number - 1;
 }
 
+static bool same_name(const struct name *a, const struct name *b)
+{
+    return a->length == b->length && !memcmp(a->chars, b->chars, a->length * sizeof *a->chars);
+}
+
 u64 frames_add_pattern(struct name function, struct name file)
 {
+    for (u32 i = 0; i < pattern_count; i++)
+        if (same_name(&patterns[i].function, &function) && same_name(&patterns[i].file, &file))
+            return 1ull << i;
     if (pattern_count == MAX_PATTERNS)
         return 0;
     patterns[pattern_count].function = function;

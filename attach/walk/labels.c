@@ -14,6 +14,8 @@
 
 static struct buffer plans, *out;
 static u32 label_count;
+static u64 task;        /* the subject's, or the last that was borrowed */
+static u32 first_place; /* of that task's frames */
 
 void labels_add_plan(struct plan *plan)
 {
@@ -72,7 +74,7 @@ static u64 take_step(struct step *next, u64 value, const struct place *place)
     case STEP_WAKES:
         return task_woken_by(value);
     case STEP_TASK_NAME:
-        return is_task(value) ? read_word(value + layout->task_name) : 0;
+        return value == task || is_task(value) ? read_word(value + layout->task_name) : 0;
     case STEP_STR:
     case STEP_INT:
         return kind_of(value) == (next->kind == STEP_STR ? STR : INT) ? value : BROKEN;
@@ -115,7 +117,14 @@ static bool run(struct plan *plan, u64 value, const struct place *place)
     if (value && plan->action == ACTION_SPREAD) {
         spread(value);
     } else if (value && plan->action == ACTION_BORROW) {
-        value = is_task(value) && frames_of_coroutine(read_word(value + layout->task_coroutine), true);
+        u32 count = place_count;
+        value = is_task(value) && frames_of_coroutine(read_word(value + layout->task_coroutine), true) ? value : 0;
+        if (value && !torn) {
+            task = value;
+            first_place = count;
+        } else {
+            place_count = count;
+        }
     } else if (value) {
         append_key(plan);
         if (!automatic)
@@ -158,12 +167,12 @@ static bool run_from_each_start(struct plan *plan, const struct subject *subject
     u32 matches = 0, wanted = plan->action == ACTION_FIND || plan->action == ACTION_BORROW ? 1 : MAX_MATCHES;
     struct step *root = plan->steps;
     if (root->kind == STEP_TASK)
-        return run(plan, subject->task, NULL);
+        return run(plan, task, NULL);
     if (root->kind == STEP_RECORD)
         return copy_record(plan, subject->pthread);
     for (u32 i = 0; root->kind == STEP_VARIABLE && i < variable_count && matches < wanted && !torn; i++)
         matches += str_matches(variables[i].name, &root->name) && run(plan, variables[i].value, NULL);
-    for (u32 i = 0, tries = 0; root->kind == STEP_FRAME && i < place_count && matches < wanted; i++)
+    for (u32 i = first_place, tries = 0; root->kind == STEP_FRAME && i < place_count && matches < wanted; i++)
         if (places[i].marks & plan->mark && tries++ < MAX_MATCHES)
             matches += run(plan, places[i].frame, &places[i]);
     return matches;
@@ -173,16 +182,22 @@ void labels_read(const struct subject *subject, struct hamt_types *types, struct
 {
     u64 settled = 0, marks = 0;
     u32 marked = 0;
+    bool borrowed = false;
     out = into;
+    task = subject->task;
+    first_place = 0;
     label_count = 0;
     context_read(subject->context, types);
     for (struct plan *plan = (struct plan *)plans.data; plan && (u8 *)plan < plans.data + plans.size && !torn; plan++) {
         while (marked < place_count)
             marks |= places[marked++].marks;
-        if (settled >> plan->group & 1 || (plan->mark && !(plan->mark & marks))
-            || (plan->action == ACTION_BORROW && !HAS(borrowing)))
+        bool borrows = plan->action == ACTION_BORROW;
+        borrowed &= borrows;
+        if (settled >> plan->group & 1 || (plan->mark && !(plan->mark & marks)) || (borrows && (borrowed || !HAS(borrowing))))
             continue;
-        if (run_from_each_start(plan, subject) && plan->group && plan->action == ACTION_FIND)
+        bool found = run_from_each_start(plan, subject);
+        borrowed = found && borrows;
+        if (found && plan->group && plan->action == ACTION_FIND)
             settled |= 1ull << plan->group;
     }
 }

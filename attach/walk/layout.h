@@ -25,7 +25,7 @@
     X(context_vars) X(hamt_root) X(var_name) \
     X(object_header) X(object_type) X(object_size) \
     X(type_name) X(type_flags) X(type_basicsize) X(type_itemsize) X(type_dictoffset) \
-    X(type_dict) X(type_mro) X(type_shared_keys) \
+    X(type_dict) X(type_mro) X(type_version) X(type_shared_keys) \
     X(descriptor_member) X(member_type) X(member_offset) \
     X(flag_managed_dict) X(flag_inline_values) X(managed_dict) X(managed_values) \
     X(cell_type) X(function_type) X(builtin_type) X(frame_type) X(set_type) \
@@ -44,6 +44,7 @@ struct layout {
 #define DECLARE(name) u64 name;
     LAYOUT_FIELDS(DECLARE)
 #undef DECLARE
+    u64 serial; /* tells targets apart: forked ones have different classes at the same addresses */
 };
 
 #define ABSENT UINT64_MAX

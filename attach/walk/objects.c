@@ -245,6 +245,16 @@ u64 item(u64 sequence, enum kind kind, i64 index)
     return read_word(items + at * WORD);
 }
 
+/* Whether `name->known` is about this class. If not, it is from now on, and empty. */
+static bool knows(struct name *name, u64 type)
+{
+    u64 version = (u32)read_int(type + layout->type_version);
+    if (version && name->known.type == type && name->known.version == version && name->known.target == layout->serial)
+        return true;
+    name->known = (typeof(name->known)){type, version, layout->serial, ABSENT, ABSENT};
+    return false;
+}
+
 static u64 managed_attribute(u64 object, u64 type, u64 flags, struct name *name)
 {
     u64 dict = read_word(object - layout->managed_dict), values = 0;
@@ -259,10 +269,16 @@ static u64 managed_attribute(u64 object, u64 type, u64 flags, struct name *name)
         if (!read_byte(values + layout->values_valid))
             return 0;
     }
-    struct dict shared;
-    if (!values || !keys_open(read_word(type + layout->type_shared_keys), values, &shared))
+    if (!values)
         return 0;
-    return search(&shared, name, MAX_SCAN);
+    u64 found = 0;
+    if (knows(name, type) && name->known.shared_index != ABSENT) /* shared keys are only ever added to */
+        found = read_word(values + layout->values_items + WORD * name->known.shared_index);
+    struct dict shared;
+    if (!found && keys_open(read_word(type + layout->type_shared_keys), values, &shared)
+        && (found = search(&shared, name, MAX_SCAN)) && !torn && !name->is_prefix)
+        name->known.shared_index = name->hint;
+    return found;
 }
 
 static u64 own_attribute(u64 object, u64 type, struct name *name)
@@ -303,11 +319,15 @@ static u64 c_member(u64 object, u64 type, const struct name *name)
 }
 
 /* What a class's entry means for an instance: a slot, a namedtuple's field, or itself. */
-static u64 bind(u64 entry, u64 object)
+static u64 bind(u64 entry, u64 object, struct name *name)
 {
     u64 type = type_of(entry);
-    if (type == layout->member_descriptor_type)
-        return member_value(read_word(entry + layout->descriptor_member), object);
+    if (type == layout->member_descriptor_type) {
+        u64 member = read_word(entry + layout->descriptor_member), value = member_value(member, object);
+        if (value && !torn)
+            name->known.slot_offset = read_word(member + layout->member_offset);
+        return value;
+    }
     if (kind_of(object) == TUPLE
         && (type_is_named(type, "_collections._tuplegetter") || type_is_named(type, "collections._tuplegetter")))
         return item(object, TUPLE, bounded(read_word(entry + layout->object_header)));
@@ -321,11 +341,13 @@ u64 attribute(u64 object, struct name *name)
         return found;
     if (!(read_word(type + layout->type_flags) & HEAP_TYPE))
         return c_member(object, type, name);
+    if (knows(name, type) && name->known.slot_offset != ABSENT)
+        return read_word(object + name->known.slot_offset);
     u64 bases = read_word(type + layout->type_mro);
     for (i64 i = 0; bases && i < MAX_BASES && (type = item(bases, TUPLE, i)); i++)
         if (read_word(type + layout->type_flags) & HEAP_TYPE
             && (found = dict_by_name(read_word(type + layout->type_dict), name, MAX_SCAN)))
-            return bind(found, object);
+            return bind(found, object, name);
     return 0;
 }
 

@@ -17,6 +17,8 @@ struct name {
     bool is_prefix, is_number;
     i64 number;
     u64 hint; /* the entry that had it last time */
+    /* Where instances of one class were found to keep it. A class's version changes when it does. */
+    struct { u64 type, version, target, slot_offset, shared_index; } known;
 };
 #define NAME(text) {.chars = U"" text, .length = sizeof(text) - 1}
 

@@ -27,6 +27,8 @@ def run(arguments: Namespace) -> int:
         if arguments.verbose:
             console.say(f"engine: {'C' if helper.engine == 'c' else 'Python'}")
         threads, tasks = dump(helper, runtime, settings, console.warn)
+    keys = {key for each in (*threads, *tasks) for key in each.labels}
+    console.warn_of_unused_labels({plan.key for plan in arguments.plans}, keys)
     if arguments.json:
         described = {"pid": runtime.process.pid, "python": str(runtime.version), "threads": [*map(_as_json, threads)]}
         print(json.dumps(described | ({"tasks": [*map(_as_json, tasks)]} if arguments.tasks else {})))

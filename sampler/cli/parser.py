@@ -66,7 +66,13 @@ def _add_record(parser: ArgumentParser) -> None:
     add = parser.add_argument
     _add_pid(parser, required=False)
     add("command", nargs=REMAINDER, metavar="-- CMD...", help="a command to start and sample")
-    add("-o", "--output", metavar="FILE", help="a .pb.gz or .folded file (default: stillframe-TIME.pb.gz)")
+    add(
+        "-o",
+        "--output",
+        type=values.output,
+        metavar="FILE",
+        help="a .pb.gz or .folded file (default: stillframe-TIME.pb.gz)",
+    )
     add(
         "-d",
         "--duration",

@@ -96,6 +96,8 @@ def _write(session: Session, output: Output, arguments: Namespace) -> bool:
         console.error(str(error))
         return False
     console.say(f"{summarize(profile)}\nWrote {output.path}")
+    keys = {profile.strings[key] for labels in profile.label_sets for key, _ in labels}
+    console.warn_of_unused_labels({plan.key for plan in arguments.plans}, keys)
     if not arguments.output and not arguments.command:
         print(output.path)
     if session.failure:

@@ -10,6 +10,7 @@ _GROUPS = 8
 _FUNCTIONS = 10
 _FUNCTIONS_PER_GROUP = 3
 _LABELS = 3
+_FEW_TICKS = 10
 _WIDTH = 48
 _BESIDE_THE_POINT = ("thread_id", "thread_name", "task_name", "awaited_by", "trace_id", "span_id")
 
@@ -23,6 +24,8 @@ def summarize(profile: Profile) -> str:
     lines += [f"  {comment}" for comment in profile.comments[1:]]
     if not total:
         hint = " The target was idle: --mode wall shows where it waits." * (kind == "CPU")
+        if profile.duration < _FEW_TICKS * profile.period:
+            hint = " The recording had hardly a tick: raise --duration or --rate."
         return "\n".join([*lines, f"Nothing was sampled.{hint}"])
 
     # Self time, by endpoint, function and label set.

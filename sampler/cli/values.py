@@ -4,6 +4,8 @@ import re
 from argparse import ArgumentTypeError
 
 from attach.plans import Plan, compile_label
+from sampler import formats
+from sampler.errors import OutputError
 
 MIN_RATE, MAX_RATE = 0.1, 10_000
 MAX_DURATION = 366 * 86_400
@@ -59,6 +61,14 @@ def label(text: str) -> list[Plan]:
         return compile_label(text)
     except ValueError as error:
         raise ArgumentTypeError(str(error)) from None
+
+
+def output(text: str) -> str:
+    try:
+        formats.extension_of(text)
+    except OutputError as error:
+        raise ArgumentTypeError(str(error)) from None
+    return text
 
 
 def word(text: str) -> str:

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from attach import wire
-from attach.automatic import REQUEST_LABELS, TASK_LABELS, Resolver, plans_for
+from attach.automatic import REQUEST_LABELS, TASK_LABELS, Resolver, merge, plans_for
 from attach.decode import Decoder
 from attach.elf import Image
 from attach.errors import TornRead
@@ -68,7 +68,8 @@ def walk(memory, layout):
 
 
 def resolved(values):
-    return Resolver().labels((key.text, value.text) for key, value in zip(values[::2], values[1::2], strict=True))
+    pairs = zip(values[::2], values[1::2], strict=True)
+    return merge(Resolver().interpret(key.text, value.text) for key, value in pairs)
 
 
 def capture(start, name, program):
@@ -77,7 +78,11 @@ def capture(start, name, program):
     runtime = find_runtime(Process(target.pid))
     vars(runtime.layout).update(Modules(runtime).news(), borrowing=1)
     image = Recorder(ProcessMemory(runtime.process))
-    return runtime, image, walk(image, runtime.layout)
+    readings = walk(image, runtime.layout)
+    for page in [page + side for page in image.pages for side in (-PAGE, PAGE)]:  # C reads a few more fields
+        with suppress(TornRead):
+            Snapshot.read(image, page, 1)
+    return runtime, image, readings
 
 
 def damage_to(image):

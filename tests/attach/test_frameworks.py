@@ -27,6 +27,7 @@ from tests.harness import (
 PATHS = ["/items/{}", "/orders/{}", "/api/reports/{}"]
 ANGLED = {"burn_item": "/items/<int:id>", "burn_order": "/orders/<id>", "burn_report": "/api/reports/<id>"}
 BRACED = {"burn_item": "/items/{id}", "burn_order": "/orders/{id}", "burn_report": "/api/reports/{id}"}
+HANDED_ON = {"burn_child": "/orders/{id}", "burn_thread": "/orders/{id}", "burn_stream": "/api/reports/{id}"}
 
 
 @pytest.fixture
@@ -102,7 +103,7 @@ SERVERS = [
     ),
     ("uvicorn", "asyncio", "django_app:asgi", ANGLED),
     ("uvicorn", "asyncio", "starlette_app:app", BRACED),
-    ("uvicorn", "uvloop", "fastapi_app:app", {**BRACED, "burn_child": "/orders/{id}"}),
+    ("uvicorn", "uvloop", "fastapi_app:app", {**BRACED, **HANDED_ON}),
 ]
 
 

@@ -63,6 +63,7 @@ def test_a_rate_as_people_type_it():
         *((["record", "--pid", "1", f"--rate={rate}"], "from 0.1 to 10000") for rate in ("0", "-5", "nan", "1e9", "x")),
         (["record", "--pid", "1", "--label", "tenant"], "KEY=VAR[.path]"),
         (["record", "--pid", "1", "--mode", "heap"], "cpu"),
+        (["record", "--pid", "1", "-o", "p.txt"], ".pb.gz or .folded"),
         (["dump"], "--pid"),
     ],
 )
@@ -100,7 +101,6 @@ def test_an_unknown_version_is_never_guessed_at(version):
     [
         ("missing/p.pb.gz", "No such file"),
         ("d.folded", "Is a directory"),
-        ("p.txt", ".pb.gz or .folded"),
         ("/proc/p.folded", "cannot write"),
         ("x" * 300 + ".folded", "too long"),
     ],
@@ -135,3 +135,17 @@ def test_falling_back_to_the_python_engine_is_announced(start, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "slower Python engine is used" in done.stderr and "engine: Python" in done.stderr
     assert "labels: tenant=acme" in done.stdout
+
+
+def test_a_label_that_finds_nothing_and_a_recording_too_short_to_tick_are_pointed_out(start, tmp_path):
+    flags = [
+        "--pid",
+        start(interpreter("3.12"), "busy.py").pid,
+        "--label",
+        "a=typo",
+        "--label",
+        "b=profile_labels.tenant",
+    ]
+    for command in ["dump"], ["record", "-d", 0.2]:
+        assert "found no value for a. " in stillframe(*command, *flags, cwd=tmp_path).stderr
+    assert "raise --duration or --rate" in stillframe("record", "-d", "10us", "-r", 0.1, *flags, cwd=tmp_path).stderr

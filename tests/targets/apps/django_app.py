@@ -1,3 +1,5 @@
+import sys
+
 import work
 from django.conf import settings
 from django.core.asgi import get_asgi_application
@@ -16,13 +18,17 @@ async def order(request, id):
     return HttpResponse(work.serve(work.burn_order))
 
 
+def sync_order(request, id):
+    return HttpResponse(work.serve(work.burn_order))
+
+
 def report(request, id):
     return HttpResponse(work.serve(work.burn_report))
 
 
 urlpatterns = [
     path("items/<int:id>", item),
-    path("orders/<id>", order),
+    path("orders/<id>", sync_order if "gevent" in sys.modules else order),  # Django cannot mix the two
     path("api/", include([path("reports/<id>", report)])),
 ]
 wsgi, asgi = get_wsgi_application(), get_asgi_application()

@@ -2,6 +2,7 @@ import asyncio
 
 import work
 from fastapi import APIRouter, FastAPI
+from fastapi.responses import StreamingResponse
 
 app, reports = FastAPI(), APIRouter()
 
@@ -17,13 +18,17 @@ async def child():
 
 @app.get("/orders/{id}")
 async def order(id: str):
-    await asyncio.gather(child(), asyncio.sleep(0.001))
+    await asyncio.gather(child(), asyncio.to_thread(work.serve, work.burn_thread))
     return work.serve(work.burn_order)
 
 
 @reports.get("/reports/{id}")
 def report(id: str):
-    return work.serve(work.burn_report)
+    def body():
+        yield work.serve(work.burn_stream)
+
+    work.serve(work.burn_report)
+    return StreamingResponse(body())
 
 
 @app.get("/stuck")

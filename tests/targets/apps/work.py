@@ -85,6 +85,14 @@ def burn_child():
     _spin()
 
 
+def burn_thread():
+    _spin()
+
+
+def burn_stream():
+    _spin()
+
+
 def serve(burn):
     with span(f"in {burn.__name__}"):
         burn()

@@ -68,17 +68,18 @@ def serve(run):
 
 @contextmanager
 def load(port):
-    done, numbers = threading.Event(), itertools.count()
+    done, numbers, answers = threading.Event(), itertools.count(), []
 
     def client():
         while not done.is_set():
             number = next(numbers)
-            get(port, PATHS[number % 3].format(number))
+            answers.append(get(port, PATHS[number % 3].format(number)))
 
     clients = [threading.Thread(target=client) for _ in range(4)]
     for each in clients:
         each.start()
     try:
+        wait_until(lambda: len(answers) > 40, "the server's pools to fill")
         yield
     finally:
         done.set()
@@ -111,10 +112,12 @@ SERVERS = [
 def test_each_endpoints_function_carries_its_route_and_no_other(serve, server, variant, application, endpoints):
     port, pid = serve(server, variant, application)
     with load(port):
-        fast = record("--pid", pid, "-d", 1.5, "-r", 1000, "--max-hold", "1s")
+        fast = record("--pid", pid, "-d", 3, "-r", 1000, "--max-hold", "1s")
         slow = record("--pid", pid, "-d", 1.5, "--engine", "python", "--max-hold", "1s")
     assert_labelled(fast, endpoints)
-    assert_labelled(slow, {function: endpoints[function] for function in endpoints if slow.count(function)})
+    for function, endpoint in endpoints.items():  # it has too few samples to judge one in a hundred
+        assert slow.time_by("endpoint", function).keys() <= {endpoint, None}
+    assert slow.time_by("endpoint", "_spin")[None] < 0.1 * slow.time_by("endpoint", "_spin").total()
     assert slow.count("_spin") > 5
 
 

@@ -59,10 +59,13 @@ class Follower:
     def follows_family(self) -> bool:
         return self._family is not None
 
-    def add(self, runtime: Runtime) -> None:
+    def add(self, runtime: Runtime, is_new: bool = False) -> None:
         target, modules = self._helper.add(runtime), Modules(runtime, self._greenlets)
         self._helper.update(target, modules.news())
-        self.runtimes[target], self._imports[target] = runtime, (modules, _Backoff(_FIRST_IMPORT_CHECK))
+        self.runtimes[target], self._imports[target] = (
+            runtime,
+            (modules, _Backoff(_FIRST_IMPORT_CHECK if is_new else _LAST_RETRY)),
+        )
         self.ever_attached = True
         self._inform(f"attached to process {runtime.process.pid}: {runtime.description}")
         for warning in runtime.warnings:
@@ -101,7 +104,7 @@ class Follower:
     def _keeps_waiting(self, candidate: _Candidate) -> bool:
         process = candidate.process
         try:
-            self.add(find_runtime(process))
+            self.add(find_runtime(process), is_new=True)
             return False
         except TargetGone:
             return False

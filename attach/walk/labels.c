@@ -192,6 +192,8 @@ void labels_read(const struct subject *subject, struct hamt_types *types, struct
         while (marked < place_count)
             marks |= places[marked++].marks;
         bool borrows = plan->action == ACTION_BORROW;
+        if (!borrows && plan > (struct plan *)plans.data && plan[-1].action == ACTION_BORROW && !borrowed)
+            settled |= 1ull << plan[-1].group; /* nobody waits: there is no more to search */
         borrowed &= borrows;
         if (settled >> plan->group & 1 || (plan->mark && !(plan->mark & marks)) || (borrows && (borrowed || !HAS(borrowing))))
             continue;

@@ -6,7 +6,6 @@
 
 #define STOPPED_PASSES 4
 #define MOVING_PASSES 5
-#define SUSPENDED_PASSES 3
 /* A fast loop around a short system call can tear the same way twice. With three passes that gave
  * one false sample in 10,000; each further pass divides that by at least five. */
 #define PROVING_PASSES 12
@@ -31,6 +30,12 @@ static bool passes_agree(bool to_the_instruction)
         && (!a->depth || (a->frames[0].code == b->frames[0].code
                           && (!to_the_instruction || a->frames[0].offset == b->frames[0].offset)
                           && !memcmp(a->frames + 1, b->frames + 1, (a->depth - 1) * sizeof *a->frames)));
+}
+
+u64 reading_digest(void)
+{
+    return mix(hash_bytes((u8 *)reading->stack.frames, reading->stack.depth * sizeof(struct frame)),
+               hash_bytes(reading->labels.data, reading->labels.size));
 }
 
 bool read_stopped(struct thread *thread)
@@ -62,31 +67,12 @@ bool read_outside_python(struct thread *thread, bool asleep)
         if (!asleep && !stayed_out)
             return false;
         if (pass == 1) {
-            digest = mix(hash_bytes((u8 *)reading->stack.frames, reading->stack.depth * sizeof(struct frame)),
-                         hash_bytes(reading->labels.data, reading->labels.size));
+            digest = reading_digest();
             if (proven[digest % PROVEN_READINGS] == digest)
                 break;
         }
     }
     proven[digest % PROVEN_READINGS] = digest;
-    return true;
-}
-
-/* A task's frames hold still until it is resumed. Only the first pass goes far afield, and checks code. */
-bool read_suspended(struct target *target, u64 object, bool (*read)(struct target *, u64, bool, struct reading *), bool *empty)
-{
-    static struct buffer recipe;
-    for (int pass = 0; pass < SUSPENDED_PASSES; pass++) {
-        reading = &readings[reading == readings];
-        snapshot_open(&target->memory, &target->layout, &recipe);
-        *empty = !read(target, object, !pass, reading);
-        if (pass < 2)
-            snapshot_save_recipe(&recipe);
-        if (torn || (pass && (*empty || !passes_agree(true))))
-            return false;
-        if (*empty)
-            break;
-    }
     return true;
 }
 

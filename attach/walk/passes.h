@@ -9,5 +9,5 @@ bool read_stopped(struct thread *thread);
 bool read_outside_python(struct thread *thread, bool asleep);
 /* For a thread that runs Python and may not be stopped. This one can be wrong. */
 bool read_on_the_move(struct thread *thread);
-/* `read` fills the reading from the open snapshot, or says that the object is not suspended: then `empty` is set. */
-bool read_suspended(struct target *target, u64 object, bool (*read)(struct target *, u64, bool, struct reading *), bool *empty);
+/* Of its stack and labels. */
+u64 reading_digest(void);

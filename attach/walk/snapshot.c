@@ -7,7 +7,7 @@
 #define MAX_PAGES 2048
 #define MAX_RANGES 1024 /* the kernel's limit for one vectored read */
 #define MAX_FETCHES 40000
-#define MAX_CREDIT 3
+#define MAX_CREDIT 6
 
 /* Part of one page. In a recipe, `credit` is how many snapshots may yet leave it unused. */
 struct range {
@@ -129,7 +129,7 @@ void snapshot_save_recipe(struct buffer *recipe)
 {
     recipe->size = 0;
     for (struct page *page = pages; page < pages + page_count; page++) {
-        u32 credit = page->used ? MIN(page->held.credit + 1, MAX_CREDIT) : MAX(page->held.credit, 1) - 1;
+        u32 credit = page->used ? MIN(page->held.credit + 2, MAX_CREDIT) : MAX(page->held.credit, 1) - 1;
         if (!page->data || !credit || page->wanted_start >= page->wanted_end)
             continue;
         struct range range = {page->held.page, page->wanted_start / LINE * LINE,

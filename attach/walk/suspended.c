@@ -1,6 +1,7 @@
 #include "suspended.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "coroutines.h"
@@ -10,6 +11,8 @@
 
 #define MAX_SUSPENDED 200000
 #define PER_TICK 8
+#define GROUP 16
+#define PASSES 3
 #define ATTEMPTS 3
 #define COST_SHARE 20 /* ticks are passed over to keep this to a twentieth of a core */
 #define PAGE 4096
@@ -143,15 +146,9 @@ static bool read_greenlet(struct target *target, u64 state, bool recheck, struct
     return finish(target, &(struct subject){read_word(state + layout->greenlet_context), 0, 0}, into);
 }
 
-static void sample_one(struct target *target, struct listed listed, u64 weight)
+static void emit(struct target *target, u64 weight, bool whole)
 {
-    static bool (*const readers[])(struct target *, u64, bool, struct reading *) = {read_task, read_weak_task, read_greenlet};
     struct sample sample = {.time = now(), .runtime = weight, .count = 1, .state = SUSPENDED, .is_python = true};
-    bool whole = false, empty = false;
-    for (int attempt = 0; attempt < ATTEMPTS && !whole; attempt++)
-        whole = read_suspended(target, listed.address, readers[listed.as], &empty);
-    if (whole && empty)
-        return;
     if (whole) {
         sample.stack = wire_stack(reading->stack.frames, reading->stack.depth, reading->stack.truncated);
         sample.labels = wire_values(&reading->labels);
@@ -162,6 +159,45 @@ static void sample_one(struct target *target, struct listed listed, u64 weight)
     buffer_append(&target->samples, &sample, sizeof sample);
 }
 
+/* A task's frames hold still until it is resumed, so those on which all passes agree are sampled.
+ * Neighbours share their pages, and so each pass. Returns how many must be tried again: they are moved to the front. */
+static u32 sample_group(struct target *target, struct listed *group, u32 count, u64 weight)
+{
+    static bool (*const readers[])(struct target *, u64, bool, struct reading *) = {read_task, read_weak_task, read_greenlet};
+    static struct buffer recipe;
+    struct { u64 digest; enum { AGREED, ABSENT_NOW, UNSTEADY } verdict; } seen[GROUP] = {0};
+    for (int pass = 0; pass < PASSES; pass++) {
+        tick_serve_pending();
+        snapshot_open(&target->memory, &target->layout, pass ? &recipe : NULL);
+        for (u32 i = 0; i < count; i++) {
+            if (seen[i].verdict != AGREED)
+                continue;
+            torn = false;
+            bool suspended = readers[group[i].as](target, group[i].address, !pass && !i, reading);
+            u64 digest = reading_digest();
+            if (torn || (pass && (!suspended || digest != seen[i].digest)))
+                seen[i].verdict = UNSTEADY;
+            else if (!suspended)
+                seen[i].verdict = ABSENT_NOW;
+            else if (pass == PASSES - 1)
+                emit(target, weight, true);
+            seen[i].digest = digest;
+        }
+        snapshot_save_recipe(&recipe);
+    }
+    u32 left = 0;
+    for (u32 i = 0; i < count; i++)
+        if (seen[i].verdict == UNSTEADY)
+            group[left++] = group[i];
+    return left;
+}
+
+static int by_address(const void *a, const void *b)
+{
+    u64 x = ((const struct listed *)a)->address, y = ((const struct listed *)b)->address;
+    return (x > y) - (x < y);
+}
+
 /* Every `every`-th one from a random start is read, and stands for all those since the last time. */
 void suspended_sample(struct target *target, bool is_last)
 {
@@ -170,9 +206,18 @@ void suspended_sample(struct target *target, bool is_last)
         return;
     list_all(target);
     u64 count = listing.size / sizeof(struct listed), every = settings.once ? 1 : (count + PER_TICK - 1) / PER_TICK;
-    for (u64 i = count ? random_below(every) : 0; i < count; i += every) {
-        tick_serve_pending();
-        sample_one(target, ((struct listed *)listing.data)[i], every * gap);
+    struct listed *chosen = (struct listed *)listing.data;
+    u64 chosen_count = 0;
+    for (u64 i = count ? random_below(every) : 0; i < count; i += every)
+        chosen[chosen_count++] = chosen[i];
+    if (chosen_count)
+        qsort(chosen, chosen_count, sizeof *chosen, by_address);
+    for (u64 first = 0; first < chosen_count; first += GROUP) {
+        u32 left = MIN(chosen_count - first, GROUP);
+        for (int attempt = 0; attempt < ATTEMPTS && left; attempt++)
+            left = sample_group(target, chosen + first, left, every * gap);
+        while (left--)
+            emit(target, every * gap, false);
     }
     target->tasks_sampled_at = start;
     target->tasks_due_at = start + COST_SHARE * (now() - start);

@@ -1,7 +1,8 @@
 """The command line's grammar."""
 
-from argparse import REMAINDER, ArgumentParser, Namespace
-from typing import NoReturn
+from argparse import REMAINDER, ArgumentParser, HelpFormatter, Namespace
+from functools import partial
+from typing import Any, NoReturn
 
 from attach.limits import MAX_LABELS
 from sampler import __version__
@@ -9,24 +10,27 @@ from sampler.cli import console, values
 
 
 class _Parser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # No abbreviated flags: each would be a promise that a later flag could break.
+        # A fixed width spares every run the import of shutil.
+        super().__init__(allow_abbrev=False, formatter_class=partial(HelpFormatter, width=100), **options)
+
     def error(self, message: str) -> NoReturn:
         console.error(f"{message.rstrip('.')}.\nSee `{self.prog} --help`.")
         raise SystemExit(2)
 
 
 def parse(words: list[str]) -> Namespace:
-    # No abbreviated flags: each would be a promise that a later flag could break.
     parser = _Parser(
         prog="stillframe",
         description="Profile a running Python program from outside, and say for whom the time was spent.",
-        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"stillframe {__version__}")
     _add_verbose(parser, "verbose")
     commands = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
 
     def command(name: str, text: str) -> ArgumentParser:
-        return commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.", allow_abbrev=False)
+        return commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
 
     record = command("record", "sample a process or a command, and write a profile")
     _add_record(record)

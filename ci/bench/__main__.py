@@ -12,6 +12,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from ci import programs
 from ci.bench import labels
 from ci.bench.profilers import PROFILERS, Job, Profiler, install_peers
@@ -34,6 +36,7 @@ CASES = {
 
 class Result(NamedTuple):
     cpu: float  # percent of a core, from start to exit, helpers included
+    steady: float  # the same, while it samples: without starting and writing
     lost: float  # percent of the target's time, less what it loses with no profiler
     hold: float  # the median in microseconds, where the profiler reports it
 
@@ -50,6 +53,11 @@ def lost_share(target: subprocess.Popen[str], seconds: float) -> float:
     return 100 * (lost_after - lost_before) / (end - start)
 
 
+def cpu_seconds(pid: int) -> float:
+    family = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
+    return sum(time.clock_gettime(~each << 3 | 2) for each in family)  # as clock_getcpuclockid makes it
+
+
 def measure(profiler: Profiler, python: str, case: Case, seconds: int) -> Result:
     command = [str(programs.python(python)), str(WORKLOAD), str(case.parked)]
     with (
@@ -60,12 +68,14 @@ def measure(profiler: Profiler, python: str, case: Case, seconds: int) -> Result
         try:
             assert target.stdout and target.stdout.readline()
             window = seconds - 2 * SETTLE
-            baseline = lost_share(target, min(window, 3))
+            baseline = lost_share(target, min(window, 2))
             words = [str(word) for word in profiler.command(Job(target.pid, case.rate, seconds, Path(scratch, "p")))]
             started = time.monotonic()
             process = subprocess.Popen(words, stdout=log, stderr=log)
             time.sleep(SETTLE)
+            used, since = cpu_seconds(process.pid), time.monotonic()
             lost = lost_share(target, window) - baseline
+            steady = 100 * (cpu_seconds(process.pid) - used) / (time.monotonic() - since)
             _, status, usage = os.wait4(process.pid, 0)
             elapsed, process.returncode = time.monotonic() - started, status
         finally:
@@ -74,7 +84,7 @@ def measure(profiler: Profiler, python: str, case: Case, seconds: int) -> Result
     if elapsed < seconds - SETTLE:
         sys.exit(f"{profiler.name} ended early on {python}:\n{said}")
     hold = re.search(r"median (\d+) us", said)
-    return Result(100 * (usage.ru_utime + usage.ru_stime) / elapsed, lost, float(hold[1]) if hold else 0)
+    return Result(100 * (usage.ru_utime + usage.ru_stime) / elapsed, steady, lost, float(hold[1]) if hold else 0)
 
 
 def spread(values: list[float]) -> str:
@@ -98,12 +108,13 @@ def main() -> None:
         for _ in range(arguments.rounds):
             for profiler, python in runs:
                 results[profiler.name, python].append(measure(profiler, python, case, arguments.seconds))
-        print(f"\n{case.title}\n\n| profiler | target | own CPU, % | target's time lost, % | median hold, us |")
-        print("|---|---|---|---|---|")
+        print(f"\n{case.title}\n")
+        print("| profiler | target | CPU, whole run, % | CPU, sampling, % | time lost, % | median hold, us |")
+        print("|---|---|---|---|---|---|")
         for (name, python), rounds in results.items():
-            cpu, lost, holds = map(list, zip(*rounds, strict=True))
+            cpu, steady, lost, holds = map(list, zip(*rounds, strict=True))
             hold = f"{statistics.median(holds):.0f}" * any(holds)
-            print(f"| {name} | {python} | {spread(cpu)} | {spread(lost)} | {hold} |", flush=True)
+            print(f"| {name} | {python} | {spread(cpu)} | {spread(steady)} | {spread(lost)} | {hold} |", flush=True)
 
 
 main()

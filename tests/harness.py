@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -180,6 +181,9 @@ def start_recording(spawn, path, *arguments, prefix=(), **options):
     process = spawn(*prefix, *STILLFRAME, "record", "-v", "-o", path, *arguments, stderr=subprocess.PIPE, **options)
     while not (line := process.stderr.readline()).startswith("attached"):
         assert line, "it ended before it attached"
+    helper = helper_of(process).pid
+    # The Python engine takes a while to start. Both block SIGCHLD last.
+    wait_until(lambda: int(status_of(helper)["SigBlk"], 16) >> signal.SIGCHLD - 1 & 1, "the helper to start")
     return process
 
 

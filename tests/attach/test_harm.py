@@ -84,6 +84,7 @@ def test_target_runs_on_and_the_helper_ends_after_the_profiler_is_killed(busy, s
 def test_target_runs_on_while_the_profiler_is_suspended(busy, spawn, tmp_path, engine, send, scale):
     path = tmp_path / "p.pb.gz"
     recording = start_recording(spawn, path, "--pid", busy.pid, "--rate", 2000, "--max-hold", "10s", "--engine", engine)
+    wait_until(lambda: status_of(busy.pid)["TracerPid"] != "0", "the first stop")
     for _ in range(scale(4, 100)):
         send(recording.pid, signal.SIGSTOP)
         wait_until(lambda: thread_states(recording.pid) == {"T"})

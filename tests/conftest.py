@@ -11,6 +11,10 @@ from tests.harness import TARGETS, Program, interpreter
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
+# A background job, or one under nohup, ignores these, and so would every process that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
 
 def pytest_addoption(parser):
     parser.addoption("--full-scale", action="store_true", help="use the large counts of ci/stress")

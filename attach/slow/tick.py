@@ -25,6 +25,7 @@ _LIBC = ctypes.CDLL(None)
 _STOP_PATIENCE = 50_000_000
 _ATTEMPTS = 3
 _MOVING_PASSES = 5
+_PROVING_PASSES, _PROVEN_READINGS = 12, 4096
 _LONG_HOLDS, _LONG_HOLD_MEMORY = 5, 10_000_000_000
 _NAME_LIFE = 100_000_000
 _NATIVE = Reading([], (), ())
@@ -62,6 +63,7 @@ class Target:
         self._names: dict[int, tuple[int, dict[int, str]]] = {}
         self._tasks_sampled_at = time.monotonic_ns()
         self._greenlet_pages: list[int] = []
+        self._proven: set[int] = set()
         self._long_holds: list[int] = []
         self._stops_given_up = False
         self.begin()
@@ -253,14 +255,25 @@ class Target:
         for each in listed[random.randrange(every) :: every]:
             for _ in range(_ATTEMPTS):
                 with suppress(TornRead):
-                    (reading, name), (again, _name) = self._read_suspended(*each), self._read_suspended(*each)
-                    if reading.agrees_with(again):
+                    reading, name = self._read_suspended(*each)
+                    if self._holds_still(reading, each):
                         numbers = self._numbers(reading, name)
                         self._append(0, weight, *numbers, bool(reading.frames), 0, State.SUSPENDED, 0, 1, 0)
                         break
             else:
                 self._append(0, weight, 0, 0, 0, 0, 1, 0, State.SUSPENDED, 0, 1, Drop.UNSTEADY)
             self._shared.release_late_stops()
+
+    def _holds_still(self, reading: Reading, task: suspended.Listed) -> bool:
+        """By the rule that attach/walk/passes.h explains."""
+        digest = hash((*reading.frames, reading.labels))
+        passes = 2 if digest in self._proven else _PROVING_PASSES
+        if not all(reading.agrees_with(self._read_suspended(*task)[0]) for _ in range(passes - 1)):
+            return False
+        if len(self._proven) == _PROVEN_READINGS:
+            self._proven.clear()
+        self._proven.add(digest)
+        return True
 
     def _read_suspended(self, address: int, is_greenlet: bool) -> tuple[Reading, str | None]:
         heap = self._snapshot()

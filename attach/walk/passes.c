@@ -6,9 +6,6 @@
 
 #define STOPPED_PASSES 4
 #define MOVING_PASSES 5
-/* A fast loop around a short system call can tear the same way twice. With three passes that gave
- * one false sample in 10,000; each further pass divides that by at least five. */
-#define PROVING_PASSES 12
 #define PROVEN_READINGS 4096
 
 /* Each pass goes to the other of these, to be compared with the one before. */
@@ -38,6 +35,18 @@ u64 reading_digest(void)
                hash_bytes(reading->labels.data, reading->labels.size));
 }
 
+static u64 proven[PROVEN_READINGS];
+
+bool reading_is_proven(u64 digest)
+{
+    return proven[digest % PROVEN_READINGS] == digest;
+}
+
+void reading_prove(u64 digest)
+{
+    proven[digest % PROVEN_READINGS] = digest;
+}
+
 bool read_stopped(struct thread *thread)
 {
     for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread); pass++)
@@ -52,7 +61,6 @@ bool read_stopped(struct thread *thread)
  * that is awake: its reading must hold still for long, unless it has done so before. */
 bool read_outside_python(struct thread *thread, bool asleep)
 {
-    static u64 proven[PROVEN_READINGS];
     bool stayed_out = true;
     u64 digest = 0;
     for (int pass = 0; pass < PROVING_PASSES; pass++) {
@@ -68,11 +76,11 @@ bool read_outside_python(struct thread *thread, bool asleep)
             return false;
         if (pass == 1) {
             digest = reading_digest();
-            if (proven[digest % PROVEN_READINGS] == digest)
+            if (reading_is_proven(digest))
                 break;
         }
     }
-    proven[digest % PROVEN_READINGS] = digest;
+    reading_prove(digest);
     return true;
 }
 

@@ -12,7 +12,6 @@
 #define MAX_SUSPENDED 200000
 #define PER_TICK 8
 #define GROUP 16
-#define PASSES 3
 #define ATTEMPTS 3
 #define COST_SHARE 20 /* ticks are passed over to keep this to a twentieth of a core */
 #define PAGE 4096
@@ -159,14 +158,30 @@ static void emit(struct target *target, u64 weight, bool whole)
     buffer_append(&target->samples, &sample, sizeof sample);
 }
 
+/* Changes whenever a task or a greenlet is resumed or suspended: another thread takes the GIL, or its
+ * holder switches contexts, which the word after its context counts. 0 where that cannot be told. */
+static u64 switches(const struct target *target)
+{
+    const struct layout *of = &target->layout;
+    u64 gil = target->interpreter_count == 1 ? target->interpreters->gil : 0, holder, contexts, handovers;
+    bool known = gil && of->thread_attached == ABSENT && of->thread_context != ABSENT
+              && fetch(target, gil + of->gil_holder, &holder, 8) && fetch(target, holder + of->thread_context + 8, &contexts, 8)
+              && fetch(target, gil + of->gil_switches, &handovers, 8);
+    return known ? mix(mix(holder, handovers), contexts) : 0;
+}
+
 /* A task's frames hold still until it is resumed, so those on which all passes agree are sampled.
+ * If nothing was resumed during two passes, they are right, and a third only sends what they saw.
  * Neighbours share their pages, and so each pass. Returns how many must be tried again: they are moved to the front. */
 static u32 sample_group(struct target *target, struct listed *group, u32 count, u64 weight)
 {
     static bool (*const readers[])(struct target *, u64, bool, struct reading *) = {read_task, read_weak_task, read_greenlet};
     static struct buffer recipe;
-    struct { u64 digest; enum { AGREED, ABSENT_NOW, UNSTEADY } verdict; } seen[GROUP] = {0};
-    for (int pass = 0; pass < PASSES; pass++) {
+    struct { u64 digest; enum { AGREED, SETTLED, UNSTEADY } verdict; } seen[GROUP] = {0};
+    u64 before[PROVING_PASSES];
+    for (u32 pass = 0, open = count; open; pass++) {
+        before[pass] = switches(target);
+        bool is_last = pass == PROVING_PASSES - 1 || (pass >= 2 && before[pass] && before[pass] == before[pass - 2]);
         tick_serve_pending();
         snapshot_open(&target->memory, &target->layout, pass ? &recipe : NULL);
         for (u32 i = 0; i < count; i++) {
@@ -175,13 +190,17 @@ static u32 sample_group(struct target *target, struct listed *group, u32 count, 
             torn = false;
             bool suspended = readers[group[i].as](target, group[i].address, !pass && !i, reading);
             u64 digest = reading_digest();
-            if (torn || (pass && (!suspended || digest != seen[i].digest)))
+            if (torn || (pass && (!suspended || digest != seen[i].digest))) {
                 seen[i].verdict = UNSTEADY;
-            else if (!suspended)
-                seen[i].verdict = ABSENT_NOW;
-            else if (pass == PASSES - 1)
+            } else if (!suspended) {
+                seen[i].verdict = SETTLED;
+            } else if (is_last || (pass && reading_is_proven(digest))) {
+                reading_prove(digest);
                 emit(target, weight, true);
+                seen[i].verdict = SETTLED;
+            }
             seen[i].digest = digest;
+            open -= seen[i].verdict != AGREED;
         }
         snapshot_save_recipe(&recipe);
     }

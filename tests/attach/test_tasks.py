@@ -40,9 +40,10 @@ def test_cpu_samples_carry_their_tasks_name_and_labels(start, name):
 
 
 @pytest.mark.parametrize("name", ["3.10", "3.12", "3.15"])
-def test_a_task_that_is_resumed_all_the_time_is_never_under_a_wrong_label(start, name, scale):
+def test_a_task_that_is_resumed_all_the_time_is_never_under_a_wrong_label(start, name, engine, scale):
     target = start(interpreter(name), "busy_tasks.py")
-    profile = record("--pid", target.pid, "-d", scale(1, 20), "-r", 1000, "--tasks", "--max-hold", "1s")
+    flags = ["-r", 1000, "--tasks", "--max-hold", "1s", "--engine", engine]
+    profile = record("--pid", target.pid, "-d", scale(1.5, 20), *flags)
     assert profile.time_by("state", "main").keys() == {"suspended"}
     for step in "ab":
         assert profile.time_by("step", f"wait_{step}").keys() <= {step}

@@ -88,13 +88,15 @@ def test_no_sample_of_the_python_engine_is_false(start, name, scenario, scale):
 @pytest.mark.parametrize("scenario", ["calls", "tasks"])
 def test_nonblocking_never_stops_and_drops_what_it_cannot_trust(start, name, scenario, scale):
     target = start(interpreter(name), "hostile.py", scenario)
-    profile = record("--pid", target.pid, "-d", scale(2, 5), "-r", 2000, "--nonblocking")
-    _, false = judge(profile, set(target.said))
-    wrong = sum(each.count for each in false)
-    print(f"\n{scenario}: {profile.taken} taken, {profile.dropped} dropped, {wrong} false")
-    assert "held: never, no thread was stopped" in profile.comments
+    taken = dropped = wrong = 0
+    while taken <= scale(50, 500):  # how few are kept depends on the machine
+        profile = record("--pid", target.pid, "-d", scale(1, 5), "-r", 2000, "--nonblocking")
+        assert "held: never, no thread was stopped" in profile.comments
+        wrong += sum(each.count for each in judge(profile, set(target.said))[1])
+        taken, dropped = taken + profile.taken, dropped + profile.dropped
+    print(f"\n{scenario}: {taken} taken, {dropped} dropped, {wrong} false")
     # This mode can be wrong, by as much as docs/safety.md says: so few are kept that the bound is on all ticks.
-    assert profile.taken > 50 and wrong < 0.05 * (profile.taken + profile.dropped)
+    assert wrong < 0.05 * (taken + dropped)
 
 
 @pytest.mark.parametrize("mode", ["cpu", "wall"])

@@ -28,7 +28,7 @@ START_LABELS = {"started", "started_monotonic"}
 START_MARK = "\0"
 
 
-def plans_for(explicit: Iterable[Plan], labels: Collection[str]) -> list[Plan]:
+def plans_for(explicit: Iterable[Plan], labels: Collection[str], profile_labels: bool = True) -> list[Plan]:
     """All that an engine runs, best first: the user's own, `profile_labels`, and the automatic `labels`."""
     automatic = [
         Plan(source.action, key, parse_path(source.path), _GROUPS.index(label) + 1 if label in _GROUPS else 0)
@@ -38,7 +38,7 @@ def plans_for(explicit: Iterable[Plan], labels: Collection[str]) -> list[Plan]:
     borrowing = [plan for plan in automatic if plan.action == Action.BORROW]
     own = [plan for plan in automatic if plan.action != Action.BORROW]
     in_frames = [plan for plan in own if plan.steps[0].kind == Kind.FRAME]
-    return [*explicit, PROFILE_LABELS, *own, *(borrowing + in_frames) * _WAITERS_FOLLOWED]
+    return [*explicit, *[PROFILE_LABELS] * profile_labels, *own, *(borrowing + in_frames) * _WAITERS_FOLLOWED]
 
 
 class Found(NamedTuple):

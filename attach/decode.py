@@ -1,16 +1,20 @@
 """Turns a helper's records into events. Only copies are decoded here: the target is never read."""
 
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Protocol, TypeVar
 
 from attach import wire
 from attach.automatic import Found, Resolver, merge
+from attach.copies import decode_copy, decode_locals
 from attach.events import (
+    NO_CONTEXT,
     TRUNCATED,
     Batch,
     Event,
     Exited,
     Finished,
+    Flushed,
     Frame,
     Labels,
     Launched,
@@ -18,12 +22,20 @@ from attach.events import (
     Sample,
     Stack,
 )
-from attach.locals import decode_locals
 from attach.objects.lines import LineTable
 from attach.wire import Record, Tag, Value
 
-_MARK = Tag.MARK.value
+_MARK, _COPY = Tag.MARK.value, Tag.COPY.value
 _Decoded = TypeVar("_Decoded")
+
+
+class Strings(Protocol):
+    """Where the code cache holds its names and files, so that all processes' code shares them."""
+
+    def intern_all(self, texts: Iterable[str], /) -> list[int]: ...
+    def unintern_all(self, ids: Iterable[int], /) -> None: ...
+    def advance_generation(self) -> int: ...
+    def get(self, id_: int, /) -> str: ...
 
 
 def _values(body: bytes, at: int = 0) -> Iterator[Value]:
@@ -31,6 +43,15 @@ def _values(body: bytes, at: int = 0) -> Iterator[Value]:
         tag, cut, size = wire.VALUE_HEAD.unpack_from(body, at)
         at += wire.VALUE_HEAD.size + size
         yield Value(tag, cut, body[at - size : at])
+
+
+def _decode_context(body: bytes) -> Mapping[str, object]:
+    copies: dict[str, object] = {}
+    values = _values(body)
+    for key, value in zip(values, values, strict=True):
+        if value.tag == _COPY and key.text not in copies:
+            copies[key.text] = decode_copy(_values(value.data))
+    return MappingProxyType(copies)
 
 
 class _Runs(dict[int, _Decoded]):
@@ -45,10 +66,12 @@ class _Runs(dict[int, _Decoded]):
 
 
 class _Code:
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, body: bytes, strings: Strings | None) -> None:
         self._first_line, line_format = wire.CODE_HEAD.unpack_from(body)
         name, file, lines = _values(body, wire.CODE_HEAD.size)
-        self._name, self._file = name.text, file.text
+        texts = name.text, file.text
+        self.ids = () if strings is None else strings.intern_all(texts)
+        self._name, self._file = texts if strings is None else map(strings.get, self.ids)
         self._lines = LineTable(line_format, self._first_line, lines.data)
         self._frames: dict[int, Frame] = {}
 
@@ -60,18 +83,25 @@ class _Code:
 
 
 class Decoder:
-    def __init__(self) -> None:
-        self._unread = bytearray()
+    def __init__(self, strings: Strings | None = None) -> None:
         self.resolver = Resolver()
+        self.has_copies = False
+        self._unread = bytearray()
+        self._strings = strings
+        self._codes: list[_Code] = []
         self._reset()
 
     def _reset(self) -> None:
-        self._codes: list[_Code] = []
+        if self._strings is not None:
+            self._strings.unintern_all(id_ for code in self._codes for id_ in code.ids)
+            self._strings.advance_generation()
+        self._codes = []
         self._stacks: list[Stack | None] = [None]
         self._runs = [b""]
         self._names = _Runs(self._runs, lambda body: next(_values(body)).text if body else None)
         self._labels = _Runs(self._runs, self._decode_labels)
         self._locals = _Runs(self._runs, lambda body: decode_locals(_values(body)))
+        self._contexts = _Runs(self._runs, _decode_context)
         self._keys: dict[bytes, str] = {}
         self._pairs: dict[bytes, Found | None] = {}
 
@@ -92,7 +122,7 @@ class Decoder:
     def _decode(self, kind: int, body: bytes) -> Event | None:
         match kind:
             case Record.CODE:
-                self._codes.append(_Code(body))
+                self._codes.append(_Code(body, self._strings))
             case Record.NODES:
                 for caller, code, offset in wire.NODE.iter_unpack(body):
                     frame = self._codes[code - 1].frame_at(offset) if code else TRUNCATED
@@ -110,7 +140,9 @@ class Decoder:
             case Record.EXITED:
                 return Exited(*wire.NUMBER.unpack(body))
             case Record.FINISHED:
-                return Finished()
+                return Finished(*wire.TIME.unpack(body))
+            case Record.FLUSHED:
+                return Flushed(*wire.TIME.unpack(body))
         return None
 
     def _decode_labels(self, body: bytes) -> Labels:
@@ -120,6 +152,8 @@ class Decoder:
             middle = at + head + unpack(body, at)[2]
             tag, cut, size = unpack(body, middle)
             pair = body[at : (at := middle + head + size)]
+            if tag == _COPY:
+                continue
             if pair not in self._pairs:
                 key = pair[: -head - size]
                 if key not in self._keys:
@@ -132,8 +166,20 @@ class Decoder:
     def _batch(self, body: bytes) -> Batch:
         start, end, cpu, target, ticks, stops_given_up = wire.BATCH_HEAD.unpack_from(body)
         stacks, runs, names, variables = self._stacks, self._labels, self._names, self._locals
+        contexts, make = self._contexts if self.has_copies else None, tuple.__new__
         samples = [
-            Sample._make((*row[:3], stacks[row[3]], runs[row[4]], names[row[5]], variables[row[6]], *row[7:]))
+            make(
+                Sample,
+                (
+                    *row[:3],
+                    stacks[row[3]],
+                    runs[row[4]],
+                    names[row[5]],
+                    variables[row[6]],
+                    *row[7:],
+                    NO_CONTEXT if contexts is None else contexts[row[4]],
+                ),
+            )
             for row in wire.SAMPLE.iter_unpack(body[wire.BATCH_HEAD.size :])
         ]
         return Batch(target, start, end, ticks, None if cpu < 0 else cpu, bool(stops_given_up), samples)

@@ -8,7 +8,7 @@ from attach.events import Batch, Finished, Frame, Lost, Sample
 from attach.helper import Helper, Notify
 from attach.modules import Modules
 from attach.runtime import Runtime
-from attach.wire import Mode, Settings, State
+from attach.wire import STATE_NAMES, Mode, Settings, State
 
 _PATIENCE = 2.0
 _CLOCKS = {f"{START_MARK}started": time.time_ns, f"{START_MARK}started_monotonic": time.monotonic_ns}
@@ -17,9 +17,9 @@ _CLOCKS = {f"{START_MARK}started": time.time_ns, f"{START_MARK}started_monotonic
 class Activity(NamedTuple):
     """A thread, a task or a greenlet, as it was at one moment."""
 
-    id: int  # of a thread
+    id: int | None  # of a thread
     name: str | None
-    state: State
+    state: str  # running, waiting for the GIL, blocked or suspended
     holds_gil: bool
     labels: dict[str, str]
     frames: list[Frame]  # innermost first
@@ -53,7 +53,7 @@ def dump(helper: Helper, runtime: Runtime, settings: Settings, warn: Notify) -> 
         warn(f"thread {tid} is left out: " + (f"it is traced by {tracer}" if tracer else "it never held still"))
 
     threads = [_activity(sample) for sample in seen.values() if sample.is_python]
-    threads.sort(key=lambda thread: (thread.id != runtime.process.pid, thread.id))
+    threads.sort(key=lambda thread: (thread.id != runtime.process.pid, thread.id or 0))
     tasks = [_activity(sample) for sample in suspended if not sample.drop]
     return threads, sorted(tasks, key=lambda task: (len(task.name or ""), task.name or ""))
 
@@ -64,7 +64,9 @@ def _activity(sample: Sample) -> Activity:
     name = labels.pop("task_name", sample.name) if state == State.SUSPENDED else sample.name
     age, awaited_by = max(ages[0], 0) if ages else None, labels.pop("awaited_by", None)
     frames = list(sample.stack or ())
-    return Activity(sample.tid, name, state, sample.holds_gil, labels, frames, sample.locals, age, awaited_by)
+    return Activity(
+        sample.tid or None, name, STATE_NAMES[state], sample.holds_gil, labels, frames, sample.locals, age, awaited_by
+    )
 
 
 def _look(helper: Helper, runtime: Runtime, settings: Settings) -> list[Sample]:

@@ -11,7 +11,8 @@ from attach.errors import TornRead
 from attach.memory import PAGE, Memory
 
 _MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
-_LOAD, _DYNAMIC = 1, 2
+_LOAD, _DYNAMIC, _NOTES = 1, 2, 4
+_BUILD_ID = struct.pack("<I", 3) + b"GNU\0"  # a note's type and owner; the sizes of owner and contents come before
 _HASH, _STRINGS, _SYMBOLS, _GNU_HASH = 4, 5, 6, 0x6FFFFEF5
 _PLT_SIZE, _RELOCATIONS, _RELOCATIONS_SIZE, _PLT_RELOCATIONS = 2, 7, 8, 23
 _TLS_DESCRIPTOR = 36  # on x86-64
@@ -32,6 +33,7 @@ class Image:
             raise TornRead(start)
         segments = list(_SEGMENT.iter_unpack(memory.read(start + table, count * _SEGMENT.size)))
         self._loads = [segment[1:] for segment in segments if segment[0] == _LOAD]
+        self._notes = [segment[1:3] for segment in segments if segment[0] == _NOTES]
         dynamic = next((segment[1] for segment in segments if segment[0] == _DYNAMIC), None)
         if not self._loads or dynamic is None:
             raise TornRead(start)
@@ -51,6 +53,13 @@ class Image:
         """The address of a symbol that this image defines."""
         found = self._find(name)
         return self._bias + found[1] if found else None
+
+    def build_id(self) -> str:
+        for address, size in self._notes:
+            notes = self._memory.read(self._bias + address, min(size, PAGE))
+            if (at := notes.find(_BUILD_ID)) >= 8:
+                return notes[at + 8 :][: int.from_bytes(notes[at - 4 : at], "little")].hex()
+        return ""
 
     def thread_local(self, name: str) -> tuple[int, int] | None:
         """A variable's module in each thread's vector of blocks, and its offset in that block.

@@ -1,19 +1,21 @@
 """What a helper reports, decoded. Times are nanoseconds on the monotonic clock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 Labels = tuple[tuple[str, str], ...]
+NO_CONTEXT: Mapping[str, object] = MappingProxyType({})
 
 
 class Frame(NamedTuple):
     function: str
-    file: str
-    line: int
-    first_line: int
+    file: str = ""
+    line: int = 0
+    first_line: int = 0  # of the function
 
 
-TRUNCATED = Frame("[truncated]", "", 0, 0)
+TRUNCATED = Frame("[truncated]")
 
 
 class Stack:
@@ -47,6 +49,7 @@ class Sample(NamedTuple):
     holds_gil: bool
     is_python: bool
     drop: int  # a wire.Drop
+    context: Mapping[str, object] = NO_CONTEXT  # copies for an extractor, by path
 
 
 class Batch(NamedTuple):
@@ -75,7 +78,11 @@ class Exited(NamedTuple):
 
 
 class Finished(NamedTuple):
-    pass
+    time: int
 
 
-Event = Batch | Lost | Launched | Exited | Finished
+class Flushed(NamedTuple):
+    time: int
+
+
+Event = Batch | Lost | Launched | Exited | Finished | Flushed

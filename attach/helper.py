@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Literal, Self
 
 from attach import wire
-from attach.decode import Decoder
+from attach.decode import Decoder, Strings
 from attach.errors import AttachError
 from attach.events import Event
 from attach.plans import Plan
@@ -32,10 +32,18 @@ class HelperDied(AttachError):
 
 
 class Helper:
-    def __init__(self, engine: Engine | None, plans: Iterable[Plan], warn: Notify, command: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        engine: Engine | None,
+        plans: Iterable[Plan],
+        warn: Notify,
+        command: Sequence[str] = (),
+        strings: Strings | None = None,
+    ) -> None:
         """With no `engine` given, takes the C one if it runs. A `command` is started as the helper's child."""
         self.engine: Engine = engine or "c"
-        self._decoder = Decoder()
+        self._decoder = Decoder(strings)
+        self._is_closed = False
         self._targets = 0
         self._warn = warn
         self._misread: set[str] = set()
@@ -80,9 +88,14 @@ class Helper:
     def pid(self) -> int:
         return self._process.pid
 
+    @property
+    def description(self) -> str:
+        return f"engine: {'C' if self.engine == 'c' else 'Python'}"
+
     def _send(self, line: str) -> None:
-        with suppress(BrokenPipeError):  # `receive` reports its death
-            os.write(self._commands, line.encode() + b"\n")
+        if not self._is_closed:
+            with suppress(BrokenPipeError):  # `receive` reports its death
+                os.write(self._commands, line.encode() + b"\n")
 
     def add(self, runtime: Runtime) -> int:
         """Returns the number by which events name this target."""
@@ -97,6 +110,15 @@ class Helper:
     def start(self, settings: wire.Settings) -> None:
         self._send(wire.start_command(settings))
 
+    def set_copies(self, plans: Sequence[Plan]) -> None:
+        """Replaces the plans that copy for an extractor. Not while it samples."""
+        self._decoder.has_copies = bool(plans)
+        for line in ("forget_copies", *map(wire.plan_command, plans)):
+            self._send(line)
+
+    def flush(self) -> None:
+        self._send("flush")
+
     def finish(self) -> None:
         self._send("finish")
 
@@ -106,9 +128,9 @@ class Helper:
     def receive(self, timeout: float, wake: int | None = None) -> list[Event]:
         """The events that have come. Waits for some up to `timeout` seconds, or until `wake` is readable."""
         poll = select.poll()
-        for descriptor in {self._records, wake or self._records}:
+        for descriptor in filter(None, (wake, not self._is_closed and self._records)):
             poll.register(descriptor, select.POLLIN)
-        if self._records not in dict(poll.poll(1000 * timeout)):
+        if self._records not in dict(poll.poll(1000 * timeout)) or self._is_closed:
             return []
         data = os.read(self._records, 1 << 16)
         if not data:
@@ -129,6 +151,13 @@ class Helper:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._is_closed:
+            return
+        self._send("quit")  # a child that we forked may keep the pipes open
+        self._is_closed = True
         os.close(self._commands)
         os.close(self._records)
         try:

@@ -42,10 +42,11 @@ class Action(IntEnum):
 
     LABEL = 0  # it is the key's value
     SPREAD = 1  # it is a dict of labels
+    COPY = 2  # it is copied for an extractor
     # The rest are automatic: None ends a path quietly, and a step that finds nothing is reported.
-    FIND = 2  # as LABEL, from the first start that leads somewhere; later plans of its group are then skipped
-    GATHER = 3  # as LABEL, from every start
-    BORROW = 4  # it is a suspended task, and later plans start from it and its frames; one of a run is taken
+    FIND = 3  # as LABEL, from the first start that leads somewhere; later plans of its group are then skipped
+    GATHER = 4  # as LABEL, from every start
+    BORROW = 5  # it is a suspended task, and later plans start from it and its frames; one of a run is taken
 
 
 class Step(NamedTuple):
@@ -73,25 +74,39 @@ def parse_path(path: str) -> tuple[Step, ...]:
     return tuple(steps)
 
 
-def compile_label(spec: str) -> list[Plan]:
-    """The plans for `KEY=VAR[.path]`, best first. Raises ValueError.
-
-    A variable's name may itself have dots (`flask.request_ctx`), so each way to split is a plan.
-    """
-    key, _, path = (part.strip() for part in spec.partition("="))
-    segments = list(_SEGMENT.finditer(path))
-    if not key or not segments or not segments[0]["bare"] or "".join(s[0] for s in segments) != path:
+def compile_label(key: str, path: str) -> list[Plan]:
+    """The plans for a label from `VAR[.path]`, best first. Raises ValueError."""
+    key, path = key.strip(), path.strip()
+    if not key or not _is_path(path):
+        spec = f"{key}={path}" if path else key
         raise ValueError(
             f"{spec!r} is not KEY=VAR[.path]. Name the label and a ContextVar, as in tenant=request.user.org"
         )
+    return _compile(Action.LABEL, key, path)
+
+
+def compile_copy(path: str) -> list[Plan]:
+    if not _is_path(path):
+        raise ValueError(f"{path!r} is not VAR[.path]. Start with a ContextVar's name, as in request.user.org")
+    return _compile(Action.COPY, path, path)
+
+
+def _is_path(path: str) -> bool:
+    segments = list(_SEGMENT.finditer(path))
+    return bool(segments and segments[0]["bare"]) and "".join(each[0] for each in segments) == path
+
+
+def _compile(action: Action, key: str, path: str) -> list[Plan]:
+    """A variable's name may itself have dots (`flask.request_ctx`), so each way to split is a plan."""
+    segments = list(_SEGMENT.finditer(path))
     if path.startswith("."):
-        raise ValueError(f"{spec!r} names no variable. Put the ContextVar's name before the first dot")
+        raise ValueError(f"{path!r} names no variable. Put the ContextVar's name before the first dot")
     if len(segments) > MAX_STEPS or max(len(key), len(path)) > MAX_LABEL:
-        raise ValueError(f"label {key[:40]!r} is too long. Use at most {MAX_STEPS} steps and {MAX_LABEL} characters")
+        raise ValueError(f"{key[:40]!r} is too long. Use at most {MAX_STEPS} steps and {MAX_LABEL} characters")
     steps = [_step(segment) for segment in segments]
     dotted = next((i for i, segment in enumerate(segments) if not segment["bare"]), len(segments))
     return [
-        Plan(Action.LABEL, key, (Step(path[: segments[n - 1].end()], Kind.VARIABLE), *steps[n:]))
+        Plan(action, key, (Step(path[: segments[n - 1].end()], Kind.VARIABLE), *steps[n:]))
         for n in range(dotted, 0, -1)
     ]
 

@@ -1,6 +1,7 @@
 """A process as /proc shows it."""
 
 import os
+import time
 from typing import NamedTuple
 
 from attach.errors import AccessDenied, TargetGone
@@ -10,8 +11,10 @@ _STACK_START, _PROCESSOR = 28, 39  # fields of `stat`
 
 class Mapping(NamedTuple):
     start: int
+    end: int
     offset: int
     path: str
+    is_executable: bool
 
 
 class Stat(NamedTuple):
@@ -19,6 +22,14 @@ class Stat(NamedTuple):
     state: str
     stack_start: int  # differs after an exec; 0 where we have no access
     processor: int
+
+
+def cpu_time(pid: int) -> int:
+    """Of all its threads, in nanoseconds; 0 once it is gone."""
+    try:
+        return time.clock_gettime_ns(~pid << 3 | 2)  # as clock_getcpuclockid makes it
+    except OSError:
+        return 0
 
 
 class Process:
@@ -128,7 +139,13 @@ class Process:
     def file_mappings(self) -> list[Mapping]:
         rows = (line.split(None, 5) for line in self.read("maps").split("\n"))
         return [
-            Mapping(int(row[0].partition("-")[0], 16), int(row[2], 16), row[5])
+            Mapping(
+                int(row[0].partition("-")[0], 16),
+                int(row[0].partition("-")[2], 16),
+                int(row[2], 16),
+                row[5],
+                "x" in row[1],
+            )
             for row in rows
             if len(row) == 6 and row[5].startswith("/") and row[1].startswith("r")
         ]

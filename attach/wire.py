@@ -6,7 +6,10 @@ We send lines of text:
     target KEY=NUMBER...        a process and its layout; it is sampled until it is LOST
     update KEY=NUMBER...        more facts about a target, its id first
     start KEY=NUMBER...         the fields of Settings
-    finish                      send what is left, then FINISHED
+    forget_copies               drop the plans of Action.COPY, which are sent after all others
+    flush                       send the samples so far, then FLUSHED
+    finish                      send what is left, then FINISHED, and leave the targets alone until `start`
+    quit
     signal NUMBER               to the launched command
 
 The helper sends records, each a HEADER and a body. Code objects, stack nodes and runs of values are
@@ -33,7 +36,8 @@ class Record(IntEnum):
     LOST = 6  # NUMBER: the target
     LAUNCHED = 7  # NUMBER twice: the command's PID, and errno
     EXITED = 8  # NUMBER: the command's status, or its fatal signal negated
-    FINISHED = 9
+    FINISHED = 9  # TIME
+    FLUSHED = 10  # TIME: every sample before it has been sent, and no later one
 
 
 class Tag(IntEnum):
@@ -50,6 +54,7 @@ class Tag(IntEnum):
     FALSE = 12
     HEX = 13
     MARK = 14  # punctuation of ours
+    COPY = 15  # values, which make up one object
 
 
 class Value(NamedTuple):
@@ -60,6 +65,9 @@ class Value(NamedTuple):
     @classmethod
     def of(cls, text: str) -> "Value":
         return cls(Tag.UCS4, False, text.encode("utf-32-le", "surrogatepass"))
+
+    def encode(self) -> bytes:
+        return VALUE_HEAD.pack(self.tag, self.cut, len(self.data)) + self.data
 
     @property
     def text(self) -> str:
@@ -94,6 +102,9 @@ class State(IntEnum):
     SUSPENDED = 3  # a task or a greenlet, not a thread
 
 
+STATE_NAMES = ("running", "waiting for the GIL", "blocked", "suspended")
+
+
 class Drop(IntEnum):
     KEPT = 0
     TORN = 1
@@ -104,6 +115,7 @@ class Drop(IntEnum):
 
 HEADER = Struct("II")  # Record, size
 NUMBER = Struct("i")
+TIME = Struct("Q")
 VALUE_HEAD = Struct("=B?I")  # Tag, whether it was cut short, size
 CODE_HEAD = Struct("ii")  # first line, line format
 NODE = Struct("IIi")  # caller, code, offset

@@ -1,2 +1,2 @@
-class OutputError(Exception):
-    """A profile cannot be written where it was asked for. The message ends in the remedy."""
+class ProfileError(Exception):
+    """A profile cannot be read, written or combined as asked. The message ends in the remedy."""

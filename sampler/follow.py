@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 from attach.errors import AccessDenied, NotPython, NotReady, TargetGone, Unsupported
 from attach.helper import Helper, Notify
+from attach.images import loaded_code
 from attach.modules import Modules
 from attach.procfs import Process
 from attach.runtime import Runtime, find_runtime
 from attach.target import denied
+from sampler.model import Library
 
 if TYPE_CHECKING:
     from attach.family import Family
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
 _FIRST_RETRY, _LAST_RETRY = 0.001, 1.0
 _FIRST_IMPORT_CHECK = 0.05
 _FAMILY_PERIOD = 0.05
+
+
+def libraries_of(process: Process) -> list[Library]:
+    return [Library(each.path, each.start, each.end, each.offset, build_id) for each, build_id in loaded_code(process)]
 
 
 class _Backoff:
@@ -43,7 +49,7 @@ class _Candidate(_Backoff):
 class Follower:
     def __init__(self, helper: Helper, greenlets: bool, warn: Notify, inform: Notify) -> None:
         self.runtimes: dict[int, Runtime] = {}  # by the helper's number
-        self.ever_attached = False
+        self.attachments = 0
         self._helper, self._warn, self._inform = helper, warn, inform
         self._greenlets = greenlets
         self._candidates: list[_Candidate] = []
@@ -66,7 +72,7 @@ class Follower:
             runtime,
             (modules, _Backoff(_FIRST_IMPORT_CHECK if is_new else _LAST_RETRY)),
         )
-        self.ever_attached = True
+        self.attachments += 1
         self._inform(f"attached to process {runtime.process.pid}: {runtime.description}")
         for warning in runtime.warnings:
             self._warn(warning)

@@ -4,8 +4,10 @@ Strings, frames, stacks and label sets are each stored once and known by number,
 with what is distinct in it, not with the number of samples.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from sampler.strings import StringStore, entry_of
 
 _Item = TypeVar("_Item", bound=Hashable)
 
@@ -15,18 +17,23 @@ class Table(Generic[_Item]):
 
     def __init__(self, empty: _Item) -> None:
         self._items = [empty]
-        self._numbers = {empty: 0}
+        self.numbers = {empty: 0}
 
     def intern(self, item: _Item) -> int:
-        number = self._numbers.get(item)
+        number = self.numbers.get(item)
         if number is None:
-            number = self._numbers[item] = len(self._items)
+            number = self.numbers[item] = len(self._items)
             self._items.append(item)
         return number
 
     def find(self, item: _Item) -> int:
         """Its number, or -1."""
-        return self._numbers.get(item, -1)
+        return self.numbers.get(item, -1)
+
+    def copy(self) -> "Table[_Item]":
+        copy = Table(self._items[0])
+        copy._items, copy.numbers = self._items[:], self.numbers.copy()
+        return copy
 
     def __getitem__(self, number: int) -> _Item:
         return self._items[number]
@@ -50,28 +57,101 @@ class Location(NamedTuple):
     first_line: int
 
 
-class Profile:
+class Timed(NamedTuple):
+    """A sample with its time. That of a parked thread stands for several ticks, from that time on."""
+
+    time: int
+    thread: int  # 0 for a suspended task
+    stack: int
+    label_set: int
+    values: tuple[int, ...]
+    context: Any = None  # an extractor's value, which no format may write
+
+
+class Marker(NamedTuple):
+    """Times are as time.monotonic_ns() counts."""
+
+    name: str
+    start: int
+    end: int | None  # None for an instant
+    payload: Mapping[str, Any]  # as JSON has it
+
+
+class Library(NamedTuple):
+    """An ELF image that a process has loaded."""
+
+    path: str
+    start: int
+    end: int
+    offset: int  # in the file, of what is at `start`
+    build_id: str  # in hex; empty if it has none
+
+
+class ProfileData:
     def __init__(self, value_types: Sequence[ValueType], period: int = 0) -> None:
-        """The last value type is the main one, and `period` is in its unit."""
         self.value_types = tuple(value_types)
+        self.main = len(self.value_types) - 1  # the value that views show, and that `period` is in
         self.period = period
-        self.start_time = 0  # nanoseconds since the epoch
+        self.start_time = 0  # nanoseconds since the epoch; this and the duration are 0 if unknown
         self.duration = 0
+        self.clock_start = 0  # the same moment, on the clock of the timeline and the markers
+        self.lost_start = False
         self.comments: list[str] = []
+        self.markers: list[Marker] = []
+        self.libraries: list[Library] = []
         self.strings = Table("")
         self.locations = Table(Location(0, 0, 0, 0))
-        self.stacks = Table((0, 0))  # the caller's stack, and a location
+        self.stacks = Table((0, 0))  # the caller's stack, which has a lower number, and a location
         self.label_sets: Table[tuple[tuple[int, int], ...]] = Table(())
-        self.totals: dict[tuple[int, int], list[int]] = {}  # by stack and label set
+        self.totals: dict[tuple[int, int], list[int]] = {}  # of all samples, by stack and label set
+        self.timeline: list[Timed] = []  # those of them whose time is known, in its order
+        self._token = object()  # stands for this profile in a store, without keeping it alive
+
+    def without_samples(self) -> "ProfileData":
+        copy = ProfileData(self.value_types, self.period)
+        copy.main, copy.lost_start = self.main, self.lost_start
+        copy.start_time, copy.duration, copy.clock_start = self.start_time, self.duration, self.clock_start
+        copy.comments, copy.markers, copy.libraries = self.comments, self.markers, self.libraries
+        return copy
+
+    def copy(self) -> "ProfileData":
+        copy = self.without_samples()
+        copy.strings, copy.locations = self.strings.copy(), self.locations.copy()
+        copy.stacks, copy.label_sets = self.stacks.copy(), self.label_sets.copy()
+        copy.totals, copy.timeline = {key: values[:] for key, values in self.totals.items()}, self.timeline[:]
+        return copy
 
     def call(self, caller: int, function: str, file: str, line: int, first_line: int) -> int:
         """The stack that is `caller` with one more frame."""
         location = Location(self.strings.intern(function), self.strings.intern(file), line, first_line)
         return self.stacks.intern((caller, self.locations.intern(location)))
 
+    def stack_of(self, locations: Iterable[int]) -> int:
+        """From locations, the outermost first."""
+        stack, known = 0, self.stacks.numbers.get
+        for location in locations:
+            stack = known((stack, location)) or self.stacks.intern((stack, location))
+        return stack
+
     def label_set(self, labels: Iterable[tuple[str, str]]) -> int:
         intern = self.strings.intern
         return self.label_sets.intern(tuple(sorted([(intern(key), intern(value)) for key, value in labels])))
+
+    def _index(self, store: StringStore, id_: int) -> int:
+        entry = entry_of(store, id_)
+        owner, index = entry.index
+        if owner is not self._token:
+            index = self.strings.intern(entry.text)
+            entry.index = self._token, index
+        return index
+
+    def call_by_ids(self, store: StringStore, caller: int, function: int, file: int, line: int, first: int) -> int:
+        location = Location(self._index(store, function), self._index(store, file), line, first)
+        return self.stacks.intern((caller, self.locations.intern(location)))
+
+    def label_set_by_ids(self, store: StringStore, labels: Iterable[tuple[int, int]]) -> int:
+        index = self._index
+        return self.label_sets.intern(tuple(sorted([(index(store, key), index(store, text)) for key, text in labels])))
 
     def has_label_set(self, labels: Iterable[tuple[str, str]]) -> bool:
         find = self.strings.find
@@ -85,11 +165,33 @@ class Profile:
         for index, value in enumerate(values):
             totals[index] += value
 
+    def add_timed(self, sample: Timed) -> None:
+        self.add(sample.stack, sample.label_set, sample.values)
+        self.timeline.append(sample)
+
+    def total(self) -> int:
+        return sum(values[self.main] for values in self.totals.values())
+
+    def untimed(self) -> dict[tuple[int, int], list[int]]:
+        """The totals less the timeline: all of a file's samples, and the oldest of a long recording's."""
+        left = {key: values[:] for key, values in self.totals.items()}
+        for sample in self.timeline:
+            values = left[sample.stack, sample.label_set]
+            for index, value in enumerate(sample.values):
+                values[index] -= value
+        return {key: values for key, values in left.items() if any(values)}
+
+    def describe_types(self) -> str:
+        return ", ".join(f"{name}/{unit}" for name, unit in self.value_types)
+
     def locations_of(self, stack: int) -> Iterator[int]:
         """Innermost first."""
         while stack:
             stack, location = self.stacks[stack]
             yield location
+
+    def label_keys(self) -> set[str]:
+        return {self.strings[key] for labels in self.label_sets for key, _ in labels}
 
     def labels_of(self, label_set: int) -> dict[str, str]:
         return {self.strings[key]: self.strings[value] for key, value in self.label_sets[label_set]}

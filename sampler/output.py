@@ -6,15 +6,15 @@ import stat
 from contextlib import suppress
 
 from sampler import formats
-from sampler.errors import OutputError
-from sampler.model import Profile
+from sampler.errors import ProfileError
+from sampler.model import ProfileData
 
 
 class Output:
     def __init__(self, path: str) -> None:
         """Refuses now what could not be written later."""
         self.path = path
-        self._extension = formats.extension_of(path)
+        self.format = formats.format_of(path)
         self._real = os.path.realpath(os.path.expanduser(path))
         try:
             if os.path.isdir(self._real):
@@ -28,10 +28,12 @@ class Output:
                 _create(trial, b"\0")
                 os.unlink(trial)
         except OSError as error:
-            raise OutputError(f"cannot write {path}: {error.strerror}. Choose another place with -o.") from None
+            raise ProfileError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
 
-    def write(self, profile: Profile) -> None:
-        data = formats.encode(profile, self._extension)
+    def write(self, profile: ProfileData) -> None:
+        self.write_encoded(self.format.encode(profile))
+
+    def write_encoded(self, data: bytes) -> None:
         try:
             if self._is_special():
                 with open(self._real, "wb") as file:
@@ -39,7 +41,7 @@ class Output:
             else:
                 self._replace(data)
         except OSError as error:
-            raise OutputError(f"cannot write {self.path}: {error.strerror}. {self._rescue(data)}") from None
+            raise ProfileError(f"cannot write {self.path}: {error.strerror}. {self._rescue(data)}") from None
 
     def _is_special(self) -> bool:
         """A pipe or a device is written to, never replaced."""
@@ -62,10 +64,10 @@ class Output:
         import tempfile
 
         try:
-            path = os.path.join(tempfile.gettempdir(), f"stillframe-{os.urandom(6).hex()}{self._extension}")
+            path = os.path.join(tempfile.gettempdir(), f"stillframe-{os.urandom(6).hex()}{self.format.extension}")
             _create(path, data, 0o600)
         except OSError:
-            return "Free some space or choose another place with -o, and record again."
+            return "Free some space or choose another place, and try again."
         return f"The profile was saved as {path} instead."
 
 

@@ -1,39 +1,29 @@
-"""One recording, from the attach to the finished profile."""
+"""One attachment: a helper, the processes that it follows, and their samples on the way to a recorder."""
 
 import errno
 import os
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Self
 
 from attach.errors import AttachError, NotPython, TargetGone
-from attach.events import Batch, Event, Exited, Finished, Launched, Lost
-from attach.helper import Engine, Helper, HelperDied, Notify
+from attach.events import Batch, Event, Exited, Finished, Flushed, Launched, Lost
+from attach.helper import Helper, HelperDied, Notify
 from attach.plans import Plan
 from attach.procfs import Process
 from attach.target import attach_to, open_process
-from attach.wire import Drop, Mode, Settings
+from attach.wire import Drop, Settings
 from sampler import __version__
-from sampler.follow import Follower
-from sampler.model import Profile
-from sampler.sources.labels import OTHER
-from sampler.sources.ticks import TickSource
+from sampler.follow import Follower, libraries_of
+from sampler.model import Library, ProfileData
+from sampler.options import Options
+from sampler.recorder import Recorder
+from sampler.sources.ticks import Extract, TickSource
+from sampler.strings import StringStore
 
 _LAUNCHER_PATIENCE = 0.05  # seconds without an interpreter, after which a command counts as a launcher
-_FINISH_PATIENCE = 5.0
-
-
-class Options(NamedTuple):
-    mode: Mode = Mode.CPU
-    rate: float = 100
-    duration: float | None = None
-    plans: Sequence[Plan] = ()
-    nonblocking: bool = False
-    max_hold: float = 0.01
-    subprocesses: bool = False
-    engine: Engine | None = None
-    tasks: bool = False
+_ANSWER_PATIENCE = 5.0
 
 
 class LaunchError(AttachError):
@@ -44,149 +34,198 @@ class LaunchError(AttachError):
 
 
 class Session:
-    """Call `step` until `is_finished`, or end it early with `finish`."""
+    """It starts paused. One thread at a time may use it, and calls `step` for as long as it lasts."""
 
     def __init__(self, subject: int | Sequence[str], options: Options, warn: Notify, inform: Notify) -> None:
-        """Starts to sample the process with this PID, or this command."""
-        self.is_finished = False
+        """Attaches to the process with this PID, or starts this command."""
+        self.options, self._warn = options, warn
+        self.is_sampling = self.has_ended = False
+        self.caught_up_to = 0  # every sample before this time has been taken, and no later one
+        self.pid = 0
         self.command_status: int | None = None
-        self.failure: HelperDied | None = None
-        self._options, self._warn = options, warn
+        self.failure: Exception | None = None
         self._command = () if isinstance(subject, int) else subject
-        self._source = TickSource(options.mode, round(1e9 / options.rate))
-        self.tally = self._source.tally
+        self._source = TickSource(options.mode, options.threads)
+        self.recorder = Recorder(ProfileData(self._source.value_types, options.period), options.buffer)
         self._warned: set[tuple[str, int]] = set()
-        self._launched: tuple[int, float] | None = None
+        self._gave_up_stops = False
+        self._launched_at = 0.0
+        self._libraries: list[Library] = []
+        self._batches = 0
+        self._events: deque[Event] = deque()
+        self._deadline = self._unanswered = 0
 
         process = runtime = None
         if isinstance(subject, int):
             process = open_process(subject)
+            self.pid = process.pid
             try:
                 runtime = attach_to(process, options.nonblocking)
             except NotPython:
                 if not options.subprocesses:
                     raise
-        self._helper = Helper(options.engine, options.plans, warn, self._command)
-        self._follower = Follower(self._helper, options.tasks, warn, inform)
-        inform(f"engine: {'C' if self._helper.engine == 'c' else 'Python'}")
-        if runtime:
-            self._follower.add(runtime)
-        elif process:
-            self._follower.watch(process)
-        if process and options.subprocesses:
-            self._follower.watch_family(process.pid)
+        self.code_strings = StringStore()
+        self._helper = Helper(options.engine, options.plans, warn, self._command, self.code_strings)
+        try:
+            self.follower = Follower(self._helper, options.tasks, warn, inform)
+            inform(self._helper.description)
+            if runtime:
+                self.follower.add(runtime)
+            elif process:
+                self.follower.watch(process)
+            elif not self._await(lambda: bool(self.pid)):
+                raise self.failure or AssertionError
+            if options.subprocesses:
+                self.follower.watch_family(self.pid)
+        except BaseException:
+            self.close()
+            raise
 
-        self._source.profile.start_time, self._start = time.time_ns(), time.monotonic_ns()
-        self._end = self._start
-        self._helper.start(
-            Settings(
-                options.mode,
-                self._source.profile.period,
-                round(1e9 * (options.duration or 0)),
-                round(1e9 * options.max_hold),
-                options.nonblocking,
-                tasks=options.tasks,
-            )
-        )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._helper.__exit__()
-
-    @property
-    def elapsed(self) -> float:
-        return (time.monotonic_ns() - self._start) / 1e9
-
-    @property
-    def found_python(self) -> bool:
-        return self._follower.ever_attached
+    def close(self) -> None:
+        self._helper.close()
 
     @property
     def command_is_running(self) -> bool:
         return bool(self._command) and self.command_status is None and not self.failure
 
+    @property
+    def helper_pid(self) -> int:
+        return self._helper.pid
+
+    @property
+    def description(self) -> str:
+        unstopped = self.options.nonblocking or self._gave_up_stops
+        return f"stillframe {__version__}, {self.options.mode.name.lower()} mode" + ", read without stops" * unstopped
+
+    def libraries(self) -> list[Library]:
+        """Those of the first process, for formats with a timeline: as they are, or were when last seen."""
+        if self.is_sampling and self.options.buffer and self.follower.runtimes:
+            with suppress(AttachError):
+                self._libraries = libraries_of(next(iter(self.follower.runtimes.values())).process) or self._libraries
+        return self._libraries
+
     def signal_command(self, number: int) -> None:
         self._helper.signal_command(number)
 
-    def step(self, timeout: float, wake: int | None = None) -> None:
-        """Waits for news up to `timeout` seconds, or until the descriptor `wake` is readable."""
-        if not self.is_finished:
+    def set_extractor(self, plans: Sequence[Plan], extract: Extract | None) -> None:
+        """Samples that were read by the old plans go to the old extractor."""
+        was_sampling = self.pause()
+        self._helper.set_copies(plans)
+        self._source.extract = extract
+        if was_sampling:
+            self.resume()
+
+    def resume(self) -> bool:
+        if self.is_sampling or self.has_ended:
+            return False
+        options, now = self.options, time.monotonic_ns()
+        if options.duration and not self._deadline:
+            self._deadline = now + round(1e9 * options.duration)
+        self.follower.poll()
+        self.is_sampling, self.caught_up_to = True, now
+        duration, max_hold = self._deadline and max(self._deadline - now, 1), round(1e9 * options.max_hold)
+        self._helper.start(
+            Settings(options.mode, options.period, duration, max_hold, options.nonblocking, tasks=options.tasks)
+        )
+        return True
+
+    def pause(self) -> bool:
+        """Takes the last samples. From then on the targets are not touched."""
+        if not self.is_sampling:
+            return False
+        self._helper.finish()
+        self._await(lambda: not self.is_sampling)
+        return True
+
+    def catch_up(self) -> None:
+        """Takes the samples that the helper has, without a break in sampling."""
+        if self.is_sampling:
+            self._unanswered += 1
+            self._helper.flush()
+            self._await(lambda: not self._unanswered)
+
+    def step(self, wake: int) -> None:
+        """Waits for news, or until the descriptor `wake` is readable."""
+        timeout = 3600.0
+        if self.is_sampling:
             self._follow_launcher()
-            timeout = min(timeout, self._follower.poll())
-            if not self.command_is_running and (self._command or self._follower.is_idle):
-                self.finish()
+            timeout = self.follower.poll()
+            if not self.command_is_running and (self._command or self.follower.is_idle):
+                self.pause()
+                self.has_ended = True
                 return
         self._receive(timeout, wake)
 
-    def finish(self) -> None:
-        self._helper.finish()
-        patience = time.monotonic() + _FINISH_PATIENCE
-        while not self.is_finished and time.monotonic() < patience:
-            if self._receive(0.1):
-                patience = time.monotonic() + _FINISH_PATIENCE
-        self.is_finished = True
+    def fail(self, failure: Exception) -> None:
+        """What was sampled so far can still be read."""
+        self.caught_up_to = time.monotonic_ns() if self.is_sampling else self.caught_up_to
+        self.failure, self.is_sampling, self.has_ended = failure, False, True
+        self._events.clear()
+        self.close()
 
-    def profile(self) -> Profile:
-        profile = self._source.profile
-        profile.duration = self._end - self._start
-        how = f"stillframe {__version__}, {self._options.mode.name.lower()} mode"
-        unstopped = self._options.nonblocking or any(kind == "holds" for kind, _ in self._warned)
-        profile.comments = [
-            how + ", read without stops" * unstopped,
-            *self.tally.describe(self._options.rate),
-        ]
-        if folded := self._source.labels.folded_keys:
-            profile.comments.append(f"labels: too many, so later values are {OTHER} for {', '.join(sorted(folded))}")
-        return profile
+    def _await(self, is_answered: Callable[[], bool]) -> bool:
+        silences = 0  # counted, not timed: we may be suspended meanwhile
+        while not is_answered() and not self.failure:
+            silences = 0 if self._receive(_ANSWER_PATIENCE / 50) else silences + 1
+            if silences == 50:
+                self.fail(HelperDied("stillframe's helper process does not answer. Check that nothing has stopped it."))
+        return not self.failure
 
     def _receive(self, timeout: float, wake: int | None = None) -> bool:
+        """Stops at an answer, so that whoever waits for it sees no later sample."""
         try:
-            events = self._helper.receive(timeout, wake)
+            self._events += () if self._events else self._helper.receive(timeout, wake)
         except HelperDied as failure:
-            self.failure, self.is_finished = failure, True
-            return False
-        for event in events:
-            self._handle(event)
-        return bool(events)
+            self.fail(failure)
+        has_news = bool(self._events)
+        while self._events:
+            self._handle(event := self._events.popleft())
+            if isinstance(event, Flushed):
+                break
+        return has_news
 
     def _handle(self, event: Event) -> None:
         match event:
             case Batch():
-                process = self._follower.runtimes[event.target].process
-                self._source.add(event, process.pid if self._follower.follows_family else None)
-                self._end = max(self._end, event.end)
+                process = self.follower.runtimes[event.target].process
+                labels = (("pid", str(process.pid)),) if self.follower.follows_family else ()
+                self.recorder.take(event, self._source.weigh(event, labels, self.caught_up_to))
                 self._warn_of_trouble(event, process)
+                self._batches += 1
+                if self._batches.bit_count() == 1:  # ever more seldom, as a process loads most of them early
+                    self.libraries()
             case Lost(target):
                 self._source.forget(target)
-                self._follower.lose(target)
+                self.follower.lose(target)
             case Launched(pid, error):
                 if error:
                     raise LaunchError(self._command[0], error)
-                self._launched = pid, time.monotonic()
+                self.pid, self._launched_at = pid, time.monotonic()
                 with suppress(TargetGone):
-                    self._follower.watch(Process(pid))
-                if self._options.subprocesses:
-                    self._follower.watch_family(pid)
+                    self.follower.watch(Process(pid))
             case Exited(status):
                 self.command_status = status
-            case Finished():
-                self.is_finished = True
+            case Flushed(at):
+                self._unanswered -= 1
+                self.caught_up_to = at if self.is_sampling else self.caught_up_to
+            case Finished(at):
+                self._source.forget_all()
+                self.is_sampling, self.caught_up_to = False, at
+                self.has_ended |= 0 < self._deadline <= at
 
     def _follow_launcher(self) -> None:
         """A shell or `uv run` is of no interest itself: the user means the Python that it starts."""
-        if self._launched and not self.found_python and not self._follower.follows_family:
-            pid, at = self._launched
-            if time.monotonic() > at + _LAUNCHER_PATIENCE:
-                self._follower.watch_family(pid)
+        waiting = self._command and not self.follower.attachments and not self.follower.follows_family
+        if waiting and time.monotonic() > self._launched_at + _LAUNCHER_PATIENCE:
+            self.follower.watch_family(self.pid)
 
     def _warn_of_trouble(self, batch: Batch, process: Process) -> None:
         if batch.stops_given_up:
+            self._gave_up_stops = True
             self._warn_once(
                 "holds",
                 process,
-                f"stops of process {process.pid} keep lasting over {1000 * self._options.max_hold:g} ms "
+                f"stops of process {process.pid} keep lasting over {1000 * self.options.max_hold:g} ms "
                 "(--max-hold), so it is now read without stopping it, as with --nonblocking. "
                 "`stillframe doctor` shows whether our CPU is limited.",
             )

@@ -24,7 +24,7 @@ from sampler.formats.pprof import message_class
 
 ROOT = Path(__file__).parents[1]
 TARGETS = ROOT / "tests" / "targets"
-STILLFRAME = [sys.executable, str(ROOT / "stillframe.py")]
+STILLFRAME = [sys.executable, "-m", "stillframe"]
 
 
 def require(found, what):
@@ -140,7 +140,7 @@ class Recorded:
     def __init__(self, path, stderr=""):
         self.stderr = stderr
         self.message = message = message_class().FromString(gzip.decompress(Path(path).read_bytes()))
-        strings = list(message.string_table)
+        strings = [text.decode() for text in message.string_table]
         named = {each.id: (strings[each.name], strings[each.filename]) for each in message.function}
         frames = {each.id: (*named[each.line[0].function_id], each.line[0].line) for each in message.location}
         self.types = [(strings[each.type], strings[each.unit]) for each in message.sample_type]
@@ -229,3 +229,8 @@ def cpu_limited_cgroup(cpus):
         yield ["sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "sh"]
     finally:
         group.rmdir()
+
+
+def sampled(profile):
+    """The number of samples in one of the library's profiles."""
+    return sum(sample.values[0] for sample in profile.samples())

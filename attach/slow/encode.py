@@ -8,10 +8,6 @@ from attach.wire import Record, Tag, Value
 _MAX_ENTRIES = 20_000
 
 
-def _value(value: Value) -> bytes:
-    return wire.VALUE_HEAD.pack(value.tag, value.cut, len(value.data)) + value.data
-
-
 class Encoder:
     def __init__(self) -> None:
         self.outgoing = bytearray()
@@ -29,7 +25,7 @@ class Encoder:
                 self._codes[code] = len(self._codes) + 1
                 head = wire.CODE_HEAD.pack(code.first_line, code.line_format)
                 parts = Value.of(code.name), Value.of(code.file), Value(Tag.BYTES, False, code.lines)
-                self.record(Record.CODE, head + b"".join(map(_value, parts)))
+                self.record(Record.CODE, head + b"".join(map(Value.encode, parts)))
             stack = self._node(stack, self._codes[code], min(offset, 2**31 - 1))
         return stack
 
@@ -43,10 +39,13 @@ class Encoder:
     def values(self, run: tuple[Value, ...]) -> int:
         if run not in self._runs:
             self._runs[run] = len(self._runs)
-            self.record(Record.VALUES, b"".join(map(_value, run)))
+            self.record(Record.VALUES, b"".join(map(Value.encode, run)))
         return self._runs[run]
 
     def reset_if_full(self) -> None:
         if len(self._nodes) + len(self._runs) > _MAX_ENTRIES:
-            self._codes, self._nodes, self._runs = {}, {}, {(): 0}
-            self.record(Record.RESET)
+            self.reset()
+
+    def reset(self) -> None:
+        self._codes, self._nodes, self._runs = {}, {}, {(): 0}
+        self.record(Record.RESET)

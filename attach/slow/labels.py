@@ -13,6 +13,7 @@ from attach.objects.heap import Flag, Heap
 from attach.objects.instances import attribute
 from attach.objects.variables import closure_value, local_named
 from attach.plans import Action, Kind, Plan, Step
+from attach.slow.copies import copy_value
 from attach.slow.frames import Place, places_of
 from attach.slow.scalars import mark, scalar
 from attach.wire import Tag, Value
@@ -105,6 +106,9 @@ class _Run:
             if places := list(places_of(heap, coroutines.task_frames(heap, value))):
                 self._subject = self._subject._replace(places=places, task=value)
             return bool(places)
+        if plan.action == Action.COPY:
+            self.found += Value.of(plan.key), copy_value(heap, value)
+            return True
         pairs = [(plan.key, value)]
         if plan.action == Action.SPREAD:
             items = entries.items() if (entries := Entries.of(heap, value)) else ()

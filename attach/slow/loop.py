@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from attach import wire
 from attach.errors import AttachError
+from attach.plans import Action
 from attach.slow.tick import Shared, Target
 from attach.wire import Record
 
@@ -69,6 +70,11 @@ class _Loop:
                 target.update(news if target.id == number else [])
         elif verb == "start":
             self._start(wire.Settings._make(value for _, value in wire.parse_numbers(words)))
+        elif verb == "forget_copies":
+            self._shared.plans = [plan for plan in self._shared.plans if plan.action != Action.COPY]
+        elif verb == "flush":
+            self._flush()
+            self._encoder.record(Record.FLUSHED, wire.TIME.pack(time.monotonic_ns()))
         elif verb == "finish":
             self._finish()
         elif verb == "signal" and self._child:
@@ -77,7 +83,7 @@ class _Loop:
     def _start(self, settings: wire.Settings) -> None:
         self._shared.settings, self._sampling = settings, True
         for target in self._targets:
-            target.begin()
+            target.resume()
         now = time.monotonic_ns()
         self._deadline = now + settings.duration if settings.duration else _NEVER
         self._slot = now - settings.period
@@ -107,7 +113,8 @@ class _Loop:
     def _finish(self) -> None:
         if self._sampling:
             self._flush()
-            self._encoder.record(Record.FINISHED)
+            self._encoder.reset()
+            self._encoder.record(Record.FINISHED, wire.TIME.pack(time.monotonic_ns()))
         self._sampling = False
         self._next_tick = self._deadline = _NEVER
 
@@ -125,6 +132,8 @@ class _Loop:
                     return
                 *lines, self._unread = (self._unread + data).split(b"\n")
                 for line in lines:
+                    if line == b"quit":
+                        return
                     self._obey(*line.decode().split())
             self._shared.release_late_stops()
             now = time.monotonic_ns()

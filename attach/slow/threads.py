@@ -13,9 +13,9 @@ from attach.objects.heap import Heap
 from attach.objects.instances import attribute
 from attach.objects.states import ThreadState, thread_states
 from attach.plans import Plan, Step
+from attach.slow.copies import copy_locals
 from attach.slow.frames import Code, chain_of_thread, places_of
 from attach.slow.labels import Subject, labels_of
-from attach.slow.locals import Locals
 from attach.wire import Value
 
 _ATTACHED = 1
@@ -118,7 +118,7 @@ def read_thread(heap: Heap, states: list[ThreadState], plans: Iterable[Plan], wi
 
 def read_subject(heap: Heap, subject: Subject, plans: Iterable[Plan], with_locals: bool) -> Reading:
     places = subject.places[: MAX_DEPTH + 1]
-    variables = tuple(Locals(heap).of([place.frame for place in places])) if with_locals else ()
+    variables = tuple(copy_locals(heap, [place.frame for place in places])) if with_locals else ()
     labels = labels_of(heap, subject, plans) if places else ()
     return Reading([(place.code, place.offset) for place in places], labels, variables)
 

@@ -14,7 +14,7 @@ from attach.memory import ProcessMemory, Snapshot
 from attach.objects.heap import Heap
 from attach.objects.states import ThreadState
 from attach.plans import Plan
-from attach.procfs import Process, Stat
+from attach.procfs import Process, Stat, cpu_time
 from attach.slow import suspended, threads
 from attach.slow.encode import Encoder
 from attach.slow.stop import Stop
@@ -78,8 +78,13 @@ class Target:
                 setattr(self._live.layout, key, value)
                 self._parked.clear()
 
+    def resume(self) -> None:
+        self._parked.clear()
+        self._tasks_sampled_at = time.monotonic_ns()
+        self.begin()
+
     def begin(self) -> None:
-        self._ticks, self._start, self._cpu = 0, time.monotonic_ns(), self._cpu_now()
+        self._ticks, self._start, self._cpu = 0, time.monotonic_ns(), cpu_time(self._process.pid)
 
     def flush(self) -> None:
         ticks, start, cpu = self._ticks, self._start, self._cpu
@@ -88,12 +93,6 @@ class Target:
         head = wire.BATCH_HEAD.pack(start, self._start, used, self.id, ticks, self._stops_given_up)
         self._shared.encoder.record(wire.Record.BATCH, head + self._samples)
         self._samples.clear()
-
-    def _cpu_now(self) -> int:
-        try:
-            return time.clock_gettime_ns(~self._process.pid << 3 | 2)  # as clock_getcpuclockid makes it
-        except OSError:
-            return 0
 
     def _snapshot(self) -> Heap:
         return Heap(Snapshot(self._live.memory), self._live.layout)

@@ -1,5 +1,6 @@
 #include "labels.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "coroutines.h"
@@ -22,6 +23,17 @@ void labels_add_plan(struct plan *plan)
     if (plan->steps[0].kind == STEP_FRAME)
         plan->mark = frames_add_pattern(plan->steps[0].name, plan->steps[1].name);
     buffer_append(&plans, plan, sizeof *plan);
+}
+
+void labels_forget_copies(void)
+{
+    for (struct plan *last; plans.size && (last = (struct plan *)(plans.data + plans.size) - 1)->action == ACTION_COPY;) {
+        while (last->step_count--)
+            free((void *)last->steps[last->step_count].name.chars);
+        free((void *)last->key.chars);
+        free(last->steps);
+        plans.size -= sizeof *last;
+    }
 }
 
 static void append_key(const struct plan *plan)
@@ -116,6 +128,9 @@ static bool run(struct plan *plan, u64 value, const struct place *place)
     value = follow(plan, 1, value, place);
     if (value && plan->action == ACTION_SPREAD) {
         spread(value);
+    } else if (value && plan->action == ACTION_COPY) {
+        append_key(plan);
+        locals_copy(value, out);
     } else if (value && plan->action == ACTION_BORROW) {
         u32 count = place_count;
         value = is_task(value) && frames_of_coroutine(read_word(value + layout->task_coroutine), true) ? value : 0;

@@ -5,7 +5,7 @@
 enum step_kind { STEP_NAME, STEP_NUMBER, STEP_PREFIX, STEP_VARIABLE, STEP_FRAME, STEP_FILE, STEP_LOCAL, STEP_TASK,
                  STEP_RECORD, STEP_HAVING, STEP_CLOSURE, STEP_CALLBACK, STEP_WAKES, STEP_TASK_NAME, STEP_STR, STEP_INT,
                  STEP_CALLEE };
-enum action { ACTION_LABEL, ACTION_SPREAD, ACTION_FIND, ACTION_GATHER, ACTION_BORROW };
+enum action { ACTION_LABEL, ACTION_SPREAD, ACTION_COPY, ACTION_FIND, ACTION_GATHER, ACTION_BORROW };
 
 struct step {
     enum step_kind kind;
@@ -28,5 +28,7 @@ struct subject {
 };
 
 void labels_add_plan(struct plan *plan);
+/* They were added last. */
+void labels_forget_copies(void);
 /* Appends keys and values in turn, in the plans' order. */
 void labels_read(const struct subject *subject, struct hamt_types *types, struct buffer *out);

@@ -1,12 +1,16 @@
 #include "locals.h"
 
+#include <string.h>
+
 #define MAX_LOCALS 64
 #define MAX_ITEMS 10
 #define MAX_NESTING 3
 #define MAX_LOCAL_TEXT 200
 #define MAX_LOCAL_VALUES 2000
+#define MAX_COPIED_ITEMS 64
+#define MAX_COPIED_VALUES 256
 
-static u32 values_left;
+static u32 values_left, max_items, max_text;
 
 static u64 index_of(u64 names, struct name *name)
 {
@@ -64,14 +68,14 @@ u64 closure_value(u64 function, struct name *name)
 
 static void copy_object(u64 object, int nesting, struct buffer *out);
 
-/* Appends up to MAX_ITEMS items, and says whether there are more. */
+/* Appends up to max_items items, and says whether there are more. */
 static bool copy_items(u64 object, char bracket, int nesting, struct buffer *out)
 {
     struct dict dict = {0};
     bool is_set = bracket == 's', is_dict = bracket == '{' && dict_open(object, &dict);
     u64 size = is_dict ? dict.used : is_set ? read_word(object + layout->set_used) : size_of(object), shown = 0;
     u64 slots = is_dict ? dict.count : is_set ? read_word(object + layout->set_mask) + 1 : size;
-    for (u64 i = 0; i < MIN(slots, MAX_SCAN) && nesting < MAX_NESTING && shown < MAX_ITEMS && values_left && !torn; i++) {
+    for (u64 i = 0; i < MIN(slots, MAX_SCAN) && nesting < MAX_NESTING && shown < max_items && values_left && !torn; i++) {
         u64 entry = is_set ? read_word(object + layout->set_table) + 16 * i : 0;
         u64 value = is_dict ? dict_value(&dict, i) : is_set ? read_word(entry) : item(object, bracket == '(' ? TUPLE : LIST, i);
         if (!value || (is_set && read_word(entry + 8) == UINT64_MAX)) /* a removed item has the hash -1 */
@@ -87,7 +91,7 @@ static bool copy_items(u64 object, char bracket, int nesting, struct buffer *out
 static void copy_object(u64 object, int nesting, struct buffer *out)
 {
     values_left -= values_left > 0;
-    if (copy_scalar(object, MAX_LOCAL_TEXT, out))
+    if (copy_scalar(object, max_text, out))
         return;
     u64 type = type_of(object);
     enum kind kind = kind_of(object);
@@ -122,8 +126,22 @@ static void copy_frame(const struct place *place, struct buffer *out)
 void locals_read(u32 depth, struct buffer *out)
 {
     values_left = MAX_LOCAL_VALUES;
+    max_items = MAX_ITEMS;
+    max_text = MAX_LOCAL_TEXT;
     for (u32 i = 0; i < depth && values_left; i++) {
         wire_mark(out, 'f');
         copy_frame(&places[i], out);
     }
+}
+
+void locals_copy(u64 object, struct buffer *out)
+{
+    values_left = MAX_COPIED_VALUES;
+    max_items = MAX_COPIED_ITEMS;
+    max_text = MAX_LABEL;
+    wire_value(out, TAG_COPY, false, 0);
+    size_t start = out->size;
+    copy_object(object, 0, out);
+    u32 size = out->size - start;
+    memcpy(out->data + start - sizeof size, &size, sizeof size);
 }

@@ -65,16 +65,28 @@ static void drop_lost_targets(bool flush_first)
     target_count = kept;
 }
 
+static void forget_definitions(void)
+{
+    wire_reset();
+    frames_forget_code();
+}
+
 static void flush_all(void)
 {
     for (u32 i = 0; i < target_count && !stalled; i++)
         tick_flush(targets[i]);
     drop_lost_targets(false);
     if (wire_is_full()) {
-        wire_reset();
-        frames_forget_code();
+        forget_definitions();
         begin_all();
     }
+}
+
+static void flush_now(void)
+{
+    if (sampling)
+        flush_all();
+    wire_record(FLUSHED, &(u64){now()}, sizeof(u64), NULL);
 }
 
 static void tick_all(void)
@@ -114,7 +126,9 @@ static void finish(void)
         for (u32 i = 0; i < target_count && settings.tasks && !stalled; i++)
             suspended_sample(targets[i], true);
         flush_all();
-        wire_record(FINISHED, NULL, 0, NULL);
+        if (!settings.once)
+            forget_definitions();
+        wire_record(FINISHED, &(u64){now()}, sizeof(u64), NULL);
     }
     sampling = stalled = false;
     next_tick = deadline = NEVER;
@@ -186,6 +200,10 @@ static void obey(char *line)
         parse_plan(line);
     else if (!strcmp(verb, "start"))
         start(line);
+    else if (!strcmp(verb, "forget_copies"))
+        labels_forget_copies();
+    else if (!strcmp(verb, "flush"))
+        flush_now();
     else if (!strcmp(verb, "finish"))
         finish();
     else if (!strcmp(verb, "signal"))
@@ -202,6 +220,8 @@ static bool read_commands(void)
     buffer_append(&input, chunk, size);
     while ((end = memchr(input.data, '\n', input.size))) {
         *end++ = 0;
+        if (!strcmp((char *)input.data, "quit"))
+            return false;
         obey((char *)input.data);
         input.size -= end - input.data;
         memmove(input.data, end, input.size);

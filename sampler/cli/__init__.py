@@ -10,7 +10,7 @@ from importlib import import_module
 from attach.errors import AttachError
 from sampler.cli import console
 from sampler.cli.parser import parse
-from sampler.errors import OutputError
+from sampler.errors import ProfileError
 
 
 def main() -> int:
@@ -24,7 +24,7 @@ def main() -> int:
         status: int = import_module(f"{__name__}.{arguments.subcommand}").run(arguments)
         sys.stdout.flush()
         return status
-    except (AttachError, OutputError) as error:
+    except (AttachError, ProfileError) as error:
         console.error(str(error))
         return 1
     except KeyboardInterrupt:

@@ -33,10 +33,5 @@ def warn(text: str) -> None:
     say(f"stillframe: warning: {text}")
 
 
-def warn_of_unused_labels(asked: set[str], found: set[str]) -> None:
-    if unused := ", ".join(sorted(asked - found)):
-        warn(f"--label found no value for {unused}. `stillframe doctor --pid PID` lists the variables that are set.")
-
-
 def error(text: str) -> None:
     say(f"stillframe: error: {text}")

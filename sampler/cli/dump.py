@@ -4,37 +4,23 @@ import json
 from argparse import Namespace
 from collections.abc import Iterator
 
-from attach.automatic import REQUEST_LABELS, START_LABELS, TASK_LABELS, plans_for
-from attach.dump import Activity, dump
-from attach.helper import Helper
-from attach.target import attach_to, open_process
-from attach.wire import Settings, State
-from sampler.cli import console
-from sampler.sources.ticks import STATE_NAMES
+from attach.dump import Activity
+from sampler.cli.reading import reading_options, warn_of_unused_labels
+from sampler.target import Target
 from sampler.text import printable
 
 _MAX_PLAIN_MEMBERS = 5
 
 
 def run(arguments: Namespace) -> int:
-    runtime = attach_to(open_process(arguments.pid), arguments.nonblocking)
-    for warning in runtime.warnings:
-        console.warn(warning)
-    automatic = REQUEST_LABELS | START_LABELS if arguments.automatic else set()
-    plans = plans_for(arguments.plans, automatic | TASK_LABELS if arguments.tasks else automatic)
-    settings = Settings(nonblocking=arguments.nonblocking, tasks=arguments.tasks, locals=arguments.locals)
-    with Helper(arguments.engine, plans, console.warn) as helper:
-        if arguments.verbose:
-            console.say(f"engine: {'C' if helper.engine == 'c' else 'Python'}")
-        threads, tasks = dump(helper, runtime, settings, console.warn)
-    keys = {key for each in (*threads, *tasks) for key in each.labels}
-    console.warn_of_unused_labels({plan.key for plan in arguments.plans}, keys)
+    dump = Target(arguments.pid).dump(locals=arguments.locals, **reading_options(arguments))
+    warn_of_unused_labels(arguments, {key for each in (*dump.threads, *dump.tasks) for key in each.labels})
     if arguments.json:
-        described = {"pid": runtime.process.pid, "python": str(runtime.version), "threads": [*map(_as_json, threads)]}
-        print(json.dumps(described | ({"tasks": [*map(_as_json, tasks)]} if arguments.tasks else {})))
+        described = {"pid": dump.pid, "python": dump.python, "threads": [*map(_as_json, dump.threads)]}
+        print(json.dumps(described | ({"tasks": [*map(_as_json, dump.tasks)]} if arguments.tasks else {})))
     else:
-        lines = [f"Process {runtime.process.pid}: {runtime.description}", *_as_text(threads), *_as_text(tasks)]
-        print("\n".join(map(printable, lines)))
+        title = f"Process {dump.pid}: Python {dump.python}" + " (free-threaded)" * dump.free_threaded
+        print("\n".join(map(printable, [title, *_as_text(dump.threads), *_as_text(dump.tasks)])))
     return 0
 
 
@@ -46,7 +32,7 @@ def _as_json(activity: Activity) -> dict[str, object]:
         frame["locals"] = variables
     head: dict[str, object] = {"name": activity.name, "awaited_by": activity.awaited_by}
     if activity.id:
-        running = activity.state == State.RUNNING
+        running = activity.state == "running"
         head = {"id": activity.id, "name": activity.name, "running": running, "gil": activity.holds_gil}
     age = {} if activity.age is None else {"age": round(activity.age, 3)}
     return {**head, "labels": activity.labels, **age, "frames": frames}
@@ -77,7 +63,7 @@ def _as_text(activities: list[Activity]) -> Iterator[str]:
 
 def _heading(activity: Activity) -> Iterator[str]:
     name = "" if activity.name is None else f' "{activity.name}"'
-    facts = [STATE_NAMES[activity.state], *["holds the GIL"] * activity.holds_gil]
+    facts = [activity.state, *["holds the GIL"] * activity.holds_gil]
     if activity.awaited_by is not None:
         facts.append(f'awaited by "{activity.awaited_by}"')
     if activity.age is not None:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from attach.limits import MAX_LABELS
 from sampler import __version__
 from sampler.cli import console, values
+from sampler.formats import EXTENSIONS
 
 
 class _Parser(ArgumentParser):
@@ -43,7 +44,7 @@ def parse(words: list[str]) -> Namespace:
 
     arguments = parser.parse_args(words)
     arguments.verbose |= getattr(arguments, "verbose_too", False)
-    if len({plan.key for plan in getattr(arguments, "plans", ())}) > MAX_LABELS:
+    if len(dict(getattr(arguments, "labels", ()))) > MAX_LABELS:
         parser.error(f"too many labels. Give at most {MAX_LABELS}")
     if arguments.subcommand == "record":
         if arguments.command and arguments.command[0] != "--":
@@ -75,7 +76,15 @@ def _add_record(parser: ArgumentParser) -> None:
         "--output",
         type=values.output,
         metavar="FILE",
-        help="a .pb.gz or .folded file (default: stillframe-TIME.pb.gz)",
+        help=f"a {EXTENSIONS} file (default: stillframe-TIME.pb.gz)",
+    )
+    add(
+        "--root-label",
+        action="append",
+        default=[],
+        dest="root_labels",
+        metavar="KEY",
+        help="also write this label as a root frame, for formats and viewers that have no labels; repeatable",
     )
     add(
         "-d",
@@ -107,9 +116,9 @@ def _add_reading(parser: ArgumentParser) -> None:
     add(
         "--label",
         type=values.label,
-        action="extend",
+        action="append",
         default=[],
-        dest="plans",
+        dest="labels",
         metavar="KEY=VAR[.path]",
         help="take a label from the ContextVar named VAR, through attributes, keys and indexes; repeatable",
     )

@@ -2,19 +2,20 @@
 
 import os
 import signal
+import sys
 import time
 from argparse import Namespace
 
-from attach.automatic import REQUEST_LABELS, TASK_LABELS, plans_for
-from attach.wire import Mode
 from sampler.cli import console
+from sampler.cli.reading import sampling_options, warn_of_unused_labels
 from sampler.cli.signals import HeldSignals
 from sampler.cli.summary import summarize
-from sampler.errors import OutputError
+from sampler.errors import ProfileError
+from sampler.options import DEFAULT_BUFFER
 from sampler.output import Output
-from sampler.session import LaunchError, Options, Session
+from sampler.profiler import Command, Profiler, Recording
+from sampler.session import LaunchError
 
-_STEP = 1.0
 _ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _PASSED_ON = {signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM}
 _FROM_TERMINAL = 0x80  # SI_KERNEL
@@ -22,87 +23,72 @@ _FROM_TERMINAL = 0x80  # SI_KERNEL
 
 def run(arguments: Namespace) -> int:
     output = Output(arguments.output or _default_name())
-    options = Options(
-        Mode[arguments.mode.upper()],
-        arguments.rate,
-        arguments.duration,
-        plans_for(
-            arguments.plans,
-            (REQUEST_LABELS if arguments.automatic else set()) | (TASK_LABELS if arguments.tasks else set()),
-        ),
-        arguments.nonblocking,
-        arguments.max_hold,
-        arguments.subprocesses,
-        arguments.engine,
-        arguments.tasks,
+    signals = HeldSignals(_ENDING | _PASSED_ON if arguments.command else _ENDING)
+    profiler = Profiler(
+        arguments.pid,
+        command=arguments.command,
+        duration=arguments.duration,
+        buffer=DEFAULT_BUFFER if output.format.has_timeline else 0,
+        **sampling_options(arguments),
     )
-    wanted = _ENDING | _PASSED_ON if arguments.command else set(_ENDING)
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
-        wanted.remove(signal.SIGHUP)
-    signals = HeldSignals(wanted)
-
-    inform = console.say if arguments.verbose else lambda _: None
     try:
-        with Session(arguments.command or arguments.pid, options, console.warn, inform) as session:
-            if arguments.command:
-                return _record_command(session, signals, output, arguments)
-            while not session.is_finished:
-                _show_progress(session, arguments)
-                session.step(_STEP, signals.descriptor)
-                if any(signals.take()):
-                    session.finish()
-            return 0 if _write(session, output, arguments) else 1
+        recording = profiler.start_recording(keep_totals=True)
     except LaunchError as error:
         console.error(str(error))
         return error.status
+    with profiler:
+        signals.serve(lambda info: _handle(info, profiler))
+        while not profiler.wait(1 if sys.stderr.isatty() and not arguments.command else None):
+            _show_progress(profiler, recording, arguments)
+        found_python = profiler.statistics.attachments > 0
+        written = _write(profiler, recording, output.path, arguments) if found_python else _found_nothing()
+        if profiler.command:
+            status = _outlast(profiler, profiler.command)
+            return 1 if status == 0 and found_python and not written else status
+        return 0 if written else 1
 
 
-def _record_command(session: Session, signals: HeldSignals, output: Output, arguments: Namespace) -> int:
-    def step() -> None:
-        session.step(_STEP, signals.descriptor)
-        for info in signals.take():
-            # The terminal has sent its signal to the command too; a hang-up only to a session's leader.
-            if info.si_code != _FROM_TERMINAL or (info.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid()):
-                session.signal_command(info.si_signo)
-            if info.si_signo in _ENDING:
-                session.finish()
+def _handle(info: signal.struct_siginfo, profiler: Profiler) -> None:
+    # The terminal has sent its signal to the command too; a hang-up only to a session's leader.
+    missed = info.si_code != _FROM_TERMINAL or (info.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid())
+    if profiler.command and missed:
+        profiler.command.send_signal(info.si_signo)
+    if info.si_signo in _ENDING:
+        profiler.pause()
 
-    while not session.is_finished:
-        step()
-    written = _write(session, output, arguments)
-    if session.command_is_running and session.elapsed >= (arguments.duration or float("inf")):
+
+def _outlast(profiler: Profiler, command: Command) -> int:
+    if command.wait(0) is None and not profiler.is_active and not profiler.error:
         console.say("The command runs on; stillframe exits when it does.")
-    while session.command_is_running:
-        step()
-    status = session.command_status
-    if status is None or (status == 0 and not written and session.found_python):
-        return 1
-    return status if status >= 0 else 128 - status
+    status = command.wait()
+    return 1 if status is None else status if status >= 0 else 128 - status
 
 
-def _write(session: Session, output: Output, arguments: Namespace) -> bool:
+def _found_nothing() -> bool:
+    console.error(
+        "no Python process was found that could be sampled, so no profile was written. "
+        "Give a command or a PID that runs CPython, or starts it, for more than a few milliseconds."
+    )
+    return False
+
+
+def _write(profiler: Profiler, recording: Recording, path: str, arguments: Namespace) -> bool:
     """Returns whether all went well."""
-    if not session.found_python:
-        console.error(
-            "no Python process was found that could be sampled, so no profile was written. "
-            "Give a command or a PID that runs CPython, or starts it, for more than a few milliseconds."
-        )
-        return False
-    profile = session.profile()
+    profile = recording.cut()
+    data = profile._data
     try:
-        output.write(profile)
-    except OutputError as error:
-        console.say(summarize(profile))
+        profile.write(path, root_labels=arguments.root_labels)
+    except ProfileError as error:
+        console.say(summarize(data))
         console.error(str(error))
         return False
-    console.say(f"{summarize(profile)}\nWrote {output.path}")
-    keys = {profile.strings[key] for labels in profile.label_sets for key, _ in labels}
-    console.warn_of_unused_labels({plan.key for plan in arguments.plans}, keys)
+    console.say(f"{summarize(data)}\nWrote {path}")
+    warn_of_unused_labels(arguments, data.label_keys())
     if not arguments.output and not arguments.command:
-        print(output.path)
-    if session.failure:
-        console.error(str(session.failure))
-    return not session.failure
+        print(path)
+    if profiler.error:
+        console.error(str(profiler.error))
+    return not profiler.error
 
 
 def _default_name() -> str:
@@ -110,9 +96,10 @@ def _default_name() -> str:
     return time.strftime(f"stillframe-%Y%m%d-%H%M%S-{os.getpid()}.pb.gz")
 
 
-def _show_progress(session: Session, arguments: Namespace) -> None:
+def _show_progress(profiler: Profiler, recording: Recording, arguments: Namespace) -> None:
     of = f" of {arguments.duration:g}" if arguments.duration else ""
+    elapsed, counts = (time.monotonic_ns() - recording.start_time) / 1e9, profiler.statistics
     console.progress(
-        f"Recording process {arguments.pid}: {session.elapsed:.0f}{of} s, "
-        f"{session.tally.taken} samples, {session.tally.dropped} dropped. Ctrl-C ends and keeps it."
+        f"Recording process {arguments.pid}: {elapsed:.0f}{of} s, "
+        f"{counts.taken} samples, {counts.dropped} dropped. Ctrl-C ends and keeps it."
     )

@@ -1,19 +1,23 @@
-"""Takes signals between steps of the work, so that none can cut the writing of a profile short."""
+"""Takes signals on a thread of their own, so that none can cut the writing of a profile short."""
 
-import ctypes
-import os
 import signal
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable
 
 
 class HeldSignals:
     def __init__(self, signals: set[signal.Signals]) -> None:
+        """They wait from now on. Call this before any other thread starts."""
+        if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
+            signals = signals - {signal.SIGHUP}
         self._signals = signals
         signal.pthread_sigmask(signal.SIG_BLOCK, signals)
-        mask = (ctypes.c_uint64 * 16)(sum(1 << number - 1 for number in signals))
-        # Readable while one is waiting. A handler could not tell who sent it.
-        self.descriptor: int = ctypes.CDLL(None).signalfd(-1, mask, os.O_CLOEXEC)
 
-    def take(self) -> Iterator[signal.struct_siginfo]:
-        while info := signal.sigtimedwait(self._signals, 0):
-            yield info
+    def serve(self, handle: Callable[[signal.struct_siginfo], object]) -> None:
+        """Unlike a signal handler, `handle` is told who sent each."""
+
+        def run() -> None:
+            while True:
+                handle(signal.sigwaitinfo(self._signals))
+
+        threading.Thread(target=run, daemon=True).start()

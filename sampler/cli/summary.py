@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 
-from sampler.model import Profile
+from sampler.model import ProfileData
 from sampler.text import printable
 
 _GROUPS = 8
@@ -17,7 +17,7 @@ _BESIDE_THE_POINT = ("thread_id", "thread_name", "task_name", "awaited_by", "tra
 _Function = tuple[int, int]  # its name and its file
 
 
-def summarize(profile: Profile) -> str:
+def summarize(profile: ProfileData) -> str:
     total = sum(values[-1] for values in profile.totals.values())
     kind = "CPU" if profile.value_types[-1].name == "cpu" else "wall"
     lines = [f"Recorded {profile.duration / 1e9:.1f} s: {total / 1e9:.2f} s of {kind} time"]
@@ -53,12 +53,12 @@ def _short(text: str) -> str:
     return printable(text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…")
 
 
-def _name(profile: Profile, function: _Function) -> str:
+def _name(profile: ProfileData, function: _Function) -> str:
     name, file = (profile.strings[string] for string in function)
     return _short(name) + (f" ({_short(os.path.basename(file))})" if file else "")
 
 
-def _labels(profile: Profile, times: Counter[int]) -> str:
+def _labels(profile: ProfileData, times: Counter[int]) -> str:
     """The labels under which most of a function's time was spent."""
     shares: Counter[tuple[str, str]] = Counter()
     for label_set, time in times.items():

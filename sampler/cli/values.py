@@ -3,12 +3,10 @@
 import re
 from argparse import ArgumentTypeError
 
-from attach.plans import Plan, compile_label
+from attach.plans import compile_label
 from sampler import formats
-from sampler.errors import OutputError
-
-MIN_RATE, MAX_RATE = 0.1, 10_000
-MAX_DURATION = 366 * 86_400
+from sampler.errors import ProfileError
+from sampler.options import MAX_DURATION, MAX_RATE, MIN_DURATION, MIN_RATE
 
 _NUMBER = r"\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,3})?)"
 _UNITS = {
@@ -35,7 +33,7 @@ def duration(text: str) -> float:
     if not parts or any(unit not in _UNITS for _, unit in parts):
         raise ArgumentTypeError(f"{text!r} is not a duration. Give seconds (30, 0.5) or a unit (500ms, 30s, 5m, 2h)")
     seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
-    if not 1e-6 <= seconds <= MAX_DURATION:
+    if not MIN_DURATION <= seconds <= MAX_DURATION:
         raise ArgumentTypeError(f"{text!r} is out of range. Give a duration between 1us and 366d")
     return seconds
 
@@ -56,17 +54,19 @@ def pid(text: str) -> int:
     return int(text)
 
 
-def label(text: str) -> list[Plan]:
+def label(text: str) -> tuple[str, str]:
+    key, _, path = text.partition("=")
     try:
-        return compile_label(text)
+        compile_label(key, path)
     except ValueError as error:
         raise ArgumentTypeError(str(error)) from None
+    return key.strip(), path
 
 
 def output(text: str) -> str:
     try:
-        formats.extension_of(text)
-    except OutputError as error:
+        formats.format_of(text)
+    except ProfileError as error:
         raise ArgumentTypeError(str(error)) from None
     return text
 

@@ -1,20 +1,35 @@
-"""File formats. Each is a module with `encode(profile) -> bytes`, picked by the file's extension."""
+"""File formats. Each is a module with `encode(profile) -> bytes`, picked by its name or by the file's extension."""
 
 from importlib import import_module
+from typing import NamedTuple
 
-from sampler.errors import OutputError
-from sampler.model import Profile
-
-_MODULES = {".pb.gz": "pprof", ".folded": "folded"}
-
-
-def extension_of(path: str) -> str:
-    for extension in _MODULES:
-        if path.lower().endswith(extension):
-            return extension
-    raise OutputError(f"cannot tell a format from the name {path!r}. End it in {' or '.join(_MODULES)}.")
+from sampler.errors import ProfileError
+from sampler.model import ProfileData
 
 
-def encode(profile: Profile, extension: str) -> bytes:
-    data: bytes = import_module(f"{__name__}.{_MODULES[extension]}").encode(profile)
-    return data
+class Format(NamedTuple):
+    name: str  # of its module too
+    extension: str
+    is_text: bool
+    has_timeline: bool
+
+    def encode(self, profile: ProfileData) -> bytes:
+        data: bytes = import_module(f"{__name__}.{self.name}").encode(profile)
+        return data
+
+
+FORMATS = (
+    Format("pprof", ".pb.gz", is_text=False, has_timeline=False),
+    Format("html", ".html", is_text=True, has_timeline=True),
+    Format("speedscope", ".speedscope.json", is_text=True, has_timeline=True),
+    Format("gecko", ".gecko.json", is_text=True, has_timeline=True),
+    Format("folded", ".folded", is_text=True, has_timeline=False),
+)
+EXTENSIONS = ", ".join(each.extension for each in FORMATS[:-1]) + f" or {FORMATS[-1].extension}"
+
+
+def format_of(path: str) -> Format:
+    for each in FORMATS:
+        if path.lower().endswith(each.extension):
+            return each
+    raise ProfileError(f"cannot tell a format from the name {path!r}. End it in {EXTENSIONS}.")

@@ -2,21 +2,23 @@
 
 from collections import Counter
 
-from sampler.model import Location, Profile
+from sampler.model import Location, ProfileData
 from sampler.text import printable
 
 
-def encode(profile: Profile) -> bytes:
+def encode(profile: ProfileData) -> bytes:
+    column = 0 if profile.value_types[0] == ("samples", "count") else profile.main
     counts: Counter[int] = Counter()
     for (stack, _), values in profile.totals.items():
-        counts[stack] += values[0]
+        counts[stack] += values[column]
     names = [_name(profile, location) for location in profile.locations]
     lines: Counter[str] = Counter()
     for stack, count in counts.items():
         lines[";".join(reversed([names[location] for location in profile.locations_of(stack)]))] += count
-    return "".join(f"{stack} {count}\n" for stack, count in sorted(lines.items())).encode()
+    return "".join(f"{stack} {count}\n" for stack, count in sorted(lines.items()) if count > 0).encode()
 
 
-def _name(profile: Profile, location: Location) -> str:
+def _name(profile: ProfileData, location: Location) -> str:
     function, file = profile.strings[location.function], profile.strings[location.file]
-    return printable(f"{function} ({file}:{location.line})" if file else function).replace(";", r"\x3b")
+    name = printable(f"{function} ({file}:{location.line})" if file else function).replace(";", r"\x3b")
+    return r"\x23" + name[1:] if name.startswith("#") else name  # or its line could be taken for a comment

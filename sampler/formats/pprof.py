@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
 
-from sampler.model import Profile, Table
+from sampler.model import ProfileData, Table
 
 _MAPPING = 1
 
@@ -20,7 +20,7 @@ def message_class() -> Any:
     return message_factory.GetMessageClass(schema.message_types_by_name["Profile"])
 
 
-def encode(profile: Profile) -> bytes:
+def encode(profile: ProfileData) -> bytes:
     message = message_class()(time_nanos=profile.start_time, duration_nanos=profile.duration, period=profile.period)
     # pprof's strings must be valid UTF-8, and Python's need not be.
     message.string_table.extend(text.encode(errors="backslashreplace") for text in profile.strings)
@@ -30,7 +30,8 @@ def encode(profile: Profile) -> bytes:
         return len(message.string_table) - 1
 
     for name, unit in profile.value_types:
-        main = message.sample_type.add(type=string(name), unit=string(unit))
+        message.sample_type.add(type=string(name), unit=string(unit))
+    main = message.sample_type[profile.main]
     message.period_type.CopyFrom(main)
     message.default_sample_type = main.type
     message.comment.extend([string(comment) for comment in profile.comments])

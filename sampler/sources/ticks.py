@@ -1,74 +1,80 @@
-"""CPU, wall and GIL time: from a helper's batches of ticks to a profile."""
+"""CPU, wall and GIL time: from a helper's batches of ticks to weighted samples."""
 
-from attach.events import Batch, Labels, Sample, Stack
-from attach.wire import Mode, State
-from sampler.model import Profile, ValueType
-from sampler.sources.labels import LabelBudget
-from sampler.sources.tally import Tally
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from attach.events import Batch, Frame, Labels, Sample, Stack
+from attach.wire import STATE_NAMES, Mode, State
+from sampler.model import ValueType
 from sampler.sources.weights import CpuWeights, WallWeights
 
-STATE_NAMES = {
-    State.RUNNING: "running",
-    State.WAITING_FOR_GIL: "waiting for the GIL",
-    State.BLOCKED: "blocked",
-    State.SUSPENDED: "suspended",
-}
-NATIVE = "[native]"
+_NATIVE = Stack(Frame("[native]"), None)
+_MAX_REMEMBERED = 10_000
 
-_MAX_REMEMBERED = 60_000
+ThreadFilter = Callable[[int, str | None], bool]
+Extract = Callable[[Mapping[str, object]], tuple[Any, Labels]]
+
+
+class Weighed(NamedTuple):
+    """What every source emits."""
+
+    time: int
+    thread: int
+    stack: Stack
+    labels: Labels
+    values: tuple[int, ...]
+    context: Any = None
 
 
 class TickSource:
-    def __init__(self, mode: Mode, period: int) -> None:
+    def __init__(self, mode: Mode, wanted: ThreadFilter | None = None) -> None:
         time = ValueType("cpu" if mode == Mode.CPU else "wall", "nanoseconds")
-        self.profile = Profile([ValueType("samples", "count"), time], period)
-        self.tally = Tally()
-        self.labels = LabelBudget(self.profile)
-        self._mode = mode
+        self.value_types = ValueType("samples", "count"), time
+        self.extract: Extract | None = None
+        self._mode, self._wanted = mode, wanted
         self._weights: dict[int, WallWeights] = {}
-        self._stacks: dict[Stack, int] = {}
-        self._label_sets: dict[tuple[Labels, int, str | None, int, int | None], int] = {}
+        self._labels: dict[tuple[Labels, int, str | None, int, Labels], Labels] = {}
 
-    def add(self, batch: Batch, pid: int | None) -> None:
-        """With a `pid`, the samples are labelled with it."""
-        self.tally.count(batch)
+    def weigh(self, batch: Batch, of_process: Labels, not_before: int) -> list[Weighed]:
+        """A parked thread's sample keeps the time of its reading, but stands for this batch's ticks."""
         if batch.target not in self._weights:
             self._weights[batch.target] = CpuWeights() if self._mode == Mode.CPU else WallWeights()
-        if len(self._stacks) + len(self._label_sets) > _MAX_REMEMBERED:
-            self._stacks.clear()
-            self._label_sets.clear()
+        if len(self._labels) > _MAX_REMEMBERED:
+            self._labels.clear()
+        earliest, weighed = max(batch.start, not_before), []
         # A dropped sample takes its weight with it, so that its time is not charged to another.
         samples = [sample for sample in batch.samples if sample.ticks]
         for sample, weight in zip(samples, self._weights[batch.target].weigh(batch, samples), strict=True):
-            if not sample.drop and (sample.stack or sample.state == State.RUNNING):
-                self.tally.taken += sample.ticks
-                self.profile.add(self._stack(sample.stack), self._labels(sample, pid), (sample.ticks, weight))
+            if sample.drop or not (sample.stack or sample.state == State.RUNNING):
+                continue
+            if self._wanted and sample.tid and not self._wanted(sample.tid, sample.name):
+                continue
+            context, labels = None, self._labels_of(sample, of_process)
+            if self.extract:
+                context, more = self.extract(sample.context)
+                labels = tuple((dict(labels) | dict(more)).items()) if more else labels
+            time, stack = max(sample.time, earliest), sample.stack or _NATIVE
+            weighed.append(Weighed(time, sample.tid, stack, labels, (sample.ticks, weight), context))
+        return weighed
 
     def forget(self, target: int) -> None:
         self._weights.pop(target, None)
 
-    def _stack(self, stack: Stack | None) -> int:
-        if stack is None:
-            return self.profile.call(0, NATIVE, "", 0, 0)
-        new = []
-        while stack is not None and stack not in self._stacks:
-            new.append(stack)
-            stack = stack.caller
-        number = 0 if stack is None else self._stacks[stack]
-        for stack in reversed(new):
-            number = self._stacks[stack] = self.profile.call(number, *stack.frame)
-        return number
+    def forget_all(self) -> None:
+        """Time that no sample has taken yet must not be charged to those after a pause."""
+        self._weights.clear()
+        self._labels.clear()
 
-    def _labels(self, sample: Sample, pid: int | None) -> int:
-        key = (sample.labels, sample.tid, sample.name, sample.state, pid)
-        number = self._label_sets.get(key)
-        if number is None:
+    def _labels_of(self, sample: Sample, of_process: Labels) -> Labels:
+        key = (sample.labels, sample.tid, sample.name, sample.state, of_process)
+        found = self._labels.get(key)
+        if found is None:
             labels = {"thread_id": str(sample.tid)} if sample.tid else {}
             if sample.name is not None:
                 labels["thread_name" if sample.tid else "task_name"] = sample.name
-            if pid is not None:
-                labels["pid"] = str(pid)
             if self._mode == Mode.WALL:
-                labels["state"] = STATE_NAMES[State(sample.state)]
-            number = self._label_sets[key] = self.labels.label_set(labels | dict(sample.labels))
-        return number
+                labels["state"] = STATE_NAMES[sample.state]
+            labels.update(of_process)
+            labels.update(sample.labels)
+            found = self._labels[key] = tuple(labels.items())
+        return found

@@ -19,14 +19,17 @@ from attach.memory import PAGE, Memory, ProcessMemory, Snapshot
 from attach.modules import Modules
 from attach.objects.heap import Heap
 from attach.objects.lines import LineTable
-from attach.plans import compile_label
+from attach.plans import compile_copy, compile_label
 from attach.procfs import Process
 from attach.runtime import find_runtime
 from attach.slow import threads
 from tests.harness import ROOT, interpreter, tool, wait_until_parked
 
 SPECS = ["a=app.request.name", "b=app.request.list.1", "c=app.request['by number'][392]", "d=app.request.span-*.1"]
-PLANS = plans_for([plan for spec in SPECS for plan in compile_label(spec)], REQUEST_LABELS | TASK_LABELS)
+PLANS = [
+    *plans_for([plan for spec in SPECS for plan in compile_label(*spec.split("="))], REQUEST_LABELS | TASK_LABELS),
+    *compile_copy("profile_labels"),
+]
 CASES = [(name, program) for name in ("3.9", "3.11", "3.12", "3.14t", "3.15") for program in ("labelled", "parked")]
 
 
@@ -69,7 +72,7 @@ def walk(memory, layout):
 
 def resolved(values):
     pairs = zip(values[::2], values[1::2], strict=True)
-    return merge(Resolver().interpret(key.text, value.text) for key, value in pairs)
+    return merge(Resolver().interpret(key.text, value.text) for key, value in pairs if value.tag != wire.Tag.COPY)
 
 
 def capture(start, name, program):
@@ -111,6 +114,7 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     (tmp_path / "commands").write_text(commands)
 
     rounds, decoder, whole, outcomes, seen = scale(200, 5000), Decoder(), None, set(), 0
+    decoder.has_copies = True
     limits = {**os.environ, "ASAN_OPTIONS": "max_allocation_size_mb=32:hard_rss_limit_mb=600"}
     with (
         open(tmp_path / "commands") as file,
@@ -157,6 +161,7 @@ def test_the_elf_reader_survives_damage(start):
     def check(damage):
         with suppress(TornRead):
             elf = Image(Snapshot(Damaged(image.pages, damage)), base)
+            assert len(elf.build_id()) < 2 * PAGE
             assert isinstance(elf.symbol("_PyRuntime"), int | None) and len(elf.zeroed_data()) <= 16 << 20
 
     check()

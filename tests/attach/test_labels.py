@@ -76,7 +76,7 @@ def test_labels_are_read_from_every_kind_of_context_and_value(start, python, eng
 
 
 def test_a_dotted_path_tries_the_longest_variable_name_first():
-    assert [plan.steps for plan in compile_label(" k = a.b[0] ")] == [
+    assert [plan.steps for plan in compile_label(" k ", " a.b[0] ")] == [
         (Step("a.b", Kind.VARIABLE), Step("0", Kind.NUMBER)),
         (Step("a", Kind.VARIABLE), Step("b"), Step("0", Kind.NUMBER)),
     ]
@@ -85,4 +85,4 @@ def test_a_dotted_path_tries_the_longest_variable_name_first():
 @pytest.mark.parametrize("spec", ["", "k", "k=", "=v", "k=v.", "k=.v", "k=v..a", "k=v[", "k=[0]", "k=v[a]", "k=v[0]x"])
 def test_a_malformed_label_is_refused(spec):
     with pytest.raises(ValueError, match="ContextVar"):
-        compile_label(spec)
+        compile_label(*spec.partition("=")[::2])

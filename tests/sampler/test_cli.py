@@ -63,7 +63,7 @@ def test_a_rate_as_people_type_it():
         *((["record", "--pid", "1", f"--rate={rate}"], "from 0.1 to 10000") for rate in ("0", "-5", "nan", "1e9", "x")),
         (["record", "--pid", "1", "--label", "tenant"], "KEY=VAR[.path]"),
         (["record", "--pid", "1", "--mode", "heap"], "cpu"),
-        (["record", "--pid", "1", "-o", "p.txt"], ".pb.gz or .folded"),
+        (["record", "--pid", "1", "-o", "p.txt"], ".pb.gz, .html"),
         (["dump"], "--pid"),
     ],
 )
@@ -128,11 +128,11 @@ def test_a_threads_id_stands_for_its_process(start):
 
 
 def test_falling_back_to_the_python_engine_is_announced(start, tmp_path):
-    for package in "attach", "sampler":
+    for package in "attach", "sampler", "stillframe":
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("_walk"))
     target = start(interpreter("3.12"), "busy.py")
-    command = [sys.executable, shutil.copy(ROOT / "stillframe.py", tmp_path), "dump", "-v", "--pid", str(target.pid)]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    command = [sys.executable, "-m", "stillframe", "dump", "-v", "--pid", str(target.pid)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
     assert "slower Python engine is used" in done.stderr and "engine: Python" in done.stderr
     assert "labels: tenant=acme" in done.stdout
 

@@ -1,18 +1,12 @@
 import re
 import subprocess
 import sys
-import tracemalloc
-from collections import Counter
 
 import pytest
 
-from attach.events import Batch, Frame, Sample, Stack
 from attach.limits import MAX_LABEL, MAX_NAME
-from attach.wire import Mode
 from ci import programs
 from ci.generate_descriptor import FORMATS, compile_schema
-from sampler.sources.labels import MAX_LABEL_SETS
-from sampler.sources.ticks import TickSource
 from tests.harness import ROOT, Recorded, functions, interpreter, require, stillframe, threads_by_name
 
 
@@ -80,41 +74,3 @@ def test_hostile_names_stay_text_in_every_output(start, tmp_path, engine):
     stored = {function for sample in Recorded(tmp_path / "p.pb.gz").samples for function, _, _ in sample.frames}
     assert {call.replace("\udcff", "\\udcff") for call in calls} <= stored
     assert "计算" in go_pprof("-top", "-nodefraction=0", tmp_path / "p.pb.gz")
-
-
-def test_memory_follows_distinct_stacks_and_labels_not_samples():
-    source, frame = TickSource(Mode.CPU, 1000), Frame("f", "f.py", 2, 1)
-    stacks = [Stack(frame._replace(line=line), Stack(frame, None)) for line in range(10)]
-
-    def add(batches):
-        for n in batches:
-            samples = [
-                Sample(
-                    n, 1000 * n + i, 7, stacks[i % 10], (("k", str(i % 5)),), "t", [], 1, 30_000 + i, 0, True, True, 0
-                )
-                for i in range(200)
-            ]
-            source.add(Batch(1, n * 10**6, (n + 1) * 10**6, 200, 10**6, False, samples), None)
-        return tracemalloc.get_traced_memory()[0]
-
-    tracemalloc.start()
-    early, late = add(range(20)), add(range(20, 500))
-    tracemalloc.stop()
-    assert late - early < 20_000
-    assert (len(source.profile.totals), source.tally.taken) == (10, 100_000)
-    assert sum(time for _, time in source.profile.totals.values()) == 500 * 10**6
-
-
-def test_ever_new_trace_ids_are_folded_and_other_labels_and_totals_kept(scale):
-    source, stack, count = TickSource(Mode.WALL, 1000), Stack(Frame("f", "f.py", 2, 1), None), scale(100, 1000)
-    for n in range(count):
-        labels = ((("trace_id", f"{1000 * n + i:032x}"), ("endpoint", f"/{i % 4}")) for i in range(1000))
-        samples = [Sample(n, 0, 7, stack, each, "t", [], 1, 0, 0, True, True, 0) for each in labels]
-        source.add(Batch(1, n * 10**6, (n + 1) * 10**6, 1000, 0, False, samples), None)
-    profile = source.profile
-    assert len(profile.label_sets) == MAX_LABEL_SETS + 5 and len(profile.strings) < MAX_LABEL_SETS + 20
-    assert source.labels.folded_keys == {"trace_id"}
-    totals = Counter()
-    for (_, label_set), (samples, _) in profile.totals.items():
-        totals[profile.labels_of(label_set)["endpoint"]] += samples
-    assert totals == {f"/{i}": 250 * count for i in range(4)}

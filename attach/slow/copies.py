@@ -1,11 +1,21 @@
-"""Copies frames' variables, as attach/locals.py describes."""
+"""Copies frames' variables, and values for an extractor, as attach/copies.py describes."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
 from attach.errors import TornRead
-from attach.limits import MAX_ITEMS, MAX_LOCAL_TEXT, MAX_LOCAL_VALUES, MAX_LOCALS, MAX_NESTING, MAX_SCAN
+from attach.limits import (
+    MAX_COPIED_ITEMS,
+    MAX_COPIED_VALUES,
+    MAX_ITEMS,
+    MAX_LABEL,
+    MAX_LOCAL_TEXT,
+    MAX_LOCAL_VALUES,
+    MAX_LOCALS,
+    MAX_NESTING,
+    MAX_SCAN,
+)
 from attach.objects.dicts import Entries
 from attach.objects.heap import Flag, Heap
 from attach.objects.variables import value_in, variables_of
@@ -15,12 +25,21 @@ from attach.wire import Tag, Value
 _MAX_TYPE_NAME = 64
 
 
-class Locals:
-    def __init__(self, heap: Heap) -> None:
-        self._heap = heap
-        self._left = MAX_LOCAL_VALUES
+def copy_locals(heap: Heap, frames: list[int]) -> Iterator[Value]:
+    return _Copier(heap, MAX_LOCAL_VALUES, MAX_ITEMS, MAX_LOCAL_TEXT).variables(frames)
 
-    def of(self, frames: list[int]) -> Iterator[Value]:
+
+def copy_value(heap: Heap, value: int) -> Value:
+    parts = _Copier(heap, MAX_COPIED_VALUES, MAX_COPIED_ITEMS, MAX_LABEL).copy(value, 0)
+    return Value(Tag.COPY, False, b"".join(map(Value.encode, parts)))
+
+
+class _Copier:
+    def __init__(self, heap: Heap, max_values: int, max_items: int, max_text: int) -> None:
+        self._heap = heap
+        self._left, self._max_items, self._max_text = max_values, max_items, max_text
+
+    def variables(self, frames: list[int]) -> Iterator[Value]:
         for frame in frames:
             if not self._left:
                 return
@@ -31,14 +50,14 @@ class Locals:
                     with suppress(TornRead):  # another thread is changing it
                         if self._left and shown < MAX_LOCALS and (value := value_in(self._heap, slot)):
                             shown += 1
-                            yield from [Value.of(self._heap.text(name, MAX_LOCAL_TEXT)), *self._copy(value, 0)]
+                            yield from [Value.of(self._heap.text(name, MAX_LOCAL_TEXT)), *self.copy(value, 0)]
 
-    def _copy(self, value: int, nesting: int) -> Iterator[Value]:
+    def copy(self, value: int, nesting: int) -> Iterator[Value]:
         heap, layout = self._heap, self._heap.layout
         self._left = max(self._left - 1, 0)
         type_ = heap.type_of(value)
         items: Iterator[tuple[int, ...]]
-        if copied := scalar(heap, value, MAX_LOCAL_TEXT):
+        if copied := scalar(heap, value, self._max_text):
             yield copied
             return
         if entries := Entries.of(heap, value):
@@ -55,10 +74,10 @@ class Locals:
             return
         yield mark(bracket)
         shown = 0
-        for item in islice(items, MAX_ITEMS if nesting < MAX_NESTING else 0):
+        for item in islice(items, self._max_items if nesting < MAX_NESTING else 0):
             if not self._left:
                 break
             shown += 1
             for part in item:
-                yield from self._copy(part, nesting + 1)
+                yield from self.copy(part, nesting + 1)
         yield mark("+" if shown < size else ")")

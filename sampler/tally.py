@@ -13,6 +13,11 @@ _CAUSES = {
 }
 
 
+def describe_counts(taken: int, drops: Counter[int]) -> list[str]:
+    causes = [f"dropped: {count} {_CAUSES[Drop(cause)]}" for cause, count in drops.most_common()]
+    return [f"samples: {taken} taken, {drops.total()} dropped", *causes]
+
+
 class Tally:
     """Times are in nanoseconds."""
 
@@ -21,14 +26,17 @@ class Tally:
         self.drops: Counter[int] = Counter()
         self.held = self.longest_hold = 0
         self._holds: Counter[int] = Counter()  # by microsecond, to two digits from 100 up
-        self._ticks = self._ticked_time = 0
+        self.ticks = self.gil_ticks = self._ticked_time = 0
 
-    def count(self, batch: Batch) -> None:
-        self._ticks += batch.ticks
+    def count(self, batch: Batch, taken: int) -> None:
+        self.taken += taken
+        self.ticks += batch.ticks
         self._ticked_time += batch.end - batch.start
         for sample in batch.samples:
             if sample.drop:
                 self.drops[sample.drop] += sample.ticks
+            elif sample.holds_gil:
+                self.gil_ticks += sample.ticks
             if hold := sample.hold:
                 self.held += hold
                 self.longest_hold = max(self.longest_hold, hold)
@@ -42,7 +50,7 @@ class Tally:
     @property
     def rate(self) -> float:
         """Ticks a second, for each process while it was attached."""
-        return 1e9 * self._ticks / self._ticked_time if self._ticked_time else 0.0
+        return 1e9 * self.ticks / self._ticked_time if self._ticked_time else 0.0
 
     def hold_percentile(self, share: float) -> int:
         rank = share * self._holds.total()
@@ -53,8 +61,7 @@ class Tally:
 
     def describe(self, rate_asked: float) -> list[str]:
         """The same lines stand in the closing summary and in the profile's comments."""
-        lines = [f"samples: {self.taken} taken, {self.dropped} dropped"]
-        lines += [f"dropped: {count} {_CAUSES[Drop(cause)]}" for cause, count in self.drops.most_common()]
+        lines = describe_counts(self.taken, self.drops)
         lines.append(f"rate: {self.rate:.1f} Hz achieved, {rate_asked:g} Hz asked")
         if not self._holds:
             return [*lines, "held: never, no thread was stopped"]

@@ -1,0 +1,189 @@
+"""The Gecko format, which Firefox Profiler opens: threads, timestamps, markers and libraries.
+
+Its samples have no weight, so one that stands for several ticks becomes as many rows. Labels become interval
+markers. Samples without a timestamp are laid end to end, on a track of their own.
+"""
+
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from sampler import __version__
+from sampler.errors import ProfileError
+from sampler.formats.frames import NO_FRAMES, origin_of
+from sampler.model import Library, Marker, ProfileData, Table, Timed
+
+VERSION = 27  # the viewer upgrades it
+MAX_ROWS = 10_000_000
+_CATEGORIES = {"Application": "yellow", "Package": "blue", "Standard library": "green", "Other": "grey"}
+_OTHER = 3
+_OF_THE_THREAD = ("thread_id", "thread_name", "pid")
+_MAX_FIELDS = 256
+_UNTIMED, _TASKS = -1, 0  # in place of a thread's id
+
+
+def encode(profile: ProfileData) -> bytes:
+    if profile.value_types[0].unit != "count" or profile.value_types[profile.main].unit == "bytes":
+        raise ProfileError(f"the Gecko format cannot hold {profile.describe_types()}. Write .html or .speedscope.json.")
+    if sum(max(values[0], 0) for values in profile.totals.values()) > MAX_ROWS:
+        raise ProfileError(f"Firefox Profiler cannot show over {MAX_ROWS} samples. Write .html or .speedscope.json.")
+    interval = profile.period if profile.period and profile.value_types[profile.main].unit == "nanoseconds" else 10**6
+    labels = [profile.labels_of(label_set) for label_set in range(len(profile.label_sets))]
+    tracks: dict[tuple[str, int], _Track] = {}
+    for sample in (*_laid_out(profile, interval), *profile.timeline):
+        of_sample = labels[sample.label_set]
+        key = of_sample.get("pid", ""), sample.thread
+        if key not in tracks:
+            tracks[key] = _Track(profile, interval, sample.thread, of_sample)
+        tracks[key].add(sample, of_sample)
+    ordered = sorted(tracks.values(), key=lambda track: -len(track.rows))
+    if profile.markers or not ordered:
+        ordered.insert(0, _Track(profile, interval, _UNTIMED - 1, {"thread_name": "Markers"}))
+        ordered[0].add_markers(profile.markers)
+
+    meta = {
+        "version": VERSION,
+        "product": f"stillframe {__version__}",
+        "startTime": profile.start_time / 1e6,
+        "shutdownTime": None,
+        "interval": interval / 1e6,
+        **dict.fromkeys(("stackwalk", "debug", "gcpoison", "asyncstack", "processType"), 0),
+        "presymbolicated": True,
+        "categories": [
+            {"name": name, "color": color, "subcategories": ["Other"]} for name, color in _CATEGORIES.items()
+        ],
+        "markerSchema": [
+            _schema("Labels", (key for each in labels for key in each if key not in _OF_THE_THREAD), []),
+            _schema("Marker", (key for each in profile.markers for key in each.payload), ["timeline-overview"]),
+        ],
+        "sampleUnits": {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "ns"},
+    }
+    threads, libraries = [track.thread() for track in ordered], [*map(_library, profile.libraries)]
+    whole = {"meta": meta, "libs": libraries, "threads": threads, "processes": [], "pausedRanges": []}
+    return json.dumps(whole, separators=(",", ":")).encode()
+
+
+def _laid_out(profile: ProfileData, interval: int) -> Iterator[Timed]:
+    """Before the timeline, if there is one."""
+    untimed = sorted(profile.untimed().items(), key=lambda item: item[0][::-1])
+    time = profile.clock_start
+    if profile.timeline:
+        time = profile.timeline[0].time - interval * sum(values[0] for _, values in untimed)
+    for (stack, label_set), values in untimed:
+        yield Timed(time, _UNTIMED, stack, label_set, tuple(values))
+        time += interval * max(values[0], 0)
+
+
+def _field(key: str) -> str:
+    """The viewer gives keys such as `type`, `stack` and `time` a meaning."""
+    return f"_{key}"
+
+
+def _schema(name: str, keys: Iterable[str], places: list[str]) -> dict[str, object]:
+    fields = [{"key": _field(key), "label": key, "format": "string", "searchable": True} for key in dict.fromkeys(keys)]
+    return {"name": name, "display": ["marker-chart", "marker-table", *places], "data": fields[:_MAX_FIELDS]}
+
+
+def _library(library: Library) -> dict[str, object]:
+    name, id_bytes = os.path.basename(library.path), bytes.fromhex(library.build_id).ljust(16, b"\0")[:16]
+    return {
+        "start": library.start,
+        "end": library.end,
+        "offset": library.offset,
+        "arch": os.uname().machine,
+        "name": name,
+        "path": library.path,
+        "debugName": name,
+        "debugPath": library.path,
+        "breakpadId": uuid.UUID(bytes_le=id_bytes).hex.upper() + "0",
+        "codeId": library.build_id,
+    }
+
+
+def _table(columns: str, rows: list[Any]) -> dict[str, object]:
+    return {"schema": {column: index for index, column in enumerate(columns.split())}, "data": rows}
+
+
+class _Track:
+    """A thread, with tables of its own."""
+
+    def __init__(self, profile: ProfileData, interval: int, tid: int, labels: Mapping[str, str]) -> None:
+        self.rows: list[tuple[int, float, int, int | None]] = []
+        self._profile, self._interval, self._tid = profile, interval, tid
+        self._pid = int(labels["pid"]) if labels.get("pid", "").isdecimal() else 0
+        self._name = {_UNTIMED: "Without timestamps", _TASKS: "Suspended tasks"}.get(tid) or labels.get("thread_name")
+        self._has_cpu = profile.value_types[profile.main] == ("cpu", "nanoseconds")
+        self._strings = Table("")
+        self._frames: dict[int, int] = {}
+        self._stacks: dict[int, int] = {}
+        self._stack_rows: list[tuple[int | None, int]] = []
+        self._markers: list[list[Any]] = []
+        self._run: tuple[int, list[Any]] | None = None  # the latest label set, and its marker
+
+    def _time(self, time: int) -> float:
+        return round((time - self._profile.clock_start) / 1e6, 4)
+
+    def add(self, sample: Timed, labels: Mapping[str, str]) -> None:
+        count, stack = sample.values[0], self._stack(sample.stack)
+        if count <= 0:
+            return
+        share, rest = divmod(sample.values[self._profile.main], count)
+        for index in range(count):
+            cpu = share + (index < rest) if self._has_cpu else None
+            self.rows.append((stack, self._time(sample.time + index * self._interval), 0, cpu))
+        start, end = self._time(sample.time), self._time(sample.time + count * self._interval)
+        if self._run and self._run[0] == sample.label_set and start < self._run[1][2] + self._interval / 1e6:
+            self._run[1][2] = end
+        elif shown := {_field(key): value for key, value in labels.items() if key not in _OF_THE_THREAD}:
+            name = self._strings.intern(labels.get("endpoint") or "labels")
+            self._run = sample.label_set, [name, start, end, 1, _OTHER, {"type": "Labels", **shown}]
+            self._markers.append(self._run[1])
+        else:
+            self._run = None
+
+    def add_markers(self, markers: list[Marker]) -> None:
+        for name, start, end, payload in markers:
+            fields = {_field(key): each if isinstance(each, str) else json.dumps(each) for key, each in payload.items()}
+            times = [self._time(start), None, 0] if end is None else [self._time(start), self._time(end), 1]
+            self._markers.append([self._strings.intern(name), *times, _OTHER, {"type": "Marker", **fields}])
+
+    def _stack(self, stack: int) -> int:
+        new, stacks = [], self._profile.stacks
+        while stack not in self._stacks:
+            new.append(stack)
+            if not stacks[stack][0]:
+                break
+            stack = stacks[stack][0]
+        row = self._stacks.get(stack)
+        for stack in reversed(new):
+            self._stack_rows.append((row, self._frames.setdefault(stacks[stack][1], len(self._frames))))
+            row = self._stacks[stack] = len(self._stack_rows) - 1
+        assert row is not None
+        return row
+
+    def _frame(self, location: int) -> tuple[object, ...]:
+        function, file, line, first_line = self._profile.locations[location]
+        name, path = self._profile.strings[function] or NO_FRAMES, self._profile.strings[file]
+        text = f"{name} ({path}:{first_line})" if path else name  # the viewer takes this apart again
+        return self._strings.intern(text), not path, 0, None, line or None, None, origin_of(path).value, 0
+
+    def thread(self) -> dict[str, object]:
+        frames = [*map(self._frame, self._frames)]
+        self.rows.sort(key=lambda row: row[1])
+        return {
+            "name": self._name or f"Thread {self._tid}",
+            "tid": self._tid,
+            "pid": self._pid,
+            "processType": "default",
+            "registerTime": self.rows[0][1] if self.rows else 0,
+            "unregisterTime": None,
+            "samples": _table("stack time eventDelay threadCPUDelta", self.rows),
+            "markers": _table("name startTime endTime phase category data", self._markers),
+            "stackTable": _table("prefix frame", self._stack_rows),
+            "frameTable": _table(
+                "location relevantForJS innerWindowID implementation line column category subcategory", frames
+            ),
+            "stringTable": [*self._strings],
+        }

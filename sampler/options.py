@@ -1,0 +1,108 @@
+"""What to sample and how: the library's arguments, checked."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple, TypeVar, cast
+
+from attach.automatic import REQUEST_LABELS, TASK_LABELS, plans_for
+from attach.helper import Engine, Notify
+from attach.limits import MAX_LABELS
+from attach.plans import Plan, compile_label
+from attach.wire import Mode
+from sampler.sources.ticks import ThreadFilter
+
+MIN_RATE, MAX_RATE = 0.1, 10_000
+MIN_DURATION, MAX_DURATION = 1e-6, 366 * 86_400
+DEFAULT_BUFFER = 32 << 20
+FEATURES = ("labels", "auto_labels", "tasks")
+DEFAULT_FEATURES = ("labels", "auto_labels")
+
+LabelPaths = Mapping[str, str] | Iterable[tuple[str, str]]
+_Item = TypeVar("_Item")
+
+
+class Options(NamedTuple):
+    mode: Mode
+    rate: float
+    plans: Sequence[Plan]
+    tasks: bool
+    threads: ThreadFilter | None
+    buffer: int
+    duration: float | None
+    subprocesses: bool
+    nonblocking: bool
+    max_hold: float
+    engine: Engine | None
+
+    @property
+    def period(self) -> int:
+        return round(1e9 / self.rate)
+
+
+def several(items: Iterable[_Item]) -> list[_Item]:
+    """A lone string stands for itself, not for its characters."""
+    return [cast(_Item, items)] if isinstance(items, str) else list(items)
+
+
+def one_of(name: str, word: str, choices: Collection[str]) -> str:
+    if (found := str(word).strip().lower()) not in choices:
+        raise ValueError(f"{word!r} is not {name}. Give one of {', '.join(choices)}")
+    return found
+
+
+def within(name: str, number: float, lowest: float, highest: float, unit: str) -> float:
+    if not isinstance(number, int | float):
+        raise TypeError(f"{name} is a number of {unit}, not a {type(number).__name__}")
+    if not lowest <= number <= highest:
+        raise ValueError(f"{name} is {number}. Give from {lowest:g} to {highest:g} {unit}")
+    return number
+
+
+def checked_pid(pid: int) -> int:
+    if not isinstance(pid, int):
+        raise TypeError(f"a PID is an int, not a {type(pid).__name__}")
+    if pid < 1:
+        raise ValueError(f"{pid} is not a PID. Give a positive number")
+    return pid
+
+
+def checked_features(features: Iterable[str]) -> frozenset[str]:
+    return frozenset(one_of("a feature", each, FEATURES) for each in several(features))
+
+
+def checked_engine(engine: str | None) -> Engine | None:
+    return None if engine is None else cast(Engine, one_of("an engine", engine, ("c", "python")))
+
+
+def label_plans(features: Collection[str], labels: LabelPaths, more: Collection[str] = ()) -> list[Plan]:
+    """`more` are further automatic labels."""
+    pairs = list(labels.items() if isinstance(labels, Mapping) else labels)
+    if len(dict(pairs)) > MAX_LABELS:
+        raise ValueError(f"too many labels. Give at most {MAX_LABELS}")
+    automatic = REQUEST_LABELS | set(more) if "auto_labels" in features else set()
+    explicit = [plan for key, path in pairs for plan in compile_label(key, path)]
+    return plans_for(explicit, automatic | TASK_LABELS if "tasks" in features else automatic, "labels" in features)
+
+
+def thread_filter(threads: Iterable[str | int] | None) -> ThreadFilter | None:
+    if threads is None:
+        return None
+    wanted = [threads] if isinstance(threads, int) else several(threads)
+    patterns = [each for each in wanted if isinstance(each, str)]
+    return lambda tid, name: tid in wanted or any(name == each or fnmatchcase(name or "", each) for each in patterns)
+
+
+def log_warning(text: str) -> None:
+    import logging
+
+    logging.getLogger("stillframe").warning("%s", text)
+
+
+def log_progress(text: str) -> None:
+    import logging
+
+    logging.getLogger("stillframe").info("%s", text)
+
+
+def listeners(on_warning: Notify | None, on_progress: Notify | None) -> tuple[Notify, Notify]:
+    return on_warning or log_warning, on_progress or log_progress

@@ -1,0 +1,370 @@
+"""The library's profiler: its lifetime, its markers, and the recordings that share its samples."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
+
+from attach.errors import TargetGone
+from attach.helper import Notify
+from attach.limits import MAX_LABEL
+from attach.procfs import cpu_time
+from attach.wire import Mode
+from sampler import options
+from sampler.extractor import Extractor, ToLabels
+from sampler.model import Library, ProfileData
+from sampler.output import Output
+from sampler.profile import Profile
+from sampler.recorder import Span
+from sampler.session import Session
+from sampler.target import Target
+from sampler.worker import Worker
+
+MAX_PAYLOAD = 64 << 10
+_Result = TypeVar("_Result")
+
+
+class Statistics(NamedTuple):
+    """Since the profiler started. Times are in nanoseconds."""
+
+    taken: int = 0
+    dropped: int = 0
+    ticks: int = 0  # added up over processes
+    gil_ticks: int = 0  # those at which a sampled thread held the GIL
+    held: int = 0  # the time for which threads were stopped
+    cpu: int = 0  # of the profiler's thread and its helper process
+    buffered: int = 0  # bytes
+    attachments: int = 0  # to a process, or to the program that it executed next
+
+
+class Profiler:
+    """Samples a process in the background. docs/library.md explains each argument. Any thread may use it."""
+
+    def __init__(
+        self,
+        pid: int | None = None,
+        *,
+        command: Sequence[str | os.PathLike[str]] | None = None,
+        rate: float = 100,
+        mode: str | None = None,
+        features: Iterable[str] = options.DEFAULT_FEATURES,
+        labels: options.LabelPaths = (),
+        threads: Iterable[str | int] | None = None,
+        buffer: int = options.DEFAULT_BUFFER,
+        duration: float | None = None,
+        subprocesses: bool = False,
+        nonblocking: bool = False,
+        max_hold: float = 0.01,
+        engine: str | None = None,
+        on_warning: Notify | None = None,
+        on_progress: Notify | None = None,
+    ) -> None:
+        if (pid is None) == (not command) or isinstance(command, str):
+            raise ValueError("give either a PID, or a command as a list of words")
+        self._subject = [os.fspath(word) for word in command or ()] if pid is None else options.checked_pid(pid)
+        self._features = options.checked_features(features)
+        tasks = "tasks" in self._features
+        chosen = Mode[options.one_of("a mode", mode or ("wall" if tasks else "cpu"), ("cpu", "wall", "gil")).upper()]
+        if tasks and chosen != Mode.WALL:
+            raise ValueError("a suspended task uses no CPU and holds no GIL. Use the feature 'tasks' with mode='wall'")
+        seconds = options.MIN_DURATION, options.MAX_DURATION, "seconds"
+        self._options = options.Options(
+            chosen,
+            options.within("rate", rate, options.MIN_RATE, options.MAX_RATE, "samples a second"),
+            options.label_plans(self._features, labels),
+            tasks,
+            options.thread_filter(threads),
+            int(options.within("buffer", buffer, 0, 1 << 40, "bytes")),
+            None if duration is None else options.within("duration", duration, *seconds),
+            subprocesses,
+            nonblocking,
+            options.within("max_hold", max_hold, *seconds),
+            options.checked_engine(engine),
+        )
+        self._warn, self._inform = options.listeners(on_warning, on_progress)
+        self._owner = os.getpid()
+        self._lock = threading.RLock()  # held while waiting for the worker, so never taken by it
+        self._worker: Worker | None = None
+        self._last: Worker | None = None  # outlives `stop`, for the command's status
+        self._extractor: Extractor | None = None
+
+    def __enter__(self) -> Self:
+        if not self._running():
+            self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Recordings that are still active are stopped."""
+        if self._running():
+            with self._exclusive():
+                self._call(lambda session: session.recorder.close(*session.recorder.spans), None)
+                self.stop()
+
+    def start(self) -> bool:
+        """Attaches and begins to sample. Returns False if it runs already, paused or not."""
+        with self._exclusive():
+            attached = self._attach()
+            self._call(lambda session: session.resume() if attached else _require_unended(session), None)
+            return attached
+
+    def stop(self) -> bool:
+        """Detaches. Returns False, and does nothing, if it was not started or while a recording is active."""
+        with self._exclusive():
+            if not self._worker or self._worker.call(lambda session: bool(session.recorder.spans)):
+                return False
+            worker, self._worker = self._worker, None
+            worker.close()
+            return True
+
+    def pause(self) -> bool:
+        """Leaves the target alone until `resume`. Returns False if it was not sampling."""
+        return self._call(Session.pause, False)
+
+    def resume(self) -> bool:
+        """Returns False if it was not paused."""
+        return self._call(Session.resume, False)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Waits until it samples no more, as when the target exits. Returns False if the time ran out first."""
+        worker = self._running()
+        return not worker or worker.not_sampling.wait(timeout)
+
+    @property
+    def is_active(self) -> bool:
+        """From `start` until `stop`, the target's exit or the end of the duration."""
+        worker = self._running()
+        return bool(worker and not worker.session.has_ended)
+
+    @property
+    def is_paused(self) -> bool:
+        worker = self._running()
+        return bool(worker and not worker.session.has_ended and not worker.session.is_sampling)
+
+    @property
+    def error(self) -> Exception | None:
+        """What ended the sampling, if a failure did. Recordings keep what they had."""
+        return self._last.session.failure if self._last else None
+
+    @property
+    def statistics(self) -> Statistics:
+        """Up to a quarter of a second old."""
+        return self._call(_statistics, Statistics())
+
+    @property
+    def pid(self) -> int | None:
+        """A command has none until the profiler starts."""
+        return self._last.session.pid if self._last else self._subject if isinstance(self._subject, int) else None
+
+    @property
+    def command(self) -> "Command | None":
+        """The command that the profiler has started, if any."""
+        return Command(self._last) if self._last and not isinstance(self._subject, int) else None
+
+    @property
+    def features(self) -> frozenset[str]:
+        """Those that were asked for."""
+        return self._features
+
+    @property
+    def supported_features(self) -> frozenset[str]:
+        """Those that can give something in this target just now."""
+        return self._target().supported_features
+
+    @property
+    def libraries(self) -> list[Library]:
+        return self._target().libraries
+
+    def add_marker(
+        self, name: str, payload: Mapping[str, Any] | None = None, *, start: int | None = None, end: int | None = None
+    ) -> None:
+        """An instant now; or an interval from `start` until `end` or now. Times are those of time.monotonic_ns().
+
+        An instant at another time has `end` equal to `start`. The payload is copied, and must be fit for JSON.
+        """
+        import json
+
+        now = time.monotonic_ns()
+        if not isinstance(name, str) or not all(isinstance(each, int | None) for each in (start, end)):
+            raise TypeError("a marker's name is a str, and its times are ints from time.monotonic_ns()")
+        last = now if end is None else end
+        first = last if start is None else start
+        if not 0 <= first <= last or last > now + 10**9 * options.MAX_DURATION:
+            raise ValueError("a marker cannot end before it starts. Take both times from time.monotonic_ns()")
+        text = json.dumps(dict(payload or {}), allow_nan=False)
+        if len(name) > MAX_LABEL or len(text) > MAX_PAYLOAD:
+            raise ValueError(f"a marker's name has at most {MAX_LABEL} characters, and its payload {MAX_PAYLOAD}")
+        if worker := self._running():
+            worker.post(lambda: worker.session.recorder.mark(name, first, last if last > first else None, text))
+
+    def set_extractor(
+        self,
+        function: Callable[[Mapping[str, Any]], Any] | None,
+        *,
+        reads: Iterable[str] = (),
+        labels: ToLabels | None = None,
+    ) -> None:
+        """From now on each sample's `context` is what `function` returns. None removes the extractor.
+
+        It is given copies of what the paths in `reads` led to, by path. `labels` maps its value to labels.
+        """
+        extractor = Extractor(function, reads, labels, self._warn) if function else None
+        with self._exclusive():
+            self._extractor = extractor
+            self._call(lambda session: session.set_extractor(extractor.plans if extractor else (), extractor), None)
+
+    def start_recording(self, *, keep_totals: bool = False) -> "Recording":
+        """Starts or resumes sampling as needed. With `keep_totals`, what the buffer lets go is kept as sums."""
+
+        def begin(session: Session) -> Span:
+            session.catch_up()
+            _require_unended(session)
+            session.resume()
+            return session.recorder.open(session.caught_up_to, keep_totals)
+
+        with self._exclusive():
+            self._attach()
+            assert self._worker
+            return Recording(self, self._worker.call(begin))
+
+    def _attach(self) -> bool:
+        if self._worker:
+            return False
+        session = Session(self._subject, self._options, self._warn, self._inform)
+        if self._extractor:
+            session.set_extractor(self._extractor.plans, self._extractor)
+        self._worker = self._last = Worker(session)
+        return True
+
+    def _running(self) -> Worker | None:
+        return self._worker if os.getpid() == self._owner else None
+
+    def _exclusive(self) -> threading.RLock:
+        if os.getpid() != self._owner:
+            raise RuntimeError("this profiler belongs to the process that made it. Make a new one after a fork")
+        if self._last and self._last.is_current:
+            raise RuntimeError("an extractor or a listener runs on the profiler's thread, and may only add markers")
+        return self._lock
+
+    def _call(self, function: Callable[[Session], _Result], otherwise: _Result) -> _Result:
+        with self._exclusive():
+            return self._worker.call(function) if self._worker else otherwise
+
+    def _target(self) -> Target:
+        def first(session: Session) -> int | None:
+            return next((runtime.process.pid for runtime in session.follower.runtimes.values()), None)
+
+        if not (pid := self._call(first, None) or self.pid):
+            raise RuntimeError("the command does not run yet. Start the profiler first")
+        return Target(pid)
+
+
+def _require_unended(session: Session) -> None:
+    if session.has_ended:
+        raise session.failure or TargetGone(
+            f"the sampling of process {session.pid} has ended, with the process or the duration. "
+            "Stop the profiler before you start it again."
+        )
+
+
+def _statistics(session: Session) -> Statistics:
+    tally, cpu = session.recorder.tally, time.thread_time_ns() + cpu_time(session.helper_pid)
+    counts = tally.taken, tally.dropped, tally.ticks, tally.gil_ticks
+    return Statistics(*counts, tally.held, cpu, session.recorder.ring.size, session.follower.attachments)
+
+
+class Command:
+    """A command that a profiler has started. It runs on when the profiler stops, and is then no longer followed."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+
+    @property
+    def returncode(self) -> int | None:
+        """As in subprocess.Popen."""
+        return self._worker.session.command_status
+
+    def wait(self, timeout: float | None = None) -> int | None:
+        """Its `returncode` once it has exited, or None if the time ran out or the profiler stopped first."""
+        self._worker.command_ended.wait(timeout)
+        return self.returncode
+
+    def send_signal(self, number: int) -> None:
+        self._worker.post(lambda: self._worker.session.signal_command(number))
+
+
+class Recording:
+    """Every sample and marker from `start_time` on. As a context manager, it stops at the block's end."""
+
+    def __init__(self, profiler: Profiler, span: Span) -> None:
+        self._profiler, self._span = profiler, span
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.is_active:
+            self.stop()
+
+    @property
+    def start_time(self) -> int:
+        """As time.monotonic_ns() counts."""
+        return self._span.start
+
+    @property
+    def is_active(self) -> bool:
+        worker = self._profiler._running()
+        return bool(worker and self._span in worker.session.recorder.spans)
+
+    def profile(self, *, since: int = 0, until: int | None = None) -> Profile:
+        """Its data so far, or that of a window in it. Sampling goes on."""
+        return Profile._of(self._ask(lambda session: self._data(session, since, until)))
+
+    def text(self, format: str = "gecko") -> str:
+        """Its data so far, as `Profile.text` gives it."""
+        return self.profile().text(format)
+
+    def cut(self) -> Profile:
+        """Its data so far. It then starts again from that very moment, so no sample is missed or given twice."""
+
+        def cut(session: Session) -> ProfileData:
+            data, old = self._data(session), self._span
+            start = session.caught_up_to if session.is_sampling else time.monotonic_ns()
+            self._span = session.recorder.open(start, keep_totals=old.older is not None)
+            session.recorder.close(old)
+            return data
+
+        return Profile._of(self._ask(cut))
+
+    def stop(self) -> bool:
+        """Discards its data. Returns False if it had stopped already."""
+
+        def stop(session: Session) -> bool:
+            if self._span not in session.recorder.spans:
+                return False
+            if len(session.recorder.spans) == 1:
+                session.pause()
+            session.recorder.close(self._span)
+            return True
+
+        return self._profiler._call(stop, False)
+
+    def stop_and_write(self, path: str | os.PathLike[str]) -> Profile:
+        """Returns what was written. If that cannot be written, it raises and the recording goes on."""
+        output, profile = Output(os.fspath(path)), self.profile()
+        output.write(profile._data)
+        self.stop()
+        return profile
+
+    def _ask(self, function: Callable[[Session], ProfileData]) -> ProfileData:
+        data = self._profiler._call(lambda each: function(each) if self._span in each.recorder.spans else None, None)
+        if data is None:
+            raise RuntimeError("the recording has stopped, and its data is gone. Ask before `stop`")
+        return data
+
+    def _data(self, session: Session, since: int = 0, until: int | None = None) -> ProfileData:
+        session.catch_up()
+        data = session.recorder.profile(self._span, session.caught_up_to, session.options.rate, since, until)
+        data.comments.insert(0, session.description)
+        data.libraries = session.libraries()
+        return data

@@ -1,0 +1,91 @@
+"""Overlapping spans of time over one ring: what each recording holds."""
+
+import time
+from collections import Counter
+
+from attach.events import Batch, Labels
+from sampler.model import ProfileData
+from sampler.ring import Dropped, Ring
+from sampler.sources.ticks import Weighed
+from sampler.tally import Tally, describe_counts
+from sampler.totals import Linked, Totals
+
+_NEVER = 1 << 63
+
+
+class Span:
+    """A recording, as the recorder knows it."""
+
+    def __init__(self, start: int, older: Totals | None) -> None:
+        self.start = start
+        self.older = older  # what the ring has let go, if the recording keeps its totals
+        self.tally = Tally()
+
+
+class Recorder:
+    def __init__(self, blank: ProfileData, capacity: int) -> None:
+        """Its profiles have the value types and period of `blank`."""
+        self.spans: list[Span] = []
+        self.ring = Ring(capacity, self._spill)
+        self.tally = Tally()
+        self._blank = blank
+
+    def open(self, start: int, keep_totals: bool) -> Span:
+        """Every sample before `start` has been taken already, and none from then on."""
+        self.spans.append(Span(start, Totals(self._blank.without_samples()) if keep_totals else None))
+        return self.spans[-1]
+
+    def close(self, *spans: Span) -> None:
+        self.spans = [span for span in self.spans if span not in spans]
+        if self.spans:
+            self.ring.discard_before(self.spans[0].start)
+        else:
+            self.ring.purge()
+
+    def take(self, batch: Batch, samples: list[Weighed]) -> None:
+        taken = sum([sample.values[0] for sample in samples])
+        for tally in (self.tally, *(span.tally for span in self.spans)):
+            tally.count(batch, taken)
+        if self.spans and self.ring.capacity:
+            drops = [Dropped(each.time, each.drop, each.ticks) for each in batch.samples if each.drop]
+            self.ring.add_samples(samples, drops)
+            return
+        for sample in samples:
+            self._spill(sample.time, sample.stack, sample.labels, sample.values)
+            self.ring.lost_until = max(self.ring.lost_until, sample.time)
+
+    def mark(self, name: str, start: int, end: int | None, payload: str) -> None:
+        if self.spans and start >= self.spans[0].start:
+            self.ring.add_marker(name, start, end, payload, time.monotonic_ns())
+
+    def _spill(self, at: int, stack: Linked, labels: Labels, values: tuple[int, ...]) -> None:
+        for span in self.spans:
+            if span.older and at >= span.start:
+                span.older.add(stack, labels, values)
+
+    def profile(self, span: Span, end: int, rate: float, since: int = 0, until: int | None = None) -> ProfileData:
+        """All of the span, whose samples have come up to `end`; or the part that the ring has of a window in it."""
+        start, ring = max(span.start, since), self.ring
+        is_whole = start == span.start and until is None
+        older = span.older if is_whole else None
+        profile = older.profile.copy() if older else self._blank.without_samples()
+        profile.markers, profile.lost_start = [], not older and max(ring.lost_until, ring.marker_lost_at) >= start
+        # Batches overlap in time, so the ring may still have a part of what came before the latest loss.
+        first = start if older else max(start, ring.lost_until + 1)
+        drops = ring.export(profile, first, start, _NEVER if until is None else until)
+        profile.clock_start, profile.duration = first, max(min(end, _NEVER if until is None else until) - first, 0)
+        profile.start_time = first + time.time_ns() - time.monotonic_ns()
+
+        if is_whole and not profile.lost_start:
+            profile.comments = span.tally.describe(rate)
+        else:
+            causes: Counter[int] = Counter()
+            for drop in drops:
+                causes[drop.cause] += drop.ticks
+            profile.comments = describe_counts(sum(each.values[0] for each in profile.timeline), causes)
+        if profile.lost_start:
+            profile.comments.append(f"start lost: the buffer was full, so it begins {(first - start) / 1e9:.1f} s late")
+        elif older and ring.marker_lost_at >= start:
+            profile.comments.append("markers: the buffer was full, so the oldest are missing")
+        profile.comments += older.describe() if older else []
+        return profile

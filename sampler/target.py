@@ -1,0 +1,75 @@
+"""One look at a process."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from attach.automatic import START_LABELS
+from attach.dump import Activity, dump
+from attach.helper import Helper, Notify
+from attach.modules import Modules
+from attach.runtime import Runtime
+from attach.target import attach_to, open_process
+from attach.wire import Settings
+from sampler import options
+from sampler.follow import libraries_of
+from sampler.model import Library
+
+
+class Dump(NamedTuple):
+    pid: int
+    python: str  # its version
+    free_threaded: bool
+    threads: list[Activity]  # the main one first
+    tasks: list[Activity]  # suspended tasks and parked greenlets, with the feature `tasks`
+
+
+class Target:
+    """A running process. It stays this one, whoever gets its PID later."""
+
+    def __init__(self, pid: int) -> None:
+        self._process = open_process(options.checked_pid(pid))
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def supported_features(self) -> frozenset[str]:
+        """Those that can give something just now: `tasks` only once it has imported asyncio or greenlet."""
+        return features_of(attach_to(self._process, nonblocking=True))
+
+    @property
+    def libraries(self) -> list[Library]:
+        """The executable ranges of its program and shared libraries, by address."""
+        return libraries_of(attach_to(self._process, nonblocking=True).process)
+
+    def dump(
+        self,
+        *,
+        features: Iterable[str] = options.DEFAULT_FEATURES,
+        labels: options.LabelPaths = (),
+        locals: bool = False,
+        nonblocking: bool = False,
+        engine: str | None = None,
+        on_warning: Notify | None = None,
+        on_progress: Notify | None = None,
+    ) -> Dump:
+        """Every Python thread's stack and labels. `locals` adds frames' variables, which may be secrets."""
+        wanted = options.checked_features(features)
+        plans, chosen = options.label_plans(wanted, labels, START_LABELS), options.checked_engine(engine)
+        warn, inform = options.listeners(on_warning, on_progress)
+        runtime = attach_to(self._process, nonblocking)
+        for warning in runtime.warnings:
+            warn(warning)
+        settings = Settings(nonblocking=nonblocking, tasks="tasks" in wanted, locals=locals)
+        with Helper(chosen, plans, warn) as helper:
+            inform(helper.description)
+            threads, tasks = dump(helper, runtime, settings, warn)
+        return Dump(self.pid, str(runtime.version), runtime.version.free_threaded, threads, tasks)
+
+
+def features_of(runtime: Runtime) -> frozenset[str]:
+    modules = Modules(runtime)
+    modules.news()
+    has_tasks = "_asyncio" in modules.loaded or "greenlet._greenlet" in modules.loaded
+    return frozenset(["labels", "auto_labels"] * (runtime.layout.thread_context is not None) + ["tasks"] * has_tasks)

@@ -182,7 +182,13 @@ class ProfileData:
         return {key: values for key, values in left.items() if any(values)}
 
     def describe_types(self) -> str:
-        return ", ".join(f"{name}/{unit}" for name, unit in self.value_types)
+        """pprof has only the comments to tell GIL time from wall time."""
+        of_gil = any(line.startswith("stillframe ") and ", gil mode" in line for line in self.comments)
+        return ", ".join(f"{name}/{unit}" for name, unit in self.value_types) + " of the GIL's holder" * of_gil
+
+    def caveats(self) -> list[str]:
+        """The comments that a reader of its figures should see."""
+        return [line for line in self.comments if line.startswith(("samples: ", "labels: ", "start lost: "))]
 
     def locations_of(self, stack: int) -> Iterator[int]:
         """Innermost first."""

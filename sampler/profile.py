@@ -53,9 +53,8 @@ class Profile:
     def filter(self, labels: Mapping[str, str | None] | None = None, /, **more: str | None) -> Self:
         """A new profile with the samples that have all these labels. None asks for those without the key."""
         wanted = {**(labels or {}), **more}
-        return self._of(
-            transform.select(self._data, {key: None if text is None else str(text) for key, text in wanted.items()})
-        )
+        choices = {key: [None if value is None else str(value)] for key, value in wanted.items()}
+        return self._of(transform.select(self._data, choices))
 
     def group_by(self, key: str) -> dict[str | None, Self]:
         """A profile for each value of the label, the largest first. Samples without it are under None."""
@@ -73,8 +72,7 @@ class Profile:
         return known[format.lower()].encode(self._rooted(root_labels)).decode()
 
     def _rooted(self, keys: Sequence[str]) -> ProfileData:
-        keys = [keys] if isinstance(keys, str) else keys
-        return transform.with_root_frames(self._data, keys) if keys else self._data
+        return transform.with_root_frames(self._data, [keys] if isinstance(keys, str) else keys)
 
     def add(
         self,

@@ -1,16 +1,19 @@
 """New profiles from old ones. Each operation takes time in proportion to what it copies."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from sampler.errors import ProfileError
-from sampler.model import ProfileData
+from sampler.model import Location, ProfileData
 
 
-class _Copier:
+class Copier:
     """Takes one profile's stacks and label sets into another, each once."""
 
-    def __init__(self, source: ProfileData, target: ProfileData) -> None:
-        self._source, self.target = source, target
+    def __init__(self, source: ProfileData, target: ProfileData, new_paths: Mapping[str, str] | None = None) -> None:
+        self._source, self.target, self._new_paths = source, target, new_paths or {}
+        self._locations: dict[int, int] = {}
         self._stacks: dict[tuple[int, int], int] = {}
         self._label_sets: dict[int, int] = {}
 
@@ -21,9 +24,17 @@ class _Copier:
             stack = source.stacks[stack][0]
         copy = self._stacks[root, stack] if stack else root
         for stack in reversed(new):
-            function, file, line, first_line = source.locations[source.stacks[stack][1]]
-            copy = self.target.call(copy, source.strings[function], source.strings[file], line, first_line)
-            self._stacks[root, stack] = copy
+            location = source.stacks[stack][1]
+            location = self._locations.get(location) or self._location(location)
+            copy = self._stacks[root, stack] = self.target.stacks.intern((copy, location))
+        return copy
+
+    def _location(self, number: int) -> int:
+        strings, intern = self._source.strings, self.target.strings.intern
+        function, file, line, first_line = self._source.locations[number]
+        path = self._new_paths.get(strings[file], strings[file])
+        copy = self.target.locations.intern(Location(intern(strings[function]), intern(path), line, first_line))
+        self._locations[number] = copy
         return copy
 
     def label_set(self, label_set: int) -> int:
@@ -32,7 +43,7 @@ class _Copier:
         return self._label_sets[label_set]
 
 
-def _distribute(source: ProfileData, place: Callable[[int], tuple[_Copier, int] | None]) -> None:
+def _distribute(source: ProfileData, place: Callable[[int], tuple[Copier, int] | None]) -> None:
     """Copies each sample with the copier that its label set is given, and under that root."""
     places = [place(label_set) for label_set in range(len(source.label_sets))]
     for (stack, label_set), values in source.totals.items():
@@ -46,13 +57,13 @@ def _distribute(source: ProfileData, place: Callable[[int], tuple[_Copier, int] 
             copier.target.timeline.append(copy)
 
 
-def select(source: ProfileData, wanted: Mapping[str, str | None]) -> ProfileData:
-    """The samples that have all of these labels. A value of None asks for those without the key."""
-    copier = _Copier(source, source.without_samples())
+def select(source: ProfileData, wanted: Mapping[str, Collection[str | None]]) -> ProfileData:
+    """The samples that have, for each of these keys, one of its values. None stands for being without the key."""
+    copier = Copier(source, source.without_samples())
 
-    def place(label_set: int) -> tuple[_Copier, int] | None:
+    def place(label_set: int) -> tuple[Copier, int] | None:
         labels = source.labels_of(label_set)
-        return (copier, 0) if all(labels.get(key) == value for key, value in wanted.items()) else None
+        return (copier, 0) if all(labels.get(key) in values for key, values in wanted.items()) else None
 
     _distribute(source, place)
     return copier.target
@@ -60,12 +71,12 @@ def select(source: ProfileData, wanted: Mapping[str, str | None]) -> ProfileData
 
 def group(source: ProfileData, key: str) -> dict[str | None, ProfileData]:
     """A profile for each value of the label, the largest first. Samples without it are under None."""
-    copiers: dict[str | None, _Copier] = {}
+    copiers: dict[str | None, Copier] = {}
 
-    def place(label_set: int) -> tuple[_Copier, int]:
+    def place(label_set: int) -> tuple[Copier, int]:
         value = source.labels_of(label_set).get(key)
         if value not in copiers:
-            copiers[value] = _Copier(source, source.without_samples())
+            copiers[value] = Copier(source, source.without_samples())
         return copiers[value], 0
 
     _distribute(source, place)
@@ -75,9 +86,11 @@ def group(source: ProfileData, key: str) -> dict[str | None, ProfileData]:
 
 def with_root_frames(source: ProfileData, keys: Sequence[str]) -> ProfileData:
     """Each stack under a frame `key=value` for each of these labels that it has, the first outermost."""
-    copier = _Copier(source, source.without_samples())
+    if not keys:
+        return source
+    copier = Copier(source, source.without_samples())
 
-    def place(label_set: int) -> tuple[_Copier, int]:
+    def place(label_set: int) -> tuple[Copier, int]:
         root, labels = 0, source.labels_of(label_set)
         for key in keys:
             if key in labels:
@@ -88,29 +101,55 @@ def with_root_frames(source: ProfileData, keys: Sequence[str]) -> ProfileData:
     return copier.target
 
 
-def merge(sources: Sequence[ProfileData]) -> ProfileData:
+def with_main(source: ProfileData, main: int) -> ProfileData:
+    copy = source.copy()
+    copy.main = main
+    copy.period *= source.value_types[main].unit == source.value_types[source.main].unit
+    return copy
+
+
+def require_same_types(profiles: Sequence[ProfileData], names: Sequence[str] = ("one", "another")) -> None:
+    first, second = (each.describe_types() for each in profiles)
+    if first != second:
+        raise ProfileError(
+            f"profiles of different types cannot be combined: {names[0]} has {first}, and {names[1]} has {second}. "
+            "Look at each by itself."
+        )
+
+
+def merge(sources: Iterable[ProfileData]) -> ProfileData:
     """Their sum. Its duration is the time that any of them covers, so profiles taken side by side count once."""
-    first = sources[0]
-    for source in sources:
-        if (source.value_types, source.main) != (first.value_types, first.main):
-            raise ProfileError(
-                f"profiles of different types cannot be added: {first.describe_types()} and "
-                f"{source.describe_types()}. Look at each by itself."
-            )
-    earliest = min(sources, key=lambda each: (not each.start_time, each.start_time))
-    merged = earliest.without_samples()
-    merged.duration = _covered((each.start_time, each.duration) for each in sources)
-    merged.comments = first.comments[:] if len(sources) == 1 else [f"merged from {len(sources)} profiles"]
-    merged.clock_start = min((each.clock_start for each in sources if each.clock_start), default=0)
-    merged.lost_start = any(each.lost_start for each in sources)
-    markers = {(*marker[:3], repr(marker.payload)): marker for each in sources for marker in each.markers}
-    merged.markers = sorted(markers.values(), key=lambda marker: marker.start)
-    merged.libraries = list(dict.fromkeys(library for each in sources for library in each.libraries))
-    for source in sources:
-        place = _Copier(source, merged), 0
+    heads: list[ProfileData] = []
+    for source in sources:  # one at a time, so that each can be freed
+        if not heads:
+            merged = source.without_samples()
+        heads.append(source.without_samples())
+        require_same_types([heads[0], source])
+        place = Copier(source, merged), 0
         _distribute(source, lambda _: place)  # noqa: B023
+    merged.start_time = min((each.start_time for each in heads if each.start_time), default=0)
+    merged.clock_start = min((each.clock_start for each in heads if each.clock_start), default=0)
+    merged.duration = _covered((each.start_time, each.duration) for each in heads)
+    merged.comments = _merged_comments(heads) if len(heads) > 1 else merged.comments
+    merged.lost_start = any(each.lost_start for each in heads)
+    markers = {(*marker[:3], repr(marker.payload)): marker for each in heads for marker in each.markers}
+    merged.markers = sorted(markers.values(), key=lambda marker: marker.start)
+    merged.libraries = list(dict.fromkeys(library for each in heads for library in each.libraries))
     merged.timeline.sort(key=lambda timed: timed.time)
     return merged
+
+
+def _merged_comments(heads: Sequence[ProfileData]) -> list[str]:
+    """How they were taken, and the sums of their counts."""
+    lines = [line for each in heads for line in each.comments]
+    counts: Counter[int] = Counter()
+    for found in filter(None, (re.fullmatch(r"samples: (\d{1,18}) taken, (\d{1,18}) dropped", each) for each in lines)):
+        counts.update({1: int(found[1]), 2: int(found[2])})
+    return [
+        *dict.fromkeys(line for line in lines if line.startswith(("stillframe ", "labels: "))),
+        *[f"samples: {counts[1]} taken, {counts[2]} dropped"] * bool(counts),
+        f"merged from {len(heads)} profiles",
+    ]
 
 
 def _covered(spans: Iterable[tuple[int, int]]) -> int:

@@ -15,6 +15,7 @@ from sampler.options import DEFAULT_BUFFER
 from sampler.output import Output
 from sampler.profiler import Command, Profiler, Recording
 from sampler.session import LaunchError
+from sampler.transform import with_root_frames
 
 _ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _PASSED_ON = {signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM}
@@ -41,7 +42,7 @@ def run(arguments: Namespace) -> int:
         while not profiler.wait(1 if sys.stderr.isatty() and not arguments.command else None):
             _show_progress(profiler, recording, arguments)
         found_python = profiler.statistics.attachments > 0
-        written = _write(profiler, recording, output.path, arguments) if found_python else _found_nothing()
+        written = _write(profiler, recording, output, arguments) if found_python else _found_nothing()
         if profiler.command:
             status = _outlast(profiler, profiler.command)
             return 1 if status == 0 and found_python and not written else status
@@ -72,12 +73,11 @@ def _found_nothing() -> bool:
     return False
 
 
-def _write(profiler: Profiler, recording: Recording, path: str, arguments: Namespace) -> bool:
+def _write(profiler: Profiler, recording: Recording, output: Output, arguments: Namespace) -> bool:
     """Returns whether all went well."""
-    profile = recording.cut()
-    data = profile._data
+    data, path = recording.cut()._data, output.path
     try:
-        profile.write(path, root_labels=arguments.root_labels)
+        output.write(with_root_frames(data, arguments.root_labels))
     except ProfileError as error:
         console.say(summarize(data))
         console.error(str(error))

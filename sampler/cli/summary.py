@@ -3,8 +3,8 @@
 import os
 from collections import Counter, defaultdict
 
+from sampler.cli.tables import shortened
 from sampler.model import ProfileData
-from sampler.text import printable
 
 _GROUPS = 8
 _FUNCTIONS = 10
@@ -50,7 +50,7 @@ def summarize(profile: ProfileData) -> str:
 
 
 def _short(text: str) -> str:
-    return printable(text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…")
+    return shortened(text, _WIDTH)
 
 
 def _name(profile: ProfileData, function: _Function) -> str:

@@ -38,6 +38,13 @@ def duration(text: str) -> float:
     return seconds
 
 
+def interval(text: str) -> float:
+    """Of something that repeats."""
+    if (seconds := duration(text)) < 0.01:
+        raise ArgumentTypeError(f"{text!r} is too short. Give at least 10ms")
+    return seconds
+
+
 def rate(text: str) -> float:
     match = re.fullmatch(rf"{_NUMBER}\s*(k?)(?:hz)?", text.strip().lower())
     hertz = float(match[1]) * (1000 if match[2] else 1) if match else 0
@@ -69,6 +76,38 @@ def output(text: str) -> str:
     except ProfileError as error:
         raise ArgumentTypeError(str(error)) from None
     return text
+
+
+def page(text: str) -> str:
+    if not text.lower().endswith(".html"):
+        raise ArgumentTypeError(f"{text!r} is not a page, and only a page can show a difference. End it in .html")
+    return text
+
+
+def condition(text: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not key or not equals:
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE. Name a label and its value, as in tenant=acme")
+    is_id = key in ("trace_id", "span_id") and re.fullmatch("[0-9a-fA-F]{16}|[0-9a-fA-F]{32}", value.replace("-", ""))
+    return key, value.replace("-", "").lower() if is_id else value
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"\+?[0-9]{1,18}", text.strip()):
+        raise ArgumentTypeError(f"{text!r} is not a count. Give a whole number, such as 20")
+    return int(text)
+
+
+def percentage(text: str) -> float:
+    """As a share, from `5%` or `5`."""
+    match = re.fullmatch(rf"{_NUMBER}\s*(%?)", text.strip().lower())
+    if not match or float(match[1]) > 1e6:
+        raise ArgumentTypeError(f"{text!r} is not a percentage. Give one such as 5%")
+    if not match[2] and 0 < float(match[1]) < 1:
+        raise ArgumentTypeError(
+            f"{text!r} could be a share or a percentage. Give {match[1]}% or {100 * float(match[1]):g}%"
+        )
+    return float(match[1]) / 100
 
 
 def word(text: str) -> str:

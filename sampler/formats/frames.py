@@ -20,3 +20,9 @@ def origin_of(file: str) -> Origin:
     if _PACKAGE.search(file):
         return Origin.PACKAGE
     return Origin.STANDARD_LIBRARY if _STANDARD.search(file) else Origin.APPLICATION if file else Origin.OTHER
+
+
+def short_path(file: str) -> str:
+    """A library's file, from where it is imported."""
+    ends = [found.end() for pattern in (_PACKAGE, _STANDARD) for found in pattern.finditer(file) if found[0][0] != "<"]
+    return file[max(ends, default=0) :]

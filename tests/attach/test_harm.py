@@ -226,9 +226,10 @@ def test_holds_that_keep_passing_the_limit_end_the_stops_but_not_the_recording(b
     assert profile.count("spin") > 10 and "read without stops" in profile.comments[0]
 
 
-def test_a_throttled_profiler_gives_up_stopping_and_doctor_foresees_it(busy):
+def test_a_throttled_profiler_gives_up_stopping_and_doctor_foresees_it(start):
+    deep = start(interpreter("3.12"), "busy.py", 5000)  # so that most of our time, and our throttling, is in holds
     with cpu_limited_cgroup(0.2) as prefix:
-        profile = record("--pid", busy.pid, "-d", 6, "--rate", 10_000, prefix=prefix)
+        profile = record("--pid", deep.pid, "-d", 4, "--rate", 10_000, prefix=prefix)
         advice = stillframe("doctor", prefix=prefix).stdout
     assert "now read without stopping" in profile.stderr
     assert "limited to 0.2 CPUs" in advice and "resources.limits.cpu" in advice

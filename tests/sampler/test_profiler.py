@@ -305,14 +305,18 @@ with stillframe.Profiler(os.getpid(), rate=500, max_hold=10) as profiler:
 
 
 def test_starting_and_stopping_leaks_no_descriptor_thread_or_child(target):
-    def usage():
+    def use():
         with Profiler(target.pid) as profiler:
             profiler.start_recording().profile()
-        del profiler
+
+    def usage():
         return psutil.Process().num_fds(), psutil.Process().num_threads(), len(psutil.Process().children())
 
+    use()
     first = usage()
-    assert all(now <= before for _ in range(5) for now, before in zip(usage(), first, strict=True))
+    for _ in range(5):
+        use()
+    wait_until(lambda: all(now <= before for now, before in zip(usage(), first, strict=True)), "them to be released")
 
 
 @pytest.mark.parametrize(

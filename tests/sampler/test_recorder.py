@@ -157,7 +157,7 @@ def test_memory_stays_flat_under_ever_new_trace_ids_and_code(traced):
         for first in range(10_200 * round_, 10_200 * (round_ + 1), 100):
             rows = b""
             for n in range(first, first + 100):
-                stack = encoder.stack([(Code(f"made{n}", "made.py", 1, 0, b""), 0)])
+                stack = encoder.stack([(Code(f"made{n}", "made.py", 1, 11, b""), 0)])
                 labels = encoder.values((Value.of("trace_id"), Value.of(f"{n:032x}")))
                 rows += wire.SAMPLE.pack(n, 0, 7, stack, labels, 0, 0, 1, 0, 0, True, True, 0)
             encoder.record(wire.Record.BATCH, wire.BATCH_HEAD.pack(first, first + 100, 0, 1, 100, False) + rows)

@@ -1,0 +1,49 @@
+"""Amounts, functions and labels as the reports show them."""
+
+import os
+
+from sampler.analysis import Function
+from sampler.formats.frames import short_path
+from sampler.model import ProfileData
+from sampler.text import printable
+
+_SCALES = {
+    "nanoseconds": ((1e9, " s"), (1e6, " ms"), (1e3, " us"), (1, " ns")),
+    "bytes": ((2**30, " GiB"), (2**20, " MiB"), (2**10, " KiB"), (1, " B")),
+}
+_MAX_NAME = 100
+
+
+def amount(value: float, unit: str, sign: str = "") -> str:
+    size, name = next((each for each in _SCALES.get(unit, ()) if abs(value) >= each[0]), (1, ""))
+    scaled = value / size
+    return f"{scaled:{sign},.{0 if size == 1 or abs(scaled) >= 100 else 1 if abs(scaled) >= 10 else 2}f}{name}"
+
+
+def share(part: float, whole: float) -> str:
+    return f"{part / whole if whole else 0:.1%}"
+
+
+def kind_of(profile: ProfileData) -> str:
+    name, unit = profile.value_types[profile.main]
+    known = {"cpu": "CPU time", "wall": "wall time"}.get(name)
+    return known or printable(name if unit in ("count", *_SCALES) else f"{name} ({unit})")
+
+
+def shortened(text: str, width: int = _MAX_NAME) -> str:
+    return printable(text if len(text) <= width else text[: width - 1] + "…")
+
+
+def place_of(function: Function) -> str:
+    path = short_path(function.file).removeprefix(os.getcwd() + "/")
+    return printable(path if len(path) <= _MAX_NAME else "…" + path[-_MAX_NAME:]) + f":{function.line}" * bool(
+        function.line
+    )
+
+
+def name_of(function: Function) -> str:
+    return shortened(function.name) + f" ({place_of(function)})" * bool(function.file)
+
+
+def group_name(key: str, value: str | None) -> str:
+    return f"(no {shortened(key)})" if value is None else f"{shortened(key)}={shortened(value)}"

@@ -1,0 +1,96 @@
+"""One self-contained page. Its script and style are the files in page/, and its data is one JSON object."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from sampler.formats.frames import NO_FRAMES, origin_of
+from sampler.model import ProfileData, Table
+from sampler.text import printable
+
+_SOURCES = Path(__file__).with_name("page")
+_SCRIPTS = ("text", "state", "model", "tree", "flame", "labels", "tables", "timeline", "main")
+
+
+def encode(profile: ProfileData) -> bytes:
+    untimed, main = profile.untimed(), profile.main
+    keys = [*untimed, *((each.stack, each.label_set) for each in profile.timeline)]
+    weights = [*(values[main] for values in untimed.values()), *(each.values[main] for each in profile.timeline)]
+    data = _data(profile, keys, weights, profile.comments)
+    if profile.timeline:
+        data["timeline"] = _timeline(profile, first=len(untimed))
+    return _page(data)
+
+
+def encode_changes(
+    profile: ProfileData, changes: Mapping[tuple[int, int], Sequence[float]], comments: Sequence[str], noise: float
+) -> bytes:
+    """`changes` has before, after and their variance for the profile's stacks and label sets."""
+    data = _data(profile, changes, [round((before + after) / 2, 3) for before, after, _ in changes.values()], comments)
+    data["change"] = [round(after - before, 3) for before, after, _ in changes.values()]
+    data["variance"] = [float(f"{variance:.4g}") for _, _, variance in changes.values()]
+    return _page(data | {"noise": noise, "started": None})
+
+
+def _data(
+    profile: ProfileData, keys: Iterable[tuple[int, int]], weights: Sequence[float], comments: Sequence[str]
+) -> dict[str, Any]:
+    strings, functions = [*map(printable, profile.strings), NO_FRAMES], Table((len(profile.strings), 0))
+    locations = [(functions.intern((each.function, each.file)), each.line) for each in profile.locations]
+    locations[0] = 0, 0
+    name, unit = profile.value_types[profile.main]
+    started = datetime.fromtimestamp(profile.start_time // 10**9, UTC)
+    return {
+        "type": printable(name),
+        "unit": printable(unit),
+        "started": f"{started:%Y-%m-%d %H:%M:%S} UTC" if profile.start_time else None,
+        "duration": profile.duration,
+        "comments": [*map(printable, comments)],
+        "strings": strings,
+        "functions": [(*each, origin_of(profile.strings[each[1]]).value) for each in functions],
+        "locations": locations,
+        # How far back each stack's caller is: mostly 1, which is short.
+        "callers": [number - caller for number, (caller, _) in enumerate(profile.stacks)],
+        "places": [location for _, location in profile.stacks],
+        "labelSets": [[string for pair in labels for string in pair] for labels in profile.label_sets],
+        "stacks": [stack for stack, _ in keys],
+        "labels": [label_set for _, label_set in keys],
+        "weights": weights,
+    }
+
+
+def _timeline(profile: ProfileData, first: int) -> dict[str, Any]:
+    """In microseconds since the start. It is about the samples from number `first` on."""
+
+    def since_start(time: int) -> int:
+        return (time - profile.clock_start) // 1000
+
+    return {
+        "first": first,
+        "period": profile.period / 1000,
+        "times": [since_start(each.time) for each in profile.timeline],
+        "ticks": [each.values[0] for each in profile.timeline],
+        "markers": [
+            (printable(name), since_start(start), since_start(end or start), printable(json.dumps(payload)))
+            for name, start, end, payload in profile.markers
+        ],
+    }
+
+
+def _page(data: dict[str, Any]) -> bytes:
+    def source(name: str) -> str:
+        return (_SOURCES / name).read_text("utf-8")
+
+    def digest(text: str) -> str:
+        return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+    style, script = source("page.css"), "\n".join(source(f"{name}.js") for name in _SCRIPTS)
+    # With no `<` in it, the data can neither end its element nor open a comment.
+    text = json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")
+    parts = {"style": style, "script": script, "style_hash": digest(style), "script_hash": digest(script)}
+    return Template(source("page.html")).substitute(parts, data=text).encode()

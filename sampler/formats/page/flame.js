@@ -1,0 +1,166 @@
+// Draws the flame graph, root on top, and moves about in it. Only the rows in sight are drawn.
+
+const ROW = 19;
+const NARROWEST = 0.6; // pixels
+const ORIGINS = ["application", "package", "standard library", "other"];
+const HUES = [[30, 90], [205, 50], [150, 26], [220, 8]]; // and saturations, by origin
+
+const isDark = () => document.documentElement.dataset.theme === "dark";
+const shade = (hue, saturation, strength) =>
+  `hsl(${hue} ${saturation * (isDark() ? 0.75 : 1)}% ${isDark() ? 22 + 18 * strength : 90 - 22 * strength}%)`;
+const NEUTRAL = () => shade(220, 8, 0.2);
+const MATCH = () => shade(300, 75, 0.8);
+const changeColor = (ratio) => shade(ratio > 0 ? 4 : 215, 85, 0.2 + 0.8 * Math.min(Math.abs(ratio), 1));
+
+function originColor(origin, seed = 3) {
+  const [hue, saturation] = HUES[origin];
+  return shade(hue + ((seed * 7) % 17) - 8, saturation, 0.55 + ((seed * 5) % 7) / 20);
+}
+
+const flame = {
+  canvas: byId("flame"),
+  scroller: byId("scroller"),
+  tree: null,
+  zoomed: null,
+  cursor: null,
+  matches: null,
+  rows: [], // of {box, x, width}, from left to right
+
+  show(tree, path, matches) {
+    const zoomed = tree.follow(path);
+    const moved = zoomed !== this.zoomed;
+    Object.assign(this, { tree, zoomed, matches, cursor: moved ? zoomed : this.cursor });
+    this.layOut();
+    if (moved) this.reveal(Math.min(zoomed.depth + 6, this.rows.length - 1));
+    if (moved) this.reveal(Math.max(zoomed.depth - 1, 0));
+    this.draw();
+    this.describe(this.cursor);
+  },
+
+  layOut() {
+    const width = this.scroller.clientWidth;
+    const scale = width / this.zoomed.sum.weight;
+    this.rows = [];
+    for (let box = this.zoomed; box; box = box.parent) this.rows.push([{ box, x: 0, width }]);
+    this.rows.reverse();
+    for (;;) {
+      const row = [];
+      for (const parent of this.rows.at(-1)) {
+        let x = parent.x;
+        for (const box of this.tree.childrenOf(parent.box)) {
+          const width = box.sum.weight * scale;
+          if (width >= NARROWEST) row.push({ box, x, width });
+          x += width;
+        }
+      }
+      if (!row.length) break;
+      this.rows.push(row);
+    }
+    byId("extent").style.height = `${this.rows.length * ROW}px`;
+    this.canvas.style.height = `${Math.min(this.scroller.clientHeight, this.rows.length * ROW)}px`;
+  },
+
+  colorOf({ id, sum }) {
+    if (this.matches?.[id]) return MATCH();
+    if (isDiff) return isNoise(sum) ? NEUTRAL() : changeColor(sum.change / sum.weight);
+    return id < 0 ? NEUTRAL() : originColor(functions[id].origin, id);
+  },
+
+  draw() {
+    const context = contextOf(this.canvas);
+    const top = this.scroller.scrollTop;
+    const ink = styleColor("--ink");
+    const letter = context.measureText("example_function_name").width / 21;
+    const colors = new Map();
+    const last = Math.min(Math.ceil((top + this.canvas.clientHeight) / ROW), this.rows.length);
+    for (let depth = Math.floor(top / ROW); depth < last; depth++) {
+      const y = depth * ROW - top;
+      context.globalAlpha = depth < this.zoomed.depth ? 0.6 : 1;
+      for (const { box, x, width } of this.rows[depth]) {
+        if (isDiff || !colors.has(box.id)) colors.set(box.id, this.colorOf(box));
+        context.fillStyle = colors.get(box.id);
+        context.fillRect(x, y, width > 3 ? width - 1 : width, ROW - 1);
+        context.fillStyle = context.strokeStyle = ink;
+        if (width > 4 * letter) {
+          const name = box.id < 0 ? "all" : functions[box.id].name;
+          const room = Math.floor((width - 8) / letter);
+          context.fillText(name.length > room ? `${name.slice(0, room - 1)}…` : name, x + 4, y + ROW / 2, width - 8);
+        }
+        const hasCursor = box === this.cursor && this.canvas.matches(":focus-visible");
+        if (hasCursor || box.id === state.chosen) {
+          context.lineWidth = hasCursor ? 2 : 1;
+          context.strokeRect(x + 0.5, y + 0.5, Math.max(width - 2, 1), ROW - 2);
+        }
+      }
+    }
+  },
+
+  describe(box) {
+    const { name, file } = functions[box.id] ?? { name: "all", file: "" };
+    const whole = this.tree.root.sum.weight;
+    const size = isDiff ? describeChange(box.sum) : `${percent(box.sum.weight, whole)}, ${amount(box.sum.weight)}`;
+    const parts = whole ? [element("strong", {}, name), `  ${size}  `, faint(file)] : ["There are no samples here."];
+    byId("status").replaceChildren(...parts);
+  },
+
+  reveal(depth) {
+    const { scrollTop, clientHeight } = this.scroller;
+    this.scroller.scrollTop = Math.min(Math.max(scrollTop, (depth + 1) * ROW - clientHeight), depth * ROW);
+  },
+
+  boxAt({ offsetX, offsetY }) {
+    const row = this.rows[Math.floor((offsetY + this.scroller.scrollTop) / ROW)];
+    return row?.find(({ x, width }) => x <= offsetX && offsetX < x + width)?.box;
+  },
+
+  zoomTo(box) {
+    if (box) change({ zoom: box.path, chosen: box.id < 0 ? null : box.id });
+  },
+
+  neighbour(key) {
+    const { cursor, rows } = this;
+    const row = rows[cursor.depth] ?? [];
+    const at = row.findIndex(({ box }) => box === cursor);
+    const children = (rows[cursor.depth + 1] ?? []).filter(({ box }) => box.parent === cursor);
+    return {
+      ArrowUp: cursor.parent,
+      ArrowDown: children.sort((a, b) => b.width - a.width)[0]?.box,
+      ArrowLeft: row[at - 1]?.box,
+      ArrowRight: row[at + 1]?.box,
+    }[key];
+  },
+
+  press(event) {
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    if (event.key === "Enter" || event.key === " ") this.zoomTo(this.cursor);
+    else if (event.key === "Escape") this.zoomTo(this.tree.root);
+    else if (!event.key.startsWith("Arrow")) return;
+    event.preventDefault();
+    this.cursor = this.neighbour(event.key) ?? this.cursor;
+    this.reveal(this.cursor.depth);
+    this.draw();
+    this.describe(this.cursor);
+  },
+
+  listen() {
+    const { canvas, scroller } = this;
+    canvas.onclick = (event) => this.zoomTo(this.boxAt(event));
+    canvas.onmousemove = (event) => this.describe(this.boxAt(event) ?? this.cursor);
+    canvas.onmouseleave = () => this.describe(this.cursor);
+    canvas.onkeydown = (event) => this.press(event);
+    canvas.onfocus = canvas.onblur = scroller.onscroll = () => this.draw();
+  },
+};
+
+function showLegend() {
+  const entries = isDiff
+    ? [["grew", changeColor(0.7)], ["shrank", changeColor(-0.7)], ["within noise (~)", NEUTRAL()]]
+    : ORIGINS.slice(0, 3).map((name, origin) => [name, originColor(origin)]);
+  byId("legend").replaceChildren(
+    ...entries.flatMap(([name, color]) => {
+      const swatch = element("i");
+      swatch.style.background = color;
+      return [swatch, name];
+    }),
+  );
+}

@@ -1,0 +1,89 @@
+// Brings the page in line with the state, and wires up its controls.
+
+/** A function that computes again only when one of its arguments is another. */
+function remembered(compute) {
+  let last = null;
+  let result;
+  return (...given) => {
+    if (!last || given.some((each, at) => each !== last[at])) result = compute(...given);
+    last = given;
+    return result;
+  };
+}
+
+const selectionOf = remembered(select);
+const treeOf = remembered((selection, inverted) => new Tree(selection, inverted));
+const searchOf = remembered(search);
+const valuesOf = remembered(sumsByValue);
+const barsOf = remembered((misses) => timeline.count(misses));
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
+function showSelection({ whole }) {
+  const chip = (text, onclick) => button(text, onclick, { ariaPressed: true, title: `Remove ${text}` }, `× ${text}`);
+  const chips = [...state.filters].map(([key, value]) => chip(value === NO_LABEL ? `no ${key}` : `${key}=${value}`, () => toggleFilter(key, value)));
+  if (state.range) chips.push(chip(`${state.range.map((time) => time.toFixed(2)).join(" to ")} s`, () => change({ range: null })));
+  refill(byId("filters"), chips);
+  const share = chips.length ? `, ${percent(whole.weight, grandTotal)} of all` : "";
+  byId("share").textContent = isDiff ? describeChange(whole) : amount(whole.weight) + share;
+}
+
+function render() {
+  document.documentElement.dataset.theme = state.theme ?? (prefersDark.matches ? "dark" : "light");
+  const selection = selectionOf(state.filters, state.range);
+  const found = searchOf(state.search, selection);
+  if (byId("search").value !== state.search) byId("search").value = state.search;
+  byId("invert").ariaPressed = state.inverted;
+  byId("matched").textContent = !found ? "" : `Matched: ${isDiff ? describeChange(found.sum) : percent(found.sum.weight, selection.whole.weight)}`;
+  showSelection(selection);
+  showLegend();
+  showLabels(valuesOf(selection));
+  showFunctions(selection, found?.matches);
+  showLines(selection);
+  if (data.timeline) timeline.show(barsOf(selection.misses, innerWidth));
+  flame.show(treeOf(selection, state.inverted), state.zoom, found?.matches);
+}
+
+function showTitle() {
+  const kind = { cpu: "CPU time", wall: "Wall time" }[data.type] ?? data.type;
+  const when = [data.duration && !isDiff && `over ${amount(data.duration, "nanoseconds")}`, data.started && `from ${data.started}`];
+  const title = [isDiff ? `${kind}, before and after` : `${kind}`, ...when.filter(Boolean)].join(" ");
+  byId("title").textContent = title;
+  document.title = `${title} · stillframe`;
+  byId("comments").append(...data.comments.map((comment) => element("li", {}, comment)));
+}
+
+const SHORTCUTS = new Map([
+  ["/", () => byId("search").select()],
+  ["f", () => byId("find").select()],
+  ["g", () => flame.canvas.focus()],
+  ["i", () => byId("invert").click()],
+  ["t", () => byId("theme").click()],
+]);
+
+byId("search").oninput = ({ target }) => followTrace(target) || change({ search: target.value }, { typed: true });
+byId("find").oninput = ({ target }) => followTrace(target) || render();
+byId("invert").onclick = () => change({ inverted: !state.inverted, zoom: [] });
+byId("theme").onclick = () => change({ theme: isDark() ? "light" : "dark" }, { typed: true });
+byId("reset").onclick = () => {
+  byId("find").value = byId("found").textContent = "";
+  change({ filters: new Map(), range: null, zoom: [], search: "", chosen: null });
+};
+byId("more").onclick = () => {
+  shownRows += 5 * ROWS_AT_FIRST;
+  render();
+};
+addEventListener("keydown", (event) => {
+  if (event.target.matches("input") || event.altKey || event.ctrlKey || event.metaKey || !SHORTCUTS.has(event.key)) return;
+  event.preventDefault();
+  SHORTCUTS.get(event.key)();
+});
+addEventListener("popstate", () => {
+  state = readState();
+  render();
+});
+prefersDark.onchange = window.onresize = byId("about").ontoggle = render;
+
+showTitle();
+flame.listen();
+if (data.timeline) timeline.listen();
+render();

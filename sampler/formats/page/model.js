@@ -1,0 +1,123 @@
+// Sums over the samples that the view selects. Stacks form a tree in which a caller has a lower number.
+
+const functions = data.functions.map(([name, file, origin]) => ({ name: data.strings[name], file: data.strings[file], origin }));
+const stackCount = data.callers.length;
+const callerOf = new Int32Array(stackCount);
+const functionOf = new Int32Array(stackCount);
+const firstCallee = new Int32Array(stackCount);
+const nextSibling = new Int32Array(stackCount);
+for (let stack = 1; stack < stackCount; stack++) {
+  const caller = (callerOf[stack] = stack - data.callers[stack]);
+  functionOf[stack] = data.locations[data.places[stack]][0];
+  nextSibling[stack] = firstCallee[caller];
+  firstCallee[caller] = stack;
+}
+
+/** Marks the stacks whose innermost key none of their callers has, so that recursion counts once. */
+function outermost(keyOf, keyCount) {
+  const marks = new Uint8Array(stackCount);
+  const open = new Int32Array(keyCount);
+  for (let stack = firstCallee[0]; stack; ) {
+    marks[stack] = open[keyOf[stack]]++ === 0;
+    let next = firstCallee[stack];
+    for (; !next && stack; stack = callerOf[stack]) {
+      open[keyOf[stack]]--;
+      next = nextSibling[stack];
+    }
+    stack = next;
+  }
+  return marks;
+}
+const opensFunction = outermost(functionOf, functions.length);
+const opensLine = outermost(data.places, data.locations.length);
+
+/** A weight for each of several things. In a diff it is the mean of both sides, and has a change and a variance. */
+class Sums {
+  constructor(length) {
+    this.weight = new Float64Array(length);
+    this.change = new Float64Array(isDiff ? length : 0);
+    this.variance = new Float64Array(isDiff ? length : 0);
+  }
+
+  add(at, source, from, share = 1) {
+    this.weight[at] += share * source.weight[from];
+    if (!isDiff) return;
+    this.change[at] += source.change[from];
+    this.variance[at] += source.variance[from];
+  }
+
+  at(index) {
+    return isDiff ? { weight: this.weight[index], change: this.change[index], variance: this.variance[index] } : emptySum(this.weight[index]);
+  }
+}
+
+const emptySum = (weight = 0) => ({ weight, change: 0, variance: 0 });
+
+function addTo(sum, source, from) {
+  sum.weight += source.weight[from];
+  if (!isDiff) return;
+  sum.change += source.change[from];
+  sum.variance += source.variance[from];
+}
+
+const samples = { weight: data.weights, change: data.change, variance: data.variance };
+const grandTotal = data.weights.reduce((sum, weight) => sum + weight, 0);
+const labelSets = data.labelSets.map((strings) => {
+  const labels = new Map();
+  for (let at = 0; at < strings.length; at += 2) labels.set(data.strings[strings[at]], data.strings[strings[at + 1]]);
+  return labels;
+});
+
+/** When a sample was, in seconds. That of a parked thread lasts for several ticks; any other is a moment. */
+function spanOf(sample) {
+  const { first, times, ticks, period } = data.timeline;
+  const start = times[sample - first] / 1e6;
+  return [start, start + ((ticks[sample - first] - 1) * period + 1) / 1e6];
+}
+
+function shareInRange(sample, range) {
+  if (sample < data.timeline.first) return 0;
+  const [start, end] = spanOf(sample);
+  return Math.max(Math.min(end, range[1]) - Math.max(start, range[0]), 0) / (end - start);
+}
+
+function select(filters, range) {
+  const wanted = [...filters];
+  const misses = labelSets.map((labels) => wanted.filter(([key, value]) => (labels.get(key) ?? NO_LABEL) !== value));
+  const self = new Sums(stackCount);
+  const byLabelSet = new Sums(labelSets.length);
+  for (let sample = 0; sample < data.stacks.length; sample++) {
+    const share = range ? shareInRange(sample, range) : 1;
+    byLabelSet.add(data.labels[sample], samples, sample, share);
+    if (!misses[data.labels[sample]].length) self.add(data.stacks[sample], samples, sample, share);
+  }
+  const total = new Sums(stackCount);
+  const sumsOf = (length) => ({ self: new Sums(length), total: new Sums(length) });
+  const byFunction = sumsOf(functions.length);
+  const byLine = sumsOf(data.locations.length);
+  for (let stack = stackCount - 1; stack >= 0; stack--) {
+    total.add(stack, self, stack);
+    if (!total.weight[stack]) continue;
+    if (stack) total.add(callerOf[stack], total, stack);
+    byFunction.self.add(functionOf[stack], self, stack);
+    byLine.self.add(data.places[stack], self, stack);
+    if (opensFunction[stack]) byFunction.total.add(functionOf[stack], total, stack);
+    if (opensLine[stack]) byLine.total.add(data.places[stack], total, stack);
+  }
+  byFunction.total.add(0, self, 0);
+  return { misses, self, total, byLabelSet, byFunction, byLine, whole: total.at(0) };
+}
+
+/** The functions whose name or file has the text in it, and the sum of the samples that have one. */
+function search(text, selection) {
+  const wanted = text.trim().toLowerCase();
+  if (!wanted) return null;
+  const matches = functions.map(({ name, file }) => name.toLowerCase().includes(wanted) || file.toLowerCase().includes(wanted));
+  const covered = new Uint8Array(stackCount);
+  const sum = emptySum();
+  for (let stack = 1; stack < stackCount; stack++) {
+    covered[stack] = covered[callerOf[stack]] || matches[functionOf[stack]];
+    if (covered[stack]) addTo(sum, selection.self, stack);
+  }
+  return { matches, sum };
+}

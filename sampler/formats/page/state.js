@@ -1,0 +1,55 @@
+// The view, which lives in the URL's fragment.
+
+const NO_LABEL = null;
+
+function readState() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const numbers = (name, separator) => given.get(name)?.split(separator).map(Number) ?? [];
+  const filters = new Map();
+  for (const [name, value] of given) {
+    if (name.startsWith("label.")) filters.set(name.slice("label.".length), value);
+    if (name === "without") filters.set(value, NO_LABEL);
+  }
+  const range = numbers("time", "_");
+  const [chosen] = numbers("function", "_");
+  return {
+    filters,
+    range: data.timeline && range.length === 2 && range[0] < range[1] ? range : null, // in seconds
+    inverted: given.has("inverted"),
+    zoom: numbers("zoom", "."), // functions, from the root on
+    search: given.get("search") ?? "",
+    chosen: data.functions[chosen] ? chosen : null,
+    sort: /^-?(self|total|name)$/.test(given.get("sort")) ? given.get("sort") : "self",
+    theme: ["light", "dark"].find((theme) => theme === given.get("theme")),
+  };
+}
+
+function fragmentOf(view) {
+  const parts = [...view.filters].map(([key, value]) => (value === NO_LABEL ? ["without", key] : [`label.${key}`, value]));
+  const others = {
+    time: view.range?.join("_"),
+    inverted: view.inverted && "1",
+    zoom: view.zoom.join("."),
+    search: view.search,
+    function: view.chosen?.toString(),
+    sort: view.sort !== "self" && view.sort,
+    theme: view.theme,
+  };
+  return `#${new URLSearchParams([...parts, ...Object.entries(others).filter(([, value]) => value)])}`;
+}
+
+let state = readState();
+
+/** Back undoes each change, but not each key that is typed. */
+function change(news, { typed = false } = {}) {
+  state = { ...state, ...news };
+  history[typed ? "replaceState" : "pushState"](null, "", fragmentOf(state));
+  render();
+}
+
+function toggleFilter(key, value) {
+  const filters = new Map(state.filters);
+  if (filters.get(key) === value) filters.delete(key);
+  else filters.set(key, value);
+  change({ filters });
+}

@@ -1,0 +1,65 @@
+// Numbers as text, and elements. The profile's strings only ever become text nodes and attribute values.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const isDiff = Boolean(data.change);
+
+const byId = (id) => document.getElementById(id);
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+const faint = (text) => element("span", { className: "faint" }, text);
+
+const SCALES = {
+  nanoseconds: [[1e9, " s"], [1e6, " ms"], [1e3, " µs"], [1, " ns"]],
+  bytes: [[2 ** 30, " GiB"], [2 ** 20, " MiB"], [2 ** 10, " KiB"], [1, " B"]],
+};
+
+function amount(value, unit = data.unit) {
+  if (!Object.hasOwn(SCALES, unit)) {
+    return Math.round(value).toLocaleString("en") + (unit === "count" ? "" : ` ${unit}`);
+  }
+  const [size, name] = SCALES[unit].find(([least]) => Math.abs(value) >= least) ?? [1, ""];
+  const scaled = value / size;
+  return scaled.toFixed(size === 1 || Math.abs(scaled) >= 100 ? 0 : Math.abs(scaled) >= 10 ? 1 : 2) + name;
+}
+
+const percent = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
+
+const isNoise = (sum) => sum.change ** 2 <= data.noise ** 2 * sum.variance;
+const trendOf = (sum) => (isNoise(sum) ? "faint" : sum.change > 0 ? "grew" : "shrank");
+const signed = (sum) => (isNoise(sum) ? "~" : "") + (sum.change > 0 ? "+" : "") + amount(sum.change);
+
+function describeChange(sum) {
+  const change = isNoise(sum) ? "within noise" : signed(sum);
+  return `${amount(sum.weight - sum.change / 2)} → ${amount(sum.weight + sum.change / 2)} (${change})`;
+}
+
+/** Sizes a canvas's pixels to its box, and clears it. */
+function contextOf(canvas) {
+  const context = canvas.getContext("2d");
+  canvas.width = canvas.clientWidth * devicePixelRatio;
+  canvas.height = canvas.clientHeight * devicePixelRatio;
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.font = "12px system-ui, sans-serif";
+  context.textBaseline = "middle";
+  return context;
+}
+
+const styleColor = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
+
+/** Replaces an element's children, and gives the focus to the new one that has the same `data-focus`. */
+function refill(parent, children) {
+  const focus = parent.contains(document.activeElement) && document.activeElement.dataset.focus;
+  parent.replaceChildren(...children);
+  if (focus) [...parent.querySelectorAll("[data-focus]")].find((each) => each.dataset.focus === focus)?.focus();
+}
+
+function button(focus, onclick, properties, ...children) {
+  const made = element("button", { onclick, ...properties }, ...children);
+  made.dataset.focus = focus;
+  return made;
+}

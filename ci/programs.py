@@ -1,12 +1,13 @@
 """The interpreters and other programs that the tests and the benchmark run.
 
-`python ci/programs.py` installs those that are missing, from conda-forge (through micromamba) and PyPI.
+`python ci/programs.py` installs those that are missing, from conda-forge (through micromamba), PyPI and npm.
 """
 
 import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from functools import cache
 from pathlib import Path
 
@@ -28,6 +29,9 @@ SERIES = {
 TARGETS = [*SERIES, "debian"]
 GEVENT_SERIES = [name for name in SERIES if not name.endswith("t")]
 FRAMEWORKS = Path(__file__).with_name("frameworks.txt").read_text()
+PEERS = CACHE / "peers"
+PEER_PACKAGES = "py-spy>=0.4,<0.5\naustin-python\npystack\nmemray"
+VIEWERS = "speedscope@1.25 @firefox-devtools/profiler-cli@0.10"
 # Versions that must be refused.
 TOO_OLD = {"3.8": "python=3.8"}
 
@@ -44,6 +48,20 @@ def python(name: str) -> str | None:
 
 def go() -> str | None:
     return shutil.which("go", path=CACHE / "go/bin") or shutil.which("go")
+
+
+def node() -> str | None:
+    return shutil.which("node", path=CACHE / "node/bin")
+
+
+def viewers() -> Path | None:
+    """The directory of npm packages that has speedscope and Firefox Profiler's command line."""
+    return CACHE / "viewers/node_modules" if _installed(CACHE / "viewers", VIEWERS) else None
+
+
+def peers() -> bool:
+    """Whether the other profilers are in PEERS."""
+    return _installed(PEERS, PEER_PACKAGES) and (PEERS / "austin").exists()
 
 
 def _installed(prefix: Path, requirements: str) -> bool:
@@ -77,13 +95,38 @@ def _install(prefix: Path, package: str) -> None:
     subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package], check=True)
 
 
+def _install_viewers(prefix: Path) -> None:
+    print(f"installing {VIEWERS} into {prefix}", flush=True)
+    environment = {**os.environ, "PATH": f"{CACHE}/node/bin:{os.environ['PATH']}"}
+    command = ["npm", "install", "--silent", "--no-package-lock", "--prefix", prefix, *VIEWERS.split()]
+    subprocess.run(command, env=environment, check=True)
+    (prefix / "requirements.txt").write_text(VIEWERS)
+
+
+def _install_peers() -> None:
+    _make_environment(PEERS, python("3.13"), PEER_PACKAGES)
+    # Austin's manylinux build needs a newer glibc than Debian 12's; this one needs Debian's `musl`.
+    platforms = ["--platform=musllinux_1_1_x86_64", "--platform=musllinux_1_2_x86_64"]
+    download = [PEERS / "bin/pip", "download", "--quiet", "--no-deps", *platforms, "-d", PEERS, "austin-dist>=4,<5"]
+    subprocess.run(download, check=True)
+    with zipfile.ZipFile(next(PEERS.glob("austin_dist*.whl"))) as wheel:
+        (PEERS / "austin").write_bytes(wheel.read(next(name for name in wheel.namelist() if name.endswith("/austin"))))
+    (PEERS / "austin").chmod(0o755)
+
+
 def main() -> None:
     for name, package in (SERIES | TOO_OLD).items():
         if not python(name):
             _install(CACHE / "pythons" / name, package)
     if not go():
         _install(CACHE / "go", "go-nocgo")
+    if not node():
+        _install(CACHE / "node", "nodejs>=24")
+    if not viewers():
+        _install_viewers(CACHE / "viewers")
     python.cache_clear()
+    if not peers():
+        _install_peers()
     if not frameworks():
         _make_environment(CACHE / "frameworks", python("3.12"), FRAMEWORKS)
     for name in GEVENT_SERIES:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from ci import programs
-from tests.harness import TARGETS, Program, interpreter
+from tests.harness import TARGETS, Program, interpreter, tool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -34,6 +34,14 @@ def python(request):
 @pytest.fixture(params=["c", "python"])
 def engine(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=tool("chromium"))
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -21,6 +22,7 @@ import pytest
 
 from ci import programs
 from sampler.formats.pprof import message_class
+from stillframe import Profile
 
 ROOT = Path(__file__).parents[1]
 TARGETS = ROOT / "tests" / "targets"
@@ -174,6 +176,31 @@ def record(*arguments, **options):
         path = f"{scratch}/p.pb.gz"
         done = stillframe("record", "-o", path, *arguments, **options)
         return Recorded(path, done.stderr)
+
+
+def go_pprof(*arguments, **options):
+    command = [require(programs.go(), "Go"), "tool", "pprof", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=True, **options).stdout
+
+
+def report(*arguments, **options):
+    return json.loads(stillframe("report", "--json", *arguments, **options).stdout)
+
+
+def times_of(group):
+    """Self and total by function, from a group of `report --json`."""
+    return {each["function"]: (each["self"], each["total"]) for each in group["functions"]}
+
+
+def made_profile(samples, seconds=10):
+    """A CPU profile at 100 Hz from `("main;work:12", count, labels)`. A frame's file is app.py, or follows an @."""
+    profile = Profile([("samples", "count"), ("cpu", "nanoseconds")])
+    for stack, count, *labels in samples:
+        frames = [re.fullmatch(r"(.*?)(?:@([^@]*?))?(?::(\d+))?", each, re.S).groups() for each in stack.split(";")]
+        frames = [(function, file or "/srv/app.py", int(line or 1)) for function, file, line in frames[::-1]]
+        profile.add(frames, (count, count * 10**7), *labels)
+    profile._data.duration, profile._data.period = seconds * 10**9, 10**7
+    return profile
 
 
 def start_recording(spawn, path, *arguments, prefix=(), **options):

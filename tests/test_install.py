@@ -61,6 +61,9 @@ def test_an_installed_copy_records_a_labelled_profile(start, checkout, built, tm
     record = [tmp_path / "venv/bin/stillframe", "record", "-v", "--pid", target.pid, "-d", 0.5, "-o", "p.pb.gz"]
     assert f"engine: {engine}\n" in run(*record, cwd=tmp_path).stderr
     assert Recorded(tmp_path / "p.pb.gz").time_by("tenant", "spin").keys() == {"acme"}
+    run(tmp_path / "venv/bin/stillframe", "report", "p.pb.gz", "-o", "p.html", cwd=tmp_path)
+    assert '"spin"' in (tmp_path / "p.html").read_text()
+    assert list(tmp_path.glob("venv/lib/*/site-packages/stillframe/py.typed"))
 
 
 def test_the_readmes_demo_prints_the_hottest_functions_per_endpoint(checkout):
@@ -68,3 +71,4 @@ def test_the_readmes_demo_prints_the_hottest_functions_per_endpoint(checkout):
     said = run("docs/examples/demo", cwd=checkout).stdout
     assert said.index("per endpoint") < said.index("endpoint=/checkout") < said.index("best_discount")
     assert "endpoint=/search" in said and "endpoint=/health" in said
+    assert "best_discount" in (checkout / "shop.html").read_text() and Recorded(checkout / "shop.pb.gz").taken

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import psutil
 
 from ci import programs
-from ci.bench import labels
-from ci.bench.profilers import PROFILERS, Job, Profiler, install_peers
+from ci.bench import labels, strings, views
+from ci.bench.profilers import PROFILERS, Job, Profiler
 
 WORKLOAD = Path(__file__).with_name("workload.py")
 SETTLE = 1.0  # seconds in which a profiler starts, and the target's loss is not yet counted
@@ -32,6 +32,7 @@ CASES = {
     "busy": Case("1,000 Hz, one busy thread", 1000, 0),
     "parked": Case("100 Hz, one busy thread and 200 parked", 100, 200),
 }
+OTHERS = {"labels": labels.report, "strings": strings.report, "views": views.report}
 
 
 class Result(NamedTuple):
@@ -95,14 +96,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="ci/benchmark", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=10)
-    parser.add_argument("--case", choices=[*CASES, "labels"], action="append")
+    parser.add_argument("--case", choices=[*CASES, *OTHERS], action="append")
     parser.add_argument("--only", default="", metavar="REGEX", help="of the profilers' names")
     arguments = parser.parse_args()
-    install_peers()
     runs = [(each, python) for each in PROFILERS if re.search(arguments.only, each.name) for python in each.targets]
-    wanted = arguments.case or [*CASES, "labels"]
-    if "labels" in wanted:
-        labels.report(arguments.rounds, arguments.seconds)
+    wanted = arguments.case or [*CASES, *OTHERS]
+    for name in filter(OTHERS.__contains__, wanted):
+        OTHERS[name](arguments.rounds, arguments.seconds)
     for case in (CASES[name] for name in wanted if name in CASES):
         results: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
         for _ in range(arguments.rounds):

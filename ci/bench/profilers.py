@@ -1,16 +1,13 @@
 """How to get and run each profiler."""
 
 import shutil
-import subprocess
 import sys
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from ci import programs
-
-PEERS = programs.CACHE / "peers"
+from ci.programs import PEERS
 
 
 class Job(NamedTuple):
@@ -24,20 +21,6 @@ class Profiler(NamedTuple):
     name: str
     targets: tuple[str, ...]  # the versions it is run on
     command: Callable[[Job], list[object]]
-
-
-def install_peers() -> None:
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    if not (PEERS / "bin/py-spy").exists():
-        subprocess.run([*pip, "install", "--target", PEERS, "py-spy>=0.4,<0.5"], check=True)
-    if not (PEERS / "austin").exists():
-        # The manylinux build needs a newer glibc than Debian 12's; this one needs Debian's `musl`.
-        platforms = ["--platform=musllinux_1_1_x86_64", "--platform=musllinux_1_2_x86_64"]
-        subprocess.run([*pip, "download", "--no-deps", *platforms, "-d", PEERS, "austin-dist>=4,<5"], check=True)
-        with zipfile.ZipFile(next(PEERS.glob("austin_dist*.whl"))) as wheel:
-            name = next(name for name in wheel.namelist() if name.endswith("/austin"))
-            (PEERS / "austin").write_bytes(wheel.read(name))
-        (PEERS / "austin").chmod(0o755)
 
 
 def stillframe(*flags: str) -> Callable[[Job], list[object]]:

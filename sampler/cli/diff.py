@@ -8,7 +8,7 @@ from sampler import transform
 from sampler.cli import console
 from sampler.cli.inputs import load_all, narrowed
 from sampler.cli.tables import amount, group_name, kind_of, name_of
-from sampler.comparison import NOISE, Change, Comparison, GroupChange, scale_of
+from sampler.comparison import NOISE, Change, Comparison, FunctionChange, GroupChange, scale_of
 from sampler.model import ProfileData
 from sampler.output import Output
 from sampler.text import printable
@@ -81,8 +81,8 @@ def _as_text(
         before, after, _ = total = group.total
         ratio = f"{total.growth / before:+.1%}" if before else "new" if after else "none"
         yield f"\n{title}: {amount(before, unit)} -> {amount(after, unit)} ({ratio}{', within noise' * total.is_noise})"
-        grew = [each for each in group.functions if each.own.growth > 0][:rows]
-        shrank = [each for each in group.functions if each.own.growth < 0][::-1][:rows]
+        grew = _leading([each for each in group.functions if each.own.growth > 0], rows)
+        shrank = _leading([each for each in group.functions if each.own.growth < 0][::-1], rows)
         if grew or shrank:
             yield f"{'self':>11} {'before':>10} {'after':>10} {'total':>11}  function"
         for function, own, whole in (*grew, *shrank[::-1]):
@@ -97,6 +97,12 @@ def _as_text(
         yield from describe(group_name(arguments.by, group.label), group, 3 if arguments.limit is None else rows)
     more = f" There are {len(groups) - len(shown)} more groups: --limit 0 shows all." * (len(shown) < len(groups))
     yield f"\n~ marks a change within sampling noise ({NOISE} standard deviations).{more}"
+
+
+def _leading(changes: list[FunctionChange], rows: int | None) -> list[FunctionChange]:
+    """The first rows, of which no more than a third are noise."""
+    noise = [each for each in changes if each.own.is_noise][: rows and max(rows // 3, 1)]
+    return [each for each in changes if not each.own.is_noise or rows is None or each in noise][:rows]
 
 
 def _excesses(overall: GroupChange, groups: list[GroupChange], arguments: Namespace) -> Iterator[str]:

@@ -134,7 +134,16 @@ def _add_duration(parser: ArgumentParser, default: str) -> None:
 
 
 def _add_output(parser: ArgumentParser, text: str) -> None:
-    parser.add_argument("-o", "--output", type=values.output, metavar="FILE", help=text)
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=values.output,
+        action="append",
+        default=[],
+        dest="outputs",
+        metavar="FILE",
+        help=f"{text}; repeatable",
+    )
     parser.add_argument(
         "--root-label",
         type=str.strip,

@@ -10,12 +10,11 @@ from sampler.cli import console
 from sampler.cli.reading import sampling_options, warn_of_unused_labels
 from sampler.cli.signals import HeldSignals
 from sampler.cli.summary import summarize
-from sampler.errors import ProfileError
+from sampler.cli.writing import default_name, write_all
 from sampler.options import DEFAULT_BUFFER
 from sampler.output import Output
 from sampler.profiler import Command, Profiler, Recording
 from sampler.session import LaunchError
-from sampler.transform import with_root_frames
 
 _ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 _PASSED_ON = {signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM}
@@ -23,13 +22,13 @@ _FROM_TERMINAL = 0x80  # SI_KERNEL
 
 
 def run(arguments: Namespace) -> int:
-    output = Output(arguments.output or _default_name())
+    outputs = [*map(Output, arguments.outputs or [default_name()])]
     signals = HeldSignals(_ENDING | _PASSED_ON if arguments.command else _ENDING)
     profiler = Profiler(
         arguments.pid,
         command=arguments.command,
         duration=arguments.duration,
-        buffer=DEFAULT_BUFFER if output.format.has_timeline else 0,
+        buffer=DEFAULT_BUFFER if any(each.format.has_timeline for each in outputs) else 0,
         **sampling_options(arguments),
     )
     try:
@@ -42,7 +41,7 @@ def run(arguments: Namespace) -> int:
         while not profiler.wait(1 if sys.stderr.isatty() and not arguments.command else None):
             _show_progress(profiler, recording, arguments)
         found_python = profiler.statistics.attachments > 0
-        written = _write(profiler, recording, output, arguments) if found_python else _found_nothing()
+        written = _write(profiler, recording, outputs, arguments) if found_python else _found_nothing()
         if profiler.command:
             status = _outlast(profiler, profiler.command)
             return 1 if status == 0 and found_python and not written else status
@@ -73,27 +72,16 @@ def _found_nothing() -> bool:
     return False
 
 
-def _write(profiler: Profiler, recording: Recording, output: Output, arguments: Namespace) -> bool:
+def _write(profiler: Profiler, recording: Recording, outputs: list[Output], arguments: Namespace) -> bool:
     """Returns whether all went well."""
-    data, path = recording.cut()._data, output.path
-    try:
-        output.write(with_root_frames(data, arguments.root_labels))
-    except ProfileError as error:
-        console.say(summarize(data))
-        console.error(str(error))
-        return False
-    console.say(f"{summarize(data)}\nWrote {path}")
+    data = recording.cut()._data
+    written = write_all(data, outputs, arguments.root_labels, summarize(data))
     warn_of_unused_labels(arguments, data.label_keys())
-    if not arguments.output and not arguments.command:
-        print(path)
+    if written and not arguments.outputs and not arguments.command:
+        print(outputs[0].path)
     if profiler.error:
         console.error(str(profiler.error))
-    return not profiler.error
-
-
-def _default_name() -> str:
-    """With our own PID in it, so that two recordings that start together keep apart."""
-    return time.strftime(f"stillframe-%Y%m%d-%H%M%S-{os.getpid()}.pb.gz")
+    return written and not profiler.error
 
 
 def _show_progress(profiler: Profiler, recording: Recording, arguments: Namespace) -> None:

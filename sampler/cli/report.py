@@ -4,23 +4,21 @@ import json
 from argparse import Namespace
 from collections.abc import Iterator
 
-from sampler import transform
 from sampler.analysis import Analysis, Group, ranked
-from sampler.cli import console
 from sampler.cli.inputs import load_all, narrowed
 from sampler.cli.tables import amount, group_name, kind_of, name_of, share
+from sampler.cli.writing import write_all
 from sampler.model import ProfileData
 from sampler.output import Output
 from sampler.text import printable
 
 
 def run(arguments: Namespace) -> int:
-    output = Output(arguments.output) if arguments.output else None
+    outputs = [*map(Output, arguments.outputs)]
     everything = load_all(arguments.files, arguments)
     (profile,) = narrowed([everything], arguments)
-    if output:
-        output.write(transform.with_root_frames(profile, arguments.root_labels))
-        console.say(f"Wrote {output.path}")
+    if not write_all(profile, outputs, arguments.root_labels):
+        return 1
     groups = Analysis(profile, arguments.lines).groups(arguments.by)
     if arguments.json:
         print(json.dumps(_as_json(profile, groups, arguments)))

@@ -90,6 +90,8 @@ class _View:
                 yield "", share(group.total, whole), amount(group.total, unit), group_name(self.by, label), ""
             limit = max(2 + int(spare * group.total / (whole or 1)), 1) if self.by else room
             for function, times in ranked(group, self.by_total)[:limit]:
+                if not times[self.by_total]:
+                    break
                 name = "  " * bool(self.by) + shortened(function.name)
                 shares = share(times.own, whole), share(times.total, whole)
                 yield *shares, amount(times[self.by_total], unit), name, place_of(function)
@@ -120,12 +122,16 @@ def run(arguments: Namespace) -> int:
 
 
 def _print_plain(view: _View, interval: float, endings: list[int]) -> None:
+    printed = float("inf")
     while not endings:
         due = time.monotonic() + interval
         while not (ended := view.profiler.wait(min(due - time.monotonic(), 0.2))) and not endings:
             if time.monotonic() >= due:
                 break
+        if ended and 0 < time.monotonic() - printed < interval / 4:  # the table before has nearly all of it
+            return
         view.advance()
+        printed = time.monotonic()
         rows = [_HEADINGS, *view.rows(_PLAIN_ROWS)]
         lines = [
             f"{own:>7} {total:>7} {spent:>9}  {name:<40}  {file}".rstrip() for own, total, spent, name, file in rows

@@ -7,6 +7,7 @@ markers. Samples without a timestamp are laid end to end, on a track of their ow
 import json
 import os
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -19,9 +20,10 @@ VERSION = 27  # the viewer upgrades it
 MAX_ROWS = 10_000_000
 _CATEGORIES = {"Application": "yellow", "Package": "blue", "Standard library": "green", "Other": "grey"}
 _OTHER = 3
-_OF_THE_THREAD = ("thread_id", "thread_name", "pid")
 _MAX_FIELDS = 256
-_UNTIMED, _TASKS = -1, 0  # in place of a thread's id
+_MAX_TRACKS = 64
+_MARKERS, _MINOR, _UNTIMED, _TASKS = range(-3, 1)  # in place of a thread's id
+_NAMES = {_MARKERS: "Markers", _MINOR: "Other threads", _UNTIMED: "Without timestamps", _TASKS: "Suspended tasks"}
 
 
 def encode(profile: ProfileData) -> bytes:
@@ -32,15 +34,16 @@ def encode(profile: ProfileData) -> bytes:
     interval = profile.period if profile.period and profile.value_types[profile.main].unit == "nanoseconds" else 10**6
     labels = [profile.labels_of(label_set) for label_set in range(len(profile.label_sets))]
     tracks: dict[tuple[str, int], _Track] = {}
+    minor = _minor_threads(profile)
     for sample in (*_laid_out(profile, interval), *profile.timeline):
         of_sample = labels[sample.label_set]
-        key = of_sample.get("pid", ""), sample.thread
+        key = of_sample.get("pid", ""), _MINOR if sample.thread in minor else sample.thread
         if key not in tracks:
-            tracks[key] = _Track(profile, interval, sample.thread, of_sample)
+            tracks[key] = _Track(profile, interval, key[1], of_sample)
         tracks[key].add(sample, of_sample)
     ordered = sorted(tracks.values(), key=lambda track: -len(track.rows))
     if profile.markers or not ordered:
-        ordered.insert(0, _Track(profile, interval, _UNTIMED - 1, {"thread_name": "Markers"}))
+        ordered.insert(0, _Track(profile, interval, _MARKERS, {}))
         ordered[0].add_markers(profile.markers)
 
     meta = {
@@ -55,7 +58,7 @@ def encode(profile: ProfileData) -> bytes:
             {"name": name, "color": color, "subcategories": ["Other"]} for name, color in _CATEGORIES.items()
         ],
         "markerSchema": [
-            _schema("Labels", (key for each in labels for key in each if key not in _OF_THE_THREAD), []),
+            _schema("Labels", (key for each in labels for key in each if key != "pid"), []),
             _schema("Marker", (key for each in profile.markers for key in each.payload), ["timeline-overview"]),
         ],
         "sampleUnits": {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "ns"},
@@ -63,6 +66,15 @@ def encode(profile: ProfileData) -> bytes:
     threads, libraries = [track.thread() for track in ordered], [*map(_library, profile.libraries)]
     whole = {"meta": meta, "libs": libraries, "threads": threads, "processes": [], "pausedRanges": []}
     return json.dumps(whole, separators=(",", ":")).encode()
+
+
+def _minor_threads(profile: ProfileData) -> set[int]:
+    """A thread for each request would make hundreds of tracks, so among many those with a small share get one."""
+    counts: Counter[int] = Counter()
+    for sample in profile.timeline:
+        counts[sample.thread] += sample.values[0]
+    least = counts.total() / _MAX_TRACKS if len(counts) > _MAX_TRACKS else 0
+    return {thread for thread, count in counts.items() if count < least and thread != _TASKS}
 
 
 def _laid_out(profile: ProfileData, interval: int) -> Iterator[Timed]:
@@ -113,7 +125,8 @@ class _Track:
         self.rows: list[tuple[int, float, int, int | None]] = []
         self._profile, self._interval, self._tid = profile, interval, tid
         self._pid = int(labels["pid"]) if labels.get("pid", "").isdecimal() else 0
-        self._name = {_UNTIMED: "Without timestamps", _TASKS: "Suspended tasks"}.get(tid) or labels.get("thread_name")
+        self._name = _NAMES.get(tid) or labels.get("thread_name")
+        self._implied = ("pid", "thread_id", "thread_name") if tid > 0 else ("pid",)
         self._has_cpu = profile.value_types[profile.main] == ("cpu", "nanoseconds")
         self._strings = Table("")
         self._frames: dict[int, int] = {}
@@ -136,7 +149,7 @@ class _Track:
         start, end = self._time(sample.time), self._time(sample.time + count * self._interval)
         if self._run and self._run[0] == sample.label_set and start < self._run[1][2] + self._interval / 1e6:
             self._run[1][2] = end
-        elif shown := {_field(key): value for key, value in labels.items() if key not in _OF_THE_THREAD}:
+        elif shown := {_field(key): value for key, value in labels.items() if key not in self._implied}:
             name = self._strings.intern(labels.get("endpoint") or "labels")
             self._run = sample.label_set, [name, start, end, 1, _OTHER, {"type": "Labels", **shown}]
             self._markers.append(self._run[1])

@@ -1,18 +1,11 @@
 import re
-import subprocess
 import sys
 
 import pytest
 
 from attach.limits import MAX_LABEL, MAX_NAME
-from ci import programs
 from ci.generate_descriptor import FORMATS, compile_schema
-from tests.harness import ROOT, Recorded, functions, interpreter, require, stillframe, threads_by_name
-
-
-def go_pprof(*arguments):
-    command = [require(programs.go(), "Go"), "tool", "pprof", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+from tests.harness import ROOT, Recorded, functions, go_pprof, interpreter, stillframe, threads_by_name
 
 
 def test_the_shipped_descriptor_is_that_of_the_schema():

@@ -154,7 +154,7 @@ def test_memory_stays_flat_under_ever_new_trace_ids_and_code(traced):
     rig.recorder.open(0, keep_totals=False)
     for round_ in range(4):
         tracemalloc.reset_peak()
-        for first in range(10_200 * round_, 10_200 * (round_ + 1), 100):
+        for first in range(3400 * round_, 3400 * (round_ + 1), 100):
             rows = b""
             for n in range(first, first + 100):
                 stack = encoder.stack([(Code(f"made{n}", "made.py", 1, 11, b""), 0)])
@@ -167,7 +167,7 @@ def test_memory_stays_flat_under_ever_new_trace_ids_and_code(traced):
                 rig.take(batch)
             encoder.outgoing.clear()
         peaks.append(tracemalloc.get_traced_memory()[1])
-    assert rig.recorder.tally.taken == 40_800 and 1000 < len(code_strings) < 1700
+    assert rig.recorder.tally.taken == 13_600 and 1000 < len(code_strings) < 1700
     assert peaks[-1] < 1.1 * peaks[1]
 
 

@@ -17,7 +17,7 @@ function tableRow(sums, at, whole, id, place) {
   const { name, file, origin } = functions[id];
   const choose = button(String(at), () => change({ chosen: id === state.chosen ? null : id }), {}, name);
   const cells = [sums.self, sums.total].map((each) => numberCell(each.at(at), whole));
-  return element("tr", { className: origin ? "library" : "" }, ...cells, element("td", { title: file }, choose, faint(place)));
+  return element("tr", { className: origin ? "library" : "" }, ...cells, element("td", { className: "named", title: `${name}\n${file}` }, choose, faint(place)));
 }
 
 function heading(column, text) {

@@ -1,0 +1,186 @@
+"""The page, in a real Chromium."""
+
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from stillframe import Profiler
+from tests.harness import interpreter, made_profile, sampled, stillframe, wait_until
+
+TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
+ROW = 19
+SHOP = [
+    ("main;checkout:5;discount:27", 490, {"endpoint": "/checkout", "tenant": "acme"}),
+    ("main;checkout:5;discount:26", 110, {"endpoint": "/checkout", "tenant": "acme", "trace_id": TRACE}),
+    ("main;checkout:6;sign@/usr/lib/python3.12/hashlib.py", 100, {"endpoint": "/checkout", "tenant": "acme"}),
+    ("main;checkout:6;sign@/usr/lib/python3.12/hashlib.py", 100, {"endpoint": "/checkout", "tenant": "globex"}),
+    ("main;search;search;match@/venv/site-packages/fuzzy.py", 200, {"endpoint": "/search", "tenant": "acme"}),
+]
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file. The test fails if the page logs, throws, opens a dialog or asks for anything else."""
+    context, trouble = browser.new_context(viewport={"width": 1280, "height": 800}), []
+
+    def visit(path, fragment=""):
+        page = context.new_page()
+        for event in "console", "pageerror", "dialog":
+            page.on(event, lambda what: trouble.append(str(what)))
+        page.on("request", lambda request: request.url.startswith(path.as_uri()) or trouble.append(request.url))
+        page.goto(path.as_uri() + fragment)
+        return page
+
+    yield visit
+    context.close()
+    assert not trouble
+
+
+@pytest.fixture
+def shop(visit, tmp_path):
+    made_profile(SHOP).write(tmp_path / "p.html")
+    return visit(tmp_path / "p.html")
+
+
+def rows(page, table="functions"):
+    cells = "rows => rows.map(row => [...row.cells].flatMap(cell => [...cell.childNodes].map(x => x.textContent)))"
+    return [
+        (name, place, own, total)
+        for _, own, _, total, name, place in page.locator(f"#{table} tbody tr").evaluate_all(cells)
+    ]
+
+
+def point_at(page, share, depth):
+    return {"x": share * page.locator("#flame").bounding_box()["width"], "y": (depth + 0.5) * ROW}
+
+
+def name_at(page, share, depth):
+    page.locator("#flame").hover(position=point_at(page, share, depth))
+    return page.locator("#status strong").text_content()
+
+
+def colour_at(page, share, depth):
+    script = """(canvas, {x, y}) => {
+        const copy = new OffscreenCanvas(1, 1).getContext('2d');
+        copy.drawImage(canvas, -Math.floor(x), 7 - Math.floor(y));
+        return [...copy.getImageData(0, 0, 1, 1).data];
+    }"""
+    return page.locator("#flame").evaluate(script, point_at(page, share, depth))
+
+
+def choose(page, value):
+    page.locator("#labels .value", has_text=value).click()
+
+
+def test_two_clicks_lead_from_a_tenant_and_an_endpoint_to_the_hot_line(shop):
+    expect(shop.locator("#labels .value", has_text="/checkout")).to_contain_text("80.0%")
+    choose(shop, "acme")
+    choose(shop, "/checkout")
+    expect(shop.locator("#share")).to_have_text("7.00 s, 70.0% of all")
+    assert rows(shop, "lines")[0] == ("discount", "app.py:27", "70.0%", "70.0%")
+    assert name_at(shop, 0.99, 2) == "checkout"
+    expect(shop.locator("#labels .value", has_text="globex")).to_contain_text("12.5%")
+    shop.go_back()
+    expect(shop.locator("#share")).to_have_text("9.00 s, 90.0% of all")
+
+
+def test_a_click_zooms_and_shows_the_functions_lines(shop):
+    assert [name_at(shop, share, 2) for share in (0.79, 0.81)] == ["checkout", "search"]
+    shop.locator("#flame").click(position=point_at(shop, 0.1, 2))
+    assert [name_at(shop, share, 3) for share in (0.74, 0.76, 0.99)] == ["discount", "sign", "sign"]
+    assert rows(shop, "lines") == [("checkout", "app.py:5", "0.0%", "60.0%"), ("checkout", "app.py:6", "0.0%", "20.0%")]
+
+
+def test_search_gives_the_matched_share_and_counts_recursion_once(shop):
+    before = colour_at(shop, 0.98, 2)
+    shop.keyboard.press("/")
+    shop.keyboard.type("SEARCH")
+    expect(shop.locator("#matched")).to_have_text("Matched: 20.0%")
+    assert rows(shop) == [("search", "app.py", "0.0%", "20.0%")] and colour_at(shop, 0.98, 2) != before
+
+
+def test_the_inverted_graph_starts_from_the_innermost_functions(shop):
+    shop.locator("#invert").click()
+    assert [name_at(shop, 0.5, depth) for depth in (1, 2, 3)] == ["discount", "checkout", "main"]
+
+
+def test_the_table_sorts_and_libraries_are_told_apart(shop):
+    assert rows(shop)[0] == ("discount", "app.py", "60.0%", "60.0%")
+    shop.locator("#functions th button", has_text="Total").click()
+    assert [name for name, *_ in rows(shop)][:3] == ["main", "checkout", "discount"]
+    shop.locator("#functions th button", has_text="Function").click()
+    assert (names := [name for name, *_ in rows(shop)]) == sorted(names)
+    assert shop.locator("#functions tr.library button").all_text_contents() == ["match", "sign"]
+    own, package = colour_at(shop, 0.5, 3), colour_at(shop, 0.98, 4)
+    assert own[0] > own[2] and package[0] < package[2]
+
+
+@pytest.mark.parametrize("pasted", [TRACE, f" {TRACE.upper()} ", f"00-{TRACE}-00f067aa0ba902b7-01"])
+def test_a_trace_id_can_be_pasted(shop, pasted):
+    shop.locator("#find").fill(pasted)
+    assert rows(shop, "lines") == [("discount", "app.py:26", "100.0%", "100.0%")]
+    shop.locator("#find").fill("f" * 32)
+    expect(shop.locator("#found")).to_contain_text("No sample has the trace id")
+
+
+def test_the_keyboard_does_it_all_and_the_fragment_keeps_the_view(shop, visit, tmp_path):
+    light = shop.evaluate("getComputedStyle(document.body).backgroundColor")
+    shop.locator("#labels .value", has_text="acme").press("Enter")
+    for key in "t", "g", "ArrowDown", "ArrowDown", "ArrowRight", "Enter":
+        shop.keyboard.press(key)
+    again = visit(tmp_path / "p.html", shop.evaluate("location.hash"))
+    expect(again.locator("#filters")).to_contain_text("tenant=acme")
+    assert name_at(again, 0.01, 2) == "search"
+    assert again.evaluate("getComputedStyle(document.body).backgroundColor") != light
+    assert name_at(visit(tmp_path / "p.html", "#zoom=9999.x&function=-1&time=a_b&sort=%00"), 0.5, 0) == "all"
+
+
+def test_hostile_names_are_shown_as_text(visit, tmp_path):
+    names = ["</script><img src=x onerror=alert(1)>", "<!--<script>", "$data ${x} `", "__proto__", "a\u2028\udcffb"]
+    made_profile([(f"{name}@{name}", 9 - at, {name: name}) for at, name in enumerate(names)]).write(tmp_path / "p.html")
+    page = visit(tmp_path / "p.html")
+    shown = [*names[:-1], r"a\u2028\udcffb"]
+    assert [name for name, *_ in rows(page)] == shown
+    for name in shown:
+        page.locator("#labels .value", has_text=name).click()
+        assert name_at(page, 0.5, 1) == name and page.locator("img").count() == 0
+        page.locator("#reset").click()
+
+
+def test_an_empty_profile_says_so(visit, tmp_path):
+    made_profile([]).write(tmp_path / "p.html")
+    expect(visit(tmp_path / "p.html").locator("#status")).to_have_text("There are no samples here.")
+
+
+def test_a_marker_or_a_drag_on_the_timeline_selects_a_range(visit, start, tmp_path):
+    target = start(interpreter("3.12"), "phases.py")
+    with Profiler(target.pid, rate=500) as profiler:
+        recording = profiler.start_recording()
+        for phase in "early", "late":
+            target.ask(phase)
+            began = time.monotonic_ns()
+            time.sleep(0.3)
+            wait_until(lambda: sampled(recording.profile(since=began)) > 20)  # noqa: B023
+            profiler.add_marker(f"{phase} <b>", start=began)
+        recording.stop_and_write(tmp_path / "p.html")
+    page = visit(tmp_path / "p.html")
+    phases = page.locator("#labels details", has_text="phase").locator(".value")
+    page.locator("#markers button", has_text="early <b>").click()
+    assert phases.all_text_contents() == ["early100.0%"]
+    box = page.locator("#timeline").bounding_box()
+    page.mouse.move(box["x"] + 0.85 * box["width"], box["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"], box["y"] + 20)
+    page.mouse.up()
+    assert phases.all_text_contents() == ["late100.0%"] and "time=" in page.url
+
+
+def test_a_diff_is_red_where_it_grew_and_blue_where_it_shrank(visit, tmp_path):
+    made_profile([("a", 200), ("b", 800), ("c", 500)]).write(tmp_path / "before.pb.gz")
+    made_profile([("a", 800), ("b", 200), ("c", 510)]).write(tmp_path / "after.pb.gz")
+    stillframe("diff", "before.pb.gz", "after.pb.gz", "-o", "d.html", cwd=tmp_path)
+    page = visit(tmp_path / "d.html")
+    grew, shrank, same = (colour_at(page, share, 1) for share in (0.3, 0.6, 0.9))
+    assert grew[0] > grew[2] + 50 and shrank[2] > shrank[0] + 50 and abs(same[0] - same[2]) < 15
+    assert page.locator("#functions tbody td:first-child").all_text_contents() == ["+6.00 s", "-6.00 s", "~+100 ms"]

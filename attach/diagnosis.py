@@ -6,6 +6,7 @@ import os
 import pwd
 import time
 from contextlib import suppress
+from functools import cache
 from typing import Literal, NamedTuple
 
 from attach.errors import AttachError, TargetGone
@@ -108,6 +109,11 @@ def _yama(privileged: bool) -> Finding:
 def _seccomp(us: dict[str, str]) -> Finding:
     if us.get("Seccomp", "0") == "0":
         return Finding("seccomp", "ok", "no filter")
+    return _filter_on_ptrace()
+
+
+@cache
+def _filter_on_ptrace() -> Finding:
     # A filter may kill the caller, so a child makes the call. No process has id 0.
     child = os.fork()
     if not child:

@@ -110,6 +110,9 @@ class Helper:
     def start(self, settings: wire.Settings) -> None:
         self._send(wire.start_command(settings))
 
+    def set_period(self, period: int) -> None:
+        self._send(f"period {period}")
+
     def set_copies(self, plans: Sequence[Plan]) -> None:
         """Replaces the plans that copy for an extractor. Not while it samples."""
         self._decoder.has_copies = bool(plans)

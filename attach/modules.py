@@ -12,6 +12,7 @@ from attach.objects.heap import Flag, Heap
 from attach.objects.instances import attribute
 from attach.objects.states import interpreters
 from attach.plans import Step
+from attach.procfs import cpu_time
 from attach.runtime import Runtime
 
 _MAX_MODULES = 65_536
@@ -27,12 +28,16 @@ class Modules:
         self._runtime = runtime
         self._memory = ProcessMemory(runtime.process)
         self._entries_seen = self._keys = 0
+        self._clock = -1
         self._known: dict[str, int] = {}
         self._wants_greenlets = greenlets
         self._greenlets: GreenletSearch | None = None
 
     def news(self) -> list[tuple[str, int]]:
         """What has become known since the last call, as facts for the helper."""
+        clock, self._clock = self._clock, cpu_time(self._runtime.process.pid)
+        if clock == self._clock and not self._greenlets:  # it has not run
+            return []
         facts: dict[str, int] = {}
         pages: list[tuple[str, int]] = []
         with suppress(AttachError):  # caught in the middle of an import: the next call will do

@@ -6,6 +6,7 @@ We send lines of text:
     target KEY=NUMBER...        a process and its layout; it is sampled until it is LOST
     update KEY=NUMBER...        more facts about a target, its id first
     start KEY=NUMBER...         the fields of Settings
+    period NUMBER               from now on; a batch has one period
     forget_copies               drop the plans of Action.COPY, which are sent after all others
     flush                       send the samples so far, then FLUSHED
     finish                      send what is left, then FINISHED, and leave the targets alone until `start`

@@ -50,6 +50,11 @@ def go() -> str | None:
     return shutil.which("go", path=CACHE / "go/bin") or shutil.which("go")
 
 
+def kubernetes() -> Path | None:
+    """The directory that has kube-apiserver, kubectl and etcd."""
+    return CACHE / "kubernetes/bin" if (CACHE / "kubernetes/bin/etcd").exists() else None
+
+
 def node() -> str | None:
     return shutil.which("node", path=CACHE / "node/bin")
 
@@ -88,11 +93,11 @@ def _make_environment(prefix: Path, base: str | None, requirements: str) -> None
     wanted.rename(prefix / "requirements.txt")
 
 
-def _install(prefix: Path, package: str) -> None:
+def _install(prefix: Path, package: str, *more: str) -> None:
     if not shutil.which("micromamba"):
         sys.exit(f"{package} is missing. Install micromamba, so that it can be fetched from conda-forge.")
     print(f"installing {package} into {prefix}", flush=True)
-    subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package], check=True)
+    subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", package, *more], check=True)
 
 
 def _install_viewers(prefix: Path) -> None:
@@ -120,6 +125,8 @@ def main() -> None:
             _install(CACHE / "pythons" / name, package)
     if not go():
         _install(CACHE / "go", "go-nocgo")
+    if not kubernetes():
+        _install(CACHE / "kubernetes", "kubernetes-server", "kubernetes-client", "etcd")
     if not node():
         _install(CACHE / "node", "nodejs>=24")
     if not viewers():

@@ -1,24 +1,26 @@
 """Keeps a helper attached to the right processes, as they start, exec, fork and end."""
 
+import math
+import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from attach.errors import AccessDenied, NotPython, NotReady, TargetGone, Unsupported
+from attach.errors import AccessDenied, NotPython, NotReady, TargetGone, TornRead, Unsupported
 from attach.helper import Helper, Notify
 from attach.images import loaded_code
 from attach.modules import Modules
-from attach.procfs import Process
+from attach.procfs import Process, cpu_time
 from attach.runtime import Runtime, find_runtime
 from attach.target import denied
 from sampler.model import Library
 
 if TYPE_CHECKING:
-    from attach.family import Family
+    from attach.family import Family, Search
 
 _FIRST_RETRY, _LAST_RETRY = 0.001, 1.0
 _FIRST_IMPORT_CHECK = 0.05
-_FAMILY_PERIOD = 0.05
 
 
 def libraries_of(process: Process) -> list[Library]:
@@ -34,7 +36,9 @@ class _Backoff:
 
     def postpone(self) -> None:
         now = time.monotonic()
-        self.due = now + min(max((now - self.since) / 8, self._shortest), _LAST_RETRY)
+        # On a grid of powers of two, so that many share a wake-up.
+        step = 2.0 ** math.floor(math.log2(min(max((now - self.since) / 6, self._shortest), _LAST_RETRY)))
+        self.due = (now // step + 1) * step
 
 
 class _Candidate(_Backoff):
@@ -44,34 +48,38 @@ class _Candidate(_Backoff):
         super().__init__(_FIRST_RETRY)
         self.process = process
         self.complaint = ""
+        self.clock = -1
 
 
 class Follower:
-    def __init__(self, helper: Helper, greenlets: bool, warn: Notify, inform: Notify) -> None:
+    def __init__(
+        self, helper: Helper, greenlets: bool, warn: Notify, inform: Notify, attached: Callable[[int, int], None]
+    ) -> None:
+        """`attached` is told each new target's number and PID."""
         self.runtimes: dict[int, Runtime] = {}  # by the helper's number
-        self.attachments = 0
+        self.attachments = self.refusals = 0
         self._helper, self._warn, self._inform = helper, warn, inform
-        self._greenlets = greenlets
+        self._greenlets, self._attached = greenlets, attached
         self._candidates: list[_Candidate] = []
         self._imports: dict[int, tuple[Modules, _Backoff]] = {}
-        self._family: Family | None = None
-        self._next_census = 0.0
+        self._family: Family | Search | None = None
+        self._next_census = self._next_look = 0.0
 
     @property
     def is_idle(self) -> bool:
-        return not self.runtimes and not self._candidates
+        return not self.runtimes and not self._candidates and not (self._family and self._family.is_endless)
 
     @property
     def follows_family(self) -> bool:
         return self._family is not None
 
     def add(self, runtime: Runtime, is_new: bool = False) -> None:
-        target, modules = self._helper.add(runtime), Modules(runtime, self._greenlets)
-        self._helper.update(target, modules.news())
-        self.runtimes[target], self._imports[target] = (
-            runtime,
-            (modules, _Backoff(_FIRST_IMPORT_CHECK if is_new else _LAST_RETRY)),
-        )
+        modules = Modules(runtime, self._greenlets)
+        news, target = modules.news(), self._helper.add(runtime)
+        self._helper.update(target, news)
+        self.runtimes[target], self._next_look = runtime, 0.0
+        self._imports[target] = modules, _Backoff(_FIRST_IMPORT_CHECK if is_new else _LAST_RETRY)
+        self._attached(target, runtime.process.pid)
         self.attachments += 1
         self._inform(f"attached to process {runtime.process.pid}: {runtime.description}")
         for warning in runtime.warnings:
@@ -79,6 +87,14 @@ class Follower:
 
     def watch(self, process: Process) -> None:
         self._candidates.append(_Candidate(process))
+        self._next_look = 0.0
+
+    def search(self, pattern: re.Pattern[str], with_descendants: bool) -> None:
+        from attach.family import Search
+
+        self._family = Search(
+            pattern, lambda: {each.process.pid for each in self.runtimes.values() if with_descendants}
+        )
 
     def watch_family(self, root: int) -> None:
         from attach.family import Family
@@ -94,27 +110,37 @@ class Follower:
         """Attaches to what has become ready. Returns the seconds until there is more to do."""
         now = time.monotonic()
         if self._family and now >= self._next_census:
-            self._next_census = now + _FAMILY_PERIOD
+            self._next_census = now + self._family.period
             for pid in self._family.newcomers():
                 with suppress(TargetGone, AccessDenied):
                     self.watch(Process(pid))
+        if now >= self._next_look:
+            attachments = self.attachments
+            self._look(now)
+            if self._family and self.attachments > attachments:  # their workers are next
+                self._next_census = min(self._next_census, now + _FIRST_IMPORT_CHECK)
+        return max(min(self._next_look, self._next_census if self._family else self._next_look) - time.monotonic(), 0)
+
+    def _look(self, now: float) -> None:
         self._candidates = [each for each in self._candidates if each.due > now or self._keeps_waiting(each)]
         for target, (modules, backoff) in self._imports.items():
             if now >= backoff.due:
                 self._helper.update(target, modules.news())
                 backoff.postpone()
         times = [each.due for each in (*self._candidates, *(backoff for _, backoff in self._imports.values()))]
-        times += [self._next_census] * self.follows_family
-        return max(min(times, default=now + _LAST_RETRY) - time.monotonic(), 0)
+        self._next_look = min(times, default=now + _LAST_RETRY)
 
     def _keeps_waiting(self, candidate: _Candidate) -> bool:
         process = candidate.process
+        clock, candidate.clock = candidate.clock, cpu_time(process.pid)
         try:
+            if clock == candidate.clock and time.monotonic() > candidate.since + _LAST_RETRY:
+                raise NotReady  # it has not run, so it is what it was
             self.add(find_runtime(process), is_new=True)
             return False
         except TargetGone:
             return False
-        except (NotPython, NotReady):
+        except (NotPython, NotReady, TornRead):
             pass
         except Unsupported as error:
             self._complain(candidate, str(error))
@@ -122,10 +148,13 @@ class Follower:
             # One on its way out looks the same, for a moment.
             if time.monotonic() > candidate.since + 0.1 and not candidate.complaint and process.is_alive():
                 self._complain(candidate, str(denied(process.pid)))
+        except Exception as error:  # whatever one process does to us, the others are still served
+            self._complain(candidate, f"cannot read process {process.pid}: {error}")
         candidate.postpone()
         return process.is_alive()
 
     def _complain(self, candidate: _Candidate, complaint: str) -> None:
+        self.refusals += not candidate.complaint
         if complaint != candidate.complaint:
             self._warn(complaint)
         candidate.complaint = complaint

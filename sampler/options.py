@@ -1,6 +1,6 @@
 """What to sample and how: the library's arguments, checked."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple, TypeVar, cast
 
@@ -12,7 +12,6 @@ from attach.wire import Mode
 from sampler.sources.ticks import ThreadFilter
 
 MIN_RATE, MAX_RATE = 0.1, 10_000
-MIN_DURATION, MAX_DURATION = 1e-6, 366 * 86_400
 DEFAULT_BUFFER = 32 << 20
 FEATURES = ("labels", "auto_labels", "tasks")
 DEFAULT_FEATURES = ("labels", "auto_labels")
@@ -33,6 +32,7 @@ class Options(NamedTuple):
     nonblocking: bool
     max_hold: float
     engine: Engine | None
+    process_labels: Callable[[int], Mapping[str, str]] | None
 
     @property
     def period(self) -> int:
@@ -56,6 +56,10 @@ def within(name: str, number: float, lowest: float, highest: float, unit: str) -
     if not lowest <= number <= highest:
         raise ValueError(f"{name} is {number}. Give from {lowest:g} to {highest:g} {unit}")
     return number
+
+
+def checked_rate(rate: float) -> float:
+    return within("rate", rate, MIN_RATE, MAX_RATE, "samples a second")
 
 
 def checked_pid(pid: int) -> int:

@@ -5,7 +5,7 @@ import os
 import stat
 from contextlib import suppress
 
-from sampler import formats
+from sampler import files, formats
 from sampler.errors import ProfileError
 from sampler.model import ProfileData
 
@@ -24,9 +24,7 @@ class Output:
             with suppress(FileNotFoundError):
                 os.stat(self._real)  # the name may be too long
             if not self._is_special():
-                trial = self._scratch_name(os.path.dirname(self._real))
-                _create(trial, b"\0")
-                os.unlink(trial)
+                files.try_beside(self._real)
         except OSError as error:
             raise ProfileError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
 
@@ -47,37 +45,17 @@ class Output:
         """A pipe or a device is written to, never replaced."""
         return os.path.exists(self._real) and not os.path.isfile(self._real)
 
-    def _scratch_name(self, directory: str) -> str:
-        return os.path.join(directory, f".stillframe-{os.urandom(6).hex()}")
-
     def _replace(self, data: bytes) -> None:
-        scratch = self._scratch_name(os.path.dirname(self._real))
         # Labels can be secrets, so a file that was private stays so.
-        _create(scratch, data, stat.S_IMODE(os.stat(self._real).st_mode) if os.path.exists(self._real) else 0o666)
-        try:
-            os.replace(scratch, self._real)
-        except OSError:
-            os.unlink(scratch)
-            raise
+        mode = stat.S_IMODE(os.stat(self._real).st_mode) if os.path.exists(self._real) else 0o666
+        files.replace(self._real, data, mode)
 
     def _rescue(self, data: bytes) -> str:
         import tempfile
 
         try:
             path = os.path.join(tempfile.gettempdir(), f"stillframe-{os.urandom(6).hex()}{self.format.extension}")
-            _create(path, data, 0o600)
+            files.create(path, data, 0o600)
         except OSError:
             return "Free some space or choose another place, and try again."
         return f"The profile was saved as {path} instead."
-
-
-def _create(path: str, data: bytes, mode: int = 0o666) -> None:
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-    except OSError:
-        os.unlink(path)
-        raise

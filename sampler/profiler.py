@@ -1,6 +1,7 @@
 """The library's profiler: its lifetime, its markers, and the recordings that share its samples."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,8 +18,9 @@ from sampler.model import Library, ProfileData
 from sampler.output import Output
 from sampler.profile import Profile
 from sampler.recorder import Span
-from sampler.session import Session
+from sampler.session import Session, Subject
 from sampler.target import Target
+from sampler.times import MAX_DURATION, MIN_DURATION
 from sampler.worker import Worker
 
 MAX_PAYLOAD = 64 << 10
@@ -36,6 +38,7 @@ class Statistics(NamedTuple):
     cpu: int = 0  # of the profiler's thread and its helper process
     buffered: int = 0  # bytes
     attachments: int = 0  # to a process, or to the program that it executed next
+    refusals: int = 0  # processes that it was to follow, and could not read
 
 
 class Profiler:
@@ -46,10 +49,12 @@ class Profiler:
         pid: int | None = None,
         *,
         command: Sequence[str | os.PathLike[str]] | None = None,
+        match: str | re.Pattern[str] | None = None,
         rate: float = 100,
         mode: str | None = None,
         features: Iterable[str] = options.DEFAULT_FEATURES,
         labels: options.LabelPaths = (),
+        process_labels: Callable[[int], Mapping[str, str]] | None = None,
         threads: Iterable[str | int] | None = None,
         buffer: int = options.DEFAULT_BUFFER,
         duration: float | None = None,
@@ -60,18 +65,19 @@ class Profiler:
         on_warning: Notify | None = None,
         on_progress: Notify | None = None,
     ) -> None:
-        if (pid is None) == (not command) or isinstance(command, str):
-            raise ValueError("give either a PID, or a command as a list of words")
-        self._subject = [os.fspath(word) for word in command or ()] if pid is None else options.checked_pid(pid)
+        if (pid is not None) + bool(command) + bool(match) != 1 or isinstance(command, str):
+            raise ValueError("give either a PID, a command as a list of words, or a pattern to match")
+        words = [os.fspath(word) for word in command or ()]
+        self._subject: Subject = re.compile(match) if match else words if pid is None else options.checked_pid(pid)
         self._features = options.checked_features(features)
         tasks = "tasks" in self._features
         chosen = Mode[options.one_of("a mode", mode or ("wall" if tasks else "cpu"), ("cpu", "wall", "gil")).upper()]
         if tasks and chosen != Mode.WALL:
             raise ValueError("a suspended task uses no CPU and holds no GIL. Use the feature 'tasks' with mode='wall'")
-        seconds = options.MIN_DURATION, options.MAX_DURATION, "seconds"
+        seconds = MIN_DURATION, MAX_DURATION, "seconds"
         self._options = options.Options(
             chosen,
-            options.within("rate", rate, options.MIN_RATE, options.MAX_RATE, "samples a second"),
+            options.checked_rate(rate),
             options.label_plans(self._features, labels),
             tasks,
             options.thread_filter(threads),
@@ -81,6 +87,7 @@ class Profiler:
             nonblocking,
             options.within("max_hold", max_hold, *seconds),
             options.checked_engine(engine),
+            process_labels,
         )
         self._warn, self._inform = options.listeners(on_warning, on_progress)
         self._owner = os.getpid()
@@ -125,6 +132,11 @@ class Profiler:
         """Returns False if it was not paused."""
         return self._call(Session.resume, False)
 
+    def set_rate(self, rate: float) -> None:
+        """Without a break in sampling. Weights come from measured time, so they stay right."""
+        self._options = self._options._replace(rate=options.checked_rate(rate))
+        self._call(lambda session: session.set_rate(rate), None)
+
     def wait(self, timeout: float | None = None) -> bool:
         """Waits until it samples no more, as when the target exits. Returns False if the time ran out first."""
         worker = self._running()
@@ -153,13 +165,19 @@ class Profiler:
 
     @property
     def pid(self) -> int | None:
-        """A command has none until the profiler starts."""
-        return self._last.session.pid if self._last else self._subject if isinstance(self._subject, int) else None
+        """A command has none until the profiler starts, and a pattern never has."""
+        given = self._subject if isinstance(self._subject, int) else None
+        return self._last.session.pid or None if self._last else given
+
+    @property
+    def pids(self) -> list[int]:
+        """The Python processes that it follows just now."""
+        return self._call(lambda session: sorted(each.process.pid for each in session.follower.runtimes.values()), [])
 
     @property
     def command(self) -> "Command | None":
         """The command that the profiler has started, if any."""
-        return Command(self._last) if self._last and not isinstance(self._subject, int) else None
+        return Command(self._last) if self._last and isinstance(self._subject, list) else None
 
     @property
     def features(self) -> frozenset[str]:
@@ -189,7 +207,7 @@ class Profiler:
             raise TypeError("a marker's name is a str, and its times are ints from time.monotonic_ns()")
         last = now if end is None else end
         first = last if start is None else start
-        if not 0 <= first <= last or last > now + 10**9 * options.MAX_DURATION:
+        if not 0 <= first <= last or last > now + 10**9 * MAX_DURATION:
             raise ValueError("a marker cannot end before it starts. Take both times from time.monotonic_ns()")
         text = json.dumps(dict(payload or {}), allow_nan=False)
         if len(name) > MAX_LABEL or len(text) > MAX_PAYLOAD:
@@ -251,11 +269,8 @@ class Profiler:
             return self._worker.call(function) if self._worker else otherwise
 
     def _target(self) -> Target:
-        def first(session: Session) -> int | None:
-            return next((runtime.process.pid for runtime in session.follower.runtimes.values()), None)
-
-        if not (pid := self._call(first, None) or self.pid):
-            raise RuntimeError("the command does not run yet. Start the profiler first")
+        if not (pid := next(iter(self.pids), self.pid) if self.pid not in self.pids else self.pid):
+            raise RuntimeError("there is no process yet. Start the profiler first, and wait for one")
         return Target(pid)
 
 
@@ -269,8 +284,9 @@ def _require_unended(session: Session) -> None:
 
 def _statistics(session: Session) -> Statistics:
     tally, cpu = session.recorder.tally, time.thread_time_ns() + cpu_time(session.helper_pid)
+    follower = session.follower
     counts = tally.taken, tally.dropped, tally.ticks, tally.gil_ticks
-    return Statistics(*counts, tally.held, cpu, session.recorder.ring.size, session.follower.attachments)
+    return Statistics(*counts, tally.held, cpu, session.recorder.ring.size, follower.attachments, follower.refusals)
 
 
 class Command:

@@ -11,6 +11,7 @@ from sampler.tally import Tally, describe_counts
 from sampler.totals import Linked, Totals
 
 _NEVER = 1 << 63
+_CLOCK_STEP = 50_000_000
 
 
 class Span:
@@ -29,6 +30,13 @@ class Recorder:
         self.ring = Ring(capacity, self._spill)
         self.tally = Tally()
         self._blank = blank
+        self._offset = 0
+
+    def _epoch(self) -> int:
+        """The wall clock less the monotonic one. It is kept unless the clock was set, so that cuts meet exactly."""
+        if abs((offset := time.time_ns() - time.monotonic_ns()) - self._offset) > _CLOCK_STEP:
+            self._offset = offset
+        return self._offset
 
     def open(self, start: int, keep_totals: bool) -> Span:
         """Every sample before `start` has been taken already, and none from then on."""
@@ -74,7 +82,7 @@ class Recorder:
         first = start if older else max(start, ring.lost_until + 1)
         drops = ring.export(profile, first, start, _NEVER if until is None else until)
         profile.clock_start, profile.duration = first, max(min(end, _NEVER if until is None else until) - first, 0)
-        profile.start_time = first + time.time_ns() - time.monotonic_ns()
+        profile.start_time = first + self._epoch()
 
         if is_whole and not profile.lost_start:
             profile.comments = span.tally.describe(rate)

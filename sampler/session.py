@@ -2,13 +2,14 @@
 
 import errno
 import os
+import re
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from attach.errors import AttachError, NotPython, TargetGone
-from attach.events import Batch, Event, Exited, Finished, Flushed, Launched, Lost
+from attach.events import Batch, Event, Exited, Finished, Flushed, Labels, Launched, Lost
 from attach.helper import Helper, HelperDied, Notify
 from attach.plans import Plan
 from attach.procfs import Process
@@ -25,6 +26,8 @@ from sampler.strings import StringStore
 _LAUNCHER_PATIENCE = 0.05  # seconds without an interpreter, after which a command counts as a launcher
 _ANSWER_PATIENCE = 5.0
 
+Subject = int | list[str] | re.Pattern[str]
+
 
 class LaunchError(AttachError):
     def __init__(self, program: str, number: int) -> None:
@@ -36,15 +39,15 @@ class LaunchError(AttachError):
 class Session:
     """It starts paused. One thread at a time may use it, and calls `step` for as long as it lasts."""
 
-    def __init__(self, subject: int | Sequence[str], options: Options, warn: Notify, inform: Notify) -> None:
-        """Attaches to the process with this PID, or starts this command."""
+    def __init__(self, subject: Subject, options: Options, warn: Notify, inform: Notify) -> None:
+        """Attaches to the process with this PID, starts this command, or looks for command lines like this."""
         self.options, self._warn = options, warn
         self.is_sampling = self.has_ended = False
         self.caught_up_to = 0  # every sample before this time has been taken, and no later one
         self.pid = 0
         self.command_status: int | None = None
         self.failure: Exception | None = None
-        self._command = () if isinstance(subject, int) else subject
+        self._command = subject if isinstance(subject, list) else []
         self._source = TickSource(options.mode, options.threads)
         self.recorder = Recorder(ProfileData(self._source.value_types, options.period), options.buffer)
         self._warned: set[tuple[str, int]] = set()
@@ -52,6 +55,8 @@ class Session:
         self._launched_at = 0.0
         self._libraries: list[Library] = []
         self._batches = 0
+        self._period = options.period
+        self._process_labels: dict[int, Labels] = {}
         self._events: deque[Event] = deque()
         self._deadline = self._unanswered = 0
 
@@ -67,15 +72,17 @@ class Session:
         self.code_strings = StringStore()
         self._helper = Helper(options.engine, options.plans, warn, self._command, self.code_strings)
         try:
-            self.follower = Follower(self._helper, options.tasks, warn, inform)
+            self.follower = Follower(self._helper, options.tasks, warn, inform, self._describe)
             inform(self._helper.description)
             if runtime:
                 self.follower.add(runtime)
             elif process:
                 self.follower.watch(process)
+            elif isinstance(subject, re.Pattern):
+                self.follower.search(subject, options.subprocesses)
             elif not self._await(lambda: bool(self.pid)):
                 raise self.failure or AssertionError
-            if options.subprocesses:
+            if options.subprocesses and self.pid:
                 self.follower.watch_family(self.pid)
         except BaseException:
             self.close()
@@ -115,6 +122,10 @@ class Session:
         if was_sampling:
             self.resume()
 
+    def set_rate(self, rate: float) -> None:
+        self._period = round(1e9 / rate)
+        self._helper.set_period(self._period)
+
     def resume(self) -> bool:
         if self.is_sampling or self.has_ended:
             return False
@@ -125,7 +136,7 @@ class Session:
         self.is_sampling, self.caught_up_to = True, now
         duration, max_hold = self._deadline and max(self._deadline - now, 1), round(1e9 * options.max_hold)
         self._helper.start(
-            Settings(options.mode, options.period, duration, max_hold, options.nonblocking, tasks=options.tasks)
+            Settings(options.mode, self._period, duration, max_hold, options.nonblocking, tasks=options.tasks)
         )
         return True
 
@@ -188,7 +199,7 @@ class Session:
         match event:
             case Batch():
                 process = self.follower.runtimes[event.target].process
-                labels = (("pid", str(process.pid)),) if self.follower.follows_family else ()
+                labels = self._labels_of(event.target)
                 self.recorder.take(event, self._source.weigh(event, labels, self.caught_up_to))
                 self._warn_of_trouble(event, process)
                 self._batches += 1
@@ -196,6 +207,9 @@ class Session:
                     self.libraries()
             case Lost(target):
                 self._source.forget(target)
+                self._process_labels.pop(target, None)
+                pid = self.follower.runtimes[target].process.pid
+                self._warned -= {("holds", pid), ("tracer", pid)}
                 self.follower.lose(target)
             case Launched(pid, error):
                 if error:
@@ -212,6 +226,18 @@ class Session:
                 self._source.forget_all()
                 self.is_sampling, self.caught_up_to = False, at
                 self.has_ended |= 0 < self._deadline <= at
+
+    def _describe(self, target: int, pid: int) -> None:
+        """At once, as the process may be gone by the time of its first samples."""
+        try:
+            labels = self.options.process_labels(pid) if self.options.process_labels else {}
+            self._process_labels[target] = tuple((str(key), str(value)) for key, value in labels.items())
+        except Exception as error:
+            self._warn(f"process_labels raised {error!r} for process {pid}, which gets none")
+
+    def _labels_of(self, target: int) -> Labels:
+        pid = (("pid", str(self.follower.runtimes[target].process.pid)),) * self.follower.follows_family
+        return pid + self._process_labels.get(target, ())
 
     def _follow_launcher(self) -> None:
         """A shell or `uv run` is of no interest itself: the user means the Python that it starts."""

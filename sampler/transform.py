@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import islice
 
 from sampler.errors import ProfileError
 from sampler.model import Location, ProfileData
@@ -99,6 +101,29 @@ def with_root_frames(source: ProfileData, keys: Sequence[str]) -> ProfileData:
 
     _distribute(source, place)
     return copier.target
+
+
+def relabelled(source: ProfileData, change: Callable[[dict[str, str]], Mapping[str, str]]) -> ProfileData:
+    """Without its timeline."""
+    copier = Copier(source, source.without_samples())
+    label_set_for = cache(lambda number: copier.target.label_set(change(source.labels_of(number)).items()))
+    for (stack, label_set), values in source.totals.items():
+        copier.target.add(copier.stack(stack), label_set_for(label_set), values)
+    return copier.target
+
+
+def truncated(source: ProfileData, depth: int) -> ProfileData:
+    """Deeper stacks keep their innermost frames, under a root that says so. Without its timeline."""
+    target = source.copy()
+    target.totals, target.timeline, depths = {}, [], [0]
+    for caller, _ in [*source.stacks][1:]:
+        depths.append(depths[caller] + 1)
+    for (stack, label_set), values in source.totals.items():
+        if depths[stack] > depth:
+            root = target.stacks[target.call(0, "[truncated]", "", 0, 0)][1]
+            stack = target.stack_of([root, *[*islice(source.locations_of(stack), depth - 1)][::-1]])
+        target.add(stack, label_set, values)
+    return target
 
 
 def with_main(source: ProfileData, main: int) -> ProfileData:

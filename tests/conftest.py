@@ -1,12 +1,13 @@
 import os
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 from hypothesis import settings
 
 from ci import programs
-from tests.harness import TARGETS, Program, interpreter, tool
+from tests.harness import TARGETS, Program, RunningAgent, interpreter, tool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -66,6 +67,11 @@ def spawn():
 
 
 @pytest.fixture
+def agent(spawn, tmp_path):
+    return partial(RunningAgent, spawn, tmp_path)
+
+
+@pytest.fixture
 def start(spawn):
     """Starts a program of tests/targets/, and waits for its first line, which becomes `.said`."""
 
@@ -75,3 +81,9 @@ def start(spawn):
         return process
 
     return start
+
+
+@pytest.fixture
+def target(start):
+    """One busy thread in `spin`, with the label tenant=acme."""
+    return start(interpreter("3.12"), "busy.py")

@@ -19,6 +19,8 @@ from typing import NamedTuple
 
 import psutil
 import pytest
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
 
 from ci import programs
 from sampler.formats.pprof import message_class
@@ -141,7 +143,9 @@ class Sample(NamedTuple):
 class Recorded:
     def __init__(self, path, stderr=""):
         self.stderr = stderr
-        self.message = message = message_class().FromString(gzip.decompress(Path(path).read_bytes()))
+        self.message = message = message_class().FromString(
+            gzip.decompress(path if isinstance(path, bytes) else Path(path).read_bytes())
+        )
         strings = [text.decode() for text in message.string_table]
         named = {each.id: (strings[each.name], strings[each.filename]) for each in message.function}
         frames = {each.id: (*named[each.line[0].function_id], each.line[0].line) for each in message.location}
@@ -222,6 +226,49 @@ def finished(recording, path, status=0):
 
 def helper_of(recording):
     return psutil.Process(recording.pid).children()[0]
+
+
+def unique():
+    """A word for a target's command line, so that a search matches only what one test started."""
+    return f"mark{os.urandom(8).hex()}"
+
+
+def stored(directory, pattern="*.pb.gz"):
+    return [Recorded(path) for path in sorted(Path(directory).glob(pattern))]
+
+
+class RunningAgent:
+    """An agent with a store and a log in `directory`, once it has started."""
+
+    def __init__(self, spawn, directory, *flags, prefix=(), **options):
+        self.store, self._log = directory / "store", directory / f"{unique()}.log"
+        with open(self._log, "w") as log:
+            self.process = spawn(*prefix, *STILLFRAME, "agent", "--store", self.store, *flags, stderr=log, **options)
+        self.says("Writing a profile every")
+        self.port = int(found[1]) if (found := re.search(r"Listening on .*:(\d+)/", self.log)) else None
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def says(self, text):
+        wait_until(lambda: text in self.log or self.process.poll() is not None, f"the agent to say {text!r}")
+        assert text in self.log
+
+    def get(self, path, status=200, **headers):
+        answer = urllib3.request("GET", f"http://127.0.0.1:{self.port}{path}", headers=headers, retries=False)
+        assert answer.status == status, answer.data
+        return answer.data
+
+    def metric(self, name):
+        families = text_string_to_metric_families(self.get("/metrics").decode())
+        (value,) = (each.value for family in families for each in family.samples if each.name == f"stillframe_{name}")
+        return value
+
+    def stop(self, status=0):
+        self.process.terminate()
+        assert self.process.wait(30) == status and "Traceback" not in self.log, self.log
+        return stored(self.store)
 
 
 def free_port():

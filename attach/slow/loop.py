@@ -70,6 +70,11 @@ class _Loop:
                 target.update(news if target.id == number else [])
         elif verb == "start":
             self._start(wire.Settings._make(value for _, value in wire.parse_numbers(words)))
+        elif verb == "period" and self._sampling:
+            self._flush()
+            self._shared.settings = self._shared.settings._replace(period=int(words[0]))
+            self._slot = 0
+            self._schedule(time.monotonic_ns())
         elif verb == "forget_copies":
             self._shared.plans = [plan for plan in self._shared.plans if plan.action != Action.COPY]
         elif verb == "flush":

@@ -166,6 +166,16 @@ static void start(char *arguments)
     schedule(time);
 }
 
+static void change_period(u64 period)
+{
+    if (!sampling)
+        return;
+    flush_all();
+    settings.period = period;
+    slot = 0;
+    schedule(now());
+}
+
 static void add_target(char *arguments)
 {
     struct target *target = parse_target(arguments);
@@ -200,6 +210,8 @@ static void obey(char *line)
         parse_plan(line);
     else if (!strcmp(verb, "start"))
         start(line);
+    else if (!strcmp(verb, "period"))
+        change_period(strtoull(line, NULL, 10));
     else if (!strcmp(verb, "forget_copies"))
         labels_forget_copies();
     else if (!strcmp(verb, "flush"))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sampler import transform
 from sampler.cli import console
-from sampler.cli.inputs import load_all, narrowed
+from sampler.cli.inputs import load_sides, narrowed, require_store
 from sampler.cli.tables import amount, group_name, kind_of, name_of
 from sampler.comparison import NOISE, Change, Comparison, FunctionChange, GroupChange, scale_of
 from sampler.model import ProfileData
@@ -18,12 +18,14 @@ _MAX_GROUPS = 20
 
 def run(arguments: Namespace) -> int:
     output = Output(arguments.output) if arguments.output else None
-    paths = arguments.before, arguments.after
-    wholes = [load_all([path], arguments) for path in paths]
+    paths = arguments.before, arguments.after or arguments.before
+    require_store(paths, arguments)
+    sides = load_sides(arguments.before, arguments.after, arguments)
+    wholes = [*sides.values()]
     transform.require_same_types(wholes, paths)
     before, after = narrowed(wholes, arguments)
     comparison = Comparison(before, after, scale_of(wholes[0], wholes[1]))
-    notes = [*_notes(comparison, wholes, paths)]
+    notes = [*_notes(comparison, sides)]
     if output:
         from sampler.formats.html import encode_changes
 
@@ -43,10 +45,10 @@ def run(arguments: Namespace) -> int:
     return int(bool(excesses))
 
 
-def _notes(comparison: Comparison, profiles: list[ProfileData], paths: tuple[str, str]) -> Iterator[str]:
-    for side, profile, path in zip(("before", "after"), profiles, paths, strict=True):
+def _notes(comparison: Comparison, sides: dict[str, ProfileData]) -> Iterator[str]:
+    for side, profile in sides.items():
         over = f", {amount(profile.duration, 'nanoseconds')}" * bool(profile.duration)
-        yield "; ".join([f"{side}: {path}{over}", *profile.caveats()])
+        yield "; ".join([f"{side}{over}", *profile.caveats()])
     if comparison.basis == "duration":
         yield f"Before is scaled by {comparison.scale:.3g}, to the duration of after."
     elif comparison.basis == "total":

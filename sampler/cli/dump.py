@@ -2,72 +2,14 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterator
 
-from attach.dump import Activity
+from sampler import dumps
 from sampler.cli.reading import reading_options, warn_of_unused_labels
 from sampler.target import Target
-from sampler.text import printable
-
-_MAX_PLAIN_MEMBERS = 5
 
 
 def run(arguments: Namespace) -> int:
     dump = Target(arguments.pid).dump(locals=arguments.locals, **reading_options(arguments))
     warn_of_unused_labels(arguments, {key for each in (*dump.threads, *dump.tasks) for key in each.labels})
-    if arguments.json:
-        described = {"pid": dump.pid, "python": dump.python, "threads": [*map(_as_json, dump.threads)]}
-        print(json.dumps(described | ({"tasks": [*map(_as_json, dump.tasks)]} if arguments.tasks else {})))
-    else:
-        title = f"Process {dump.pid}: Python {dump.python}" + " (free-threaded)" * dump.free_threaded
-        print("\n".join(map(printable, [title, *_as_text(dump.threads), *_as_text(dump.tasks)])))
+    print(json.dumps(dumps.as_json(dump, arguments.tasks)) if arguments.json else dumps.as_text(dump))
     return 0
-
-
-def _as_json(activity: Activity) -> dict[str, object]:
-    frames: list[dict[str, object]] = [
-        {"function": frame.function, "file": frame.file, "line": frame.line} for frame in activity.frames
-    ]
-    for frame, variables in zip(frames, activity.locals, strict=False):
-        frame["locals"] = variables
-    head: dict[str, object] = {"name": activity.name, "awaited_by": activity.awaited_by}
-    if activity.id:
-        running = activity.state == "running"
-        head = {"id": activity.id, "name": activity.name, "running": running, "gil": activity.holds_gil}
-    age = {} if activity.age is None else {"age": round(activity.age, 3)}
-    return {**head, "labels": activity.labels, **age, "frames": frames}
-
-
-def _as_text(activities: list[Activity]) -> Iterator[str]:
-    """Those with the same stack stand together above it, the oldest request first."""
-    groups: dict[object, list[Activity]] = {}
-    for each in activities:
-        groups.setdefault((tuple(each.frames), repr(each.locals)), []).append(each)
-    for members in groups.values():
-        first = members[0]
-        yield ""
-        if len(members) > 1:
-            yield f"{len(members)} {'threads' if first.id else 'tasks'} with the same stack:"
-        plain = 0
-        for member in sorted(members, key=lambda each: -(each.age or 0)):
-            plain += not (member.labels or member.id)
-            if member.labels or plain <= _MAX_PLAIN_MEMBERS:
-                yield from _heading(member)
-        if plain > _MAX_PLAIN_MEMBERS:
-            yield f"... and {plain - _MAX_PLAIN_MEMBERS} more with no labels"
-        for index, frame in enumerate(first.frames):
-            yield f"    {frame.function}" + f" ({frame.file}:{frame.line})" * bool(frame.file)
-            for name, value in first.locals[index].items() if index < len(first.locals) else ():
-                yield f"        {name} = {value}"
-
-
-def _heading(activity: Activity) -> Iterator[str]:
-    name = "" if activity.name is None else f' "{activity.name}"'
-    facts = [activity.state, *["holds the GIL"] * activity.holds_gil]
-    if activity.awaited_by is not None:
-        facts.append(f'awaited by "{activity.awaited_by}"')
-    if activity.age is not None:
-        facts.append(f"in flight for {activity.age:.2f} s")
-    yield f"{f'Thread {activity.id}' if activity.id else 'Task'}{name}: {', '.join(facts)}"
-    if activity.labels:
-        yield "  labels: " + ", ".join(f"{key}={value}" for key, value in activity.labels.items())

@@ -1,5 +1,7 @@
 """The profiles that `report` and `diff` are given."""
 
+import os
+import time
 from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,28 +12,70 @@ from sampler.cli.tables import shortened
 from sampler.errors import ProfileError
 from sampler.model import ProfileData
 from sampler.readers import load
+from sampler.sinks.query import Catalogue, Window, load_remaining
 
 _SUGGESTIONS = 8
 
 
 def load_all(paths: Sequence[str], arguments: Namespace) -> ProfileData:
-    """Merged, with the value that --type names as the main one."""
-    profile = load(paths[0]) if len(paths) == 1 else transform.merge(_each(paths))
-    names = [each.name for each in profile.value_types]
-    if arguments.type and arguments.type not in map(str.lower, names):
-        raise ProfileError(f"{paths[0]} has no values of type {arguments.type}. Give one of {', '.join(names)}.")
-    if arguments.type:
-        profile = transform.with_main(profile, [*map(str.lower, names)].index(arguments.type))
+    """Files and stores, merged."""
+    window = Window(arguments.since, arguments.until)
+    return _merged([(path, _files(path, window, arguments)) for path in paths], arguments)
+
+
+def require_store(paths: Sequence[str], arguments: Namespace) -> None:
+    if (arguments.since, arguments.until) != (None, None) and not any(map(_is_store, paths)):
+        raise ProfileError("--since and --until choose among a store's files. Give its directory.")
+
+
+def load_sides(before: str, after: str | None, arguments: Namespace) -> dict[str, ProfileData]:
+    """By a name for each. One store is compared with itself, over as long a time before --since."""
+    if after and not (_is_store(before) and os.path.realpath(before) == os.path.realpath(after) and arguments.since):
+        return {f"{side}: {path}": load_all([path], arguments) for side, path in (("before", before), ("after", after))}
+    if not _is_store(before) or arguments.since is None:
+        raise ProfileError("there is nothing to compare with. Give BEFORE and AFTER, or one store and --since.")
+    catalogue, since, until = Catalogue(before, arguments.type), arguments.since, arguments.until or time.time()
+    early, late = Window(since - (until - since), since), Window(since, until)
+    later = catalogue.require(catalogue.within(late), late)
+    earlier = catalogue.require(sorted({*catalogue.within(early)} - {*later}), early)
+    return {
+        f"{side}: {before} {Window(names[0].start / 1000, names[-1].end / 1000)}": _merged(
+            [(before, catalogue.paths(names))], arguments
+        )
+        for side, names in (("before", earlier), ("after", later))
+    }
+
+
+def _is_store(path: str) -> bool:
+    return os.path.isdir(os.path.expanduser(path))
+
+
+def _files(path: str, window: Window, arguments: Namespace) -> list[str]:
+    if not _is_store(path):
+        return [path]
+    catalogue = Catalogue(path, arguments.type)
+    return catalogue.paths(catalogue.require(catalogue.within(window), window))
+
+
+def _merged(inputs: Sequence[tuple[str, list[str]]], arguments: Namespace) -> ProfileData:
+    """Each input is a name and its files. The value that --type names becomes the main one."""
+    (name, files), *others = inputs
+    profile = transform.merge(_each(inputs)) if others or files[1:] else load(files[0])
+    names = [each.name.lower() for each in profile.value_types]
+    if arguments.type in names:
+        return transform.with_main(profile, names.index(arguments.type))
+    if arguments.type and not _is_store(name):
+        raise ProfileError(f"{name} has no values of type {arguments.type}. Give one of {', '.join(names)}.")
     return profile
 
 
-def _each(paths: Sequence[str]) -> Iterator[ProfileData]:
+def _each(inputs: Sequence[tuple[str, list[str]]]) -> Iterator[ProfileData]:
     first = None
-    for path in paths:
-        profile = load(path)
-        first = first or profile.without_samples()
-        transform.require_same_types([first, profile], [paths[0], path])
-        yield profile
+    for name, files in inputs:
+        for profile in load_remaining(files):
+            first = first or profile.without_samples()
+            transform.require_same_types([first, profile], [inputs[0][0], name])
+            yield profile
 
 
 def narrowed(profiles: Sequence[ProfileData], arguments: Namespace) -> list[ProfileData]:

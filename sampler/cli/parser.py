@@ -1,14 +1,15 @@
 """The command line's grammar."""
 
-from argparse import REMAINDER, ArgumentParser, HelpFormatter, Namespace
+import re
+from argparse import ArgumentParser, HelpFormatter, Namespace
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
 from attach.limits import MAX_LABELS
 from sampler import __version__
-from sampler.cli import console, values
-from sampler.formats import EXTENSIONS
+from sampler.cli import console, flags
+from sampler.cli.commands import COMMANDS
 
 
 class _Parser(ArgumentParser):
@@ -18,6 +19,8 @@ class _Parser(ArgumentParser):
         super().__init__(allow_abbrev=False, formatter_class=partial(HelpFormatter, width=100), **options)
 
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments"):  # a mistyped flag's value may be a secret
+            message = re.sub(r"(?<=://)\S*@|(?<=: )(?i:bearer|basic) \S+", "[secret]", message)
         console.error(f"{message.rstrip('.')}.\nSee `{self.prog} --help`.")
         raise SystemExit(2)
 
@@ -28,16 +31,43 @@ def parse(words: list[str]) -> Namespace:
         description="Profile a running Python program from outside, and say for whom the time was spent.",
     )
     parser.add_argument("--version", action="version", version=f"stillframe {__version__}")
-    _add_verbose(parser, "verbose")
+    flags.add_verbose(parser, "verbose")
     commands = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND")
-    for name, (text, add_flags) in _COMMANDS.items():
+    for name, (text, add_flags) in COMMANDS.items():
         command = commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
         if name in words:  # the others' would only cost time
             add_flags(command)
     arguments = parser.parse_args(words)
+    if "store" in arguments:
+        arguments = _with_environment(parser, commands.choices[arguments.subcommand], words, arguments.subcommand)
+        _check_unattended(arguments, commands.choices[arguments.subcommand].error)
     arguments.verbose |= getattr(arguments, "verbose_too", False)
     _check(arguments, commands.choices[arguments.subcommand].error)
     return arguments
+
+
+def _with_environment(parser: ArgumentParser, command: ArgumentParser, words: list[str], name: str) -> Namespace:
+    from sampler.cli.environment import words_for
+
+    at = words.index(name) + 1
+    return parser.parse_args([*words[:at], *words_for(command, words[at:]), *words[at:]])
+
+
+def _check_unattended(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
+    if (arguments.pid is None) == (arguments.match is None):
+        refuse("give either --pid PID or --match REGEX")
+    if not arguments.store:
+        refuse("give --store DIR, the directory for the profiles")
+    hosts = {url.netloc for protocol, url in arguments.push if protocol != "s3"}
+    if len(hosts) > 1 and (arguments.push_header or arguments.push_header_file):
+        refuse("the headers would go to several hosts. Put each one's credentials in its URL, or run two agents")
+    if getattr(arguments, "schedule", None):
+        from sampler.agent.schedule import zone_named
+
+        try:
+            arguments.timezone = zone_named(arguments.timezone)
+        except ValueError as error:
+            refuse(str(error))
 
 
 def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
@@ -45,185 +75,11 @@ def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
         refuse(f"too many labels. Give at most {MAX_LABELS}")
     if "mode" in arguments and arguments.tasks and arguments.mode not in (None, "wall"):
         refuse("a suspended task uses no CPU and holds no GIL. Use --tasks with --mode wall")
+    if "since" in arguments and None not in (arguments.since, arguments.until) and arguments.since >= arguments.until:
+        refuse("--since is not before --until. Give the earlier time to --since, as in --since 2h --until 1h")
     if "command" in arguments:
         if arguments.command and arguments.command[0] != "--":
             refuse(f"unexpected {arguments.command[0]!r}. Put --pid before a PID, and -- before a command")
         del arguments.command[:1]
         if (arguments.pid is None) == (not arguments.command):
             refuse("give either --pid PID or, after --, a command to run")
-
-
-def _record(parser: ArgumentParser) -> None:
-    parser.usage = "stillframe record [options] (--pid PID | -- CMD...)"
-    _add_pid(parser, required=False)
-    parser.add_argument("command", nargs=REMAINDER, metavar="-- CMD...", help="a command to start and sample")
-    _add_output(parser, f"a {EXTENSIONS} file (default: stillframe-TIME.pb.gz)")
-    _add_duration(parser, "until Ctrl-C or the target's exit")
-    _add_sampling(parser)
-
-
-def _dump(parser: ArgumentParser) -> None:
-    _add_pid(parser, required=True)
-    _add_json(parser)
-    parser.add_argument("--locals", action="store_true", help="show arguments and variables, which may be secrets")
-    _add_reading(parser)
-
-
-def _top(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    _add_pid(parser, required=True)
-    _add_grouping(parser)
-    _add_sort(parser)
-    add("--interval", type=values.interval, default=1.0, metavar="T", help="between updates (default: 1s)")
-    add("--window", type=values.duration, default=10.0, metavar="T", help="the time that is shown (default: 10s)")
-    _add_duration(parser, "until q, Ctrl-C or the target's exit")
-    _add_sampling(parser)
-
-
-def _report(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="pprof or folded text; several are merged")
-    _add_viewing(parser)
-    _add_sort(parser)
-    parser.add_argument("--lines", action="store_true", help="give each line of a function its own row")
-    _add_output(parser, f"also write it as a {EXTENSIONS} file")
-
-
-def _diff(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("before", metavar="BEFORE", help="pprof or folded text")
-    add("after", metavar="AFTER")
-    _add_viewing(parser)
-    add(
-        "--threshold",
-        type=values.percentage,
-        metavar="PERCENT",
-        help="exit with 1 if the total, a group or a function grew, beyond noise, by more than this share of its group",
-    )
-    add("-o", "--output", type=values.page, metavar="FILE", help="also write a red and blue flame graph, as .html")
-
-
-def _doctor(parser: ArgumentParser) -> None:
-    _add_pid(parser, required=False)
-
-
-_COMMANDS = {
-    "record": ("sample a process or a command, and write a profile", _record),
-    "dump": ("print every thread's stack and labels once", _dump),
-    "top": ("watch a process's hottest functions live", _top),
-    "report": ("print the time per function in profiles, or convert them", _report),
-    "diff": ("show what grew and what shrank between two profiles", _diff),
-    "doctor": ("check whether attaching can work here, and say how to fix it", _doctor),
-}
-
-
-def _add_verbose(parser: ArgumentParser, dest: str) -> None:
-    parser.add_argument("-v", "--verbose", action="store_true", dest=dest, help="name the engine and each process")
-
-
-def _add_pid(parser: ArgumentParser, required: bool) -> None:
-    parser.add_argument("-p", "--pid", type=values.pid, required=required, help="the running process")
-
-
-def _add_json(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
-
-
-def _add_duration(parser: ArgumentParser, default: str) -> None:
-    text = f"such as 30, 30s or 5m (default: {default})"
-    parser.add_argument("-d", "--duration", type=values.duration, metavar="T", help=text)
-
-
-def _add_output(parser: ArgumentParser, text: str) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=values.output,
-        action="append",
-        default=[],
-        dest="outputs",
-        metavar="FILE",
-        help=f"{text}; repeatable",
-    )
-    parser.add_argument(
-        "--root-label",
-        type=str.strip,
-        action="append",
-        default=[],
-        dest="root_labels",
-        metavar="KEY",
-        help="also write this label as a root frame, for formats and viewers that have no labels; repeatable",
-    )
-
-
-def _add_grouping(parser: ArgumentParser) -> None:
-    parser.add_argument("--by", type=str.strip, metavar="LABEL", help="group by this label, such as endpoint")
-
-
-def _add_sort(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--sort", type=values.word, choices=("self", "total"), help="the time to rank by (default: self)"
-    )
-
-
-def _add_viewing(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    _add_grouping(parser)
-    add(
-        "--where",
-        type=values.condition,
-        action="append",
-        default=[],
-        metavar="K=V",
-        help="only samples with this label; repeat it for other keys (all must hold) or other values (any may)",
-    )
-    add(
-        "--type",
-        type=values.word,
-        metavar="NAME",
-        help="the value to show, such as samples (default: the file's main one)",
-    )
-    add("--limit", type=values.count, metavar="N", help="functions to print for each group; 0 prints everything")
-    _add_json(parser)
-
-
-def _add_sampling(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-r", "--rate", type=values.rate, default=100.0, metavar="HZ", help="samples a second (default: 100)")
-    add(
-        "--mode",
-        type=values.word,
-        choices=("cpu", "wall", "gil"),
-        help="sample threads that use a CPU (default), all threads (default with --tasks), or the GIL's holder",
-    )
-    add("--subprocesses", action="store_true", help="follow descendants too, labelled with their pid")
-    add(
-        "--max-hold",
-        type=values.duration,
-        default=0.01,
-        metavar="T",
-        help="give up stopping threads if stops keep lasting longer than this (default: 10ms)",
-    )
-    _add_reading(parser)
-
-
-def _add_reading(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--label",
-        type=values.label,
-        action="append",
-        default=[],
-        dest="labels",
-        metavar="KEY=VAR[.path]",
-        help="take a label from the ContextVar named VAR, through attributes, keys and indexes; repeatable",
-    )
-    add(
-        "--no-auto-labels",
-        action="store_false",
-        dest="automatic",
-        help="take no endpoint, trace or task from frameworks: only --label and profile_labels",
-    )
-    add("--tasks", action="store_true", help="include suspended asyncio tasks and parked greenlets")
-    add("--nonblocking", action="store_true", help="never stop a thread, at some cost in accuracy")
-    add("--engine", type=values.word, choices=("c", "python"), help="the sampling engine (default: c, if built)")
-    _add_verbose(parser, "verbose_too")

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from sampler.analysis import Analysis, Group, ranked
-from sampler.cli.inputs import load_all, narrowed
+from sampler.cli.inputs import load_all, narrowed, require_store
 from sampler.cli.tables import amount, group_name, kind_of, name_of, share
 from sampler.cli.writing import write_all
 from sampler.model import ProfileData
@@ -15,6 +15,7 @@ from sampler.text import printable
 
 def run(arguments: Namespace) -> int:
     outputs = [*map(Output, arguments.outputs)]
+    require_store(arguments.files, arguments)
     everything = load_all(arguments.files, arguments)
     (profile,) = narrowed([everything], arguments)
     if not write_all(profile, outputs, arguments.root_labels):

@@ -10,7 +10,7 @@ class HeldSignals:
         """They wait from now on. Call this before any other thread starts."""
         if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
             signals = signals - {signal.SIGHUP}
-        self._signals = signals
+        self.held = signals
         signal.pthread_sigmask(signal.SIG_BLOCK, signals)
 
     def serve(self, handle: Callable[[signal.struct_siginfo], object]) -> None:
@@ -18,6 +18,6 @@ class HeldSignals:
 
         def run() -> None:
             while True:
-                handle(signal.sigwaitinfo(self._signals))
+                handle(signal.sigwaitinfo(self.held))
 
         threading.Thread(target=run, daemon=True).start()

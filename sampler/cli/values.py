@@ -2,40 +2,35 @@
 
 import re
 from argparse import ArgumentTypeError
+from collections.abc import Callable
+from typing import TypeVar
 
 from attach.plans import compile_label
-from sampler import formats
+from sampler import formats, times
 from sampler.errors import ProfileError
-from sampler.options import MAX_DURATION, MAX_RATE, MIN_DURATION, MIN_RATE
+from sampler.options import MAX_RATE, MIN_RATE
+from sampler.times import NUMBER
 
-_NUMBER = r"\+?((?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,3})?)"
-_UNITS = {
-    name: seconds
-    for names, seconds in (
-        (("us", "µs", "μs"), 1e-6),
-        (("ms",), 1e-3),
-        (("s", "sec", "secs", "second", "seconds"), 1),
-        (("m", "min", "mins", "minute", "minutes"), 60),
-        (("h", "hr", "hour", "hours"), 3600),
-        (("d", "day", "days"), 86_400),
-    )
-    for name in names
-}
+_Value = TypeVar("_Value")
+
+
+def _checked(parse: Callable[..., _Value], *texts: str) -> _Value:
+    try:
+        return parse(*texts)
+    except (ValueError, ProfileError) as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def duration(text: str) -> float:
-    """Seconds, from `30`, `0.5`, `30s`, `5m` or `1m30s`."""
-    spelled = text.strip().lower()
-    if re.fullmatch(_NUMBER, spelled):
-        spelled += "s"
-    part = rf"{_NUMBER}\s*([a-zµμ]+)\s*"
-    parts = re.findall(part, spelled) if len(text) < 64 and re.fullmatch(f"(?:{part})+", spelled) else []
-    if not parts or any(unit not in _UNITS for _, unit in parts):
-        raise ArgumentTypeError(f"{text!r} is not a duration. Give seconds (30, 0.5) or a unit (500ms, 30s, 5m, 2h)")
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
-    if not MIN_DURATION <= seconds <= MAX_DURATION:
-        raise ArgumentTypeError(f"{text!r} is out of range. Give a duration between 1us and 366d")
-    return seconds
+    return _checked(times.duration, text)
+
+
+def delay(text: str) -> float:
+    return 0.0 if re.fullmatch(r"0+\s*[smh]?", text.strip().lower()) else duration(text)
+
+
+def moment(text: str) -> float:
+    return _checked(times.moment, text)
 
 
 def interval(text: str) -> float:
@@ -46,7 +41,7 @@ def interval(text: str) -> float:
 
 
 def rate(text: str) -> float:
-    match = re.fullmatch(rf"{_NUMBER}\s*(k?)(?:hz)?", text.strip().lower())
+    match = re.fullmatch(rf"{NUMBER}\s*(k?)(?:hz)?", text.strip().lower())
     hertz = float(match[1]) * (1000 if match[2] else 1) if match else 0
     if not MIN_RATE <= hertz <= MAX_RATE:
         raise ArgumentTypeError(f"{text!r} is not a rate. Give samples a second, from {MIN_RATE} to {MAX_RATE}")
@@ -63,18 +58,12 @@ def pid(text: str) -> int:
 
 def label(text: str) -> tuple[str, str]:
     key, _, path = text.partition("=")
-    try:
-        compile_label(key, path)
-    except ValueError as error:
-        raise ArgumentTypeError(str(error)) from None
+    _checked(compile_label, key, path)
     return key.strip(), path
 
 
 def output(text: str) -> str:
-    try:
-        formats.format_of(text)
-    except ProfileError as error:
-        raise ArgumentTypeError(str(error)) from None
+    _checked(formats.format_of, text)
     return text
 
 
@@ -100,7 +89,7 @@ def count(text: str) -> int:
 
 def percentage(text: str) -> float:
     """As a share, from `5%` or `5`."""
-    match = re.fullmatch(rf"{_NUMBER}\s*(%?)", text.strip().lower())
+    match = re.fullmatch(rf"{NUMBER}\s*(%?)", text.strip().lower())
     if not match or float(match[1]) > 1e6:
         raise ArgumentTypeError(f"{text!r} is not a percentage. Give one such as 5%")
     if not match[2] and 0 < float(match[1]) < 1:
@@ -112,3 +101,80 @@ def percentage(text: str) -> float:
 
 def word(text: str) -> str:
     return text.strip().lower()
+
+
+def words(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def load(text: str) -> float:
+    """A share of a core."""
+    if not (share := percentage(text)):
+        raise ArgumentTypeError(f"{text!r} leaves no room. Give a percentage of a core, such as 5%")
+    return share
+
+
+def size(text: str) -> int:
+    """Bytes. As in Kubernetes, kB and MB are powers of 1000, and KiB and Mi of 1024; so is a bare K or M."""
+    match = re.fullmatch(rf"{NUMBER}\s*([kmgt]?)(i?)(b?)", text.strip().lower())
+    base = 1000 if match and match[4] and not match[3] else 1024
+    if not match or not 1 <= (bytes_ := float(match[1]) * base ** " kmgt".index(match[2] or " ")) <= 1 << 40:
+        raise ArgumentTypeError(f"{text!r} is not a size. Give bytes, up to 1TiB, such as 4096, 512KiB or 2GB")
+    return int(bytes_)
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        if text.strip():
+            return re.compile(text)
+        raise re.error("it is empty")
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ArgumentTypeError(f"{text!r} is not a regular expression: {error}. Give one such as 'app\\.py'") from None
+
+
+def address(text: str) -> tuple[str, int]:
+    host, _, port = text.strip().lower().removeprefix("http://").rstrip("/").rpartition(":")
+    if not re.fullmatch("[0-9]{1,5}", port) or int(port) > 65_535:
+        raise ArgumentTypeError(f"{text!r} is not an address. Give PORT or HOST:PORT, such as 127.0.0.1:6060")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def schedule(text: str) -> str:
+    from sampler.agent.schedule import checked
+
+    return _checked(checked, text)
+
+
+def backend(text: str) -> object:
+    from sampler.sinks.addresses import protocol_of
+
+    return _checked(protocol_of, text)
+
+
+def header(text: str) -> tuple[str, str]:
+    """No message quotes it, as it may be a secret."""
+    if not (match := re.fullmatch(r"([\w-]+)\s*[:=]\s*([ -~]+)", text.strip(), re.ASCII)):
+        raise ArgumentTypeError("it is not a header. Give NAME: VALUE, in ASCII on one line")
+    return match[1], match[2]
+
+
+def readable(path: str) -> str:
+    secret_file(path)
+    return path
+
+
+def secret_file(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            if text := file.read(1 << 20).strip():
+                return text
+        problem = "it is empty"
+    except OSError as error:
+        problem = str(error.strerror)
+    except UnicodeError:
+        problem = "it is not UTF-8"
+    raise ArgumentTypeError(f"cannot use {path}: {problem}. Give a text file that this user may read")
+
+
+def header_file(path: str) -> list[tuple[str, str]]:
+    return [header(line) for line in secret_file(path).splitlines() if line.strip()]

@@ -37,6 +37,13 @@ def load(path: str) -> ProfileData:
     raise ProfileError(f"cannot read {path}: {problem}")
 
 
+def unpack(data: bytes) -> ProfileData:
+    """A gzipped pprof of our own."""
+    from sampler.readers import pprof
+
+    return pprof.decode(gzip.decompress(data))
+
+
 def read(file: io.BufferedReader) -> ProfileData:
     head = file.peek(_HEAD)[:_HEAD]
     if not head:

@@ -1,7 +1,6 @@
 """Attach anywhere: odd builds, containers, sandboxes and other users."""
 
 import errno
-import json
 import os
 import shutil
 import subprocess
@@ -10,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from ci import containers
 from tests.harness import (
-    ROOT,
     STILLFRAME,
     TARGETS,
     dump,
@@ -169,44 +168,21 @@ def test_a_lone_thread_whose_id_is_1(start):
     assert_busy_is_profiled(target.pid)
 
 
-def container(spawn, directory, command, uid, capabilities, pid_namespace):
-    """Runs the command under runc, on a read-only view of this machine's programs."""
-    (directory / "rootfs").mkdir(parents=True)
-    shared = {"/usr", "/lib", "/lib64", "/bin", sys.base_prefix, sys.prefix, str(ROOT)}
-    mounts = [{"destination": path, "source": path, "options": ["rbind", "ro"]} for path in sorted(shared)]
-    mounts += [
-        {"destination": path, "type": kind, "source": kind} for path, kind in (("/proc", "proc"), ("/dev", "tmpfs"))
-    ]
-    spec = {
-        "ociVersion": "1.0.2",
-        "root": {"path": "rootfs", "readonly": True},
-        "mounts": mounts,
-        "process": {
-            "args": [str(word) for word in command],
-            "cwd": "/",
-            "env": ["PATH=/usr/bin"],
-            "user": {"uid": uid, "gid": uid},
-            "capabilities": dict.fromkeys(["bounding", "effective", "permitted"], capabilities),
-        },
-        "linux": {"namespaces": [{"type": "mount"}, {"type": "network"}, {"type": "pid", **pid_namespace}]},
-    }
-    (directory / "config.json").write_text(json.dumps(spec))
-    name = f"stillframe-test-{os.getpid()}-{directory.name}"
-    return spawn(tool("runc"), "--root", directory / "state", "run", "--bundle", directory, name)
+def container(spawn, directory, *arguments):
+    tool("runc")
+    return spawn(*containers.prepare(directory, *arguments))
 
 
 def test_a_sidecar_container_with_only_sys_ptrace_reads_another_users_container(spawn, tmp_path):
     require_root()
     program = [interpreter("debian"), "-c", (TARGETS / "busy.py").read_text(), 1, 1]
-    application = container(spawn, tmp_path / "application", program, 1000, [], {})
+    application = container(spawn, tmp_path / "application", program, 1000)
     application.hear()
     (target,) = application.descendants()
     try:
         assert_busy_is_profiled(target.pid)
         look = [*STILLFRAME, "dump", "--pid", 1, "--json"]
-        sidecar = container(
-            spawn, tmp_path / "sidecar", look, 0, ["CAP_SYS_PTRACE"], {"path": f"/proc/{target.pid}/ns/pid"}
-        )
+        sidecar = container(spawn, tmp_path / "sidecar", look, 0, ["CAP_SYS_PTRACE"], target.pid)
         main, parked = sidecar.hear()["threads"]
         assert sidecar.wait() == 0
     finally:

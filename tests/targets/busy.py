@@ -1,6 +1,6 @@
 """One busy thread, beside parked ones.
 
-busy.py [DEPTH [PARKED [BUSY]]]
+busy.py [DEPTH [PARKED [BUSY]]] [MARK]
 """
 
 import contextvars
@@ -8,7 +8,8 @@ import sys
 import threading
 
 labels = contextvars.ContextVar("profile_labels")
-depth, parked, busy = ([int(word) for word in sys.argv[1:]] + [1, 0, 1][len(sys.argv) - 1 :])[:3]
+numbers = [int(word) for word in sys.argv[1:] if word.isdigit()]
+depth, parked, busy = numbers + [1, 0, 1][len(numbers) :]
 sys.setrecursionlimit(depth + 100)
 threading.stack_size(512 << 10)
 

@@ -1,0 +1,19 @@
+# docker compose -f docs/deploy/compose.yaml up
+services:
+  shop:
+    image: python:3.13-slim
+    command: [python, /examples/shop.py, "8000"]
+    volumes: ["../examples:/examples:ro"]
+
+  stillframe:
+    build: {context: ../.., dockerfile: docs/deploy/Containerfile}
+    command: [agent, --match, 'shop\.py', --store, /profiles, --container, shop]
+    pid: service:shop
+    cap_drop: [ALL]
+    cap_add: [SYS_PTRACE]
+    read_only: true
+    restart: unless-stopped # it ends with the shop's PID namespace
+    volumes: ["profiles:/profiles"]
+
+volumes:
+  profiles:

@@ -1,0 +1,50 @@
+# A job's pod sees another pod's processes only through the node's PID namespace, so it runs on a node of the shop's.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: shop-snapshot
+spec:
+  schedule: "*/15 * * * *"
+  timeZone: Etc/UTC
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      template:
+        spec:
+          hostPID: true
+          restartPolicy: Never
+          affinity:
+            podAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                - topologyKey: kubernetes.io/hostname
+                  labelSelector:
+                    matchLabels: {app: shop}
+          containers:
+            - name: stillframe
+              image: stillframe
+              args: [snapshot, --match, 'shop\.py', --store, /profiles, --duration, 30s, --pod, shop]
+              env:
+                - {name: STILLFRAME_HOST, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+              securityContext:
+                runAsUser: 0
+                capabilities: {drop: [ALL], add: [SYS_PTRACE]}
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+              resources:
+                requests: {cpu: 50m, memory: 64Mi}
+                limits: {memory: 256Mi}
+              volumeMounts:
+                - {name: profiles, mountPath: /profiles}
+          volumes:
+            - name: profiles
+              persistentVolumeClaim: {claimName: profiles}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: profiles
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 2Gi}

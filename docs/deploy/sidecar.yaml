@@ -1,0 +1,43 @@
+# First: kubectl create secret generic stillframe --from-literal=token="$(openssl rand -hex 16)"
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shop
+spec:
+  selector:
+    matchLabels: {app: shop}
+  template:
+    metadata:
+      labels: {app: shop}
+    spec:
+      shareProcessNamespace: true
+      containers:
+        - name: shop
+          image: shop
+          command: [python, shop.py, "8000"]
+      initContainers:
+        - name: stillframe
+          image: stillframe
+          restartPolicy: Always # a sidecar: it starts before the shop, and ends after it
+          args: [agent, --match, 'shop\.py', --store, /profiles, --max-size, 400MiB, --listen, "0.0.0.0:6060"]
+          env:
+            - {name: STILLFRAME_CONTAINER, value: shop}
+            - {name: STILLFRAME_POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: STILLFRAME_HOST, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: STILLFRAME_TOKEN, valueFrom: {secretKeyRef: {name: stillframe, key: token}}}
+          securityContext:
+            runAsUser: 0 # Kubernetes gives added capabilities to no other user
+            capabilities: {drop: [ALL], add: [SYS_PTRACE]}
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+          resources: # no CPU limit: throttled during a stop, the agent would keep the shop's thread waiting
+            requests: {cpu: 50m, memory: 96Mi}
+            limits: {memory: 256Mi}
+          livenessProbe:
+            httpGet: {path: /healthz, port: 6060}
+            timeoutSeconds: 5
+          volumeMounts:
+            - {name: profiles, mountPath: /profiles}
+      volumes:
+        - name: profiles
+          emptyDir: {sizeLimit: 1Gi}

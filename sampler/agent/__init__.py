@@ -1,0 +1,1 @@
+"""Running unattended: the agent, its HTTP server, and scheduled snapshots."""

@@ -1,0 +1,91 @@
+"""The agent: one profiler, cut into periods for the archive, beside a flight recorder."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from attach.errors import TargetGone
+from sampler import transform
+from sampler.agent.budget import Budget
+from sampler.agent.flight import Flight, Triggers
+from sampler.model import ProfileData
+from sampler.profiler import Profiler
+from sampler.sinks.archive import Archive
+from sampler.sinks.store import FLIGHT
+
+ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+SAVE_FLIGHT = {signal.SIGUSR1, signal.SIGUSR2}
+_CHECK_PERIOD = 1.0
+
+
+class Settings(NamedTuple):
+    kind: str  # the mode
+    period: float
+    rate: float
+    budget: float
+    flight: float
+    trigger_cpu: float | None
+
+
+class Agent:
+    def __init__(self, profiler: Profiler, archive: Archive, settings: Settings, warn: Callable[[str], None]) -> None:
+        self.profiler, self.archive, self.settings, self._warn = profiler, archive, settings, warn
+        self.recording = profiler.start_recording(keep_totals=True)
+        self.flight = Flight(profiler, settings.flight)
+        self.budget = Budget(profiler, settings.budget, settings.rate, warn)
+        self.is_ending = threading.Event()
+        self.cutting = threading.Lock()  # while it is held, a period is neither in the recording nor in the store
+        self._triggers = Triggers(settings.trigger_cpu)
+        self._ticks = 0
+
+    def run(self, signals: set[signal.Signals]) -> None:
+        """Until an ending one among these blocked signals comes, or the sampling ends."""
+        period = self.settings.period
+        next_cut, next_check = self.recording.start_time / 1e9 + period, 0.0
+        while self.profiler.is_active:
+            if time.monotonic() >= next_check:
+                self._check()
+                next_check = time.monotonic() + _CHECK_PERIOD
+            if time.monotonic() >= next_cut:
+                self._cut()
+                next_cut += period * (1 + (time.monotonic() - next_cut) // period)
+            info = signal.sigtimedwait(signals, max(min(next_cut, next_check) - time.monotonic(), 0))
+            if info and info.si_signo in ENDING:
+                break
+            if info and info.si_signo in SAVE_FLIGHT:
+                self.archive.keep(self.flight.last(self.settings.flight), f"{self.settings.kind}-signal", FLIGHT)
+        self.is_ending.set()
+        self.profiler.pause()
+        self._cut()
+        self._save_triggered()
+
+    def _cut(self) -> None:
+        """A period in which there was no target leaves no file; an idle one does, as it counts in a comparison."""
+        with self.cutting:
+            ticks, self._ticks = self._ticks, self.profiler.statistics.ticks
+            profile = self.recording.cut()._data
+            if self.profiler.statistics.ticks > ticks or profile.totals:
+                profile.timeline = []
+                self.archive.keep(profile, self.settings.kind)
+
+    def _check(self) -> None:
+        self._save_triggered()
+        self.budget.check()
+        with suppress(TargetGone):  # the loop is about to see that
+            self.flight.advance()
+        # As PID 1 we inherit every orphan. They are collected by id, so that no stop of a thread is taken.
+        with suppress(ChildProcessError):
+            while os.getpid() == 1 and (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
+                os.waitpid(ended.si_pid, 0)
+
+    def _save_triggered(self) -> None:
+        recent: ProfileData | None = None
+        for cause, pid in self._triggers.check(self.profiler.pids):
+            recent = recent or self.flight.last(self.settings.flight)
+            of_process = transform.select(recent, {"pid": [str(pid)]})
+            if of_process.totals and self._triggers.may_fire():
+                self.archive.keep(of_process, f"{self.settings.kind}-{cause}-{pid}", FLIGHT)

@@ -1,0 +1,50 @@
+"""From the flags that `agent` and `snapshot` share, to their profiler and archive."""
+
+from argparse import Namespace
+from collections.abc import Callable
+
+from sampler.agent import identity
+from sampler.cli import console
+from sampler.cli.reading import reading_options, sampling_options
+from sampler.profiler import Profiler
+from sampler.sinks.addresses import backend_at
+from sampler.sinks.archive import Archive
+from sampler.sinks.backend import Access
+from sampler.sinks.spool import Spool
+from sampler.sinks.store import Store
+from sampler.target import Dump, Target
+
+_TOO_VARIED = ("thread_id", "thread_name", "task_name", "awaited_by", "pid")
+
+
+def kind_of(arguments: Namespace) -> str:
+    return str(arguments.mode or ("wall" if arguments.tasks else "cpu"))
+
+
+def profiler_for(arguments: Namespace, buffer: int, inform: Callable[[str], None] | None = None) -> Profiler:
+    given = {key: getattr(arguments, key) for key in ("service", "host", "pod", "container")}
+    options = sampling_options(arguments)
+    options["on_progress"] = inform or options["on_progress"]
+    return Profiler(
+        arguments.pid,
+        match=arguments.match,
+        buffer=buffer,
+        process_labels=lambda pid: {"pid": str(pid), **identity.labels_of(pid, given)},
+        **options,
+    )
+
+
+def dump_of(arguments: Namespace, pid: int, tasks: bool = False) -> Dump:
+    options = reading_options(arguments)
+    options["on_progress"] = lambda _: None
+    options["features"] += ["tasks"] * tasks
+    return Target(pid).dump(**options)
+
+
+def archive_for(arguments: Namespace, saved: Callable[[str], None]) -> Archive:
+    omitted = _TOO_VARIED if arguments.push_omit is None else arguments.push_omit
+    access = Access(dict([*arguments.push_header_file, *arguments.push_header]), arguments.push_ca, omitted)
+    backends = {each.address: each for each in (backend_at(protocol, url, access) for protocol, url in arguments.push)}
+    store = Store(arguments.store, arguments.max_age, arguments.max_size)
+    spools = [Spool(store, each, arguments.spool_size, console.warn) for each in backends.values()]
+    return Archive(store, spools, console.warn, saved)

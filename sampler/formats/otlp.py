@@ -1,0 +1,85 @@
+"""An OTLP export request. Entry 0 of each of its tables is empty, and a profile has one sample type."""
+
+import hashlib
+import re
+from typing import Any
+
+from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceRequest
+
+from sampler import __version__
+from sampler.model import ProfileData, Table
+
+_OF_THE_RESOURCE = {
+    "service": "service.name",
+    "host": "host.name",
+    "pod": "k8s.pod.name",
+    "container": "container.name",
+}
+_RENAMED = {"thread_name": "thread.name", "thread_id": "thread.id", "pid": "process.pid"}
+_NUMERIC = ("thread.id", "process.pid")
+
+
+def encode(profile: ProfileData) -> bytes:
+    """Its strings must be valid UTF-8, as those are that come from a pprof."""
+    request, strings = ExportProfilesServiceRequest(), profile.strings.copy()
+    attributes, links, stacks = Table(("", "")), Table((bytes(16), bytes(8))), Table(0)
+    by_resource: dict[tuple[tuple[str, str], ...], list[tuple[dict[str, Any], list[int]]]] = {}
+    for (stack, label_set), values in profile.totals.items():
+        labels = profile.labels_of(label_set)
+        resource = tuple((name, labels.pop(key)) for key, name in _OF_THE_RESOURCE.items() if key in labels)
+        fields = {"stack_index": stacks.intern(stack), "link_index": links.intern(_take_link(labels))}
+        indices = [attributes.intern((_RENAMED.get(key, key), value)) for key, value in labels.items()]
+        by_resource.setdefault(resource, []).append((fields | {"attribute_indices": indices}, values))
+
+    for resource, samples in by_resource.items():
+        group = request.resource_profiles.add()
+        for key, value in resource:
+            group.resource.attributes.add(key=key).value.string_value = value
+        scope = group.scope_profiles.add()
+        scope.scope.name, scope.scope.version = "stillframe", __version__
+        for column, (name, unit) in enumerate(profile.value_types):
+            one = scope.profiles.add(time_unix_nano=profile.start_time, duration_nano=profile.duration)
+            one.period = profile.period
+            one.sample_type.type_strindex, one.sample_type.unit_strindex = strings.intern(name), strings.intern(unit)
+            one.period_type.type_strindex, one.period_type.unit_strindex = map(
+                strings.intern, profile.value_types[profile.main]
+            )
+            for sample, values in samples:
+                one.samples.add(values=[values[column]], **sample)
+            # From the contents, so that a receiver can tell a retry.
+            one.profile_id = hashlib.sha256(repr(resource).encode() + one.SerializeToString()).digest()[:16]
+
+    tables = request.dictionary
+    _add_code(tables, profile)
+    for stack in stacks:
+        tables.stack_table.add(location_indices=profile.locations_of(stack))
+    for trace_id, span_id in links:
+        tables.link_table.add(trace_id=trace_id, span_id=span_id)
+    tables.attribute_table.add()
+    for key, value in [*attributes][1:]:
+        any_value = tables.attribute_table.add(key_strindex=strings.intern(key)).value
+        if key in _NUMERIC and re.fullmatch("[0-9]{1,18}", value):
+            any_value.int_value = int(value)
+        else:
+            any_value.string_value = value
+    tables.string_table.extend(strings)
+    return request.SerializeToString()
+
+
+def _take_link(labels: dict[str, str]) -> tuple[bytes, bytes]:
+    """Ids that a user's own label has misshapen stay attributes."""
+    if not re.fullmatch("[0-9a-fA-F]{32}", labels.get("trace_id", "")):
+        return bytes(16), bytes(8)
+    has_span = re.fullmatch("[0-9a-fA-F]{16}", labels.get("span_id", ""))
+    return bytes.fromhex(labels.pop("trace_id")), bytes.fromhex(labels.pop("span_id")) if has_span else bytes(8)
+
+
+def _add_code(tables: Any, profile: ProfileData) -> None:
+    functions = Table((0, 0, 0))
+    tables.mapping_table.add()
+    tables.location_table.add()
+    for each in [*profile.locations][1:]:
+        function = functions.intern((each.function, each.file, each.first_line))
+        tables.location_table.add().lines.add(function_index=function, line=each.line)
+    for name, file, first_line in functions:
+        tables.function_table.add(name_strindex=name, filename_strindex=file, start_line=first_line)

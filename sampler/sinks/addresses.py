@@ -1,0 +1,44 @@
+"""Which backend a URL means. No message here quotes the URL, which may hold a password."""
+
+from importlib import import_module
+from urllib.parse import SplitResult, urlsplit
+
+from sampler.errors import ProfileError
+from sampler.sinks.backend import Access, Backend
+
+_CLASSES = {"pyroscope": "Pyroscope", "otlp": "Otlp", "s3": "S3"}
+_EXTRAS = {"otlp": "otlp", "s3": "cloud"}
+_BY_PATH = {"/ingest": "pyroscope", "/v1development/profiles": "otlp"}
+_BY_PORT = {4040: "pyroscope", 4318: "otlp"}
+_FORMS = "Give pyroscope+https://HOST, otlp+https://HOST or s3://BUCKET/PREFIX"
+
+
+def protocol_of(text: str) -> tuple[str, SplitResult]:
+    """Raises ValueError."""
+    try:
+        url = urlsplit(text.strip())
+        port = url.port
+    except ValueError:
+        raise ValueError(f"its host or port is malformed. {_FORMS}") from None
+    protocol, _, scheme = url.scheme.rpartition("+")
+    if "@" in url.path + url.query + url.fragment:
+        raise ValueError("it has an @ after its host. Percent-encode any /, ? or # in a password")
+    if url.scheme == "s3" and url.hostname and url.netloc.lower() == url.hostname and not url.query:
+        return "s3", url
+    if scheme not in ("http", "https") or not url.hostname or protocol not in ("", "pyroscope", "otlp"):
+        raise ValueError(f"it is no backend's URL. {_FORMS}")
+    by_path = next((name for path, name in _BY_PATH.items() if url.path.rstrip("/").endswith(path)), "")
+    if not (protocol := protocol or by_path or _BY_PORT.get(port or 0, "")):
+        raise ValueError(f"it does not say which protocol to speak. {_FORMS}")
+    return protocol, url._replace(scheme=scheme)
+
+
+def backend_at(protocol: str, url: SplitResult, access: Access) -> Backend:
+    try:
+        module = import_module(f"sampler.sinks.{protocol}")
+    except ImportError as error:
+        extra = _EXTRAS.get(protocol)
+        remedy = f"Install stillframe with its extra: pip install '.[{extra}]'" if extra else "Install stillframe again"
+        raise ProfileError(f"pushing to {protocol} needs {error.name}. {remedy}.") from None
+    backend: Backend = getattr(module, _CLASSES[protocol])(url, access)
+    return backend

@@ -1,0 +1,40 @@
+"""What every backend has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from sampler.model import ProfileData
+from sampler.sinks.names import Name
+
+TIMEOUT = 15.0
+
+
+class Access(NamedTuple):
+    headers: Mapping[str, str]
+    authority: str | None  # a file of certificates to trust
+    omitted: Collection[str]  # labels that a backend with series is spared
+
+
+class Refused(Exception):
+    """Another try would not help."""
+
+
+class Postponed(Exception):
+    def __init__(self, reason: str, delay: float = 0) -> None:
+        """`delay` is the least that the backend asks for, in seconds."""
+        super().__init__(reason)
+        self.delay = delay
+
+
+class Backend(ABC):
+    protocol: str
+    address: str  # without secrets
+
+    @abstractmethod
+    def uploads(self, profile: ProfileData) -> Iterator[bytes]:
+        """Gzipped pprof, one for each request, so that a retry repeats nothing that has arrived."""
+
+    @abstractmethod
+    def send(self, name: Name, data: bytes) -> None:
+        """Raises Refused or Postponed, whose text has no secret in it."""

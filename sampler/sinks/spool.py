@@ -1,0 +1,103 @@
+"""Uploads wait on disk, as files of the store's own format, and a thread sends them oldest first."""
+
+import fcntl
+import hashlib
+import os
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from sampler.model import ProfileData
+from sampler.sinks.backend import Backend, Postponed, Refused
+from sampler.sinks.names import Name, names_in
+from sampler.sinks.store import SPOOL, Store
+
+_FIRST_RETRY, _LAST_RETRY = 0.5, 60.0
+_OTHERS_POLL = 1.0
+
+
+class Spool:
+    def __init__(self, store: Store, backend: Backend, max_size: int, warn: Callable[[str], None]) -> None:
+        self.backend = backend
+        self.counts = Counter(sent=0, failures=0, given_up=0)
+        self._store, self._max_size, self._warn = store, max_size, warn
+        digest = hashlib.sha256(backend.address.encode(errors="replace")).hexdigest()[:12]
+        self._within = os.path.join(SPOOL, f"{backend.protocol}-{digest}")
+        self._directory = os.path.join(store.directory, self._within)
+        self._has_news, self._is_hurried = threading.Event(), threading.Event()
+        self._counting = threading.Lock()
+        threading.Thread(target=self._run, name="push", daemon=True).start()
+
+    def waiting(self) -> list[Name]:
+        return names_in(self._directory)
+
+    def add(self, profile: ProfileData, kind: str) -> None:
+        for data in self.backend.uploads(profile):
+            name = self._store.name(profile.start_time, profile.duration, kind)
+            try:
+                self._store.put(name, data, self._within)
+            except OSError as error:
+                self._give_up(name, f"the spool cannot be written: {error.strerror}")
+        room = self._max_size
+        for at, name in enumerate(reversed(self.waiting())):
+            with suppress(FileNotFoundError):  # it has just been sent
+                room -= os.path.getsize(self._path(name))
+                if room < 0 and at:
+                    self._claim(name, lambda _: self._give_up(name, "the spool is full (--spool-size)"))  # noqa: B023
+        self._has_news.set()
+
+    def drain(self, until: float) -> bool:
+        """Tries at once, unless the backend has asked for a delay. Returns whether nothing waits any more."""
+        self._is_hurried.set()
+        self._has_news.set()
+        while self.waiting() and time.monotonic() < until:
+            time.sleep(0.02)
+        return not self.waiting()
+
+    def _path(self, name: Name) -> str:
+        return os.path.join(self._directory, str(name))
+
+    def _give_up(self, name: Name, reason: str) -> None:
+        with self._counting:
+            self.counts["given_up"] += 1
+        self._warn(f"gave up pushing {name} to {self.backend.address}: {reason}")
+
+    def _claim(self, name: Name, settle: Callable[[bytes], None]) -> None:
+        """Deletes the upload once `settle` returns. One that another writer or thread has is passed over."""
+        with suppress(FileNotFoundError, BlockingIOError), open(self._path(name), "r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.fstat(file.fileno()).st_nlink:
+                settle(file.read())
+                os.unlink(self._path(name))
+
+    def _send(self, name: Name, data: bytes) -> None:
+        try:
+            self.backend.send(name, data)
+            self.counts["sent"] += 1
+        except Postponed:
+            raise
+        except Exception as error:  # a damaged file must not block those behind it
+            self.counts["failures"] += 1
+            self._give_up(name, str(error) if isinstance(error, Refused) else f"it is damaged ({type(error).__name__})")
+
+    def _run(self) -> None:
+        failures = 0
+        while True:
+            self._has_news.clear()
+            try:
+                for name in self.waiting():
+                    self._claim(name, lambda data: self._send(name, data))  # noqa: B023
+                    failures = 0
+                self._has_news.wait(_OTHERS_POLL if self.waiting() else None)
+            except (Postponed, OSError) as error:
+                self.counts["failures"] += 1
+                failures += 1
+                if failures.bit_count() == 1:  # ever more seldom
+                    self._warn(f"cannot push to {self.backend.address}, and will try again: {error}")
+                self._is_hurried.clear()
+                time.sleep(asked := max(getattr(error, "delay", 0), 0))
+                backoff = min(_FIRST_RETRY * 2 ** min(failures - 1, 20), _LAST_RETRY) * random.uniform(0.8, 1.2)
+                self._is_hurried.wait(backoff - asked)

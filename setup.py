@@ -1,4 +1,4 @@
-"""Builds attach/_walk, the C helper: a program, which setuptools has no declarative way to make."""
+"""Builds the C helper, a program, and the heap probe, a plain shared library. setuptools can declare neither."""
 
 import os
 from glob import glob
@@ -8,17 +8,19 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 FLAGS = ["-std=gnu11", "-O2", "-flto", "-g0", "-D_GNU_SOURCE", "-fstack-protector-strong"]
+WALKER = ["base", "commands", "context", "coroutines", "frames", "labels", "locals", "memory", "objects", "poisson"]
+PROBE = [*sorted(glob("attach/probe/*.c")), *(f"attach/walk/{name}.c" for name in (*WALKER, "snapshot", "wire"))]
 
 
 class BuildHelper(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
-        return os.path.join(*fullname.split("."))
+        return os.path.join(*fullname.split(".")) + ".so" * fullname.endswith("_probe")
 
     def build_extension(self, ext: Extension) -> None:
-        objects = self.compiler.compile(ext.sources, output_dir=self.build_temp, extra_postargs=FLAGS)
-        program = self.get_ext_fullpath(ext.name)
-        os.makedirs(os.path.dirname(program), exist_ok=True)
-        self.compiler.link_executable(objects, program, extra_postargs=[*FLAGS, "-s"])
+        flags, path = [*FLAGS, *ext.extra_compile_args], self.get_ext_fullpath(ext.name)
+        objects = self.compiler.compile(ext.sources, output_dir=f"{self.build_temp}/{ext.name}", extra_postargs=flags)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        self.compiler.link_executable(objects, path, extra_postargs=[*flags, *ext.extra_link_args, "-s", "-lm"])
 
     def run(self) -> None:
         self.libraries = self.library_dirs = []  # it does not link to Python
@@ -32,6 +34,15 @@ class WheelForAnyPython(bdist_wheel):
 
 setup(
     # Optional: without a compiler the install succeeds, and the Python engine announces itself.
-    ext_modules=[Extension("attach._walk", sorted(glob("attach/walk/*.c")), optional=True)],
+    ext_modules=[
+        Extension("attach._walk", sorted(glob("attach/walk/*.c")), optional=True),
+        Extension(
+            "attach._probe",
+            PROBE,
+            extra_compile_args=["-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"],
+            extra_link_args=["-shared", "-pthread", "-ldl", "-Wl,-z,now"],
+            optional=True,
+        ),
+    ],
     cmdclass={"build_ext": BuildHelper, "bdist_wheel": WheelForAnyPython},
 )

@@ -41,6 +41,11 @@ def plans_for(explicit: Iterable[Plan], labels: Collection[str], profile_labels:
     return [*explicit, *[PROFILE_LABELS] * profile_labels, *own, *(borrowing + in_frames) * _WAITERS_FOLLOWED]
 
 
+def keys_of(labels: Collection[str]) -> list[str]:
+    """Under which an engine reports these labels, whether they are explicit or automatic."""
+    return [*labels, *(key for key, (_, source) in _KEYS.items() if source.label in labels)]
+
+
 class Found(NamedTuple):
     origin: str  # a tracer's name, or one of three words above
     label: str

@@ -38,7 +38,7 @@ class Strings(Protocol):
     def get(self, id_: int, /) -> str: ...
 
 
-def _values(body: bytes, at: int = 0) -> Iterator[Value]:
+def values_in(body: bytes, at: int = 0) -> Iterator[Value]:
     while at < len(body):
         tag, cut, size = wire.VALUE_HEAD.unpack_from(body, at)
         at += wire.VALUE_HEAD.size + size
@@ -47,10 +47,10 @@ def _values(body: bytes, at: int = 0) -> Iterator[Value]:
 
 def _decode_context(body: bytes) -> Mapping[str, object]:
     copies: dict[str, object] = {}
-    values = _values(body)
+    values = values_in(body)
     for key, value in zip(values, values, strict=True):
         if value.tag == _COPY and key.text not in copies:
-            copies[key.text] = decode_copy(_values(value.data))
+            copies[key.text] = decode_copy(values_in(value.data))
     return MappingProxyType(copies)
 
 
@@ -65,10 +65,10 @@ class _Runs(dict[int, _Decoded]):
         return decoded
 
 
-class _Code:
+class Code:
     def __init__(self, body: bytes, strings: Strings | None) -> None:
         self._first_line, line_format = wire.CODE_HEAD.unpack_from(body)
-        name, file, lines = _values(body, wire.CODE_HEAD.size)
+        name, file, lines = values_in(body, wire.CODE_HEAD.size)
         texts = name.text, file.text
         self.ids = () if strings is None else strings.intern_all(texts)
         self._name, self._file = texts if strings is None else map(strings.get, self.ids)
@@ -88,7 +88,7 @@ class Decoder:
         self.has_copies = False
         self._unread = bytearray()
         self._strings = strings
-        self._codes: list[_Code] = []
+        self._codes: list[Code] = []
         self._reset()
 
     def _reset(self) -> None:
@@ -98,9 +98,9 @@ class Decoder:
         self._codes = []
         self._stacks: list[Stack | None] = [None]
         self._runs = [b""]
-        self._names = _Runs(self._runs, lambda body: next(_values(body)).text if body else None)
+        self._names = _Runs(self._runs, lambda body: next(values_in(body)).text if body else None)
         self._labels = _Runs(self._runs, self._decode_labels)
-        self._locals = _Runs(self._runs, lambda body: decode_locals(_values(body)))
+        self._locals = _Runs(self._runs, lambda body: decode_locals(values_in(body)))
         self._contexts = _Runs(self._runs, _decode_context)
         self._keys: dict[bytes, str] = {}
         self._pairs: dict[bytes, Found | None] = {}
@@ -122,7 +122,7 @@ class Decoder:
     def _decode(self, kind: int, body: bytes) -> Event | None:
         match kind:
             case Record.CODE:
-                self._codes.append(_Code(body, self._strings))
+                self._codes.append(Code(body, self._strings))
             case Record.NODES:
                 for caller, code, offset in wire.NODE.iter_unpack(body):
                     frame = self._codes[code - 1].frame_at(offset) if code else TRUNCATED
@@ -157,7 +157,7 @@ class Decoder:
             if pair not in self._pairs:
                 key = pair[: -head - size]
                 if key not in self._keys:
-                    self._keys[key] = next(_values(key)).text
+                    self._keys[key] = next(values_in(key)).text
                 text = None if tag == _MARK else Value(tag, cut, body[middle + head : at]).text
                 self._pairs[pair] = self.resolver.interpret(self._keys[key], text)
             found.append(self._pairs[pair])

@@ -18,6 +18,7 @@ _PLT_SIZE, _RELOCATIONS, _RELOCATIONS_SIZE, _PLT_RELOCATIONS = 2, 7, 8, 23
 _TLS_DESCRIPTOR = 36  # on x86-64
 _SEGMENT = struct.Struct("<I12xQ8xQQ8x")  # type, address, size in the file, size in memory
 _SYMBOL = struct.Struct("<I2xHQ8x")  # name, section, value
+_FUNCTION, _INDIRECT = 2, 10
 _MAX_SEGMENTS = 256
 _MAX_ENTRIES = 1024
 _MAX_ZEROED = 16 << 20
@@ -53,6 +54,11 @@ class Image:
         """The address of a symbol that this image defines."""
         found = self._find(name)
         return self._bias + found[1] if found else None
+
+    def why_not_callable(self, name: str) -> str | None:
+        found = self._find(name)
+        kind = self._memory.byte(self._tables[_SYMBOLS] + found[0] * _SYMBOL.size + 4) & 0xF if found else _FUNCTION
+        return {_FUNCTION: None, _INDIRECT: "only chooses among versions for this CPU"}.get(kind, "is not a function")
 
     def build_id(self) -> str:
         for address, size in self._notes:

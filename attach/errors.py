@@ -1,5 +1,8 @@
 """What can go wrong with a target. A message names the cause and ends in the remedy."""
 
+import errno
+import os
+
 
 class AttachError(Exception):
     """The base of every error that is reported without a traceback."""
@@ -31,3 +34,10 @@ class TornRead(AttachError):
     def __init__(self, address: int) -> None:
         super().__init__(f"the target's memory at {address:#x} changed while it was read. Try again.")
         self.address = address
+
+
+class LaunchError(AttachError):
+    def __init__(self, program: str, number: int) -> None:
+        remedy = f"Try `-- python {program}`" if program.endswith(".py") else "Check the command after `--`"
+        super().__init__(f"cannot run {program}: {os.strerror(number)}. {remedy}.")
+        self.status = 127 if number == errno.ENOENT else 126  # as a shell has it

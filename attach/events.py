@@ -37,7 +37,7 @@ class Stack:
 
 class Sample(NamedTuple):
     time: int
-    runtime: int  # the thread's CPU time so far; for a suspended task, the time that the sample stands for
+    runtime: int  # the thread's CPU time so far; for a suspended task or an event, what the sample stands for
     tid: int  # 0 for a suspended task
     stack: Stack | None
     labels: Labels
@@ -57,7 +57,7 @@ class Batch(NamedTuple):
     start: int
     end: int
     ticks: int
-    cpu: int | None  # that the whole process used meanwhile; unknown once it is gone
+    cpu: int | None  # that the whole process used meanwhile, or its events; unknown once it is gone
     stops_given_up: bool
     samples: list[Sample]
 

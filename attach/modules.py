@@ -1,5 +1,6 @@
 """Watches what a target imports, for facts that only exist from then on. Nothing is stopped for this."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from attach.elf import Image
@@ -12,7 +13,7 @@ from attach.objects.heap import Flag, Heap
 from attach.objects.instances import attribute
 from attach.objects.states import interpreters
 from attach.plans import Step
-from attach.procfs import cpu_time
+from attach.procfs import Process, cpu_time
 from attach.runtime import Runtime
 
 _MAX_MODULES = 65_536
@@ -23,7 +24,11 @@ _RECORD = "otel_thread_ctx_v1"
 
 
 class Modules:
-    def __init__(self, runtime: Runtime, greenlets: bool = False) -> None:
+    def __init__(
+        self, runtime: Runtime, greenlets: bool = False, event: Callable[[Process], dict[str, int]] | None = None
+    ) -> None:
+        """`event` gives the facts of an event that is to be counted, once it can."""
+        self._event = event
         self.loaded: dict[str, int] = {}
         self._runtime = runtime
         self._memory = ProcessMemory(runtime.process)
@@ -41,6 +46,8 @@ class Modules:
         facts: dict[str, int] = {}
         pages: list[tuple[str, int]] = []
         with suppress(AttachError):  # caught in the middle of an import: the next call will do
+            if self._event and "event_is_known" not in self._known:
+                facts |= self._event(self._runtime.process)
             heap = Heap(Snapshot(self._memory), self._runtime.layout)
             imported = self._list_modules(heap)
             if any(module in self.loaded for module in BORROWERS):

@@ -94,6 +94,7 @@ class Mode(IntEnum):
     CPU = 0
     WALL = 1
     GIL = 2
+    EVENTS = 3  # only the C engine has it
 
 
 class State(IntEnum):
@@ -112,6 +113,7 @@ class Drop(IntEnum):
     UNSTEADY = 2
     REFUSED = 3
     LATE = 4
+    MOVED = 5
 
 
 HEADER = Struct("II")  # Record, size
@@ -135,6 +137,7 @@ class Settings(NamedTuple):
     once: bool = False  # one tick, at once
     tasks: bool = False
     locals: bool = False
+    every: int = 1  # events for each sample, on average
 
 
 def _numbers(values: Iterable[tuple[str, int]]) -> str:

@@ -43,7 +43,7 @@ def main(programs_at: Path, scratch: Path, stack: ExitStack) -> None:
             sys.exit(done.stderr)
         return done.stdout
 
-    log = stack.enter_context(open(scratch / "log", "wb"))
+    log = stack.enter_context((scratch / "log").open("wb"))
     port, token = free_port(), os.urandom(16).hex()
     etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     (scratch / "tokens").write_text(f"{token},admin,1,system:masters\n")

@@ -82,7 +82,9 @@ def scale_of(before: ProfileData, after: ProfileData) -> tuple[float, str]:
 
 def _samples_in(profile: ProfileData, values: list[int]) -> float:
     """How many samples are behind these values; 0 if that is unknown."""
-    if profile.value_types[0] == ("samples", "count"):
+    if (counted := profile.counted) is not None:
+        return max(values[counted], 0)
+    if profile.value_types[0] == ("events", "count") and not profile.period:  # every one was kept
         return max(values[0], 0)
     return max(abs(values[profile.main]) / profile.period, 1) if profile.period else 0
 

@@ -18,6 +18,7 @@ from sampler.model import Library
 
 if TYPE_CHECKING:
     from attach.family import Family, Search
+    from attach.perf import PerfEvent
 
 _FIRST_RETRY, _LAST_RETRY = 0.001, 1.0
 _FIRST_IMPORT_CHECK = 0.05
@@ -53,13 +54,19 @@ class _Candidate(_Backoff):
 
 class Follower:
     def __init__(
-        self, helper: Helper, greenlets: bool, warn: Notify, inform: Notify, attached: Callable[[int, int], None]
+        self,
+        helper: Helper,
+        greenlets: bool,
+        warn: Notify,
+        inform: Notify,
+        attached: Callable[[int, int], None],
+        event: "PerfEvent | None" = None,
     ) -> None:
         """`attached` is told each new target's number and PID."""
         self.runtimes: dict[int, Runtime] = {}  # by the helper's number
         self.attachments = self.refusals = 0
         self._helper, self._warn, self._inform = helper, warn, inform
-        self._greenlets, self._attached = greenlets, attached
+        self._greenlets, self._attached, self._event = greenlets, attached, event
         self._candidates: list[_Candidate] = []
         self._imports: dict[int, tuple[Modules, _Backoff]] = {}
         self._family: Family | Search | None = None
@@ -74,7 +81,7 @@ class Follower:
         return self._family is not None
 
     def add(self, runtime: Runtime, is_new: bool = False) -> None:
-        modules = Modules(runtime, self._greenlets)
+        modules = Modules(runtime, self._greenlets, self._event.facts if self._event else None)
         news, target = modules.news(), self._helper.add(runtime)
         self._helper.update(target, news)
         self.runtimes[target], self._next_look = runtime, 0.0

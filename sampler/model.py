@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from sampler.strings import StringStore, entry_of
 
+_CAVEATS = ("samples: ", "labels: ", "start lost: ", "table full: ", "probe failed: ")
 _Item = TypeVar("_Item", bound=Hashable)
 
 
@@ -48,6 +49,9 @@ class Table(Generic[_Item]):
 class ValueType(NamedTuple):
     name: str
     unit: str
+
+
+_SAMPLES = ValueType("samples", "count")
 
 
 class Location(NamedTuple):
@@ -169,6 +173,11 @@ class ProfileData:
         self.add(sample.stack, sample.label_set, sample.values)
         self.timeline.append(sample)
 
+    @property
+    def counted(self) -> int | None:
+        """Which of the values is the number of samples, if any is."""
+        return self.value_types.index(_SAMPLES) if _SAMPLES in self.value_types else None
+
     def total(self) -> int:
         return sum(values[self.main] for values in self.totals.values())
 
@@ -188,7 +197,7 @@ class ProfileData:
 
     def caveats(self) -> list[str]:
         """The comments that a reader of its figures should see."""
-        return [line for line in self.comments if line.startswith(("samples: ", "labels: ", "start lost: "))]
+        return [line for line in self.comments if line.startswith(_CAVEATS)]
 
     def locations_of(self, stack: int) -> Iterator[int]:
         """Innermost first."""

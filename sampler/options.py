@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from attach.automatic import REQUEST_LABELS, TASK_LABELS, plans_for
 from attach.helper import Engine, Notify
@@ -10,6 +10,9 @@ from attach.limits import MAX_LABELS
 from attach.plans import Plan, compile_label
 from attach.wire import Mode
 from sampler.sources.ticks import ThreadFilter
+
+if TYPE_CHECKING:
+    from attach.perf import EventName
 
 MIN_RATE, MAX_RATE = 0.1, 10_000
 DEFAULT_BUFFER = 32 << 20
@@ -33,6 +36,8 @@ class Options(NamedTuple):
     max_hold: float
     engine: Engine | None
     process_labels: Callable[[int], Mapping[str, str]] | None
+    event: "EventName | None"
+    every: int
 
     @property
     def period(self) -> int:
@@ -60,6 +65,16 @@ def within(name: str, number: float, lowest: float, highest: float, unit: str) -
 
 def checked_rate(rate: float) -> float:
     return within("rate", rate, MIN_RATE, MAX_RATE, "samples a second")
+
+
+def checked_event(event: str | None) -> "EventName | None":
+    if event is None:
+        return None
+    from attach.perf import parse_event
+
+    if (name := parse_event(event)).kind == "app":
+        raise ValueError(f"{event!r} is the application's own. Use its EventProfile, or `stillframe events`")
+    return name
 
 
 def checked_pid(pid: int) -> int:

@@ -11,10 +11,10 @@ from sampler.model import ProfileData
 
 
 class Output:
-    def __init__(self, path: str) -> None:
-        """Refuses now what could not be written later."""
+    def __init__(self, path: str, as_given: bool = False) -> None:
+        """Refuses now what could not be written later. With `as_given` it takes only encoded data, under any name."""
         self.path = path
-        self.format = formats.format_of(path)
+        self._extension = os.path.splitext(path)[1] if as_given else self.format.extension
         self._real = os.path.realpath(os.path.expanduser(path))
         try:
             if os.path.isdir(self._real):
@@ -27,6 +27,10 @@ class Output:
                 files.try_beside(self._real)
         except OSError as error:
             raise ProfileError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
+
+    @property
+    def format(self) -> formats.Format:
+        return formats.format_of(self.path)
 
     def write(self, profile: ProfileData) -> None:
         self.write_encoded(self.format.encode(profile))
@@ -54,7 +58,7 @@ class Output:
         import tempfile
 
         try:
-            path = os.path.join(tempfile.gettempdir(), f"stillframe-{os.urandom(6).hex()}{self.format.extension}")
+            path = os.path.join(tempfile.gettempdir(), f"stillframe-{os.urandom(6).hex()}{self._extension}")
             files.create(path, data, 0o600)
         except OSError:
             return "Free some space or choose another place, and try again."

@@ -13,6 +13,7 @@ from attach.limits import MAX_LABEL
 from attach.procfs import cpu_time
 from attach.wire import Mode
 from sampler import options
+from sampler.command import Command
 from sampler.extractor import Extractor, ToLabels
 from sampler.model import Library, ProfileData
 from sampler.output import Output
@@ -52,6 +53,8 @@ class Profiler:
         match: str | re.Pattern[str] | None = None,
         rate: float = 100,
         mode: str | None = None,
+        event: str | None = None,
+        every: int = 1,
         features: Iterable[str] = options.DEFAULT_FEATURES,
         labels: options.LabelPaths = (),
         process_labels: Callable[[int], Mapping[str, str]] | None = None,
@@ -74,9 +77,11 @@ class Profiler:
         chosen = Mode[options.one_of("a mode", mode or ("wall" if tasks else "cpu"), ("cpu", "wall", "gil")).upper()]
         if tasks and chosen != Mode.WALL:
             raise ValueError("a suspended task uses no CPU and holds no GIL. Use the feature 'tasks' with mode='wall'")
+        if event and (mode or tasks or engine == "python"):
+            raise ValueError("an event is sampled in place of a mode, without tasks, and only by the C engine")
         seconds = MIN_DURATION, MAX_DURATION, "seconds"
         self._options = options.Options(
-            chosen,
+            Mode.EVENTS if event else chosen,
             options.checked_rate(rate),
             options.label_plans(self._features, labels),
             tasks,
@@ -88,6 +93,8 @@ class Profiler:
             options.within("max_hold", max_hold, *seconds),
             options.checked_engine(engine),
             process_labels,
+            options.checked_event(event),
+            int(options.within("every", every, 1, 1 << 40, "events")),
         )
         self._warn, self._inform = options.listeners(on_warning, on_progress)
         self._owner = os.getpid()
@@ -156,7 +163,7 @@ class Profiler:
     @property
     def error(self) -> Exception | None:
         """What ended the sampling, if a failure did. Recordings keep what they had."""
-        return self._last.session.failure if self._last else None
+        return self._last.session.failure or self._last.session.problem if self._last else None
 
     @property
     def statistics(self) -> Statistics:
@@ -287,26 +294,6 @@ def _statistics(session: Session) -> Statistics:
     follower = session.follower
     counts = tally.taken, tally.dropped, tally.ticks, tally.gil_ticks
     return Statistics(*counts, tally.held, cpu, session.recorder.ring.size, follower.attachments, follower.refusals)
-
-
-class Command:
-    """A command that a profiler has started. It runs on when the profiler stops, and is then no longer followed."""
-
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
-
-    @property
-    def returncode(self) -> int | None:
-        """As in subprocess.Popen."""
-        return self._worker.session.command_status
-
-    def wait(self, timeout: float | None = None) -> int | None:
-        """Its `returncode` once it has exited, or None if the time ran out or the profiler stopped first."""
-        self._worker.command_ended.wait(timeout)
-        return self.returncode
-
-    def send_signal(self, number: int) -> None:
-        self._worker.post(lambda: self._worker.session.signal_command(number))
 
 
 class Recording:

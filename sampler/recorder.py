@@ -24,13 +24,14 @@ class Span:
 
 
 class Recorder:
-    def __init__(self, blank: ProfileData, capacity: int) -> None:
+    def __init__(self, blank: ProfileData, capacity: int, counts_events: bool = False) -> None:
         """Its profiles have the value types and period of `blank`."""
         self.spans: list[Span] = []
         self.ring = Ring(capacity, self._spill)
         self.tally = Tally()
         self._blank = blank
         self._offset = 0
+        self._counted, self._counts_events = blank.counted or 0, counts_events
 
     def _epoch(self) -> int:
         """The wall clock less the monotonic one. It is kept unless the clock was set, so that cuts meet exactly."""
@@ -51,7 +52,7 @@ class Recorder:
             self.ring.purge()
 
     def take(self, batch: Batch, samples: list[Weighed]) -> None:
-        taken = sum([sample.values[0] for sample in samples])
+        taken = sum([sample.values[self._counted] for sample in samples])
         for tally in (self.tally, *(span.tally for span in self.spans)):
             tally.count(batch, taken)
         if self.spans and self.ring.capacity:
@@ -85,12 +86,12 @@ class Recorder:
         profile.start_time = first + self._epoch()
 
         if is_whole and not profile.lost_start:
-            profile.comments = span.tally.describe(rate)
+            profile.comments = span.tally.describe(None if self._counts_events else rate)
         else:
             causes: Counter[int] = Counter()
             for drop in drops:
                 causes[drop.cause] += drop.ticks
-            profile.comments = describe_counts(sum(each.values[0] for each in profile.timeline), causes)
+            profile.comments = describe_counts(sum(each.values[self._counted] for each in profile.timeline), causes)
         if profile.lost_start:
             profile.comments.append(f"start lost: the buffer was full, so it begins {(first - start) / 1e9:.1f} s late")
         elif older and ring.marker_lost_at >= start:

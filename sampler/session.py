@@ -1,14 +1,12 @@
 """One attachment: a helper, the processes that it follows, and their samples on the way to a recorder."""
 
-import errno
-import os
 import re
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from attach.errors import AttachError, NotPython, TargetGone
+from attach.errors import AttachError, LaunchError, NotPython, TargetGone, Unsupported
 from attach.events import Batch, Event, Exited, Finished, Flushed, Labels, Launched, Lost
 from attach.helper import Helper, HelperDied, Notify
 from attach.plans import Plan
@@ -29,11 +27,12 @@ _ANSWER_PATIENCE = 5.0
 Subject = int | list[str] | re.Pattern[str]
 
 
-class LaunchError(AttachError):
-    def __init__(self, program: str, number: int) -> None:
-        remedy = f"Try `-- python {program}`" if program.endswith(".py") else "Check the command after `--`"
-        super().__init__(f"cannot run {program}: {os.strerror(number)}. {remedy}.")
-        self.status = 127 if number == errno.ENOENT else 126  # as a shell has it
+def _source_for(options: Options) -> TickSource:
+    if not options.event:
+        return TickSource(options.mode, options.threads)
+    from sampler.sources.events import EventSource
+
+    return EventSource(str(options.event), options.threads)
 
 
 class Session:
@@ -47,9 +46,12 @@ class Session:
         self.pid = 0
         self.command_status: int | None = None
         self.failure: Exception | None = None
+        self.problem: Exception | None = None  # that ended the sampling of one process, while we go on
         self._command = subject if isinstance(subject, list) else []
-        self._source = TickSource(options.mode, options.threads)
-        self.recorder = Recorder(ProfileData(self._source.value_types, options.period), options.buffer)
+        self._source = _source_for(options)
+        blank = ProfileData(self._source.value_types, options.every if options.event else options.period)
+        blank.main = self._source.main
+        self.recorder = Recorder(blank, options.buffer, counts_events=bool(options.event))
         self._warned: set[tuple[str, int]] = set()
         self._gave_up_stops = False
         self._launched_at = 0.0
@@ -69,10 +71,17 @@ class Session:
             except NotPython:
                 if not options.subprocesses:
                     raise
+        self._event = None
+        if options.event:
+            from attach.perf import PerfEvent
+
+            self._event = PerfEvent(options.event, options.nonblocking, runtime and runtime.process)
         self.code_strings = StringStore()
-        self._helper = Helper(options.engine, options.plans, warn, self._command, self.code_strings)
+        self._helper = Helper(
+            "c" if options.event else options.engine, options.plans, warn, self._command, self.code_strings
+        )
         try:
-            self.follower = Follower(self._helper, options.tasks, warn, inform, self._describe)
+            self.follower = Follower(self._helper, options.tasks, warn, inform, self._describe, self._event)
             inform(self._helper.description)
             if runtime:
                 self.follower.add(runtime)
@@ -101,6 +110,8 @@ class Session:
 
     @property
     def description(self) -> str:
+        if self.options.event:
+            return f"stillframe {__version__}, event {self.options.event}"
         unstopped = self.options.nonblocking or self._gave_up_stops
         return f"stillframe {__version__}, {self.options.mode.name.lower()} mode" + ", read without stops" * unstopped
 
@@ -136,7 +147,15 @@ class Session:
         self.is_sampling, self.caught_up_to = True, now
         duration, max_hold = self._deadline and max(self._deadline - now, 1), round(1e9 * options.max_hold)
         self._helper.start(
-            Settings(options.mode, self._period, duration, max_hold, options.nonblocking, tasks=options.tasks)
+            Settings(
+                options.mode,
+                self._period,
+                duration,
+                max_hold,
+                options.nonblocking,
+                tasks=options.tasks,
+                every=options.every,
+            )
         )
         return True
 
@@ -246,7 +265,12 @@ class Session:
             self.follower.watch_family(self.pid)
 
     def _warn_of_trouble(self, batch: Batch, process: Process) -> None:
-        if batch.stops_given_up:
+        if self._event and batch.stops_given_up:
+            self.problem = Unsupported(self._event.sigurg_problem(process.pid))
+        elif self._event and any(each.drop == Drop.REFUSED for each in batch.samples):
+            text = f"a thread of process {process.pid} could not be traced or given a counter, and is left out"
+            self._warn_once("tracer", process, text)
+        elif batch.stops_given_up:
             self._gave_up_stops = True
             self._warn_once(
                 "holds",

@@ -10,6 +10,7 @@ _CAUSES = {
     Drop.UNSTEADY: "changed while it was read without a stop",
     Drop.REFUSED: "could not be stopped, as under another tracer",
     Drop.LATE: "did not stop in time",
+    Drop.MOVED: "had moved on from the event",
 }
 
 
@@ -26,11 +27,12 @@ class Tally:
         self.drops: Counter[int] = Counter()
         self.held = self.longest_hold = 0
         self._holds: Counter[int] = Counter()  # by microsecond, to two digits from 100 up
-        self.ticks = self.gil_ticks = self._ticked_time = 0
+        self.ticks = self.gil_ticks = self._ticked_time = self._counted = 0
 
     def count(self, batch: Batch, taken: int) -> None:
         self.taken += taken
         self.ticks += batch.ticks
+        self._counted += batch.cpu or 0
         self._ticked_time += batch.end - batch.start
         for sample in batch.samples:
             if sample.drop:
@@ -59,10 +61,13 @@ class Tally:
                 return min(1000 * micros, self.longest_hold)
         return 0
 
-    def describe(self, rate_asked: float) -> list[str]:
-        """The same lines stand in the closing summary and in the profile's comments."""
+    def describe(self, rate_asked: float | None) -> list[str]:
+        """The same lines stand in the closing summary and in the profile's comments. Events have no rate."""
         lines = describe_counts(self.taken, self.drops)
-        lines.append(f"rate: {self.rate:.1f} Hz achieved, {rate_asked:g} Hz asked")
+        if rate_asked is None:
+            lines.append(f"counted: {self._counted} events by the kernel")
+        else:
+            lines.append(f"rate: {self.rate:.1f} Hz achieved, {rate_asked:g} Hz asked")
         if not self._holds:
             return [*lines, "held: never, no thread was stopped"]
         median, high = self.hold_percentile(0.5), self.hold_percentile(0.99)

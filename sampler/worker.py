@@ -54,6 +54,14 @@ class Worker:
             raise error
         return result  # type: ignore[no-any-return]
 
+    def wait(self, timeout: float | None = None) -> int | None:
+        """For the command's status."""
+        self.command_ended.wait(timeout)
+        return self.session.command_status
+
+    def send_signal(self, number: int) -> None:
+        self.post(lambda: self.session.signal_command(number))
+
     def close(self) -> None:
         self.post(None)
         self._thread.join()

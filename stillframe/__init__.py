@@ -15,10 +15,13 @@ from attach.dump import Activity
 from attach.errors import AccessDenied, AttachError, TargetGone, Unsupported
 from attach.events import Frame
 from sampler import __version__
+from sampler.command import Command
 from sampler.errors import ProfileError
+from sampler.events.recorder import EventProfile
+from sampler.heap import HeapProfiler
 from sampler.model import Library, Marker
 from sampler.profile import Profile, Sample
-from sampler.profiler import Command, Profiler, Recording, Statistics
+from sampler.profiler import Profiler, Recording, Statistics
 from sampler.strings import StringStore
 from sampler.target import Dump, Target
 
@@ -28,7 +31,9 @@ __all__ = [
     "AttachError",
     "Command",
     "Dump",
+    "EventProfile",
     "Frame",
+    "HeapProfiler",
     "Library",
     "Marker",
     "Profile",

@@ -133,6 +133,7 @@ class Sample(NamedTuple):
     labels: dict
     count: int
     time: int
+    values: dict  # all of them, by type
 
     @property
     def functions(self):
@@ -155,18 +156,23 @@ class Recorded:
             Sample(
                 [frames[location] for location in each.location_id],
                 {strings[label.key]: strings[label.str] for label in each.label},
-                *each.value,
+                *each.value[:2],
+                dict(zip((name for name, _ in self.types), each.value, strict=True)),
             )
             for each in message.sample
         ]
-        counts = next(line for line in self.comments if line.startswith("samples:")).split()
-        self.taken, self.dropped = int(counts[1]), int(counts[3])
+        for counts in (line.split() for line in self.comments if line.startswith("samples:")):
+            self.taken, self.dropped = int(counts[1]), int(counts[3])
 
     def within(self, function):
         return [sample for sample in self.samples if function in sample.functions]
 
     def count(self, function):
         return sum(sample.count for sample in self.within(function))
+
+    def sum(self, kind, function=None, **labels):
+        samples = self.within(function) if function else self.samples
+        return sum(each.values[kind] for each in samples if each.labels.items() >= labels.items())
 
     def time_by(self, key, function=None):
         times = Counter()
@@ -175,10 +181,10 @@ class Recorded:
         return times
 
 
-def record(*arguments, **options):
+def record(*arguments, command="record", **options):
     with tempfile.TemporaryDirectory() as scratch:
         path = f"{scratch}/p.pb.gz"
-        done = stillframe("record", "-o", path, *arguments, **options)
+        done = stillframe(command, "-o", path, *arguments, **options)
         return Recorded(path, done.stderr)
 
 

@@ -8,7 +8,7 @@ void *resize(void *block, size_t size)
 {
     block = realloc(block, size ? size : 1);
     if (!block)
-        abort();
+        out_of_memory();
     return block;
 }
 

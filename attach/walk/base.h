@@ -16,7 +16,8 @@ typedef int64_t i64;
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
-/* Running out of memory ends the helper, upon which the kernel resumes the target. */
+/* Each program has its own. The helper ends, upon which the kernel resumes the target; the probe gives up. */
+_Noreturn void out_of_memory(void);
 void *resize(void *block, size_t size);
 void *zeroed(size_t size);
 

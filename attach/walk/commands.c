@@ -29,6 +29,8 @@ void parse_facts(struct target *target, char *arguments)
         else if (parse_number(word, "greenlet_page", &number))
             buffer_append(&target->greenlet_pages, &number, sizeof number);
         parse_number(word, "stack_start", &target->stack_start);
+#define PARSE_EVENT(name) parse_number(word, "event_" #name, &target->event.name);
+        PARSE_EVENT(type) PARSE_EVENT(config) PARSE_EVENT(address) PARSE_EVENT(user_only) PARSE_EVENT(is_quiet) PARSE_EVENT(is_known)
 #define PARSE(name) parse_number(word, #name, &target->layout.name);
         LAYOUT_FIELDS(PARSE)
     }

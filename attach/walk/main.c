@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "events.h"
 #include "launch.h"
 #include "suspended.h"
 #include "tick.h"
@@ -28,8 +29,13 @@ static int commands, records, children;
 static struct target **targets;
 static u32 target_count;
 
-static bool sampling, stalled;
+static bool sampling, stalled, has_traps;
 static u64 slot, next_tick = NEVER, next_flush, deadline = NEVER;
+
+void out_of_memory(void)
+{
+    abort();
+}
 
 /* One tick at a random moment of each period. Periodic work cannot hide from that, and unlike
  * exponential gaps it keeps the rate exact. Periods that we were too late for are passed over. */
@@ -92,7 +98,7 @@ static void flush_now(void)
 static void tick_all(void)
 {
     for (u32 i = 0; i < target_count; i++)
-        tick(targets[i]);
+        (settings.mode == EVENTS ? events_tick : tick)(targets[i]);
     drop_lost_targets(true);
 }
 
@@ -108,6 +114,7 @@ static void serve_children(void)
     while (read(children, &info, sizeof info) > 0)
         ;
     tick_serve_pending();
+    has_traps = events_serve(targets, target_count, sampling && !stalled);
     launch_poll();
 }
 
@@ -119,12 +126,19 @@ static void settle(bool (*unsettled)(void))
     tick_abandon_pending(NULL);
 }
 
+static void end_events(void)
+{
+    for (u32 i = 0; i < target_count && settings.mode == EVENTS; i++)
+        events_end(targets[i]);
+}
+
 static void finish(void)
 {
     if (sampling) {
         settle(tick_awaits_sample);
         for (u32 i = 0; i < target_count && settings.tasks && !stalled; i++)
             suspended_sample(targets[i], true);
+        end_events();
         flush_all();
         if (!settings.once)
             forget_definitions();
@@ -143,6 +157,7 @@ static void start(char *arguments)
         parse_number(word, "max_hold", &settings.max_hold);
         parse_number(word, "period", &settings.period);
         parse_number(word, "duration", &duration);
+        parse_number(word, "every", &settings.every);
         parse_number(word, "once", &once);
         parse_number(word, "tasks", &tasks);
         parse_number(word, "locals", &locals);
@@ -163,6 +178,8 @@ static void start(char *arguments)
     deadline = duration ? time + duration : NEVER;
     next_flush = time + BATCH_PERIOD;
     slot = time - settings.period;
+    if (mode == EVENTS)
+        tick_all();
     schedule(time);
 }
 
@@ -196,6 +213,8 @@ static void update_target(char *arguments)
             parse_facts(targets[i], arguments);
             if (memcmp(&before, &targets[i]->layout, sizeof before))
                 tick_reconsider(targets[i]);
+            if (sampling && settings.mode == EVENTS)
+                events_tick(targets[i]);
         }
 }
 
@@ -296,16 +315,17 @@ int main(int count, char **arguments)
             break;
         must_send &= wire_backlog() > 0;
         bool ticking = sampling && target_count && !stalled;
-        bool watch_children = tick_has_pending() || (launch_is_running() && !ticking);
+        bool watch_children = tick_has_pending() || events_are_traced() || (launch_is_running() && !ticking);
         struct pollfd files[] = {{commands, POLLIN, 0},
                                  {watch_children ? children : -1, POLLIN, 0},
-                                 {must_send ? records : -1, POLLOUT, 0}};
-        u64 until = MIN(MIN(next_flush, deadline), ticking ? next_tick : NEVER);
-        wait_for(files, 3, tick_has_pending() ? MIN(until, now() + PENDING_POLL) : until);
+                                 {must_send ? records : -1, POLLOUT, 0},
+                                 {events_descriptor(), POLLIN, 0}};
+        u64 until = MIN(MIN(has_traps ? 0 : next_flush, deadline), ticking ? next_tick : NEVER);
+        wait_for(files, 4, tick_has_pending() ? MIN(until, now() + PENDING_POLL) : until);
 
         bool was_running = launch_is_running();
         u32 had_targets = target_count;
-        if (watch_children)
+        if (watch_children || files[3].revents)
             serve_children();
         u64 time = now();
         if (ticking && time >= next_tick && next_tick < deadline) {
@@ -325,6 +345,8 @@ int main(int count, char **arguments)
             if (stalled && !wire_backlog())
                 begin_all();
             stalled = sampling && wire_backlog() > (stalled ? 0 : MAX_BACKLOG);
+            if (stalled)
+                end_events();
             launch_poll();
             next_flush = time + BATCH_PERIOD;
             must_send = true;
@@ -335,5 +357,8 @@ int main(int count, char **arguments)
     }
     tick_abandon_pending(NULL);
     settle(tick_has_pending);
+    sampling = false;
+    end_events();
+    serve_children();
     return 0;
 }

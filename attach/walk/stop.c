@@ -28,7 +28,14 @@ static bool resume_interrupted_call(pid_t tid)
         ptrace(PTRACE_POKEUSER, tid, REGISTER(rax), (void *)-ERESTARTNOHAND);
     return call >= 0;
 }
+
+static bool is_changing_signal_mask(pid_t tid)
+{
+    return ptrace(PTRACE_PEEKUSER, tid, REGISTER(orig_rax), NULL) == SYS_rt_sigprocmask;
+}
 #else
+#define is_changing_signal_mask(tid) false
+
 static bool resume_interrupted_call(pid_t tid)
 {
     (void)tid;
@@ -81,4 +88,47 @@ enum outcome stop_request(struct stop *stop, u64 spin)
 enum outcome stop_release(struct stop *stop)
 {
     return ptrace(PTRACE_DETACH, stop->tid, NULL, (void *)(long)stop->signal) ? PENDING : OVER;
+}
+
+bool stop_seize(pid_t tid)
+{
+    return !ptrace(PTRACE_SEIZE, tid, NULL, (void *)(PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC));
+}
+
+/* The helper has no child but the launched command, so this can take nobody else's news. */
+bool stop_next_trap(struct trap *trap)
+{
+    siginfo_t info = {0}, sent;
+    if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) || !info.si_pid)
+        return false;
+    int event = info.si_status >> 8, signal = info.si_status & 0xff;
+    *trap = (struct trap){.tid = info.si_pid, .kind = TRAP_OTHER, .since = now()};
+    if (info.si_code != CLD_TRAPPED) {
+        trap->kind = TRAP_EXIT;
+    } else if (event == PTRACE_EVENT_STOP) {
+        trap->kind = signal == SIGTRAP ? TRAP_BIRTH : TRAP_JOB_CONTROL;
+    } else if (event == PTRACE_EVENT_EXEC) {
+        trap->kind = TRAP_EXEC;
+    } else if (!event) {
+        /* A traced thread is woken even by a signal that it ignores. */
+        resume_interrupted_call(trap->tid);
+        /* A socket's own SIGURG has the code SI_KERNEL. */
+        if (signal == SIGURG && !ptrace(PTRACE_GETSIGINFO, trap->tid, NULL, &sent) && sent.si_code == POLL_IN) {
+            trap->kind = TRAP_OVERFLOW;
+            trap->was_blocked = is_changing_signal_mask(trap->tid);
+        } else {
+            trap->signal = signal;
+        }
+    }
+    return true;
+}
+
+void stop_continue(const struct trap *trap)
+{
+    ptrace(trap->kind == TRAP_JOB_CONTROL ? PTRACE_LISTEN : PTRACE_CONT, trap->tid, NULL, (void *)(long)trap->signal);
+}
+
+void stop_let_go(const struct trap *trap)
+{
+    ptrace(PTRACE_DETACH, trap->tid, NULL, (void *)(long)trap->signal);
 }

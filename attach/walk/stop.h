@@ -20,3 +20,19 @@ enum outcome stop_request(struct stop *stop, u64 spin);
 enum outcome stop_poll(struct stop *stop);
 /* OVER, or PENDING if the thread was killed meanwhile and must still be waited for. */
 enum outcome stop_release(struct stop *stop);
+
+/* For events, a thread stays seized. It then stops by itself, for each signal and as it starts a thread. */
+enum trap_kind { TRAP_OVERFLOW, TRAP_BIRTH, TRAP_JOB_CONTROL, TRAP_EXEC, TRAP_EXIT, TRAP_OTHER };
+
+struct trap {
+    pid_t tid;
+    enum trap_kind kind;
+    u64 since;
+    int signal;       /* the target's own, to be passed on */
+    bool was_blocked; /* the thread has just unblocked signals */
+};
+
+bool stop_seize(pid_t tid);
+bool stop_next_trap(struct trap *trap);
+void stop_continue(const struct trap *trap);
+void stop_let_go(const struct trap *trap);

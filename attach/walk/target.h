@@ -2,6 +2,7 @@
 #pragma once
 #include <time.h>
 
+#include "counter.h"
 #include "frames.h"
 #include "labels.h"
 
@@ -49,6 +50,9 @@ struct thread {
     bool has_standing;
     u64 since_tick;
     u32 name;
+
+    struct counter counter;
+    bool is_traced, was_armed;
 };
 
 struct threads {
@@ -86,6 +90,9 @@ struct target {
     u32 long_holds;
     u64 long_holds_since;
     bool stops_given_up;
+
+    struct event event;
+    u64 events; /* counted by threads that have gone since the last batch */
 };
 
 /* threads.c: the kernel's view */
@@ -101,11 +108,15 @@ u64 target_cpu(const struct target *target);
 void threads_list(struct target *target);
 void threads_sweep(struct target *target);
 struct thread *thread_numbered(struct target *target, pid_t tid);
+struct thread *thread_if_any(struct target *target, pid_t tid);
 struct thread *thread_inside(struct target *target, pid_t inner_tid);
 void thread_warm(struct thread *thread);
 bool thread_has_run(struct thread *thread);
 bool thread_stat(struct thread *thread, struct task_stat *stat);
 bool thread_is_using_cpu(struct thread *thread, bool on_our_processor);
+bool thread_is_off_cpu(struct thread *thread);
+bool thread_has_signal(struct thread *thread, const char *set, int signal);
+long thread_call(struct thread *thread, u64 *first_argument);
 u64 thread_futex(struct thread *thread);
 
 /* runtime.c: the interpreter's view */

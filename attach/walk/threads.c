@@ -151,6 +151,16 @@ struct thread *thread_numbered(struct target *target, pid_t tid)
     return thread;
 }
 
+/* NULL unless it is one of this process's. */
+struct thread *thread_if_any(struct target *target, pid_t tid)
+{
+    u32 at = position(&target->threads, tid);
+    if (at < target->threads.count && target->threads.items[at]->tid == tid)
+        return target->threads.items[at];
+    snprintf(text, sizeof text, "%d", tid);
+    return faccessat(target->directory, text, F_OK, 0) ? NULL : thread_numbered(target, tid);
+}
+
 struct thread *thread_inside(struct target *target, pid_t inner_tid)
 {
     if (inner_tid <= 0)
@@ -209,6 +219,7 @@ void threads_sweep(struct target *target)
             continue;
         }
         close_files(thread, SCHEDSTAT);
+        counter_close(&thread->counter);
         free(thread->states);
         free(thread->recipe.data);
         free(thread);
@@ -268,9 +279,35 @@ bool thread_is_using_cpu(struct thread *thread, bool on_our_processor)
     return on_cpu || preempted;
 }
 
-/* The address that the thread waits on, if it is in futex(2) and we may know. */
+/* Each time that it got a CPU, it has given it up again. */
+bool thread_is_off_cpu(struct thread *thread)
+{
+    if (!load(thread, STATUS))
+        return false;
+    u64 switches_out = status_number("\nvoluntary_ctxt_switches:") + status_number("\nnonvoluntary_ctxt_switches:");
+    thread_has_run(thread);
+    return thread->switches_in && thread->switches_in <= switches_out;
+}
+
+/* `set` is the start of a line of `status`. */
+bool thread_has_signal(struct thread *thread, const char *set, int signal)
+{
+    char *at = load(thread, STATUS) ? strstr(text, set) : NULL;
+    return at && strtoull(at + strlen(set), NULL, 16) >> (signal - 1) & 1;
+}
+
+/* The system call in which the thread sleeps, if it does and we may know; or else -1. */
+long thread_call(struct thread *thread, u64 *first_argument)
+{
+    char *at = text;
+    long call = load(thread, SYSCALL) ? strtol(text, &at, 10) : -1;
+    *first_argument = strtoull(at, NULL, 16);
+    return at == text ? -1 : call;
+}
+
+/* The address that the thread waits on in futex(2), or 0. */
 u64 thread_futex(struct thread *thread)
 {
-    char *at;
-    return load(thread, SYSCALL) && strtol(text, &at, 10) == SYS_futex ? strtoull(at, NULL, 16) : 0;
+    u64 address;
+    return thread_call(thread, &address) == SYS_futex ? address : 0;
 }

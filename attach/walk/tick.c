@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <string.h>
 
+#include "events.h"
 #include "passes.h"
 #include "stop.h"
 #include "suspended.h"
@@ -83,6 +84,13 @@ static void keep(struct thread *thread, enum state state, u64 hold)
     } else {
         emit(thread, &sample);
     }
+}
+
+void tick_report(struct thread *thread, enum drop fate, u64 hold, u64 weight)
+{
+    struct buffer *samples = &thread->target->samples;
+    fate == KEPT ? keep(thread, RUNNING, hold) : drop(thread, fate, hold);
+    ((struct sample *)(samples->data + samples->size))[-1].runtime = weight;
 }
 
 static void note_hold(struct target *target, u64 hold, u64 time)
@@ -380,6 +388,8 @@ void tick_flush(struct target *target)
         .ticks = target->ticks - target->batch_first_tick,
         .stops_given_up = target->stops_given_up,
     };
+    if (settings.mode == EVENTS)
+        batch.cpu = events_counted(target);
     wire_batch(&batch, &target->samples);
     target->samples.size = 0;
     target->batch_first_tick = target->ticks;

@@ -2,12 +2,12 @@
 #pragma once
 #include "target.h"
 
-enum mode { CPU, WALL, GIL };
+enum mode { CPU, WALL, GIL, EVENTS };
 
 struct settings {
     enum mode mode;
     bool nonblocking, tasks, locals, once;
-    u64 period, max_hold;
+    u64 period, max_hold, every;
 };
 extern struct settings settings;
 
@@ -18,6 +18,9 @@ void tick_begin(struct target *target);
 void tick_reconsider(struct target *target);
 /* Sends the batch, and starts the next. */
 void tick_flush(struct target *target);
+
+/* Adds the last reading to the batch, or its loss, as standing for this many events. */
+void tick_report(struct thread *thread, enum drop fate, u64 hold, u64 weight);
 
 /* Stops that were slow to arrive: whether there are any, and serving those that have. */
 bool tick_has_pending(void);

@@ -102,6 +102,11 @@ bool wire_send(int pipe)
     return true;
 }
 
+struct buffer *wire_unsent(void)
+{
+    return &outgoing;
+}
+
 /* Counts what was sent too, as that is freed only when the rest has gone. */
 size_t wire_backlog(void)
 {

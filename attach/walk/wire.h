@@ -9,7 +9,7 @@ enum tag { TAG_LATIN1 = 1, TAG_UCS2 = 2, TAG_UCS4 = 4, TAG_BYTES, TAG_INT, TAG_N
            TAG_FLOAT, TAG_NONE, TAG_TRUE, TAG_FALSE, TAG_HEX, TAG_MARK, TAG_COPY };
 
 enum state { RUNNING, WAITING_FOR_GIL, BLOCKED, SUSPENDED };
-enum drop { KEPT, DROP_TORN, DROP_UNSTEADY, DROP_REFUSED, DROP_LATE };
+enum drop { KEPT, DROP_TORN, DROP_UNSTEADY, DROP_REFUSED, DROP_LATE, DROP_MOVED };
 
 struct frame {
     u32 code;
@@ -43,3 +43,5 @@ void wire_reset(void);
 /* Writes what the pipe takes at once. Returns false if the parent is gone. */
 bool wire_send(int pipe);
 size_t wire_backlog(void);
+/* For a reader in this process, which empties it. */
+struct buffer *wire_unsent(void);

@@ -8,6 +8,7 @@ from sampler.profiler import Profiler
 _LOWEST_RATE = 1.0
 _AIM, _SLACK = 0.85, 0.7  # of the budget: where a change aims, and below which the rate may rise
 _GREATEST_STEP = 4
+_SHORTEST_WINDOW = 500_000_000
 
 
 class Budget:
@@ -19,6 +20,8 @@ class Budget:
 
     def check(self) -> None:
         (since, before), now, after = (self._since, self._counted), time.monotonic_ns(), self._profiler.statistics
+        if now - since < _SHORTEST_WINDOW:
+            return
         self._since, self._counted = now, after
         used = (after.cpu - before.cpu) / (now - since) / self._share
         if _SLACK <= used <= 1 or not before.ticks:  # attaching to the first targets is not what sampling costs

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from attach.errors import TargetGone
 from sampler import transform
 from sampler.agent.budget import Budget
+from sampler.agent.extras import Extras
 from sampler.agent.flight import Flight, Triggers
 from sampler.model import ProfileData
 from sampler.profiler import Profiler
@@ -32,7 +33,10 @@ class Settings(NamedTuple):
 
 
 class Agent:
-    def __init__(self, profiler: Profiler, archive: Archive, settings: Settings, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, profiler: Profiler, archive: Archive, settings: Settings, extras: Extras, warn: Callable[[str], None]
+    ) -> None:
+        self.extras = extras
         self.profiler, self.archive, self.settings, self._warn = profiler, archive, settings, warn
         self.recording = profiler.start_recording(keep_totals=True)
         self.flight = Flight(profiler, settings.flight)
@@ -41,6 +45,8 @@ class Agent:
         self.cutting = threading.Lock()  # while it is held, a period is neither in the recording nor in the store
         self._triggers = Triggers(settings.trigger_cpu)
         self._ticks = 0
+        for _ in extras.collect(profiler.pids):  # events from before our start belong to no period
+            pass
 
     def run(self, signals: set[signal.Signals]) -> None:
         """Until an ending one among these blocked signals comes, or the sampling ends."""
@@ -71,6 +77,9 @@ class Agent:
             if self.profiler.statistics.ticks > ticks or profile.totals:
                 profile.timeline = []
                 self.archive.keep(profile, self.settings.kind)
+        for kind, extra in self.extras.collect(self.profiler.pids):
+            extra.start_time, extra.duration = profile.start_time, profile.duration
+            self.archive.keep(extra, kind)
 
     def _check(self) -> None:
         self._save_triggered()

@@ -12,11 +12,13 @@ from attach.errors import AttachError
 from sampler import dumps, times, transform
 from sampler.agent import metrics
 from sampler.agent.daemon import Agent
+from sampler.agent.extras import heap_of
 from sampler.agent.server import Answer, Denial, Request, Route
 from sampler.errors import ProfileError
 from sampler.formats import FORMATS
 from sampler.model import ProfileData
 from sampler.sinks.query import Catalogue, Window, load_remaining
+from sampler.sources.heap import HeapSource
 from sampler.target import Dump
 
 MAX_SECONDS, MAX_RECORDINGS, MAX_OTHERS = 300, 8, 4
@@ -38,6 +40,7 @@ class Routes:
         return {
             "/": Route(self._page, others),
             "/debug/pprof/profile": Route(self._profile, Semaphore(MAX_RECORDINGS)),
+            "/debug/pprof/heap": Route(self._heap, others),
             "/flight": Route(self._flight, others),
             "/dump": Route(self._dumps, others),
             "/healthz": Route(self._health),
@@ -59,6 +62,12 @@ class Routes:
                     break
             return encode(recording.profile()._data)
         raise Denial(503, "The agent is stopping.")
+
+    def _heap(self, request: Request) -> Answer:
+        encode = self._encoder(request, "pprof")
+        if not (heap := heap_of(self._pids(request), self._agent.extras.describe, HeapSource())):
+            raise Denial(404, "No target has the heap probe. Start one as `stillframe heap -- CMD`.")
+        return encode(heap)
 
     def _flight(self, request: Request) -> Answer:
         flight = self._agent.flight

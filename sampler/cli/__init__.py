@@ -7,7 +7,7 @@ import os
 import sys
 from importlib import import_module
 
-from attach.errors import AttachError
+from attach.errors import AttachError, LaunchError
 from sampler.cli import console
 from sampler.cli.parser import parse
 from sampler.errors import ProfileError
@@ -26,7 +26,7 @@ def main() -> int:
         return status
     except (AttachError, ProfileError) as error:
         console.error(str(error))
-        return 1
+        return error.status if isinstance(error, LaunchError) else 1
     except KeyboardInterrupt:
         return 130
     except OSError as error:

@@ -5,9 +5,10 @@ from argparse import Namespace
 from functools import partial
 
 from sampler.agent.daemon import ENDING, SAVE_FLIGHT, Agent, Settings
+from sampler.agent.extras import Extras
 from sampler.cli import console
 from sampler.cli.signals import HeldSignals
-from sampler.cli.unattended import archive_for, dump_of, kind_of, profiler_for
+from sampler.cli.unattended import archive_for, dump_of, kind_of, process_labels, profiler_for
 from sampler.sinks.store import FLIGHT
 
 _LAST_PUSH = 5.0  # seconds: Docker kills after ten
@@ -27,8 +28,9 @@ def run(arguments: Namespace) -> int:
 
     archive, profiler = archive_for(arguments, saved), profiler_for(arguments, arguments.buffer, console.say)
     settings = Settings(kind_of(arguments), *(getattr(arguments, name) for name in Settings._fields[1:]))
+    extras = Extras(arguments.heap, arguments.event, partial(process_labels, arguments), console.warn)
     with profiler:
-        agent = Agent(profiler, archive, settings, console.warn)
+        agent = Agent(profiler, archive, settings, extras, console.warn)
         if arguments.listen:
             server.serve(listener, routes.Routes(agent, partial(dump_of, arguments)).table(), token)
             host, port = listener.getsockname()[:2]

@@ -55,6 +55,43 @@ def _diff(parser: ArgumentParser) -> None:
     add("-o", "--output", type=values.page, metavar="FILE", help="also write a red and blue flame graph, as .html")
 
 
+def _heap(parser: ArgumentParser) -> None:
+    parser.usage = "stillframe heap [options] (--pid PID | -- CMD...)"
+    add = parser.add_argument
+    flags.add_pid(parser, required=False)
+    add("command", nargs=REMAINDER, metavar="-- CMD...", help="a command to start with the probe")
+    add("--interval", type=values.size, metavar="BYTES", help="allocated for each sample, on average (default: 512KiB)")
+    add("--depth", type=values.depth, metavar="N", help="the innermost frames that are kept (default: 16)")
+    add("--table-size", type=values.table_size, metavar="BYTES", help="the probe's room for samples (default: 64MiB)")
+    text = "a .pb.gz, .html, .speedscope.json or .folded file, or .json for the live samples"
+    flags.add_output(parser, f"{text} (default: stillframe-TIME.pb.gz)", values.heap_output)
+    add("--json", action="store_true", help="print the live samples as JSON")
+    add("--subprocesses", action="store_true", help="probe and include descendants too, labelled with their pid")
+    flags.add_labels(parser)
+
+
+def _events(parser: ArgumentParser) -> None:
+    parser.usage = "stillframe events --event EVENT [options] (--pid PID | -- CMD...)"
+    add = parser.add_argument
+    flags.add_pid(parser, required=False)
+    add("command", nargs=REMAINDER, metavar="-- CMD...", help="a command to start and sample")
+    text = "page-faults, context-switches, syscall:NAME, call:LIB:SYMBOL, a counter such as cache-misses, or app:NAME"
+    add("-e", "--event", type=values.event, required=True, help=text)
+    text = "events for each sample, on average; raised in a storm (default: 1)"
+    add("--every", type=values.every, default=1, metavar="N", help=text)
+    flags.add_duration(parser, "until Ctrl-C or the target's exit; for app:NAME with --pid, all so far")
+    flags.add_output(parser, "a .pb.gz, .html, .speedscope.json or .folded file", values.untimed_output)
+    add("--subprocesses", action="store_true", help="follow descendants too, labelled with their pid")
+    add(
+        "--nonblocking",
+        action="store_true",
+        help="for syscall:NAME: no signal, so only calls that block are attributed",
+    )
+    flags.add_labels(parser)
+    flags.add_verbose(parser, "verbose_too")
+    parser.set_defaults(tasks=False, engine=None, rate=100.0, mode=None, max_hold=0.01)
+
+
 def _agent(parser: ArgumentParser) -> None:
     parser.usage = "stillframe agent [options] (--pid PID | --match REGEX) --store DIR"
     add = parser.add_argument
@@ -67,6 +104,9 @@ def _agent(parser: ArgumentParser) -> None:
     text = "lower the rate when sampling takes more of a core than this (default: 10%%)"
     add("--budget", type=values.load, default=0.1, metavar="PERCENT", help=text)
     add("--buffer", type=values.size, default=16 << 20, metavar="BYTES", help="for recent samples (default: 16MiB)")
+    add("--heap", action="store_true", help="also store the heap of targets that `stillframe heap` has started")
+    text = "also store the application's own events of this name; repeatable"
+    add("--event", type=values.app_event, action="append", default=[], metavar="app:NAME", help=text)
     flags.add_unattended(parser)
 
 
@@ -91,6 +131,8 @@ COMMANDS = {
     "top": ("watch a process's hottest functions live", _top),
     "report": ("print the time per function in profiles, or convert them", _report),
     "diff": ("show what grew and what shrank between two profiles", _diff),
+    "heap": ("profile the live memory of a command, or of a process that was started so", _heap),
+    "events": ("find who causes page faults, context switches, calls or the application's own events", _events),
     "agent": ("sample matching processes for good, into a store and to backends", _agent),
     "snapshot": ("store a profile and a dump of each match, once or on a schedule", _snapshot),
     "doctor": ("check whether attaching can work here, and say how to fix it", _doctor),

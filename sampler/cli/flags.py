@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 from argparse import ArgumentParser
+from collections.abc import Callable
 
 from sampler.cli import values
 
@@ -22,11 +23,11 @@ def add_duration(parser: ArgumentParser, default: str) -> None:
     parser.add_argument("-d", "--duration", type=values.duration, metavar="T", help=text)
 
 
-def add_output(parser: ArgumentParser, text: str) -> None:
+def add_output(parser: ArgumentParser, text: str, check: Callable[[str], str] = values.output) -> None:
     parser.add_argument(
         "-o",
         "--output",
-        type=values.output,
+        type=check,
         action="append",
         default=[],
         dest="outputs",
@@ -98,7 +99,7 @@ def add_sampling(parser: ArgumentParser, subprocesses: bool = True) -> None:
     add_reading(parser)
 
 
-def add_reading(parser: ArgumentParser) -> None:
+def add_labels(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--label",
@@ -115,6 +116,11 @@ def add_reading(parser: ArgumentParser) -> None:
         dest="automatic",
         help="take no endpoint, trace or task from frameworks: only --label and profile_labels",
     )
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add_labels(parser)
     add("--tasks", action="store_true", help="include suspended asyncio tasks and parked greenlets")
     add("--nonblocking", action="store_true", help="never stop a thread, at some cost in accuracy")
     add("--engine", type=values.word, choices=("c", "python"), help="the sampling engine (default: c, if built)")

@@ -83,3 +83,9 @@ def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
         del arguments.command[:1]
         if (arguments.pid is None) == (not arguments.command):
             refuse("give either --pid PID or, after --, a command to run")
+    if "depth" in arguments and arguments.pid:
+        fixed = arguments.interval, arguments.depth, arguments.table_size, arguments.labels, not arguments.automatic
+        if any(fixed):
+            refuse("how the heap is sampled and labelled is chosen at the launch. Give those flags with -- CMD")
+    if "every" in arguments and arguments.event.kind == "app" and (arguments.every > 1 or arguments.labels):
+        refuse("the application samples and labels its own events. Use its set_sample_rate and profile_labels")

@@ -1,47 +1,47 @@
 """`stillframe record`"""
 
-import os
 import signal
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
 
 from sampler.cli import console
+from sampler.cli.launching import ENDING, PASSED_ON, pass_on, status_of
 from sampler.cli.reading import sampling_options, warn_of_unused_labels
 from sampler.cli.signals import HeldSignals
 from sampler.cli.summary import summarize
 from sampler.cli.writing import default_name, write_all
+from sampler.command import Command
+from sampler.model import ProfileData
 from sampler.options import DEFAULT_BUFFER
 from sampler.output import Output
-from sampler.profiler import Command, Profiler, Recording
-from sampler.session import LaunchError
-
-_ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-_PASSED_ON = {signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM}
-_FROM_TERMINAL = 0x80  # SI_KERNEL
+from sampler.profiler import Profiler, Recording
 
 
 def run(arguments: Namespace) -> int:
+    return run_with(arguments, summarize)
+
+
+def run_with(arguments: Namespace, summarize: Callable[[ProfileData], str], **more: Any) -> int:
     outputs = [*map(Output, arguments.outputs or [default_name()])]
-    signals = HeldSignals(_ENDING | _PASSED_ON if arguments.command else _ENDING)
+    signals = HeldSignals(PASSED_ON if arguments.command else ENDING)
     profiler = Profiler(
         arguments.pid,
         command=arguments.command,
         duration=arguments.duration,
         buffer=DEFAULT_BUFFER if any(each.format.has_timeline for each in outputs) else 0,
         **sampling_options(arguments),
+        **more,
     )
-    try:
-        recording = profiler.start_recording(keep_totals=True)
-    except LaunchError as error:
-        console.error(str(error))
-        return error.status
+    recording = profiler.start_recording(keep_totals=True)
     with profiler:
         signals.serve(lambda info: _handle(info, profiler))
         while not profiler.wait(1 if sys.stderr.isatty() and not arguments.command else None):
             _show_progress(profiler, recording, arguments)
         found_python = profiler.statistics.attachments > 0
-        written = _write(profiler, recording, outputs, arguments) if found_python else _found_nothing()
+        written = _write(profiler, recording, outputs, arguments, summarize) if found_python else _found_nothing()
         if profiler.command:
             status = _outlast(profiler, profiler.command)
             return 1 if status == 0 and found_python and not written else status
@@ -49,19 +49,15 @@ def run(arguments: Namespace) -> int:
 
 
 def _handle(info: signal.struct_siginfo, profiler: Profiler) -> None:
-    # The terminal has sent its signal to the command too; a hang-up only to a session's leader.
-    missed = info.si_code != _FROM_TERMINAL or (info.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid())
-    if profiler.command and missed:
-        profiler.command.send_signal(info.si_signo)
-    if info.si_signo in _ENDING:
+    pass_on(info, profiler.command)
+    if info.si_signo in ENDING:
         profiler.pause()
 
 
 def _outlast(profiler: Profiler, command: Command) -> int:
     if command.wait(0) is None and not profiler.is_active and not profiler.error:
         console.say("The command runs on; stillframe exits when it does.")
-    status = command.wait()
-    return 1 if status is None else status if status >= 0 else 128 - status
+    return status_of(command)
 
 
 def _found_nothing() -> bool:
@@ -72,7 +68,13 @@ def _found_nothing() -> bool:
     return False
 
 
-def _write(profiler: Profiler, recording: Recording, outputs: list[Output], arguments: Namespace) -> bool:
+def _write(
+    profiler: Profiler,
+    recording: Recording,
+    outputs: list[Output],
+    arguments: Namespace,
+    summarize: Callable[[ProfileData], str],
+) -> bool:
     """Returns whether all went well."""
     data = recording.cut()._data
     written = write_all(data, outputs, arguments.root_labels, summarize(data))

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from sampler.analysis import Analysis, Group, ranked
 from sampler.cli.inputs import load_all, narrowed, require_store
-from sampler.cli.tables import amount, group_name, kind_of, name_of, share
+from sampler.cli.listing import headline, listing
+from sampler.cli.tables import share
 from sampler.cli.writing import write_all
 from sampler.model import ProfileData
 from sampler.output import Output
@@ -25,7 +26,10 @@ def run(arguments: Namespace) -> int:
         print(json.dumps(_as_json(profile, groups, arguments)))
     else:
         of_all = f", {share(profile.total(), everything.total())} of all" * bool(arguments.where)
-        print("\n".join(_as_text(profile, of_all, groups, arguments)))
+        head = [headline(profile) + of_all, *(f"  {printable(line)}" for line in profile.caveats())]
+        rows = {None: 8 if arguments.by else 25, 0: None}.get(arguments.limit, arguments.limit)
+        table = listing(profile, groups, arguments.by, rows, arguments.sort == "total", "--limit 0 shows all")
+        print("\n".join([*head, *table]))
     return 0
 
 
@@ -45,23 +49,3 @@ def _as_json(profile: ProfileData, groups: dict[str | None, Group], arguments: N
         {"label": label, "total": each.total, "functions": [*functions(each)]} for label, each in groups.items()
     ]
     return {"type": name, "unit": unit, "total": profile.total(), "groups": described}
-
-
-def _as_text(profile: ProfileData, of_all: str, groups: dict[str | None, Group], arguments: Namespace) -> Iterator[str]:
-    unit, total = profile.value_types[profile.main].unit, profile.total()
-    over = f" over {amount(profile.duration, 'nanoseconds')}" * bool(profile.duration)
-    yield f"{amount(total, unit)} {'of ' * (unit != 'count')}{kind_of(profile)}{over}{of_all}"
-    yield from (f"  {printable(line)}" for line in profile.caveats())
-    rows = {None: 8 if arguments.by else 25, 0: None}.get(arguments.limit, arguments.limit)
-    shown = [*groups.items()][: rows and max(rows, 20)]
-    for label, group in shown:
-        if arguments.by:
-            yield f"\n{group_name(arguments.by, label)}: {amount(group.total, unit)}, {share(group.total, total)}"
-        if group.functions:
-            yield "\n" * (not arguments.by) + f"{'self':>17} {'total':>17}  function"
-        for function, times in ranked(group, arguments.sort == "total")[:rows]:
-            cells = (f"{amount(each, unit):>10} {share(each, group.total):>6}" for each in times)
-            yield f"{' '.join(cells)}  {name_of(function)}"
-    if len(shown) < len(groups) or any(len(group.functions) > (rows or 1 << 62) for _, group in shown):
-        more = f"{len(groups) - len(shown)} more groups" if len(shown) < len(groups) else "more functions"
-        yield f"\nThere are {more}: --limit 0 shows all."

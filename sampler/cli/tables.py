@@ -26,7 +26,9 @@ def share(part: float, whole: float) -> str:
 
 def kind_of(profile: ProfileData) -> str:
     name, unit = profile.value_types[profile.main]
-    known = {"cpu": "CPU time", "wall": "wall time"}.get(name)
+    known = {"cpu": "CPU time", "wall": "wall time", "inuse_space": "live memory", "alloc_space": "allocations"}.get(
+        name
+    )
     return known or printable(name if unit in ("count", *_SCALES) else f"{name} ({unit})")
 
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 
 from sampler.agent import identity
 from sampler.cli import console
@@ -21,15 +22,19 @@ def kind_of(arguments: Namespace) -> str:
     return str(arguments.mode or ("wall" if arguments.tasks else "cpu"))
 
 
-def profiler_for(arguments: Namespace, buffer: int, inform: Callable[[str], None] | None = None) -> Profiler:
+def process_labels(arguments: Namespace, pid: int) -> dict[str, str]:
     given = {key: getattr(arguments, key) for key in ("service", "host", "pod", "container")}
+    return {"pid": str(pid), **identity.labels_of(pid, given)}
+
+
+def profiler_for(arguments: Namespace, buffer: int, inform: Callable[[str], None] | None = None) -> Profiler:
     options = sampling_options(arguments)
     options["on_progress"] = inform or options["on_progress"]
     return Profiler(
         arguments.pid,
         match=arguments.match,
         buffer=buffer,
-        process_labels=lambda pid: {"pid": str(pid), **identity.labels_of(pid, given)},
+        process_labels=partial(process_labels, arguments),
         **options,
     )
 

@@ -3,13 +3,16 @@
 import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from attach.plans import compile_label
 from sampler import formats, times
 from sampler.errors import ProfileError
 from sampler.options import MAX_RATE, MIN_RATE
 from sampler.times import NUMBER
+
+if TYPE_CHECKING:
+    from attach.perf import EventName
 
 _Value = TypeVar("_Value")
 
@@ -178,3 +181,48 @@ def secret_file(path: str) -> str:
 
 def header_file(path: str) -> list[tuple[str, str]]:
     return [header(line) for line in secret_file(path).splitlines() if line.strip()]
+
+
+def untimed_output(text: str) -> str:
+    if text.lower().endswith(".gecko.json"):
+        raise ArgumentTypeError("Firefox Profiler's format holds only time. End the name in .html or .pb.gz")
+    return output(text)
+
+
+def heap_output(text: str) -> str:
+    return text if re.search(r"(?<!\.gecko)\.json$", text.lower()) else untimed_output(text)
+
+
+def _between(text: str, number: int, least: int, most: int) -> int:
+    if not least <= number <= most:
+        raise ArgumentTypeError(f"{text!r} is out of range. Give from {least} to {most}")
+    return number
+
+
+def depth(text: str) -> int:
+    from sampler.heap import MAX_DEPTH
+
+    return _between(text, count(text), 1, MAX_DEPTH)
+
+
+def table_size(text: str) -> int:
+    from attach.heap_table import MAX_CAPACITY
+    from sampler.heap import MIN_TABLE_SIZE
+
+    return _between(text, size(text), MIN_TABLE_SIZE, MAX_CAPACITY)
+
+
+def every(text: str) -> int:
+    return _between(text, count(re.sub(r"(?<=[0-9])[,_](?=[0-9]{3}\b)", "", text)), 1, 1 << 40)
+
+
+def event(text: str) -> "EventName":
+    from attach.perf import parse_event
+
+    return _checked(parse_event, text)
+
+
+def app_event(text: str) -> str:
+    if (found := event(text)).kind != "app":
+        raise ArgumentTypeError(f"the agent collects only app:NAME. Use `stillframe events` for {found}")
+    return found.name

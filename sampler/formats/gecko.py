@@ -27,7 +27,7 @@ _NAMES = {_MARKERS: "Markers", _MINOR: "Other threads", _UNTIMED: "Without times
 
 
 def encode(profile: ProfileData) -> bytes:
-    if profile.value_types[0].unit != "count" or profile.value_types[profile.main].unit == "bytes":
+    if profile.counted != 0:
         raise ProfileError(f"the Gecko format cannot hold {profile.describe_types()}. Write .html or .speedscope.json.")
     if sum(max(values[0], 0) for values in profile.totals.values()) > MAX_ROWS:
         raise ProfileError(f"Firefox Profiler cannot show over {MAX_ROWS} samples. Write .html or .speedscope.json.")

@@ -10,7 +10,7 @@ from sampler.readers import load
 from sampler.sinks.names import PROFILE, Name, kind_for, names_in, text_of_kind
 from sampler.times import utc_text
 
-HEAP = "heap"
+HEAP, LIVE = "heap", "live:"  # a kind, and how that of live things starts
 _OF_TIME = {"cpu", "wall", "gil"}
 _OF_THE_HEAP = {HEAP, "alloc_objects", "alloc_space", "inuse_objects", "inuse_space"}
 
@@ -38,9 +38,9 @@ class Catalogue:
         self._names = [each for each in names if each.kind == self.kind]
 
     def within(self, window: Window) -> list[Name]:
-        """Those that overlap it. A heap is a state, so only each writer's last counts, and of those the latest."""
+        """Those that overlap it. What is live is a state, so of that only the latest from each running writer."""
         names = [each for each in self._names if window.overlaps(each.start / 1000, each.end / 1000)]
-        if self.kind == HEAP and names:
+        if (self.kind == HEAP or self.kind.startswith(kind_for(LIVE))) and names:
             return [each for each in {each.writer: each for each in names}.values() if each.end >= names[-1].start]
         return names
 
@@ -74,7 +74,7 @@ def _kind_among(kinds: set[str], wanted: str | None, directory: str) -> str:
     elif wanted in (None, "samples"):
         fitting = kinds & _OF_TIME or kinds
     else:
-        spellings = {kind_for(f"{prefix}{wanted}") for prefix in ("", "app:")}
+        spellings = {kind_for(f"{prefix}{wanted}") for prefix in ("", "app:", LIVE)}
         fitting = {kind for kind in kinds if kind.lower() in spellings}
     if len(fitting) != 1:
         listed = ", ".join(sorted(map(text_of_kind, kinds)))

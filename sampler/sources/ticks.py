@@ -8,7 +8,7 @@ from attach.wire import STATE_NAMES, Mode, State
 from sampler.model import ValueType
 from sampler.sources.weights import CpuWeights, WallWeights
 
-_NATIVE = Stack(Frame("[native]"), None)
+NATIVE = Stack(Frame("[native]"), None)
 _MAX_REMEMBERED = 10_000
 
 ThreadFilter = Callable[[int, str | None], bool]
@@ -29,7 +29,7 @@ class Weighed(NamedTuple):
 class TickSource:
     def __init__(self, mode: Mode, wanted: ThreadFilter | None = None) -> None:
         time = ValueType("cpu" if mode == Mode.CPU else "wall", "nanoseconds")
-        self.value_types = ValueType("samples", "count"), time
+        self.value_types, self.main = (ValueType("samples", "count"), time), 1
         self.extract: Extract | None = None
         self._mode, self._wanted = mode, wanted
         self._weights: dict[int, WallWeights] = {}
@@ -47,15 +47,20 @@ class TickSource:
         for sample, weight in zip(samples, self._weights[batch.target].weigh(batch, samples), strict=True):
             if sample.drop or not (sample.stack or sample.state == State.RUNNING):
                 continue
-            if self._wanted and sample.tid and not self._wanted(sample.tid, sample.name):
-                continue
-            context, labels = None, self._labels_of(sample, of_process)
-            if self.extract:
-                context, more = self.extract(sample.context)
-                labels = tuple((dict(labels) | dict(more)).items()) if more else labels
-            time, stack = max(sample.time, earliest), sample.stack or _NATIVE
-            weighed.append(Weighed(time, sample.tid, stack, labels, (sample.ticks, weight), context))
+            if self._is_wanted(sample):
+                time, stack = max(sample.time, earliest), sample.stack or NATIVE
+                weighed.append(self._weighed(sample, time, stack, of_process, (sample.ticks, weight)))
         return weighed
+
+    def _is_wanted(self, sample: Sample) -> bool:
+        return not (self._wanted and sample.tid) or self._wanted(sample.tid, sample.name)
+
+    def _weighed(self, sample: Sample, time: int, stack: Stack, of_process: Labels, values: tuple[int, int]) -> Weighed:
+        context, labels = None, self._labels_of(sample, of_process)
+        if self.extract:
+            context, more = self.extract(sample.context)
+            labels = tuple((dict(labels) | dict(more)).items()) if more else labels
+        return Weighed(time, sample.tid, stack, labels, values, context)
 
     def forget(self, target: int) -> None:
         self._weights.pop(target, None)

@@ -46,6 +46,11 @@ size_t memory_read(const struct memory *memory, void *into, size_t size, const s
     return done;
 }
 
+void out_of_memory(void)
+{
+    abort();
+}
+
 static u64 pick(u64 count)
 {
     chance = chance * 6364136223846793005 + 1442695040888963407;

@@ -44,7 +44,7 @@ function render() {
 }
 
 function showTitle() {
-  const kind = { cpu: "CPU time", wall: "Wall time" }[data.type] ?? data.type;
+  const kind = { cpu: "CPU time", wall: "Wall time", inuse_space: "Live memory", __proto__: null }[data.type] ?? data.type;
   const when = [data.duration && !isDiff && `over ${amount(data.duration, "nanoseconds")}`, data.started && `from ${data.started}`];
   const title = [isDiff ? `${kind}, before and after` : `${kind}`, ...when.filter(Boolean)].join(" ");
   byId("title").textContent = title;

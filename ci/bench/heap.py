@@ -1,0 +1,34 @@
+"""How much slower an allocation-heavy program runs under the heap probe, tracemalloc and memray."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from ci import programs
+from ci.bench.tables import print_table, spread
+
+PROGRAM = Path(__file__).with_name("allocating.py")
+
+
+def report(rounds: int, seconds: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        ours = [sys.executable, "-m", "stillframe", "heap", "-o", f"{scratch}/p.pb.gz", "--"]
+        python, memray = programs.PEERS / "bin/python", ["-m", "memray", "run", "-qf", "-o", f"{scratch}/m", "--aggregate"]
+        ways = {  # a plain interpreter, and the same under a profiler
+            "stillframe, 3.13": (python, [*ours, python]),
+            **{f"stillframe, {x}": (programs.python(x), [*ours, programs.python(x)]) for x in ("3.9", "3.11", "3.15")},
+            "tracemalloc, 16 frames": (python, [python, "-X", "tracemalloc=16"]),
+            "memray, `malloc` only": (python, [python, *memray]),
+            "memray, Python's allocators too": (python, [python, *memray, "--trace-python-allocators"]),
+        }
+
+        def time_of(*words: object) -> float:
+            return float(subprocess.run([*map(str, words), PROGRAM], capture_output=True, check=True).stdout)
+
+        ratios: dict[str, list[float]] = {name: [] for name in ways}
+        for round_ in range(3 * rounds):
+            for name, (plain, profiled) in ways.items():
+                if name.startswith("stillframe") or round_ < rounds - 1 or not round_:  # small differences need more
+                    ratios[name].append(time_of(*profiled) / time_of(plain))
+    print_table("An allocation-heavy program", ("under", "times as slow"), ((k, spread(v, 2)) for k, v in ratios.items()))

@@ -1,0 +1,64 @@
+"""Heap profiles and applications' own events, collected from the agent's targets once a period."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from attach.errors import AttachError
+from attach.heap_table import HeapTable
+from attach.procfs import Process
+from sampler import transform
+from sampler.errors import ProfileError
+from sampler.events.reader import EventTable, tables_in
+from sampler.model import ProfileData
+from sampler.sinks.query import HEAP, LIVE
+from sampler.sources.heap import HeapSource
+
+Describe = Callable[[int], Mapping[str, str]]
+
+
+def heap_of(pids: Sequence[int], describe: Describe, source: HeapSource) -> ProfileData | None:
+    """Of those that were launched with the probe."""
+    tables = {}
+    for pid in pids:
+        with suppress(AttachError):
+            if (table := HeapTable.of(Process(pid))) and table.header().epoch & 1:
+                tables[pid] = table
+    source.update(tables, may_skip=True)
+    return source.profile({pid: describe(pid) for pid in tables}) if tables else None
+
+
+class Extras:
+    def __init__(self, heap: bool, events: Sequence[str], describe: Describe, warn: Callable[[str], None]) -> None:
+        self.has_heap, self.describe = heap, describe
+        self._events, self._warn = events, warn
+        self._heap = HeapSource()
+        self._tables: dict[tuple[int, int, int], EventTable] = {}  # by PID, address and start
+        self._warned: set[str] = set()
+
+    def collect(self, pids: Sequence[int]) -> Iterator[tuple[str, ProfileData]]:
+        """Each kind with its profile. Events are those since the last call."""
+        if self.has_heap and (heap := heap_of(pids, self.describe, self._heap)):
+            yield HEAP, heap
+        elif self.has_heap and pids:
+            self._warn_once("--heap finds no target with the probe. Start one as `stillframe heap -- CMD`.")
+        known, self._tables, profiles = self._tables, {}, dict[str, list[ProfileData]]()
+        for pid in pids if self._events else ():
+            with suppress(AttachError):
+                for at, table in tables_in(Process(pid)).items():
+                    if table.head.name in self._events:
+                        key = pid, at, table.head.started
+                        table = self._tables[key] = known.get(key, table)
+                        profile = table.profile(self.describe(pid), start_again=True)
+                        profiles.setdefault(f"{LIVE if table.head.is_live else 'app:'}{table.head.name}", []).append(
+                            profile
+                        )
+        for kind, parts in profiles.items():
+            try:
+                yield kind, transform.merge(parts)
+            except ProfileError as error:
+                self._warn_once(f"{kind}: {error}")
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._warn(text)

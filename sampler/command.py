@@ -1,0 +1,27 @@
+"""A command that a profiler has started."""
+
+from typing import Protocol
+
+
+class _Child(Protocol):
+    def wait(self, timeout: float | None = None) -> int | None: ...
+    def send_signal(self, number: int) -> None: ...
+
+
+class Command:
+    """It runs on when its profiler stops."""
+
+    def __init__(self, child: _Child) -> None:
+        self._child = child
+
+    @property
+    def returncode(self) -> int | None:
+        """As in subprocess.Popen."""
+        return self._child.wait(0)
+
+    def wait(self, timeout: float | None = None) -> int | None:
+        """Its `returncode` once it has exited, or None if the time ran out or a Profiler stopped first."""
+        return self._child.wait(timeout)
+
+    def send_signal(self, number: int) -> None:
+        self._child.send_signal(number)

@@ -1,0 +1,1 @@
+"""Events that an application records itself, and reading them from outside."""

@@ -1,0 +1,178 @@
+"""The library's heap profiler."""
+
+import io
+import json
+import os
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import IO, Any, Self
+
+from attach.errors import AccessDenied, TargetGone, Unsupported
+from attach.heap_launch import HeapLaunch, ProbeSettings
+from attach.heap_table import MAX_CAPACITY, HeapTable
+from attach.helper import Notify
+from attach.procfs import Process
+from attach.target import denied, open_process
+from sampler import options
+from sampler.command import Command
+from sampler.output import Output
+from sampler.profile import Profile
+from sampler.sources.heap import HeapSource
+
+INTERVAL, DEPTH, TABLE_SIZE = 512 << 10, 16, 64 << 20
+MIN_INTERVAL, MAX_DEPTH, MIN_TABLE_SIZE = 1, 1000, 64 << 10
+_START_PATIENCE = 10.0
+
+
+class HeapProfiler:
+    """The live heap of a command that it launches with the probe, or of a process that was launched so."""
+
+    def __init__(
+        self,
+        pid: int | None = None,
+        *,
+        command: Sequence[str | os.PathLike[str]] | None = None,
+        interval: int = INTERVAL,
+        depth: int = DEPTH,
+        table_size: int = TABLE_SIZE,
+        features: Iterable[str] = options.DEFAULT_FEATURES,
+        labels: options.LabelPaths = (),
+        subprocesses: bool = False,
+        on_warning: Notify | None = None,
+        on_progress: Notify | None = None,
+    ) -> None:
+        if (pid is None) == (not command) or isinstance(command, str):
+            raise ValueError("give either a PID, or a command as a list of words")
+        self._settings = ProbeSettings(
+            int(options.within("interval", interval, MIN_INTERVAL, 1 << 40, "bytes")),
+            int(options.within("depth", depth, 1, MAX_DEPTH, "frames")),
+            int(options.within("table_size", table_size, MIN_TABLE_SIZE, MAX_CAPACITY, "bytes")) // 4096 * 4096,
+            subprocesses,
+        )
+        self._plans = options.label_plans(options.checked_features(features), labels)
+        self._listeners = options.listeners(on_warning, on_progress)
+        self._words = [os.fspath(word) for word in command or ()]
+        self._process = None if pid is None else open_process(options.checked_pid(pid))
+        self._launch: HeapLaunch | None = None
+        self._source, self._lock = HeapSource(), threading.RLock()
+        self._was_started_here = False
+
+    def __enter__(self) -> Self:
+        self._was_started_here = self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Sampling that ran before the block goes on after it."""
+        if self._was_started_here and (not self._process or self._process.is_alive()):
+            self.stop()
+
+    def start(self) -> bool:
+        """Launches the command, or starts sampling afresh. Returns False if sampling runs already."""
+        with self._lock:
+            if self._process or self._launch:
+                return self._switch(to=True)
+            launch, patience = self._launch_command(), time.monotonic() + _START_PATIENCE
+            while not launch.tables() and launch.launch.wait(0.005) is None and time.monotonic() < patience:
+                pass
+            return True
+
+    def stop(self) -> bool:
+        """Discards the samples. Returns False if it was not sampling."""
+        with self._lock:
+            self._source.update({})
+            return self._switch(to=False)
+
+    @property
+    def is_active(self) -> bool:
+        return any(table.header().epoch & 1 for table in self._tables().values())
+
+    @property
+    def pid(self) -> int | None:
+        """Of a command, that of its first Python process."""
+        return self._process.pid if self._process else next(iter(self._tables()), None)
+
+    @property
+    def command(self) -> Command | None:
+        return Command(self._launch.launch) if self._launch else None
+
+    def profile(self) -> Profile:
+        """The heap now or, for a command that has ended, as it was before the interpreter shut down."""
+        with self._lock:
+            pids = self._update()
+            return Profile._of(self._source.profile({pid: {"pid": str(pid)} for pid in pids if pids[1:]}))
+
+    def write_json(self, destination: str | os.PathLike[str] | IO[str] | IO[bytes]) -> None:
+        """The live samples, the largest first, to a file or to a stream of text or bytes."""
+        with self._lock:
+            self._update()
+            text = self._json()
+        if isinstance(destination, str | os.PathLike):
+            Output(os.fspath(destination), as_given=True).write_encoded(text.encode())
+            return
+        is_binary = isinstance(destination, io.RawIOBase | io.BufferedIOBase) or "b" in str(
+            getattr(destination, "mode", "")
+        )
+        stream: IO[Any] = destination
+        stream.write(text.encode() if is_binary else text)
+
+    def _launch_command(self) -> HeapLaunch:
+        self._launch = HeapLaunch(self._words, self._settings, self._plans, *self._listeners)
+        return self._launch
+
+    def _json(self) -> str:
+        return json.dumps({"samples": [*self._source.live_samples()]}) + "\n"
+
+    def _update(self) -> list[int]:
+        tables = self._tables()
+        if self._launch and not tables:
+            raise Unsupported(
+                "no Python process has started the heap probe. Give a command that runs CPython or starts it; "
+                "one that is setuid, fully static, or clears its environment first cannot be probed."
+            )
+        if not any(table.header().epoch & 1 for table in tables.values()):
+            raise Unsupported("heap sampling is stopped, and its samples are gone. Call HeapProfiler.start().")
+        self._source.update(tables, may_skip=len(tables) > 1)
+        return [*tables]
+
+    def _switch(self, to: bool) -> bool:
+        tables = [table for table in self._tables().values() if table.header().epoch & 1 != to]
+        for table in tables:
+            table.switch(self._settings.interval, self._settings.depth)
+        return bool(tables)
+
+    def _tables(self) -> dict[int, HeapTable]:
+        if not self._process:
+            return self._launch.tables() if self._launch else {}
+        try:
+            own = HeapTable.of(self._process)
+        except AccessDenied:
+            raise denied(self._process.pid) from None
+        if not self._process.is_alive():
+            raise self._process.gone()
+        if own and not self._settings.subprocesses:
+            return {self._process.pid: own}
+        others = _probed_descendants(self._process.pid)
+        if tables := self._settings.subprocesses and ({self._process.pid: own} if own else {}) | others:
+            return tables
+        hint = f"Add --subprocesses, or give one of its descendants that were: {', '.join(map(str, others))}."
+        raise Unsupported(
+            f"process {self._process.pid} was not launched with the heap probe, and frees cannot be seen from outside. "
+            + (
+                hint
+                if others
+                else "Start it as `stillframe heap -- python app.py`, and then take snapshots with --pid."
+            )
+        )
+
+
+def _probed_descendants(root: int) -> dict[int, HeapTable]:
+    from attach.family import descendants
+
+    found = {}
+    for pid in descendants(root):
+        with suppress(AccessDenied, TargetGone):
+            if table := HeapTable.of(Process(pid)):
+                found[pid] = table
+    return found

@@ -1,0 +1,115 @@
+"""From a heap probe's table to a profile. Live samples hold their strings in a store from one snapshot to the next."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+from typing import Any, NamedTuple
+
+from attach.errors import AttachError
+from attach.events import Frame
+from attach.heap_table import Entry, Header, HeapTable
+from sampler import __version__
+from sampler.model import ProfileData, ValueType
+from sampler.strings import StringStore
+
+VALUE_TYPES = [
+    ValueType(f"{when}_{what}", unit)
+    for when in ("alloc", "inuse")
+    for what, unit in (("objects", "count"), ("space", "bytes"))
+]
+_NO_STACK = Frame("[native]")
+
+
+class _Held(NamedTuple):
+    frames: list[tuple[int, int, int, int]]  # the outermost first
+    labels: list[tuple[int, int]]
+
+    def ids(self) -> Iterator[int]:
+        return chain.from_iterable(each[:2] for each in (*self.frames, *self.labels))
+
+
+class HeapSource:
+    def __init__(self) -> None:
+        self.strings = StringStore()
+        self._held: dict[tuple[int, int], _Held] = {}  # by PID and stamp
+        self._entries: list[tuple[int, Entry]] = []
+        self._headers: list[Header] = []
+
+    def update(self, tables: Mapping[int, HeapTable], may_skip: bool = False) -> None:
+        """Takes a snapshot. Only what is new is decoded, and what was freed lets go of its strings."""
+        read = {}
+        for pid, table in tables.items():
+            with suppress(*[AttachError] * may_skip):  # it has just ended
+                read[pid] = table.read()
+        self._headers = [header for header, _ in read.values()]
+        self._entries = [(pid, entry) for pid, (_, entries) in read.items() for entry in entries]
+        before, self._held = self._held, {}
+        for pid, entry in self._entries:
+            key = pid, entry.stamp
+            self._held[key] = before.pop(key) if key in before else self._hold(entry)
+        self.strings.unintern_all(id_ for held in before.values() for id_ in held.ids())
+        self.strings.advance_generation()
+
+    def _hold(self, entry: Entry) -> _Held:
+        (frames, labels), intern = entry.describe(), self.strings.intern
+        return _Held(
+            [(intern(function), intern(file), *lines) for function, file, *lines in frames[::-1] or [_NO_STACK]],  # type: ignore[misc]
+            [(intern(key), intern(value)) for key, value in labels],
+        )
+
+    def profile(self, of_process: Mapping[int, Mapping[str, str]]) -> ProfileData:
+        profile, store, now = ProfileData(VALUE_TYPES), self.strings, time.monotonic_ns()
+        sums: dict[tuple[int, int], list[float]] = {}
+        for pid, entry in self._entries:
+            held, stack = self._held[pid, entry.stamp], 0
+            for frame in held.frames:
+                stack = profile.call_by_ids(store, stack, *frame)
+            label_set = profile.label_set_by_ids(store, held.labels)
+            if of_process.get(pid):
+                label_set = profile.label_set({**of_process[pid], **profile.labels_of(label_set)}.items())
+            values = sums.setdefault((stack, label_set), [0.0] * 4)
+            values[2 * entry.is_live] += entry.objects
+            values[2 * entry.is_live + 1] += entry.bytes
+        profile.totals = {key: [*map(round, values)] for key, values in sums.items()}
+        profile.period = max((each.interval for each in self._headers), default=0)
+        profile.duration = max((now - each.started for each in self._headers if 0 < each.started < now), default=0)
+        profile.start_time = time.time_ns() - profile.duration
+        profile.comments = [f"stillframe {__version__}, heap, a sample for {profile.period} bytes", *self._caveats()]
+        return profile
+
+    def _caveats(self) -> Iterator[str]:
+        taken, unread, unrecorded = (
+            sum(getattr(each, name) for each in self._headers) for name in ("taken", "unread", "unrecorded")
+        )
+        yield f"samples: {taken - unrecorded} taken, {unrecorded} dropped"
+        yield f"live: {sum(entry.is_live for _, entry in self._entries)} samples"
+        if unrecorded:
+            yield f"table full: {unrecorded} samples are missing from what is in use. Raise --interval or --table-size"
+        if unread:
+            yield f"unread: {unread} samples have no stack, and are under [native]"
+        if any(each.has_failed for each in self._headers):
+            yield "probe failed: it ran out of memory, and this is the heap as it was then"
+
+    @property
+    def is_final(self) -> bool:
+        return all(each.is_final for each in self._headers)
+
+    def live_samples(self) -> Iterator[dict[str, Any]]:
+        get, now = self.strings.get, time.monotonic_ns()
+        for pid, entry in sorted((each for each in self._entries if each[1].is_live), key=lambda each: -each[1].bytes):
+            held = self._held[pid, entry.stamp]
+            yield {
+                "pid": pid,
+                "thread": entry.thread,
+                "address": entry.address,
+                "size": entry.size,
+                "estimated_objects": round(entry.objects, 3),
+                "estimated_bytes": round(entry.bytes),
+                "age": round((now - entry.time) / 1e9, 3),
+                "labels": {get(key): get(value) for key, value in held.labels},
+                "frames": [
+                    {"function": get(name), "file": get(file), "line": line}
+                    for name, file, line, _ in held.frames[::-1]
+                ],
+            }

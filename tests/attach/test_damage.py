@@ -97,7 +97,8 @@ def damage_to(image):
 @pytest.fixture(scope="module")
 def sanitized_walker(tmp_path_factory):
     program, walk = tmp_path_factory.mktemp("damage") / "damage", ROOT / "attach/walk"
-    parts = "base commands context coroutines counter frames labels locals objects poisson runtime snapshot threads wire".split()  # noqa: SIM905
+    kernel_side = {"events", "launch", "main", "memory", "passes", "stop", "suspended", "tick"}
+    parts = {path.stem for path in walk.glob("*.c")} - kernel_side
     flags = ["-g", "-O1", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     sources = [ROOT / "tests/attach/damage.c", *(walk / f"{part}.c" for part in parts)]
     subprocess.run([tool("cc"), *flags, f"-I{walk}", *sources, "-lm", "-o", program], check=True)

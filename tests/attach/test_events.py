@@ -51,6 +51,15 @@ def watch(spawn, tmp_path):
     return watch
 
 
+@pytest.fixture
+def one_cpu():
+    """For us and all that we start. Stops across virtual CPUs can be so slow that the throttle leaves few samples."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    yield
+    os.sched_setaffinity(0, allowed)
+
+
 def share_of_often(profile, event):
     often, seldom = profile.sum(event, "often", tenant="acme"), profile.sum(event, "seldom", tenant="globex")
     assert often + seldom > 0.9 * profile.sum(event)
@@ -66,13 +75,13 @@ def share_of_often(profile, event):
         ("3.12", "nap", "context-switches"),
     ],
 )
-def test_two_functions_that_cause_it_three_to_one_come_out_so_with_their_labels(start, name, kind, event):
+def test_two_functions_that_cause_it_three_to_one_come_out_so_with_their_labels(one_cpu, start, name, kind, event):
     target = start(interpreter(name), "eventful.py", kind, 0)
     target.stdin.close()
     # A period that a loop of four could hide in, were it fixed.
     with Profiler(target.pid, event=event, every=1 if kind == "nap" else 20) as profiler:
         recording = profiler.start_recording(keep_totals=True)
-        wait_until(lambda: time.sleep(0.1) or profiler.statistics.taken > 3000, "enough samples", 120)
+        wait_until(lambda: time.sleep(0.1) or profiler.statistics.taken > 5000, "enough samples", 120)
         profile = recording.profile()
     by_place = {}
     for sample in profile.samples():
@@ -97,7 +106,7 @@ def test_rare_events_are_exact_even_in_threads_that_live_for_a_moment(start, wat
     assert share_of_often(profile, "call:libc.so.6:epoll_wait") == pytest.approx(0.75, abs=0.1) and profile.taken > 50
 
 
-def test_a_storm_is_throttled_and_its_total_stays_right(start, watch):
+def test_a_storm_is_throttled_and_its_total_stays_right(one_cpu, start, watch):
     target = start(interpreter("3.12"), "eventful.py", "call", 100_000)
     watcher = watch(target, "syscall:getppid")
     target.ask()

@@ -1,16 +1,20 @@
 """Automatic labels, on real servers under concurrent load."""
 
 import itertools
+import json
 import os
 import socket
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
 
 from ci import programs
 from tests.harness import (
+    ROOT,
+    STILLFRAME,
     TARGETS,
     dump,
     free_port,
@@ -32,7 +36,7 @@ HANDED_ON = {"burn_child": "/orders/{id}", "burn_thread": "/orders/{id}", "burn_
 
 @pytest.fixture
 def run(spawn, tmp_path):
-    def run(*arguments, tracer="", **more):
+    def run(*arguments, tracer="", prefix=(), **more):
         environment = {
             **os.environ,
             "HOME": str(tmp_path),
@@ -44,7 +48,9 @@ def run(spawn, tmp_path):
             **more,
         }
         python = require(programs.frameworks(), "the libraries of ci/frameworks.txt")
-        return spawn(python, "-B", *arguments, cwd=TARGETS / "apps", env=environment, stdout=subprocess.DEVNULL)
+        return spawn(
+            *prefix, python, "-B", *arguments, cwd=TARGETS / "apps", env=environment, stdout=subprocess.DEVNULL
+        )
 
     return run
 
@@ -53,13 +59,13 @@ def run(spawn, tmp_path):
 def serve(run):
     """Starts a server, and gives its port and the process that answers."""
 
-    def serve(server, variant, application, tracer=""):
+    def serve(server, variant, application, **options):
         port = free_port()
         if server == "gunicorn":
             words = ["-k", variant, "--threads", 4 if variant == "gthread" else 1, "-b", f"127.0.0.1:{port}"]
         else:
             words = ["--loop", variant, "--port", port]
-        process = run("-m", server, *words, "--log-level", "warning", application, tracer=tracer)
+        process = run("-m", server, *words, "--log-level", "warning", application, **options)
         wait_until(lambda: process.poll() or get(port, "/items/1"), "the server")
         return port, (process.descendants() if server == "gunicorn" else [process])[0].pid
 
@@ -216,3 +222,26 @@ def test_doctor_lists_variables_with_a_label_to_paste_and_no_values(start):
     assert "structlog_user (str)" in said and "request (types.SimpleNamespace)" in said and "secret" not in said
     flags = [word for line in said.splitlines() if "--label" in line for word in line.split()]
     assert dump(target.pid, *flags)["threads"][0]["labels"] == {"user": "secret", "tenant": "secret"}
+
+
+@pytest.mark.parametrize(("server", "variant", "application", "endpoints"), [SERVERS[1], *SERVERS[-3:]])
+def test_the_heap_and_an_applications_events_have_the_same_endpoints(
+    serve, tmp_path, server, variant, application, endpoints
+):
+    launcher = [*STILLFRAME, "heap", "--interval", "8k", "--depth", 4, "-o", tmp_path / "h.pb.gz", "--"]
+    port, pid = serve(server, variant, application, prefix=launcher, RECORD_EVENTS="1", PYTHONPATH=str(ROOT))
+    with load(port):
+        events = record("--pid", pid, "--subprocesses", "-e", "app:work", "-d", 1.5, command="events")
+        began = time.monotonic()
+        time.sleep(0.7)
+        listed = json.loads(stillframe("heap", "--pid", pid, "--subprocesses", "--json").stdout)["samples"]
+    recent = [each for each in listed if each["size"] == 100_033 and each["age"] < time.monotonic() - began]
+    for function, endpoint in endpoints.items():
+        assert {each.labels.get("endpoint") for each in events.within(function)} == {endpoint}
+        blocks = [each for each in recent if each["frames"][1]["function"] == function]
+        assert {each["labels"].get("endpoint") for each in blocks} == {endpoint}
+
+
+def test_numpys_buffers_are_in_the_heap():
+    command = require(programs.frameworks(), "NumPy"), "-c", "import numpy; kept = numpy.ones(10**7); numpy.ones(10**7)"
+    assert record("--", *command, command="heap").sum("inuse_space", "ones") == pytest.approx(8e7, rel=0.02)

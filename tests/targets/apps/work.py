@@ -63,7 +63,17 @@ elif TRACER == "ddtrace":
     span = tracer.trace
 
 
+kept, events = [], None
+if os.environ.get("RECORD_EVENTS"):
+    import stillframe
+
+    events = stillframe.EventProfile("work")
+
+
 def _spin():
+    if events:
+        events.event()
+        kept.append(bytes(100_000))
     end = time.thread_time() + 0.01
     while time.thread_time() < end:
         sum(range(500))

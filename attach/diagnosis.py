@@ -175,7 +175,7 @@ def tracer_of(target: Process, tid: int | None = None) -> str | None:
     with suppress(TargetGone):
         if tracer := int(target.status(tid)["TracerPid"]):
             process = Process.containing(tracer)
-            return f"{process.stat().name} (PID {process.pid})"
+            return f"{process.stat().name.replace('_walk', 'another stillframe')} (PID {process.pid})"
     return None
 
 

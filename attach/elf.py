@@ -15,6 +15,7 @@ _LOAD, _DYNAMIC, _NOTES = 1, 2, 4
 _BUILD_ID = struct.pack("<I", 3) + b"GNU\0"  # a note's type and owner; the sizes of owner and contents come before
 _HASH, _STRINGS, _SYMBOLS, _GNU_HASH = 4, 5, 6, 0x6FFFFEF5
 _PLT_SIZE, _RELOCATIONS, _RELOCATIONS_SIZE, _PLT_RELOCATIONS = 2, 7, 8, 23
+_VERSIONS = 0x6FFFFFF0
 _TLS_DESCRIPTOR = 36  # on x86-64
 _SEGMENT = struct.Struct("<I12xQ8xQQ8x")  # type, address, size in the file, size in memory
 _SYMBOL = struct.Struct("<I2xHQ8x")  # name, section, value
@@ -88,9 +89,13 @@ class Image:
         for index in self._gnu_chain(name) if _GNU_HASH in self._tables else self._sysv_chain(name):
             entry = self._memory.read(self._tables[_SYMBOLS] + index * _SYMBOL.size, _SYMBOL.size)
             text, section, value = _SYMBOL.unpack(entry)
-            if section and self._memory.holds_c_string(self._tables[_STRINGS] + text, name):
+            if section and self._memory.holds_c_string(self._tables[_STRINGS] + text, name) and not self._is_old(index):
                 return index, value
         return None
+
+    def _is_old(self, index: int) -> bool:
+        """A version of a symbol that only programs built long ago are bound to."""
+        return _VERSIONS in self._tables and self._memory.byte(self._tables[_VERSIONS] + 2 * index + 1) >= 0x80
 
     def zeroed_data(self) -> bytes:
         """The present contents of what starts out as zeros (.bss)."""

@@ -9,8 +9,8 @@ from contextlib import suppress
 import psutil
 
 _LONGEST_PAUSE = 5.0
-# Another of us, or the shell or sudo that started us, has the pattern among its arguments.
-_SEARCHER = re.compile(r"stillframe\b.*\s(agent|snapshot)\s(.*\s)?--match\b")
+# An agent, and the shell or sudo that started it, has the pattern among its arguments. A launcher has its command's.
+_OURS = re.compile(r"stillframe\b.*\s(agent|snapshot)\s(.*\s)?--match\b|\bstillframe (-\S+ )*(heap|record|events) ")
 
 
 def descendants(pid: int) -> list[int]:
@@ -90,6 +90,6 @@ class Search:
         with suppress(psutil.Error):
             process = psutil.Process(pid)
             line, parent = " ".join(process.cmdline()), process.ppid()
-            if not _SEARCHER.search(line) and not (parent == os.getpid() and "attach" in line):  # a helper
+            if not _OURS.search(line) and not (parent == os.getpid() and "attach" in line):  # a helper
                 return bool(self._pattern.search(line)), parent
         return False, 0

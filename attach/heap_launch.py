@@ -34,7 +34,7 @@ class ProbeSettings(NamedTuple):
 class _Probe:
     def __init__(self, pid: int, table: HeapTable, is_fork: bool) -> None:
         self.pid, self.table, self.is_fork = pid, table, is_fork
-        self.since, self.is_wanted = time.monotonic(), True
+        self.since, self.is_wanted, self.is_tended = time.monotonic(), True, True
         self.modules: Modules | None = None
         self.process: Process | None = None
         with suppress(AttachError):
@@ -89,18 +89,18 @@ class HeapLaunch:
     def _tend(self) -> None:
         now = time.monotonic()
         for probe in [*self._probes.values()]:
-            if probe.process:
-                probe.is_wanted = self._keep_told(probe, probe.process)
+            if probe.is_tended:
+                probe.is_wanted = self._keep_told(probe)
             # Workers end just before their parent, and count. One that was replaced long ago does not.
-            is_stale = not probe.process and now > probe.since + _AFTERLIFE and len(self._probes) > 1
+            is_stale = not probe.is_tended and now > probe.since + _AFTERLIFE and len(self._probes) > 1
             if is_stale or not probe.is_wanted:
                 with self._lock:
                     del self._probes[probe.pid]
 
-    def _keep_told(self, probe: _Probe, process: Process) -> bool:
+    def _keep_told(self, probe: _Probe) -> bool:
         """Returns whether its table is still of use."""
         with suppress(AttachError):
-            if process.is_alive():
+            if (process := probe.process) and process.is_alive():
                 if not probe.modules and time.monotonic() > probe.since + _FORK_SETTLING:
                     if not HeapTable.of(process):  # it has called exec, so this is a stale copy of its parent's
                         return False
@@ -108,5 +108,9 @@ class HeapLaunch:
                 if news := probe.modules and probe.modules.news():
                     probe.table.tell([wire.update_command(1, news)])
                 return True
-        probe.process, probe.since = None, time.monotonic()
-        return not probe.is_fork or (self._settings.subprocesses and bool(probe.modules))
+        probe.process, probe.is_tended, probe.since = None, False, time.monotonic()
+        with suppress(AttachError):
+            header = probe.table.header()
+            has_worked = bool(probe.modules) or header.taken > header.unrecorded
+            return not probe.is_fork or (self._settings.subprocesses and has_worked)
+        return False

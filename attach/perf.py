@@ -73,13 +73,25 @@ class PerfEvent:
         else:
             self._type, self._config = _COUNTERS.get(name.kind, (_BREAKPOINT, 0))
         self._is_user_only = name.kind not in ("syscall", "context-switches")
+        self._is_placed, self._obstacle = self._type != _BREAKPOINT, ""
         facts = self.facts(process) if process else {}
-        if process and not facts:
-            raise Unsupported(
-                f"process {process.pid} has no library {name.library} that exports {name.name}. "
-                f"See its libraries in /proc/{process.pid}/maps, and their symbols with `nm -D`."
-            )
+        if process and self.problem:
+            raise self.problem
         self._try(process.pid if process else 0, facts.get("event_address", id(self)))
+
+    @property
+    def problem(self) -> Unsupported | None:
+        """Why no process has had its breakpoint so far."""
+        if self._is_placed:
+            return None
+        if self._obstacle:
+            return Unsupported(
+                f"{self.name.name} {self._obstacle}, so no breakpoint can count it. Name another function."
+            )
+        return Unsupported(
+            f"the target has no library {self.name.library} that exports {self.name.name}. "
+            "See its libraries in /proc/PID/maps, and their symbols with `nm -D`."
+        )
 
     def sigurg_problem(self, pid: int) -> str:
         remedy = "--nonblocking attributes the calls that block" if self.name.kind == "syscall" else "Use `record`"
@@ -98,11 +110,10 @@ class PerfEvent:
             with suppress(TornRead):
                 if mapping.offset == 0 and wanted.match(os.path.basename(mapping.path)):
                     image = Image(Snapshot(ProcessMemory(process)), mapping.start)
-                    if problem := image.why_not_callable(self.name.name):
-                        raise Unsupported(
-                            f"{self.name.name} {problem}, so no breakpoint can count it. Name another function."
-                        )
-                    if address := image.symbol(self.name.name):
+                    if obstacle := image.why_not_callable(self.name.name):
+                        self._obstacle = obstacle
+                    elif address := image.symbol(self.name.name):
+                        self._is_placed = True
                         return address
         return None
 

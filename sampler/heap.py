@@ -126,10 +126,12 @@ class HeapProfiler:
 
     def _update(self) -> list[int]:
         tables = self._tables()
+        if not self._process and not self._launch:
+            raise RuntimeError("the command does not run yet. Start the profiler first")
         if self._launch and not tables:
             raise Unsupported(
-                "no Python process has started the heap probe. Give a command that runs CPython or starts it; "
-                "one that is setuid, fully static, or clears its environment first cannot be probed."
+                "no Python process has started the heap probe. Give a command that runs CPython 3.9 or later, or "
+                "starts it; one that is setuid, fully static, or clears its environment first cannot be probed."
             )
         if not any(table.header().epoch & 1 for table in tables.values()):
             raise Unsupported("heap sampling is stopped, and its samples are gone. Call HeapProfiler.start().")

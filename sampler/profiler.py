@@ -163,7 +163,7 @@ class Profiler:
     @property
     def error(self) -> Exception | None:
         """What ended the sampling, if a failure did. Recordings keep what they had."""
-        return self._last.session.failure or self._last.session.problem if self._last else None
+        return self._last.session.error if self._last else None
 
     @property
     def statistics(self) -> Statistics:

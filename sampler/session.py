@@ -46,7 +46,7 @@ class Session:
         self.pid = 0
         self.command_status: int | None = None
         self.failure: Exception | None = None
-        self.problem: Exception | None = None  # that ended the sampling of one process, while we go on
+        self._problem: Exception | None = None  # that ended the sampling of one process, while we go on
         self._command = subject if isinstance(subject, list) else []
         self._source = _source_for(options)
         blank = ProfileData(self._source.value_types, options.every if options.event else options.period)
@@ -103,6 +103,10 @@ class Session:
     @property
     def command_is_running(self) -> bool:
         return bool(self._command) and self.command_status is None and not self.failure
+
+    @property
+    def error(self) -> Exception | None:
+        return self.failure or self._problem or (self._event.problem if self._event and not self.is_sampling else None)
 
     @property
     def helper_pid(self) -> int:
@@ -266,7 +270,7 @@ class Session:
 
     def _warn_of_trouble(self, batch: Batch, process: Process) -> None:
         if self._event and batch.stops_given_up:
-            self.problem = Unsupported(self._event.sigurg_problem(process.pid))
+            self._problem = Unsupported(self._event.sigurg_problem(process.pid))
         elif self._event and any(each.drop == Drop.REFUSED for each in batch.samples):
             text = f"a thread of process {process.pid} could not be traced or given a counter, and is left out"
             self._warn_once("tracer", process, text)

@@ -15,7 +15,7 @@ _CAUSES = {
 
 
 def describe_counts(taken: int, drops: Counter[int]) -> list[str]:
-    causes = [f"dropped: {count} {_CAUSES[Drop(cause)]}" for cause, count in drops.most_common()]
+    causes = [f"dropped: {count} {_CAUSES[Drop(cause)]}" for cause, count in drops.most_common() if count]
     return [f"samples: {taken} taken, {drops.total()} dropped", *causes]
 
 

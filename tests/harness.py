@@ -231,7 +231,7 @@ def finished(recording, path, status=0):
 
 
 def helper_of(recording):
-    return psutil.Process(recording.pid).children()[0]
+    return next(each for each in psutil.Process(recording.pid).children() if each.cmdline() != ["witness"])
 
 
 def unique():

@@ -67,10 +67,12 @@ static void in_parent(void)
 static void in_child(void)
 {
     int error = errno;
-    if (childs_table >= 0 && table_map(childs_table, launch.capacity))
+    if (childs_table >= 0 && table_map(childs_table, launch.capacity)) {
+        header->taken = header->unrecorded; /* what it takes from now on shows that it has done more than exec */
         hand_over(childs_table, true);
-    else
+    } else {
         stillframe_heap = NULL;
+    }
     close(childs_table);
     samples_unlock(true, stillframe_heap);
     errno = error;

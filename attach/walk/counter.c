@@ -13,6 +13,7 @@
 
 #include "poisson.h"
 
+#define INHERIT_THREAD (8 * 40 + 35) /* the flag's bit in the attributes; older headers do not name it */
 #define RING_PAGES 2
 #define CALL_IN_SAMPLE 28 /* past the header, the count, the raw data's size and a tracepoint's common fields */
 
@@ -53,6 +54,13 @@ bool counter_open(struct counter *counter, const struct event *event, pid_t tid,
     if (!is_ready || ioctl(file, PERF_EVENT_IOC_ENABLE, 0))
         counter_close(counter);
     return counter->file;
+}
+
+int counter_of_family(const struct event *event, pid_t tid)
+{
+    struct perf_event_attr attributes = {.type = event->type, .size = PERF_ATTR_SIZE_VER1, .config = event->config, .inherit = 1};
+    ((u8 *)&attributes)[INHERIT_THREAD / 8] |= 1 << INHERIT_THREAD % 8;
+    return syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
 void counter_close(struct counter *counter)

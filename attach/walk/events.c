@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <unistd.h>
 
 #include "launch.h"
 #include "passes.h"
@@ -93,6 +94,8 @@ void events_tick(struct target *target)
         return;
     target->scanned_at = time;
     threads_list(target);
+    for (u32 i = 0, is_first = !target->families.size; is_first && target->event.is_quiet && i < target->threads.count; i++)
+        buffer_append(&target->families, &(int){counter_of_family(&target->event, target->threads.items[i]->tid)}, sizeof(int));
     /* If we were killed just then, such a target would be handed one of our signals. */
     struct thread *first = thread_numbered(target, target->memory.pid);
     target->stops_given_up |= !target->event.is_quiet && thread_has_signal(first, "\nSigCgt:", SIGURG);
@@ -111,6 +114,9 @@ void events_tick(struct target *target)
 
 u64 events_counted(struct target *target)
 {
+    u64 in_all = 0; /* read first, so that it is never ahead */
+    for (size_t at = 0; at < target->families.size; at += sizeof(int))
+        in_all += counter_read(&(struct counter){.file = *(int *)(target->families.data + at)});
     u64 counted = target->events;
     target->events = 0;
     for (u32 i = 0; i < target->threads.count; i++) {
@@ -119,6 +125,13 @@ u64 events_counted(struct target *target)
         counted += count - counter->reported;
         counter->reported = count;
     }
+    target->events_reported += counted;
+    if (in_all > target->events_reported) {
+        struct sample unwatched = {.time = now(), .runtime = in_all - target->events_reported, .drop = DROP_MOVED};
+        buffer_append(&target->samples, &unwatched, sizeof unwatched);
+        counted += unwatched.runtime;
+        target->events_reported = in_all;
+    }
     return counted;
 }
 
@@ -126,6 +139,11 @@ void events_end(struct target *target)
 {
     for (u32 i = 0; i < target->threads.count; i++)
         disarm(target->threads.items[i]);
+    target->events = events_counted(target);
+    for (size_t at = 0; at < target->families.size; at += sizeof(int))
+        close(*(int *)(target->families.data + at));
+    target->families.size = 0;
+    target->events_reported = -target->events; /* new families start from 0, and these are yet to be reported */
 }
 
 bool events_are_traced(void)

@@ -65,6 +65,7 @@ static void drop_lost_targets(bool flush_first)
         if (flush_first)
             tick_flush(target);
         tick_abandon_pending(target);
+        events_end(target);
         wire_record(LOST, &target->id, sizeof target->id, NULL);
         target_close(target);
     }
@@ -296,8 +297,8 @@ static void stand_apart(void)
 
 int main(int count, char **arguments)
 {
-    if (count < 3)
-        return 2;
+    if (count < 3) /* a witness of signals: see sampler/cli/launching.py */
+        return read(STDIN_FILENO, &(char){0}, 1) != 0;
     pid_t parent = getppid();
     commands = atoi(arguments[1]);
     records = atoi(arguments[2]);

@@ -93,6 +93,8 @@ struct target {
 
     struct event event;
     u64 events; /* counted by threads that have gone since the last batch */
+    struct buffer families; /* descriptors: quiet counters miss a thread until we find it, and these do not */
+    u64 events_reported;
 };
 
 /* threads.c: the kernel's view */

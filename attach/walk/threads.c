@@ -90,6 +90,7 @@ void target_close(struct target *target)
     free(target->recipe.data);
     free(target->samples.data);
     free(target->greenlet_pages.data);
+    free(target->families.data);
     free(target);
 }
 

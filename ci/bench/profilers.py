@@ -1,60 +1,84 @@
-"""How to get and run each profiler."""
+"""How to run each profiler, and how many samples it took."""
 
+import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from ci import programs
 from ci.programs import PEERS
+from stillframe import Profile
+
+STILLFRAME = shutil.which("stillframe", path=Path(sys.executable).parent)
 
 
 class Job(NamedTuple):
     pid: int
     rate: int
     seconds: int
+    mode: str
     output: Path
 
 
 class Profiler(NamedTuple):
     name: str
-    targets: tuple[str, ...]  # the versions it is run on
+    python: str  # the target's version
     command: Callable[[Job], list[object]]
 
 
-def stillframe(*flags: str) -> Callable[[Job], list[object]]:
-    program = shutil.which("stillframe", path=Path(sys.executable).parent)
-    return lambda job: [
-        *(program, "record", *flags, "--pid", job.pid, "--rate", job.rate),
-        *("--duration", job.seconds, "-o", f"{job.output}.pb.gz"),
-    ]
+def samples_in(function: str, job: Job, said: str) -> int:
+    if ticks := re.search(r"ticks: (\d+)", said):
+        return int(ticks[1])
+    path = next(job.output.parent.glob(f"{job.output.name}*"))
+    if path.suffix == ".mojo":
+        subprocess.run([PEERS / "bin/mojo2austin", path, path := path.with_name("text")], check=True)
+    return sum(
+        each.values[0] for each in Profile.load(path).samples() if any(x.function == function for x in each.stack)
+    )
 
 
-def _cpython(*flags: str) -> Callable[[Job], list[object]]:
-    return lambda job: [
-        *(programs.python("3.15"), "-m", "profiling.sampling", "attach", *flags, "--all-threads", "--mode=cpu"),
-        *("-r", job.rate, "-d", job.seconds, "--collapsed", "-o", job.output, job.pid),
-    ]
+def stillframe(python: str, *flags: str) -> Profiler:
+    def command(job: Job) -> list[object]:
+        words = "--pid", job.pid, "--rate", job.rate, "--mode", job.mode, "--duration", job.seconds
+        return [STILLFRAME, "record", *flags, *words, "-o", f"{job.output}.pb.gz"]
+
+    return Profiler(" ".join(["stillframe", *flags]), python, command)
 
 
-def _py_spy(*flags: str) -> Callable[[Job], list[object]]:
-    return lambda job: [
-        *(PEERS / "bin/py-spy", "record", *flags, "--pid", job.pid, "--rate", job.rate),
-        *("--duration", job.seconds, "--format=raw", "-o", job.output),
-    ]
+def cpython(*flags: str) -> Profiler:
+    def command(job: Job) -> list[object]:
+        words = f"--mode={job.mode}", "-r", job.rate, "-d", job.seconds, "--collapsed", "-o", job.output, job.pid
+        return [programs.python("3.15"), "-m", "profiling.sampling", "attach", *flags, "--all-threads", *words]
+
+    return Profiler(" ".join(["CPython", *flags]), "3.15", command)
 
 
-def _austin(job: Job) -> list[object]:
-    return [PEERS / "austin", "--cpu", "-i", 10**6 // job.rate, "-x", job.seconds, "-o", job.output, "-p", job.pid]
+def py_spy(python: str, *flags: str) -> Profiler:
+    def command(job: Job) -> list[object]:
+        words = "--pid", job.pid, "--rate", job.rate, "--duration", job.seconds, "--format=raw", "-o", job.output
+        return [PEERS / "bin/py-spy", "record", *flags, *["--idle"] * (job.mode == "wall"), *words]
+
+    return Profiler(" ".join(["py-spy", *flags]), python, command)
 
 
-PROFILERS = [
-    Profiler("stillframe", ("3.15", "3.13", "3.11"), stillframe()),
-    Profiler("stillframe --nonblocking", ("3.15", "3.13"), stillframe("--nonblocking")),
-    Profiler("CPython --blocking", ("3.15",), _cpython("--blocking")),
-    Profiler("CPython", ("3.15",), _cpython()),
-    Profiler("py-spy", ("3.13",), _py_spy()),
-    Profiler("py-spy --nonblocking", ("3.13",), _py_spy("--nonblocking")),
-    Profiler("Austin", ("3.13",), _austin),
-]
+def austin(python: str) -> Profiler:
+    def command(job: Job) -> list[object]:
+        words = "-i", 10**6 // job.rate, "-x", job.seconds, "-o", f"{job.output}.mojo", "-p", job.pid
+        return [PEERS / "austin", *["--cpu"] * (job.mode == "cpu"), *words]
+
+    return Profiler("Austin", python, command)
+
+
+@cache
+def _floor_program() -> Path:
+    subprocess.run(["cc", "-O2", Path(__file__).with_name("floor.c"), "-o", PEERS / "floor"], check=True)
+    return PEERS / "floor"
+
+
+def floor(stops: bool) -> Profiler:
+    name = "the floor" + ", no stop" * (not stops)
+    return Profiler(name, "3.15", lambda job: [_floor_program(), job.pid, job.rate, job.seconds, int(stops)])

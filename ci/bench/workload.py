@@ -1,41 +1,50 @@
-"""The benchmark's target: one busy thread, 30 different functions deep, beside parked ones.
+"""The benchmark's target: busy threads, so many different functions deep, beside parked ones.
 
-    workload.py PARKED
+    workload.py DEPTH PARKED BUSY
 
-A line on stdin is answered with the time, and the sum of the gaps over 10 us that the busy thread
-has seen in its own clock: the time that it lost.
+A line on stdin is answered with the time, and the gaps over 10 us that the main thread has seen in its own clock
+since the last: the time that it lost. They are counted by their microseconds.
 """
 
+import collections
 import contextvars
+import json
 import sys
 import threading
 import time
 
-DEPTH = 30
-lost = [0]
+depth, parked, busy = map(int, sys.argv[1:4])
+sys.setrecursionlimit(depth + 100)
+gaps = collections.defaultdict(int)
 
 
 def spin():
-    clock = time.perf_counter_ns
+    clock, own = time.perf_counter_ns, gaps if threading.current_thread() is threading.main_thread() else gaps.copy()
     last = clock()
     while True:
         now = clock()
         if now - last > 10_000:
-            lost[0] += now - last
+            own[(now - last) // 1000] += 1
         last = now
+
+
+def run():
+    labels.set({"endpoint": "/checkout", "tenant": "acme"})
+    globals()[calls[0]]()
 
 
 def answer():
     print("ready", flush=True)
     for _ in sys.stdin:
-        time.sleep(0.001)  # lets the busy thread add the gap in which we took the GIL
-        print(time.perf_counter_ns(), lost[0], flush=True)
+        time.sleep(0.001)  # lets the busy thread count the gap in which we took the GIL
+        seen = gaps.copy()
+        gaps.clear()
+        print(json.dumps([time.perf_counter(), seen]), flush=True)
 
 
-calls = [f"level{n}" for n in range(1, DEPTH - 1)] + ["spin"]
+labels = contextvars.ContextVar("profile_labels")
+calls = [f"level{n}" for n in range(depth - 3)] + ["spin"]
 exec("".join(f"def {caller}():\n    {callee}()\n" for caller, callee in zip(calls, calls[1:])))
-for _ in range(int(sys.argv[1])):
-    threading.Thread(target=threading.Event().wait, daemon=True).start()
-threading.Thread(target=answer, daemon=True).start()
-contextvars.ContextVar("profile_labels").set({"endpoint": "/checkout", "tenant": "acme"})
-globals()[calls[0]]()
+for task in [threading.Event().wait] * parked + [answer] + [run] * (busy - 1):
+    threading.Thread(target=task, daemon=True).start()
+run()

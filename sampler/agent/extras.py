@@ -36,8 +36,9 @@ class Extras:
         self._warned: set[str] = set()
 
     def collect(self, pids: Sequence[int]) -> Iterator[tuple[str, ProfileData]]:
-        """Each kind with its profile. Events are those since the last call."""
+        """Each kind with its profile. Events and allocations are those since the last call."""
         if self.has_heap and (heap := heap_of(pids, self.describe, self._heap)):
+            self._heap.start_again()
             yield HEAP, heap
         elif self.has_heap and pids:
             self._warn_once("--heap finds no target with the probe. Start one as `stillframe heap -- CMD`.")
@@ -52,6 +53,8 @@ class Extras:
                         profiles.setdefault(f"{LIVE if table.head.is_live else 'app:'}{table.head.name}", []).append(
                             profile
                         )
+        for name in {*self._events} - {table.head.name for table in self._tables.values()} if pids else ():
+            self._warn_once(f"no target has an event profile named {name} so far.")
         for kind, parts in profiles.items():
             try:
                 yield kind, transform.merge(parts)

@@ -65,6 +65,8 @@ class Routes:
 
     def _heap(self, request: Request) -> Answer:
         encode = self._encoder(request, "pprof")
+        if request.query.get("format", "").strip().lower() == "gecko":
+            raise ValueError("the Gecko format holds only time. Ask for pprof or html")
         if not (heap := heap_of(self._pids(request), self._agent.extras.describe, HeapSource())):
             raise Denial(404, "No target has the heap probe. Start one as `stillframe heap -- CMD`.")
         return encode(heap)

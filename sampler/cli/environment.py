@@ -2,7 +2,7 @@
 
 import os
 import re
-from argparse import ArgumentParser, _AppendAction
+from argparse import ArgumentParser, ArgumentTypeError, _AppendAction
 
 _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 _SUBJECT = {"pid", "match"}
@@ -25,5 +25,11 @@ def words_for(parser: ArgumentParser, given: list[str]) -> list[str]:
             continue
         separator = r"[\r\n]+" if flag == "--push-header" else r"[\r\n,]+"
         values = re.split(separator, text) if isinstance(action, _AppendAction) else [text]
-        words += [f"{flag}={value.strip()}" for value in values if value.strip()]
+        for value in filter(None, map(str.strip, values)):
+            try:
+                if callable(action.type):
+                    action.type(value)
+            except ArgumentTypeError as error:
+                parser.error(f"{variable}: {error}")
+            words.append(f"{flag}={value}")
     return words

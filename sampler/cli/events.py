@@ -11,7 +11,7 @@ from attach.rendezvous import Launch, SharedMemory
 from attach.target import attach_to, open_process
 from sampler import transform
 from sampler.cli import console, record
-from sampler.cli.launching import ENDING, PASSED_ON, pass_on, status_of
+from sampler.cli.launching import ENDING, PASSED_ON, Relay, status_of
 from sampler.cli.listing import overview
 from sampler.cli.signals import HeldSignals
 from sampler.cli.tables import shortened
@@ -44,8 +44,8 @@ def run(arguments: Namespace) -> int:
         with suppress(AttachError):
             tables.append((pid, EventTable(memory)))
 
-    command = Command(Launch(arguments.command, lambda address: {VARIABLE: address}, greet, lambda: None))
-    signals.serve(lambda info: pass_on(info, command))
+    launch = Launch(arguments.command, lambda address: {VARIABLE: address}, greet, lambda: None)
+    signals.serve(Relay(command := Command(launch), launch.pid))
     command.wait(arguments.duration)
     try:
         wanted = _named(tables, arguments.event.name)

@@ -5,11 +5,12 @@ from argparse import Namespace
 
 from attach.errors import Unsupported
 from sampler.cli import console
-from sampler.cli.launching import PASSED_ON, pass_on, status_of
+from sampler.cli.launching import PASSED_ON, Relay, status_of
 from sampler.cli.listing import overview
 from sampler.cli.reading import warn_of_unused_labels
 from sampler.cli.signals import HeldSignals
 from sampler.cli.writing import default_name, write_all
+from sampler.command import Command
 from sampler.heap import HeapProfiler
 from sampler.output import Output
 
@@ -32,10 +33,9 @@ def run(arguments: Namespace) -> int:
     status = 0
     if arguments.command:
         signals = HeldSignals(PASSED_ON)
-        profiler._launch_command()
-        signals.serve(lambda info: pass_on(info, profiler.command))
-        assert profiler.command
-        status = status_of(profiler.command)
+        launch = profiler._launch_command().launch
+        signals.serve(Relay(command := Command(launch), launch.pid))
+        status = status_of(command)
     try:
         data = profiler.profile()._data
     except Unsupported as error:

@@ -20,7 +20,12 @@ _SUGGESTIONS = 8
 def load_all(paths: Sequence[str], arguments: Namespace) -> ProfileData:
     """Files and stores, merged."""
     window = Window(arguments.since, arguments.until)
-    return _merged([(path, _files(path, window, arguments)) for path in paths], arguments)
+    profile = _merged([(path, _files(path, window, arguments)) for path in paths], arguments)
+    if paths[1:] and profile.value_types[profile.main].name.startswith("inuse_"):
+        console.warn(
+            "what is live in each is added up, which is right only for different processes. `diff` compares two."
+        )
+    return profile
 
 
 def require_store(paths: Sequence[str], arguments: Namespace) -> None:

@@ -2,19 +2,54 @@
 
 import os
 import signal
+import subprocess
+import time
+from contextlib import suppress
 
+from attach.helper import PROGRAM
+from attach.procfs import Process
 from sampler.command import Command
 
 ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 PASSED_ON = ENDING | {signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM}
 _FROM_TERMINAL = 0x80  # SI_KERNEL
+_SENDING = 0.02  # seconds in which a sender gets round to everyone
 
 
-def pass_on(info: signal.struct_siginfo, command: Command | None) -> None:
-    # The terminal has sent its signal to the command too; a hang-up only to a session's leader.
-    missed = info.si_code != _FROM_TERMINAL or (info.si_signo == signal.SIGHUP and os.getsid(0) == os.getpid())
-    if command and missed:
-        command.send_signal(info.si_signo)
+class Relay:
+    """Passes a signal on to the command, unless it has had that one itself.
+
+    Nothing tells a signal to our process from one to our whole group or cgroup, as `timeout` and systemd send. So a
+    witness waits beside us with signals blocked: what is pending there went to everyone.
+    """
+
+    def __init__(self, command: Command, pid: int) -> None:
+        """Call it while the signals are blocked."""
+        self._command, self._pid = command, pid
+        self._witness = _new_witness()
+
+    def __call__(self, info: signal.struct_siginfo) -> None:
+        number = info.si_signo
+        if info.si_code == _FROM_TERMINAL:  # a hang-up goes only to a session's leader
+            has_it = number != signal.SIGHUP or os.getsid(0) != os.getpid()
+        else:
+            time.sleep(_SENDING)
+            has_it = False
+        if self._witness and int(Process(self._witness.pid).status()["ShdPnd"], 16) >> number - 1 & 1:
+            signal.sigtimedwait({number}, 0)  # `timeout` sends to us, and then to the group
+            self._witness.communicate()
+            self._witness = _new_witness()
+            with suppress(ProcessLookupError):
+                has_it = has_it or os.getpgid(self._pid) == os.getpgid(0)
+        if not has_it:
+            self._command.send_signal(number)
+
+
+def _new_witness() -> "subprocess.Popen[bytes] | None":
+    """It ends with its input. Its name keeps it from a `pkill -f stillframe`, which the command would not get."""
+    with suppress(OSError):
+        return subprocess.Popen(["witness"], executable=PROGRAM, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    return None
 
 
 def status_of(command: Command) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sampler.cli import console
-from sampler.cli.launching import ENDING, PASSED_ON, pass_on, status_of
+from sampler.cli.launching import ENDING, PASSED_ON, Relay, status_of
 from sampler.cli.reading import sampling_options, warn_of_unused_labels
 from sampler.cli.signals import HeldSignals
 from sampler.cli.summary import summarize
@@ -37,7 +37,8 @@ def run_with(arguments: Namespace, summarize: Callable[[ProfileData], str], **mo
     )
     recording = profiler.start_recording(keep_totals=True)
     with profiler:
-        signals.serve(lambda info: _handle(info, profiler))
+        relay = Relay(profiler.command, profiler.pid or 0) if profiler.command else None
+        signals.serve(lambda info: _handle(info, profiler, relay))
         while not profiler.wait(1 if sys.stderr.isatty() and not arguments.command else None):
             _show_progress(profiler, recording, arguments)
         found_python = profiler.statistics.attachments > 0
@@ -48,8 +49,9 @@ def run_with(arguments: Namespace, summarize: Callable[[ProfileData], str], **mo
         return 0 if written else 1
 
 
-def _handle(info: signal.struct_siginfo, profiler: Profiler) -> None:
-    pass_on(info, profiler.command)
+def _handle(info: signal.struct_siginfo, profiler: Profiler, relay: Relay | None) -> None:
+    if relay:
+        relay(info)
     if info.si_signo in ENDING:
         profiler.pause()
 

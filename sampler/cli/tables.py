@@ -15,7 +15,8 @@ _MAX_NAME = 100
 
 
 def amount(value: float, unit: str, sign: str = "") -> str:
-    size, name = next((each for each in _SCALES.get(unit, ()) if abs(value) >= each[0]), (1, ""))
+    least = 1, {"nanoseconds": " s", "bytes": " B"}.get(unit, "")
+    size, name = next((each for each in _SCALES.get(unit, ()) if abs(value) >= 0.9995 * each[0]), least)
     scaled = value / size
     return f"{scaled:{sign},.{0 if size == 1 or abs(scaled) >= 100 else 1 if abs(scaled) >= 10 else 2}f}{name}"
 
@@ -29,6 +30,7 @@ def kind_of(profile: ProfileData) -> str:
     known = {"cpu": "CPU time", "wall": "wall time", "inuse_space": "live memory", "alloc_space": "allocations"}.get(
         name
     )
+    name = name.replace("inuse_", "live ")
     return known or printable(name if unit in ("count", *_SCALES) else f"{name} ({unit})")
 
 

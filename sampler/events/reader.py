@@ -21,7 +21,11 @@ _NANOSECONDS = {
     )
     for name in names.split()
 }
-_MAX_VALUE = 2**62
+MAX_VALUE = 2**62
+
+
+def scale_of(unit: str) -> int:
+    return _NANOSECONDS.get(unit.lower(), 1)
 
 
 @contextmanager
@@ -50,13 +54,13 @@ class EventTable:
         self, records: Iterator[table.Record], of_process: Mapping[str, str], start_again: bool
     ) -> ProfileData:
         (name, unit, _, rate, is_live), now = self.head, time.monotonic_ns()
-        factor = _NANOSECONDS.get(unit.lower(), 1)
+        factor = scale_of(unit)
         counted, weighed = ("inuse_objects", f"inuse_{name}") if is_live else ("events", name)
         types = [
             ValueType(counted, "count"),
             ValueType(weighed + "_weight" * (weighed == counted), "nanoseconds" if factor > 1 else unit),
         ]
-        profile = ProfileData(types, min(round(rate * factor), _MAX_VALUE))
+        profile = ProfileData(types, min(round(rate * factor), MAX_VALUE))
         profile.duration = max(now - self._since, 0)
         profile.start_time = time.time_ns() - profile.duration
         profile.comments = [
@@ -76,7 +80,7 @@ class EventTable:
             else:
                 # What rounding takes from one site goes to the next, so that the totals are right.
                 exact = count + remainders[0], weight * factor + remainders[1]
-                sums[at] = whole = min(round(exact[0]), _MAX_VALUE), min(round(exact[1]), _MAX_VALUE)
+                sums[at] = whole = min(round(exact[0]), MAX_VALUE), min(round(exact[1]), MAX_VALUE)
                 remainders = [each - round(each) for each in exact]
                 values = [
                     max(now - before, 0) for now, before in zip(whole, self._baseline.get(at, (0, 0)), strict=True)

@@ -13,7 +13,7 @@ from attach.events import Labels
 from attach.limits import MAX_DEPTH, MAX_LABEL, MAX_NAME
 from attach.rendezvous import hand_over
 from sampler.events.labels import own_labels
-from sampler.events.reader import EventTable
+from sampler.events.reader import MAX_VALUE, EventTable, scale_of
 from sampler.events.table import Writer
 from sampler.profile import Profile
 from sampler.totals import MAX_KEYS, MAX_LABEL_SETS, OTHER
@@ -36,7 +36,7 @@ class EventProfile:
                 f"a name and a unit are texts of 1 to {MAX_LABEL} characters, as in ('queries', 'seconds')"
             )
         self._name, self._unit = name, unit
-        self._rate, self._use = 0.0, ""
+        self._rate, self._use, self._greatest = 0.0, "", MAX_VALUE / scale_of(unit)
         self._per_weight = math.inf  # samples; so until the first event, every one takes the slow path
         self._live: dict[Hashable, tuple[_Frames, Labels, float] | None] = {}
         self._begin()
@@ -74,6 +74,10 @@ class EventProfile:
             return
         if not 0 <= weight < math.inf:
             raise ValueError(f"an event's weight cannot be {weight}. Give a finite number that is not negative")
+        if weight > self._greatest:
+            raise ValueError(
+                f"a profile cannot hold a weight of {weight} {self._unit}. Give at most {self._greatest:g}"
+            )
         self._use_for("event", skip)
         if count := self._count_for(weight, draw):
             self._sites_add(*_place(skip), count, count * weight)

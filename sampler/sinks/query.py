@@ -35,12 +35,13 @@ class Catalogue:
         self.directory = os.path.expanduser(directory)
         names = [each for each in names_in(self.directory, refuse_newer=True) if each.extension == PROFILE]
         self.kind = _kind_among({each.kind for each in names}, wanted, directory)
+        self._is_state = self.kind.startswith(kind_for(LIVE)) or (self.kind == HEAP and "alloc_" not in str(wanted))
         self._names = [each for each in names if each.kind == self.kind]
 
     def within(self, window: Window) -> list[Name]:
         """Those that overlap it. What is live is a state, so of that only the latest from each running writer."""
         names = [each for each in self._names if window.overlaps(each.start / 1000, each.end / 1000)]
-        if (self.kind == HEAP or self.kind.startswith(kind_for(LIVE))) and names:
+        if self._is_state and names:
             return [each for each in {each.writer: each for each in names}.values() if each.end >= names[-1].start]
         return names
 

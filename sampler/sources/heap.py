@@ -35,6 +35,7 @@ class HeapSource:
         self._held: dict[tuple[int, int], _Held] = {}  # by PID and stamp
         self._entries: list[tuple[int, Entry]] = []
         self._headers: list[Header] = []
+        self._baseline: dict[tuple[int, int], tuple[float, float]] = {}
 
     def update(self, tables: Mapping[int, HeapTable], may_skip: bool = False) -> None:
         """Takes a snapshot. Only what is new is decoded, and what was freed lets go of its strings."""
@@ -59,6 +60,7 @@ class HeapSource:
         )
 
     def profile(self, of_process: Mapping[int, Mapping[str, str]]) -> ProfileData:
+        """Its allocations are those since this source last started again."""
         profile, store, now = ProfileData(VALUE_TYPES), self.strings, time.monotonic_ns()
         sums: dict[tuple[int, int], list[float]] = {}
         for pid, entry in self._entries:
@@ -68,15 +70,23 @@ class HeapSource:
             label_set = profile.label_set_by_ids(store, held.labels)
             if of_process.get(pid):
                 label_set = profile.label_set({**of_process[pid], **profile.labels_of(label_set)}.items())
-            values = sums.setdefault((stack, label_set), [0.0] * 4)
-            values[2 * entry.is_live] += entry.objects
-            values[2 * entry.is_live + 1] += entry.bytes
-        profile.totals = {key: [*map(round, values)] for key, values in sums.items()}
+            values, before = (
+                sums.setdefault((stack, label_set), [0.0] * 4),
+                self._baseline.get((pid, entry.stamp), (0, 0)),
+            )
+            values[2 * entry.is_live] += entry.objects - before[0]
+            values[2 * entry.is_live + 1] += entry.bytes - before[1]
+        profile.totals = {key: [*map(round, values)] for key, values in sums.items() if any(values)}
         profile.period = max((each.interval for each in self._headers), default=0)
         profile.duration = max((now - each.started for each in self._headers if 0 < each.started < now), default=0)
         profile.start_time = time.time_ns() - profile.duration
         profile.comments = [f"stillframe {__version__}, heap, a sample for {profile.period} bytes", *self._caveats()]
         return profile
+
+    def start_again(self) -> None:
+        self._baseline = {
+            (pid, each.stamp): (each.objects, each.bytes) for pid, each in self._entries if not each.is_live
+        }
 
     def _caveats(self) -> Iterator[str]:
         taken, unread, unrecorded = (

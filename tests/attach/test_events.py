@@ -106,6 +106,15 @@ def test_rare_events_are_exact_even_in_threads_that_live_for_a_moment(start, wat
     assert share_of_often(profile, "call:libc.so.6:epoll_wait") == pytest.approx(0.75, abs=0.1) and profile.taken > 50
 
 
+def test_without_a_signal_the_events_of_threads_that_we_missed_stay_in_the_total(start, watch):
+    target = start(interpreter("3.12"), "eventful.py", "wait", 100, "threads")
+    watcher = watch(target, "syscall:epoll_wait", "--nonblocking")
+    target.ask()
+    profile = watcher.result()
+    assert "counted: 400 events by the kernel" in profile.comments and profile.sum("syscall:epoll_wait") > 350
+    assert profile.within("[unattributed]")
+
+
 def test_a_storm_is_throttled_and_its_total_stays_right(one_cpu, start, watch):
     target = start(interpreter("3.12"), "eventful.py", "call", 100_000)
     watcher = watch(target, "syscall:getppid")
@@ -178,7 +187,9 @@ def test_what_cannot_be_counted_is_refused_with_the_reason(target, tmp_path):
 
     assert "no tracepoint for a system call" in refusal("syscall:frobnicate")
     assert "no library libc that exports frob" in refusal("call:libc:frob")
-    assert "chooses among versions" in refusal("call:libc:strlen")
+    assert "chooses among versions" in refusal("call:libc:memcpy")
+    command = "events", "-e", "call:libc:frob", "--", interpreter("3.12"), "-c", "import time; time.sleep(0.5)"
+    assert "no library libc that exports frob" in stillframe(*command, status=1, cwd=tmp_path).stderr
     assert "is not an event" in refusal("page-fault", status=2)
     unprivileged = [tool("setpriv"), "--bounding-set=-all,+sys_ptrace", "--inh-caps=-all"]
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1:

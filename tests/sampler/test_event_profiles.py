@@ -70,7 +70,7 @@ def test_misuse_is_an_error():
     events, things = EventProfile("a"), EventProfile("b")
     events.set_sample_rate(1e12)
     for _ in range(2):  # before the first event, and on the fast path
-        for weight in -1, -1e-30, math.nan, math.inf, -math.inf:
+        for weight in -1, -1e-30, math.nan, math.inf, -math.inf, 1e300:
             with pytest.raises(ValueError, match="weight"):
                 events.event(weight)
         events.event(0)

@@ -9,7 +9,18 @@ import subprocess
 import pytest
 
 from stillframe import HeapProfiler, Unsupported
-from tests.harness import STILLFRAME, TARGETS, Recorded, interpreter, record, report, stillframe, stored, wait_until
+from tests.harness import (
+    STILLFRAME,
+    TARGETS,
+    Recorded,
+    interpreter,
+    record,
+    report,
+    stillframe,
+    stored,
+    unique,
+    wait_until,
+)
 
 LEAKY = TARGETS / "leaky.py"
 MB = 10**6
@@ -24,9 +35,9 @@ def heap_of(python, scenario, *flags, tmp_path, **options):
 def probed(spawn, tmp_path):
     """A launcher whose program evaluates each line. `.target` is that program's PID."""
 
-    def probed(*flags):
+    def probed(*flags, mark=""):
         command = *STILLFRAME, "heap", "-o", tmp_path / "end.pb.gz", *flags, "--", interpreter("3.12"), LEAKY, "serve"
-        launcher = spawn(*command, stderr=subprocess.PIPE)
+        launcher = spawn(*command, mark, stderr=subprocess.PIPE)
         launcher.target = launcher.hear()
         return launcher
 
@@ -132,6 +143,13 @@ def test_with_subprocesses_a_spawned_python_is_probed_too():
     assert not record(*command, command="heap").within("huge")
 
 
+def test_with_subprocesses_a_fork_that_lives_for_a_moment_counts():
+    script = "import os\nif os.fork(): os.wait()\nelse: kept = bytes(10**8); os._exit(0)"
+    assert (
+        record("--subprocesses", "--", interpreter("3.12"), "-c", script, command="heap").sum("inuse_space") > 99 * MB
+    )
+
+
 def test_a_full_table_is_counted_and_reported(tmp_path):
     profile, _ = heap_of(interpreter("3.12"), "leak", "--table-size", "64KiB", "--interval", "64k", tmp_path=tmp_path)
     assert profile.dropped > 1000 and f"table full: {profile.dropped} samples" in profile.stderr
@@ -174,10 +192,12 @@ def test_the_library_launches_a_command():
 
 
 def test_the_agent_collects_heaps_and_a_report_takes_the_latest(probed, agent):
-    launcher = probed()
+    launcher = probed(mark=(mark := unique()))
     launcher.ask("huge()")
-    running = agent("--pid", launcher.target, "--heap", "--period", 0.2, "--listen", 0)
+    running = agent("--match", mark, "--heap", "--period", 0.2, "--listen", 0)
     wait_until(lambda: len(stored(running.store, "*_heap_*")) > 2)
     assert Recorded(running.get("/debug/pprof/heap")).sum("inuse_space", "huge", service="leaky") > 299 * MB
-    running.stop()
+    launcher.ask("len(bytes(10**8))")
+    assert {each.labels["pid"] for profile in running.stop() for each in profile.samples} == {str(launcher.target)}
     assert report(running.store, "--type", "heap")["total"] == pytest.approx(300 * MB, rel=0.05)
+    assert report(running.store, "--type", "alloc_space")["total"] == pytest.approx(100 * MB, rel=0.05)

@@ -179,7 +179,8 @@ def test_a_command_outlives_the_duration(spawn, path):
 
 def test_a_command_runs_on_after_the_profiler_is_killed(spawn, path):
     recording = start_recording(spawn, path, "--rate", 5000, "--", interpreter("3.12"), TARGETS / "busy.py")
-    helper, command = recording.descendants()
+    helper = helper_of(recording)
+    (command,) = helper.children()
     assert command.ppid() == helper.pid  # what Yama's scope 1 asks of a tracer
     recording.kill()
     wait_until(lambda: not Path(f"/proc/{helper.pid}/exe").exists(), "the helper's end")
@@ -232,3 +233,21 @@ def on_a_terminal(command, after, keys):
         except OSError:  # every writer has gone
             assert process.wait() == 0
     return shown
+
+
+@pytest.mark.parametrize("launcher", [["record"], ["heap"], ["events", "-e", "app:any"]])
+def test_a_command_gets_a_signal_once_whether_it_was_sent_to_us_or_to_the_group(spawn, tmp_path, launcher):
+    script = """import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+print(0, flush=True)
+while input():
+    print(sum(bool(signal.sigtimedwait({signal.SIGUSR1}, seconds)) for seconds in (20, 0.2)), flush=True)"""
+    ours = spawn(*STILLFRAME, *launcher, "--", interpreter("3.12"), "-c", script, cwd=tmp_path)
+    ours.hear()
+    wait_until(lambda: ["witness"] in [each.cmdline() for each in ours.descendants()])
+    for senders in [os.killpg], [os.kill], [os.kill, os.killpg], [os.kill]:
+        print("count", file=ours.stdin, flush=True)
+        time.sleep(0.05)
+        for send in senders:
+            send(ours.pid, signal.SIGUSR1)
+        assert ours.hear() == 1

@@ -13,7 +13,7 @@ from attach.objects.heap import Flag, Heap
 from attach.objects.instances import attribute
 from attach.objects.states import interpreters
 from attach.plans import Step
-from attach.procfs import Process, cpu_time
+from attach.procfs import Process
 from attach.runtime import Runtime
 
 _MAX_MODULES = 65_536
@@ -33,15 +33,15 @@ class Modules:
         self._runtime = runtime
         self._memory = ProcessMemory(runtime.process)
         self._entries_seen = self._keys = 0
-        self._clock = -1
+        self._size: tuple[int, int] | None = None  # where sys.modules has its size, and that size
+        self._settled: tuple[int, int] | None = None  # the same, if nothing was left to find out then
         self._known: dict[str, int] = {}
         self._wants_greenlets = greenlets
         self._greenlets: GreenletSearch | None = None
 
     def news(self) -> list[tuple[str, int]]:
         """What has become known since the last call, as facts for the helper."""
-        clock, self._clock = self._clock, cpu_time(self._runtime.process.pid)
-        if clock == self._clock and not self._greenlets:  # it has not run
+        if self._is_unchanged():
             return []
         facts: dict[str, int] = {}
         pages: list[tuple[str, int]] = []
@@ -60,14 +60,28 @@ class Modules:
                 self._greenlets = self._greenlets or GreenletSearch(self._runtime, self._image("/_greenlet."))
                 facts |= self._greenlets.facts
                 pages = self._greenlets.news()
+            is_waiting = ("_asyncio" in self.loaded, bool(self._event)) != (
+                "task_coroutine" in self._known | facts,
+                "event_is_known" in self._known | facts,
+            )
+            self._settled = None if is_waiting or self._greenlets else self._size
         news = [(key, value) for key, value in facts.items() if self._known.get(key) != value]
         self._known |= facts
         return news + pages
 
+    def _is_unchanged(self) -> bool:
+        settled, self._settled = self._settled, None
+        with suppress(AttachError):
+            if settled and self._memory.word(settled[0]) == settled[1]:
+                self._settled = settled
+        return bool(self._settled)
+
     def _list_modules(self, heap: Heap) -> bool:
         """Looks at the entries that sys.modules has gained, and says whether there were any."""
         offset, running = heap.layout.interp_modules, interpreters(heap)
-        entries = Entries.of(heap, heap.word(running[-1].address + offset)) if offset and running else None
+        modules = heap.word(running[-1].address + offset) if offset and running else 0
+        entries = Entries.of(heap, modules)
+        self._size = (at := modules + heap.layout.dict_used, heap.word(at)) if entries else None
         if not entries or entries.count == self._entries_seen:
             return False
         # Growing closes the gaps that removed modules left, which moves later entries down.

@@ -62,6 +62,9 @@ static void runtime(void)
     FIELD(interp_modules, PyInterpreterState, modules);
     FIELD(runtime_gil, _PyRuntimeState, ceval.gil);
 #endif
+#if SINCE(14)
+    FIELD(interp_code_generation, PyInterpreterState, _code_object_generation);
+#endif
     FIELD(gil_holder, struct _gil_runtime_state, last_holder);
     FIELD(gil_locked, struct _gil_runtime_state, locked);
     FIELD(gil_switches, struct _gil_runtime_state, switch_number);
@@ -320,6 +323,7 @@ static void published(void)
     PUBLISHED(str_ascii_data, unicode_object.asciiobject_size);
 #endif
 #if SINCE(14)
+    PUBLISHED(interp_code_generation, interpreter_state.code_object_generation);
     PUBLISHED(thread_size, thread_state.size);
 #endif
 #if SINCE(14) && defined(Py_GIL_DISABLED)

@@ -40,6 +40,7 @@ class Layout:
     interp_id: int
     interp_threads: int
     interp_modules: int | None = None
+    interp_code_generation: int | None = None  # counts the code objects that were freed
     gil_holder: int
     gil_locked: int
     gil_switches: int

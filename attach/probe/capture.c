@@ -17,7 +17,7 @@ static struct stack stack;
 static struct capture result;
 static struct buffer labels, recipe, code_places, fleeting_keys;
 static u64 commands_read;
-static bool is_code_doubted;
+static u64 code_check; /* 0 once it is in doubt */
 
 /* The launcher appends the helper's commands as it learns them, and `fleeting` with a key's code points. */
 static void obey_commands(void)
@@ -84,7 +84,7 @@ static bool walk(u64 thread_state)
 {
     self->memory = (struct memory){getpid(), -1};
     snapshot_open(&self->memory, &self->layout, &recipe);
-    frames_begin(self->id, &stack, is_code_doubted);
+    frames_begin(self->id, &stack, code_check = code_check ?: frames_new_check());
     frames_of_thread(thread_state);
     labels.size = 0;
     if (HAS(thread_context) && !torn) {
@@ -95,7 +95,8 @@ static bool walk(u64 thread_state)
     if (whole)
         snapshot_save_recipe(&recipe);
     keep_new_code();
-    is_code_doubted = !whole || !watch_code();
+    if (!whole || !watch_code())
+        capture_doubt_code();
     return whole;
 }
 
@@ -150,7 +151,7 @@ const struct capture *capture(void *thread_state)
 
 void capture_doubt_code(void)
 {
-    is_code_doubted = true;
+    code_check = 0;
 }
 
 void capture_forget(void)

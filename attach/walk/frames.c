@@ -64,13 +64,19 @@ static u64 marks_of(u64 code)
     return marks;
 }
 
-void frames_begin(u32 of_target, struct stack *into, bool recheck)
+u64 frames_new_check(void)
+{
+    static u64 checks;
+    return ++checks;
+}
+
+void frames_begin(u32 of_target, struct stack *into, u64 under_check)
 {
     target = of_target;
     stack = into;
     stack->depth = place_count = 0;
     stack->truncated = false;
-    check += recheck;
+    check = under_check;
 }
 
 void frames_forget_code(void)

@@ -24,8 +24,9 @@ extern u32 place_count;
 /* Returns the bit for frames of this function, in a file whose path ends so. Before any reading. */
 u64 frames_add_pattern(struct name function, struct name file);
 
-/* Starts a stack. Unless `recheck`, code that the last reading checked is taken to be the same. */
-void frames_begin(u32 target, struct stack *stack, bool recheck);
+/* Starts a stack. Code that has been checked under the same number is taken to be unchanged. */
+void frames_begin(u32 target, struct stack *stack, u64 check);
+u64 frames_new_check(void);
 /* Each appends frames to the stack. */
 void frames_of_thread(u64 thread_state);
 void frames_of_greenlet(u64 frame_object);

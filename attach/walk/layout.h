@@ -8,7 +8,7 @@
     X(float_type) X(dict_type) X(context_type) X(var_type) X(member_descriptor_type) \
     X(pthread_tid) X(pthread_cleanup) \
     X(runtime_interpreters) X(runtime_gil) \
-    X(interp_next) X(interp_id) X(interp_threads) X(interp_modules) X(interp_gil) \
+    X(interp_next) X(interp_id) X(interp_threads) X(interp_modules) X(interp_gil) X(interp_code_generation) \
     X(gil_holder) X(gil_locked) X(gil_switches) X(gil_size) \
     X(thread_next) X(thread_interp) X(thread_serial) X(thread_pthread) X(thread_bound) \
     X(thread_context) X(thread_attached) X(thread_frame) X(thread_cframe) \

@@ -14,8 +14,10 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "dormant.h"
 #include "events.h"
 #include "launch.h"
+#include "seat.h"
 #include "suspended.h"
 #include "tick.h"
 
@@ -23,6 +25,9 @@
 #define PENDING_POLL (2 * MILLISECOND)
 #define PENDING_GRACE (200 * MILLISECOND)
 #define MAX_BACKLOG (16 << 20)
+#define SEATED_HOT_THREADS 8
+#define IDLE_BATCH_PERIOD (2 * SECOND)
+#define FEW_TARGETS 4
 #define NEVER UINT64_MAX
 
 static int commands, records, children;
@@ -78,12 +83,16 @@ static void forget_definitions(void)
     frames_forget_code();
 }
 
-static void flush_all(void)
+/* Among many targets, those with nothing to tell can wait. */
+static void flush(bool is_routine)
 {
+    bool is_full = wire_is_full(), may_wait = is_routine && !is_full && target_count > FEW_TARGETS;
+    u64 time = now();
     for (u32 i = 0; i < target_count && !stalled; i++)
-        tick_flush(targets[i]);
+        if (!may_wait || !dormant_is_silent(targets[i]) || time > targets[i]->batch_start + IDLE_BATCH_PERIOD)
+            tick_flush(targets[i]);
     drop_lost_targets(false);
-    if (wire_is_full()) {
+    if (is_full) {
         forget_definitions();
         begin_all();
     }
@@ -92,7 +101,7 @@ static void flush_all(void)
 static void flush_now(void)
 {
     if (sampling)
-        flush_all();
+        flush(false);
     wire_record(FLUSHED, &(u64){now()}, sizeof(u64), NULL);
 }
 
@@ -101,6 +110,13 @@ static void tick_all(void)
     for (u32 i = 0; i < target_count; i++)
         (settings.mode == EVENTS ? events_tick : tick)(targets[i]);
     drop_lost_targets(true);
+}
+
+/* All else that we do would take the thread's time too, so there must be little else. */
+static bool may_sit(const struct target *target)
+{
+    return !settings.nonblocking && !settings.tasks && !target->stops_given_up && target->has_schedstat
+        && target->hot.count <= SEATED_HOT_THREADS;
 }
 
 static void wait_for(struct pollfd *files, int count, u64 until)
@@ -140,11 +156,12 @@ static void finish(void)
         for (u32 i = 0; i < target_count && settings.tasks && !stalled; i++)
             suspended_sample(targets[i], true);
         end_events();
-        flush_all();
+        flush(false);
         if (!settings.once)
             forget_definitions();
         wire_record(FINISHED, &(u64){now()}, sizeof(u64), NULL);
     }
+    seat_leave();
     sampling = stalled = false;
     next_tick = deadline = NEVER;
 }
@@ -188,7 +205,7 @@ static void change_period(u64 period)
 {
     if (!sampling)
         return;
-    flush_all();
+    flush(false);
     settings.period = period;
     slot = 0;
     schedule(now());
@@ -331,6 +348,7 @@ int main(int count, char **arguments)
         u64 time = now();
         if (ticking && time >= next_tick && next_tick < deadline) {
             tick_all();
+            seat_review(time - next_tick, target_count == 1 && may_sit(targets[0]));
             schedule(time);
         }
         if (time >= deadline) {
@@ -341,7 +359,7 @@ int main(int count, char **arguments)
             if (getppid() != parent) /* a child that it forked may keep our pipe open */
                 break;
             if (sampling)
-                flush_all();
+                flush(true);
             /* A parent that is suspended reads nothing: leave the targets alone until it does. */
             if (stalled && !wire_backlog())
                 begin_all();

@@ -6,6 +6,7 @@
 
 #define STOPPED_PASSES 4
 #define MOVING_PASSES 5
+#define AGREEMENTS 16
 #define PROVEN_READINGS 4096
 
 /* Each pass goes to the other of these, to be compared with the one before. */
@@ -64,8 +65,10 @@ bool read_outside_python(struct thread *thread, bool asleep)
     bool stayed_out = true;
     u64 digest = 0;
     for (int pass = 0; pass < PROVING_PASSES; pass++) {
-        if (!read_pass(thread) || (pass && !passes_agree(true)))
+        if (!read_pass(thread) || (pass && !passes_agree(true))) {
+            runtime_doubt_code(thread->target);
             return false;
+        }
         stayed_out &= !reading->in_python;
         if (asleep && pass == 1) {
             if (!thread_has_run(thread))
@@ -84,13 +87,31 @@ bool read_outside_python(struct thread *thread, bool asleep)
     return true;
 }
 
+/* Of all but the innermost frame's progress. */
+static u64 moving_digest(void)
+{
+    const struct stack *stack = &reading->stack;
+    u64 callers = hash_bytes((u8 *)(stack->frames + 1), (MAX(stack->depth, 1) - 1) * sizeof(struct frame));
+    return mix(mix(callers, stack->depth ? stack->frames[0].code : 0), hash_bytes(reading->labels.data, reading->labels.size));
+}
+
+/* Two passes must agree, unless they have often done so on this very reading. */
 bool read_on_the_move(struct thread *thread)
 {
+    static struct { u64 digest, agreements; } known[PROVEN_READINGS];
     bool previous = false;
     for (int pass = 0; pass < MOVING_PASSES; pass++) {
         bool whole = read_pass(thread);
-        if (whole && previous && passes_agree(false))
+        u64 digest = whole ? moving_digest() : 0;
+        typeof(*known) *entry = &known[digest % PROVEN_READINGS];
+        if (whole && entry->digest == digest && entry->agreements == AGREEMENTS)
             return true;
+        if (whole && previous && passes_agree(false)) {
+            *entry = (typeof(*known)){digest, entry->digest == digest ? entry->agreements + 1 : 1};
+            return true;
+        }
+        if (pass)
+            runtime_doubt_code(thread->target);
         previous = whole;
     }
     return false;

@@ -132,13 +132,13 @@ static struct thread *owner_of(const struct threads *list, u64 state)
 static void warm_holder(struct target *target, struct interpreter *interpreter, u64 time)
 {
     u64 holder = interpreter->gil ? read_word(interpreter->gil + layout->gil_holder) : 0;
+    interpreter->is_locked = holder && read_int(interpreter->gil + layout->gil_locked) > 0;
     if (holder != interpreter->holder) {
         struct thread *thread = owner_of(&target->hot, holder);
         thread = thread ? thread : owner_of(&target->threads, holder);
         interpreter->holder = holder;
         interpreter->holder_tid = thread ? thread->tid : 0;
-        if (!thread && holder && read_int(interpreter->gil + layout->gil_locked) > 0
-            && read_word(holder + layout->thread_interp) == interpreter->address)
+        if (!thread && interpreter->is_locked && read_word(holder + layout->thread_interp) == interpreter->address)
             interpreter->newest = MIN(interpreter->newest, read_word(holder + layout->thread_serial) - 1);
     }
     if (interpreter->holder_tid) {
@@ -187,7 +187,7 @@ static void find_running_threads(struct target *target, struct interpreter *inte
 
 void runtime_refresh(struct target *target)
 {
-    u64 time = now(), switches = 0;
+    u64 time = target->refreshed_at = now(), switches = 0;
     snapshot_open(&target->memory, &target->layout, &target->recipe);
     list_interpreters(target);
     for (u32 i = 0; i < target->interpreter_count; i++) {
@@ -212,6 +212,39 @@ void runtime_refresh(struct target *target)
     for (u32 i = 0; i < target->interpreter_count && HAS(interp_modules); i++)
         if (time >= target->interpreters[i].next_name_search)
             find_running_threads(target, &target->interpreters[i], time);
+}
+
+bool runtime_had_gil(const struct thread *thread)
+{
+    const struct target *target = thread->target;
+    return target->interpreter_count == 1 && target->interpreters->is_locked && target->interpreters->holder_tid == thread->tid;
+}
+
+bool runtime_gil_is_untouched(const struct target *target)
+{
+    struct { u64 switches; i32 locked; } seen;
+    u64 gil = target->interpreters->gil;
+    struct iovec ranges[] = {{(void *)(gil + target->layout.gil_switches), sizeof seen.switches},
+                             {(void *)(gil + target->layout.gil_locked), sizeof seen.locked}};
+    size_t size = sizeof seen.switches + sizeof seen.locked;
+    return memory_read(&target->memory, &seen, size, ranges, 2) == size && seen.locked <= 0 && seen.switches == target->gil_switches;
+}
+
+void runtime_doubt_code(struct target *target)
+{
+    target->code_check = 0;
+}
+
+/* From 3.14 an interpreter counts the code objects that it frees. While that stands still, no address is reused. */
+static u64 code_check_for(struct target *target, const struct thread *thread)
+{
+    if (!HAS(interp_code_generation) || target->interpreter_count != 1 || thread->state_count != 1)
+        return frames_new_check();
+    u64 generation = read_word(thread->states->interpreter + layout->interp_code_generation);
+    if (!target->code_check || generation != target->code_generation || torn)
+        target->code_check = frames_new_check();
+    target->code_generation = generation;
+    return target->code_check;
 }
 
 /* Whether the thread can be changing its frames at this moment. Reads past any snapshot. */
@@ -249,21 +282,38 @@ static bool is_in_gil(const struct thread *thread, u64 address)
     return false;
 }
 
+/* Finding the thread's object takes a third of a reading, so the slot that had its name is tried first. */
+static bool has_same_name(const struct thread *thread, struct buffer *out)
+{
+    if (now() > thread->known_name.until)
+        return false;
+    copy_str(read_word(thread->known_name.slot), MAX_LABEL, out);
+    bool is_same = !torn && hash_bytes(out->data, out->size) == thread->known_name.hash;
+    out->size *= is_same;
+    torn = false;
+    return is_same;
+}
+
 /* A name that cannot be read just now is no reason to drop the sample. */
-static void read_name(const struct thread *thread, struct buffer *out)
+static void read_name(struct thread *thread, struct buffer *out)
 {
     static struct name name_attribute = NAME("_name");
     const struct target *target = thread->target;
+    if (has_same_name(thread, out))
+        return;
     for (u32 i = 0; i < target->interpreter_count && thread->state_count; i++) {
         if (target->interpreters[i].address != thread->states[thread->state_count - 1].interpreter)
             continue;
         u64 object = dict_by_number(target->interpreters[i].running_threads, thread->pthread);
         u64 name = object ? attribute(object, &name_attribute) : 0;
+        thread->known_name.slot = last_word_at;
         if (name)
             copy_str(name, MAX_LABEL, out);
     }
     if (torn)
         out->size = 0;
+    thread->known_name.hash = hash_bytes(out->data, out->size);
+    thread->known_name.until = out->size ? now() + SECOND : 0;
     torn = false;
 }
 
@@ -296,11 +346,11 @@ bool runtime_futex_is_gil(const struct thread *thread, u64 futex)
 bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, struct reading *reading)
 {
     struct target *target = thread->target;
-    frames_begin(target->id, &reading->stack, true);
     reading->labels.size = reading->name.size = reading->locals.size = 0;
     reading->holds_gil = reading->in_python = false;
     snapshot_open(&target->memory, &target->layout, &thread->recipe);
     unlink_states(thread, 0);
+    frames_begin(target->id, &reading->stack, code_check_for(target, thread));
 
     u64 innermost = 0;
     for (u32 i = 0; i < thread->state_count; i++) {
@@ -325,6 +375,8 @@ bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, s
             locals_read(reading->stack.depth, &reading->locals);
         reading->waits_for_gil = want_gil_wait && !reading->in_python && waits_on_gil_condition(thread);
     }
+    if (!whole)
+        runtime_doubt_code(target);
     if (whole || !thread->recipe.size)
         snapshot_save_recipe(&thread->recipe);
     return whole;

@@ -25,6 +25,7 @@ struct page {
 
 const struct layout *layout;
 bool torn;
+u64 last_word_at;
 
 static const struct memory *source;
 static u8 arena[MAX_PAGES * PAGE];
@@ -198,7 +199,7 @@ void read_bytes(u64 address, void *into, size_t size)
 u64 read_word(u64 address)
 {
     u64 value;
-    copy(address, (u8 *)&value, sizeof value);
+    copy(last_word_at = address, (u8 *)&value, sizeof value);
     return value;
 }
 

@@ -30,5 +30,7 @@ extern bool torn;
 
 void read_bytes(u64 address, void *into, size_t size);
 u64 read_word(u64 address);
+/* Where the last word was read: after a lookup, the slot that had what it found. */
+extern u64 last_word_at;
 i32 read_int(u64 address);
 u8 read_byte(u64 address);

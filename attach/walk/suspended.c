@@ -105,7 +105,8 @@ static void list_all(struct target *target)
 
 static void begin(struct target *target, bool recheck, struct reading *into)
 {
-    frames_begin(target->id, &into->stack, recheck);
+    static u64 check;
+    frames_begin(target->id, &into->stack, check = recheck || !check ? frames_new_check() : check);
     into->labels.size = into->name.size = into->locals.size = 0;
 }
 

@@ -13,6 +13,7 @@ struct interpreter {
     u64 address, id, gil;
     u64 newest;          /* every thread state up to this serial has been met */
     u64 unbound_since;   /* since when a newer one has been waiting for its thread */
+    bool is_locked;      /* its GIL, when we last looked */
     u64 holder;          /* the thread state last seen with the GIL... */
     pid_t holder_tid;    /* ...and its thread */
     u64 running_threads; /* threading._active */
@@ -44,6 +45,7 @@ struct thread {
     struct state_link *states; /* innermost first */
     u32 state_count;
     struct buffer recipe;
+    struct { u64 slot, hash, until; } known_name;
 
     /* Wall mode: the last sample stands for every tick from `since_tick` until the next. */
     struct sample standing;
@@ -81,6 +83,12 @@ struct target {
     u64 scanned_at, clock_read_at;
     u64 gil_switches;
     bool others_may_run; /* the GIL has changed hands since the clock was read, or there is none */
+    bool is_unexplained;
+    bool is_gil_kept; /* this tick has found it with the thread that had it at the last refresh */
+    u64 refreshed_at;
+    u32 quiet_ticks; /* in a row, at which every thread was parked */
+    u64 quiet_cpu, quiet_cpu_at, active_at;
+    u64 code_generation, code_check; /* see runtime_read */
 
     u64 ticks, batch_first_tick, batch_start, batch_cpu;
     struct buffer samples;
@@ -128,6 +136,11 @@ struct reading {
     struct stack stack;
 };
 void runtime_refresh(struct target *target);
+/* As of the last refresh. */
+bool runtime_had_gil(const struct thread *thread);
+bool runtime_gil_is_untouched(const struct target *target);
+/* A reading was not of one moment, so what it learned of code may be wrong. */
+void runtime_doubt_code(struct target *target);
 bool runtime_is_in_python(const struct thread *thread);
 bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, struct reading *reading);
 bool runtime_futex_is_gil(const struct thread *thread, u64 futex);

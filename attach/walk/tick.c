@@ -3,16 +3,16 @@
 #include <sched.h>
 #include <string.h>
 
+#include "dormant.h"
 #include "events.h"
 #include "passes.h"
+#include "seat.h"
 #include "stop.h"
 #include "suspended.h"
 
 #define SPIN (60 * MICROSECOND) /* a thread on another CPU stops sooner than we could sleep and wake */
-#define COOL_AFTER SECOND
-#define ALWAYS_HOT 8
-#define SCAN_PAUSE (75 * MICROSECOND) /* per thread: keeps scanning to about 3% of a core */
 #define QUIET_PAUSES 6
+#define REFRESH_PERIOD (5 * MILLISECOND)
 #define ATTEMPTS 3
 #define FAILURE_COST 20
 #define OUTSIDE_MEMORY 8
@@ -78,6 +78,7 @@ static void keep(struct thread *thread, enum state state, u64 hold)
     sample.state = reading->waits_for_gil ? WAITING_FOR_GIL : state;
     sample.holds_gil = reading->holds_gil;
     sample.is_python = thread->state_count > 0;
+    thread->target->is_gil_kept |= reading->holds_gil && state == RUNNING && runtime_had_gil(thread);
     if (settings.mode == WALL) {
         thread->standing = sample;
         thread->has_standing = true;
@@ -211,15 +212,48 @@ static bool read_sparing_a_stop(struct thread *thread)
     return whole;
 }
 
-static void sample_running(struct thread *thread, const struct task_stat *stat)
+/* A thread that waits for the processor that we are on is as still as a stopped one, unless it gets one meanwhile.
+ * Its count of switches, which was read before its processor was, tells. Returns false if it did. */
+static bool sample_preempted(struct thread *thread, u64 since)
+{
+    if (!thread->state_count || !thread->switches_in)
+        return false;
+    bool whole = read_stopped(thread);
+    if (thread_has_run(thread)) {
+        runtime_doubt_code(thread->target);
+        return false;
+    }
+    u64 hold = settings.nonblocking ? 0 : now() - since;
+    if (!whole)
+        drop(thread, DROP_TORN, hold);
+    else if (reading->in_python || settings.mode == WALL || (settings.mode == CPU && thread_is_using_cpu(thread, true)))
+        keep(thread, RUNNING, hold);
+    return true;
+}
+
+/* One that was only taken to hold the GIL may have let it go since. */
+static void keep_unstopped(struct thread *thread, bool was_taken_to_hold)
+{
+    bool has_let_go = was_taken_to_hold && !reading->in_python;
+    if (has_let_go)
+        thread->lately_outside = OUTSIDE_MEMORY;
+    if (!has_let_go || settings.mode != GIL)
+        keep(thread, RUNNING, 0);
+}
+
+static void sample_running(struct thread *thread, const struct task_stat *stat, u64 time)
 {
     bool on_our_processor = stat->processor == sched_getcpu();
+    seat_note(stat->processor);
+    if (on_our_processor && sample_preempted(thread, time))
+        return;
     bool may_stop = !settings.nonblocking && !thread->target->stops_given_up;
     /* This question is slow. Asking it only outside Python would make just those samples late, and
      * move them out of short calls: a thread that is often found there is asked first. */
     bool ask = settings.mode == CPU, ask_first = ask && thread->lately_outside;
     bool uses_cpu = !ask_first || thread_is_using_cpu(thread, on_our_processor);
-    bool in_python = runtime_is_in_python(thread);
+    bool is_known = !thread->lately_outside && runtime_had_gil(thread) && (!may_stop || thread->target->refreshed_at >= time);
+    bool in_python = is_known || runtime_is_in_python(thread);
     thread->lately_outside = in_python ? thread->lately_outside - (thread->lately_outside > 0) : OUTSIDE_MEMORY;
     if (!in_python && ask && !ask_first)
         uses_cpu = thread_is_using_cpu(thread, on_our_processor);
@@ -229,7 +263,7 @@ static void sample_running(struct thread *thread, const struct task_stat *stat)
     if (!thread->state_count)
         keep_native(thread, stat);
     else if (may_stop ? !in_python && read_sparing_a_stop(thread) : read_on_the_move(thread))
-        keep(thread, RUNNING, 0);
+        keep_unstopped(thread, is_known);
     else if (may_stop)
         stop_and_sample(thread, on_our_processor);
     else
@@ -274,7 +308,7 @@ static void visit(struct thread *thread, u64 time)
     for (int attempt = 0; thread_stat(thread, &stat); attempt++) {
         if (stat.state == 'R') {
             thread->active_at = time;
-            sample_running(thread, &stat);
+            sample_running(thread, &stat, time);
             return;
         }
         if (sample_sleeping(thread))
@@ -316,17 +350,31 @@ static void visit_hot(struct target *target, u32 from, u64 time)
 void tick(struct target *target)
 {
     u64 time = now(), pause = target->threads.count * SCAN_PAUSE;
-    runtime_refresh(target);
+    if (dormant_stays(target, time)) {
+        target->ticks++;
+        return;
+    }
+    /* At a high rate, a thread that keeps the GIL shows that no other has begun to run Python. */
+    bool may_skip = target->is_gil_kept && time < target->refreshed_at + REFRESH_PERIOD;
+    target->is_gil_kept = false;
+    if (!may_skip)
+        runtime_refresh(target);
     /* The kernel adds the clock up over all threads, so it is seldom read while one thread keeps the GIL. */
     bool may_scan = time >= target->scanned_at + pause
                  && (target->others_may_run || time >= target->clock_read_at + QUIET_PAUSES * pause)
-                 && (target->hot.count < target->threads.count || target->ticks == target->batch_first_tick);
+                 && (target->hot.count < target->threads.count || target->ticks == target->batch_first_tick
+                     || target->is_unexplained);
     u64 cpu = may_scan ? target_cpu(target) : 0;
     if (may_scan) {
         target->clock_read_at = time;
-        target->others_may_run = false;
+        target->others_may_run = target->is_unexplained = false;
     }
     visit_hot(target, 0, time);
+    if (may_skip && !target->is_gil_kept) {
+        u32 visited = target->hot.count;
+        runtime_refresh(target);
+        visit_hot(target, visited, time);
+    }
     if (may_scan && !target->lost && (cpu > target->accounted || time >= target->scanned_at + SECOND + 200 * pause)) {
         u32 visited = target->hot.count;
         scan(target, time);
@@ -346,6 +394,7 @@ void tick(struct target *target)
         thread->hot = !quiet || thread->stopping || target->threads.count <= ALWAYS_HOT || !target->has_schedstat;
     }
     threads_sweep(target);
+    dormant_review(target, time);
     if (settings.tasks && !settings.once && !target->lost)
         suspended_sample(target, false);
     target->ticks += !target->lost;
@@ -353,6 +402,7 @@ void tick(struct target *target)
 
 void tick_reconsider(struct target *target)
 {
+    target->quiet_ticks = 0;
     for (u32 i = 0; i < target->threads.count; i++) {
         target->threads.items[i]->parked = false;
         thread_warm(target->threads.items[i]);

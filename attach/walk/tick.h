@@ -2,6 +2,10 @@
 #pragma once
 #include "target.h"
 
+#define COOL_AFTER SECOND
+#define ALWAYS_HOT 8
+#define SCAN_PAUSE (75 * MICROSECOND) /* per thread: keeps scanning to about 3% of a core */
+
 enum mode { CPU, WALL, GIL, EVENTS };
 
 struct settings {

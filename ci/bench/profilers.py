@@ -31,7 +31,8 @@ class Profiler(NamedTuple):
 
 
 def samples_in(function: str, job: Job, said: str) -> int:
-    if ticks := re.search(r"ticks: (\d+)", said):
+    # With --blocking in CPU mode, CPython's sampler finds its target stopped, and writes an empty file.
+    if ticks := re.search(r"(?:ticks:|Captured) (\d+)", said.replace(",", "")):
         return int(ticks[1])
     path = next(job.output.parent.glob(f"{job.output.name}*"))
     if path.suffix == ".mojo":

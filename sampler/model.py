@@ -127,8 +127,12 @@ class ProfileData:
 
     def call(self, caller: int, function: str, file: str, line: int, first_line: int) -> int:
         """The stack that is `caller` with one more frame."""
-        location = Location(self.strings.intern(function), self.strings.intern(file), line, first_line)
-        return self.stacks.intern((caller, self.locations.intern(location)))
+        known, intern = self.strings.numbers.get, self.strings.intern
+        return self._call(caller, (known(function) or intern(function), known(file) or intern(file), line, first_line))
+
+    def _call(self, caller: int, place: tuple[int, int, int, int]) -> int:
+        key = caller, self.locations.numbers.get(place) or self.locations.intern(Location(*place))  # type: ignore[call-overload]
+        return self.stacks.numbers.get(key) or self.stacks.intern(key)
 
     def stack_of(self, locations: Iterable[int]) -> int:
         """From locations, the outermost first."""
@@ -150,8 +154,11 @@ class ProfileData:
         return index
 
     def call_by_ids(self, store: StringStore, caller: int, function: int, file: int, line: int, first: int) -> int:
-        location = Location(self._index(store, function), self._index(store, file), line, first)
-        return self.stacks.intern((caller, self.locations.intern(location)))
+        entry, token = store._by_id.get, self._token
+        name, path = entry(function), entry(file)
+        if name and path and (at_name := name.index)[0] is token and (at_path := path.index)[0] is token:
+            return self._call(caller, (at_name[1], at_path[1], line, first))
+        return self._call(caller, (self._index(store, function), self._index(store, file), line, first))
 
     def label_set_by_ids(self, store: StringStore, labels: Iterable[tuple[int, int]]) -> int:
         index = self._index

@@ -1,4 +1,4 @@
-"""The library's profiler: its lifetime, its markers, and the recordings that share its samples."""
+"""The library's profiler: its lifetime, its settings and its markers."""
 
 import os
 import re
@@ -15,10 +15,9 @@ from attach.wire import Mode
 from sampler import options
 from sampler.command import Command
 from sampler.extractor import Extractor, ToLabels
-from sampler.model import Library, ProfileData
-from sampler.output import Output
-from sampler.profile import Profile
+from sampler.model import Library
 from sampler.recorder import Span
+from sampler.recording import Recording
 from sampler.session import Session, Subject
 from sampler.target import Target
 from sampler.times import MAX_DURATION, MIN_DURATION
@@ -182,7 +181,7 @@ class Profiler:
         return self._call(lambda session: sorted(each.process.pid for each in session.follower.runtimes.values()), [])
 
     @property
-    def command(self) -> "Command | None":
+    def command(self) -> Command | None:
         """The command that the profiler has started, if any."""
         return Command(self._last) if self._last and isinstance(self._subject, list) else None
 
@@ -238,7 +237,7 @@ class Profiler:
             self._extractor = extractor
             self._call(lambda session: session.set_extractor(extractor.plans if extractor else (), extractor), None)
 
-    def start_recording(self, *, keep_totals: bool = False) -> "Recording":
+    def start_recording(self, *, keep_totals: bool = False) -> Recording:
         """Starts or resumes sampling as needed. With `keep_totals`, what the buffer lets go is kept as sums."""
 
         def begin(session: Session) -> Span:
@@ -294,80 +293,3 @@ def _statistics(session: Session) -> Statistics:
     follower = session.follower
     counts = tally.taken, tally.dropped, tally.ticks, tally.gil_ticks
     return Statistics(*counts, tally.held, cpu, session.recorder.ring.size, follower.attachments, follower.refusals)
-
-
-class Recording:
-    """Every sample and marker from `start_time` on. As a context manager, it stops at the block's end."""
-
-    def __init__(self, profiler: Profiler, span: Span) -> None:
-        self._profiler, self._span = profiler, span
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self.is_active:
-            self.stop()
-
-    @property
-    def start_time(self) -> int:
-        """As time.monotonic_ns() counts."""
-        return self._span.start
-
-    @property
-    def is_active(self) -> bool:
-        worker = self._profiler._running()
-        return bool(worker and self._span in worker.session.recorder.spans)
-
-    def profile(self, *, since: int = 0, until: int | None = None) -> Profile:
-        """Its data so far, or that of a window in it. Sampling goes on."""
-        return Profile._of(self._ask(lambda session: self._data(session, since, until)))
-
-    def text(self, format: str = "gecko") -> str:
-        """Its data so far, as `Profile.text` gives it."""
-        return self.profile().text(format)
-
-    def cut(self) -> Profile:
-        """Its data so far. It then starts again from that very moment, so no sample is missed or given twice."""
-
-        def cut(session: Session) -> ProfileData:
-            data, old = self._data(session), self._span
-            start = session.caught_up_to if session.is_sampling else time.monotonic_ns()
-            self._span = session.recorder.open(start, keep_totals=old.older is not None)
-            session.recorder.close(old)
-            return data
-
-        return Profile._of(self._ask(cut))
-
-    def stop(self) -> bool:
-        """Discards its data. Returns False if it had stopped already."""
-
-        def stop(session: Session) -> bool:
-            if self._span not in session.recorder.spans:
-                return False
-            if len(session.recorder.spans) == 1:
-                session.pause()
-            session.recorder.close(self._span)
-            return True
-
-        return self._profiler._call(stop, False)
-
-    def stop_and_write(self, path: str | os.PathLike[str]) -> Profile:
-        """Returns what was written. If that cannot be written, it raises and the recording goes on."""
-        output, profile = Output(os.fspath(path)), self.profile()
-        output.write(profile._data)
-        self.stop()
-        return profile
-
-    def _ask(self, function: Callable[[Session], ProfileData]) -> ProfileData:
-        data = self._profiler._call(lambda each: function(each) if self._span in each.recorder.spans else None, None)
-        if data is None:
-            raise RuntimeError("the recording has stopped, and its data is gone. Ask before `stop`")
-        return data
-
-    def _data(self, session: Session, since: int = 0, until: int | None = None) -> ProfileData:
-        session.catch_up()
-        data = session.recorder.profile(self._span, session.caught_up_to, session.options.rate, since, until)
-        data.comments.insert(0, session.description)
-        data.libraries = session.libraries()
-        return data

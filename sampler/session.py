@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from attach.errors import AttachError, LaunchError, NotPython, TargetGone, Unsupported
 from attach.events import Batch, Event, Exited, Finished, Flushed, Labels, Launched, Lost
@@ -33,6 +34,15 @@ def _source_for(options: Options) -> TickSource:
     from sampler.sources.events import EventSource
 
     return EventSource(str(options.event), options.threads)
+
+
+def _describe(options: Options, by_target: dict[int, Labels], warn: Notify, target: int, pid: int) -> None:
+    """At once, as the process may be gone by the time of its first samples."""
+    try:
+        labels = options.process_labels(pid) if options.process_labels else {}
+        by_target[target] = tuple((str(key), str(value)) for key, value in labels.items())
+    except Exception as error:
+        warn(f"process_labels raised {error!r} for process {pid}, which gets none")
 
 
 class Session:
@@ -81,7 +91,14 @@ class Session:
             "c" if options.event else options.engine, options.plans, warn, self._command, self.code_strings
         )
         try:
-            self.follower = Follower(self._helper, options.tasks, warn, inform, self._describe, self._event)
+            self.follower = Follower(
+                self._helper,
+                options.tasks,
+                warn,
+                inform,
+                partial(_describe, options, self._process_labels, warn),
+                self._event,
+            )
             inform(self._helper.description)
             if runtime:
                 self.follower.add(runtime)
@@ -249,14 +266,6 @@ class Session:
                 self._source.forget_all()
                 self.is_sampling, self.caught_up_to = False, at
                 self.has_ended |= 0 < self._deadline <= at
-
-    def _describe(self, target: int, pid: int) -> None:
-        """At once, as the process may be gone by the time of its first samples."""
-        try:
-            labels = self.options.process_labels(pid) if self.options.process_labels else {}
-            self._process_labels[target] = tuple((str(key), str(value)) for key, value in labels.items())
-        except Exception as error:
-            self._warn(f"process_labels raised {error!r} for process {pid}, which gets none")
 
     def _labels_of(self, target: int) -> Labels:
         pid = (("pid", str(self.follower.runtimes[target].process.pid)),) * self.follower.follows_family

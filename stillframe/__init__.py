@@ -21,7 +21,8 @@ from sampler.events.recorder import EventProfile
 from sampler.heap import HeapProfiler
 from sampler.model import Library, Marker
 from sampler.profile import Profile, Sample
-from sampler.profiler import Profiler, Recording, Statistics
+from sampler.profiler import Profiler, Statistics
+from sampler.recording import Recording
 from sampler.strings import StringStore
 from sampler.target import Dump, Target
 

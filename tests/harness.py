@@ -82,6 +82,25 @@ def wait_until(condition, what="the condition", timeout=30):
     return result
 
 
+def pin(pid, cpus):
+    for tid in os.listdir(f"/proc/{pid}/task"):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(tid), cpus)
+
+
+@contextmanager
+def apart():
+    """Gives a CPU that we, and all that we start meanwhile, keep off. A target there cannot be preempted by the
+    helper, and has to be stopped."""
+    allowed = os.sched_getaffinity(0)
+    require(len(allowed) > 1, "two CPUs")
+    os.sched_setaffinity(0, allowed - {max(allowed)})
+    try:
+        yield {max(allowed)}
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
 def status_of(pid, tid=None):
     lines = Path(f"/proc/{pid}/task/{tid or pid}/status").read_text().splitlines()
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}

@@ -1,4 +1,4 @@
-"""One tick of one target, by the rules that attach/walk/tick.c explains. Every thread is looked at."""
+"""One tick of one target, by the rules that attach/walk/tick.c and sample.c explain. Every thread is looked at."""
 
 import ctypes
 import random

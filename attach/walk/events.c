@@ -8,6 +8,7 @@
 
 #include "launch.h"
 #include "passes.h"
+#include "sample.h"
 #include "stop.h"
 #include "tick.h"
 
@@ -68,7 +69,7 @@ static void arm(struct thread *thread)
         if (is_quiet)
             epoll_ctl(quiet_counters, EPOLL_CTL_ADD, thread->counter.file, &(struct epoll_event){EPOLLIN, {thread}});
     } else if (errno != ESRCH && thread_stat(thread, &(struct task_stat){0})) {
-        tick_report(thread, DROP_REFUSED, 0, 0);
+        sample_report(thread, DROP_REFUSED, 0, 0);
     }
 }
 
@@ -173,7 +174,7 @@ static void sample_trapped(struct thread *thread, struct trap *trap)
     counter_draw(counter, mean());
     u64 hold = now() - trap->since;
     stop_continue(trap);
-    tick_report(thread, fate, hold, weight);
+    sample_report(thread, fate, hold, weight);
     throttle(own_cpu() - began + HIDDEN_COST);
 }
 
@@ -227,7 +228,7 @@ static void sample_quietly(struct thread *thread)
         return;
     u64 began = own_cpu();
     for (; counter_next_overflow(counter, &next); overflow = next) {
-        tick_report(thread, DROP_MOVED, 0, overflow.count - counter->armed_at);
+        sample_report(thread, DROP_MOVED, 0, overflow.count - counter->armed_at);
         counter->armed_at = overflow.count;
     }
     if (!thread->state_count)
@@ -237,7 +238,7 @@ static void sample_quietly(struct thread *thread)
         runtime_doubt_code(thread->target);
     if (held_still || counter->mean != mean())
         counter_draw(counter, mean());
-    tick_report(thread, !held_still ? DROP_MOVED : whole ? KEPT : DROP_TORN, 0, overflow.count - counter->armed_at);
+    sample_report(thread, !held_still ? DROP_MOVED : whole ? KEPT : DROP_TORN, 0, overflow.count - counter->armed_at);
     counter->armed_at = overflow.count;
     throttle(own_cpu() - began + HIDDEN_COST);
 }

@@ -17,6 +17,7 @@
 #include "dormant.h"
 #include "events.h"
 #include "launch.h"
+#include "sample.h"
 #include "seat.h"
 #include "suspended.h"
 #include "tick.h"
@@ -69,7 +70,7 @@ static void drop_lost_targets(bool flush_first)
         }
         if (flush_first)
             tick_flush(target);
-        tick_abandon_pending(target);
+        sample_abandon_pending(target);
         events_end(target);
         wire_record(LOST, &target->id, sizeof target->id, NULL);
         target_close(target);
@@ -130,7 +131,7 @@ static void serve_children(void)
     struct signalfd_siginfo info;
     while (read(children, &info, sizeof info) > 0)
         ;
-    tick_serve_pending();
+    sample_serve_pending();
     has_traps = events_serve(targets, target_count, sampling && !stalled);
     launch_poll();
 }
@@ -140,7 +141,7 @@ static void settle(bool (*unsettled)(void))
 {
     for (u64 until = now() + PENDING_GRACE; unsettled() && now() < until; serve_children())
         wait_for(&(struct pollfd){children, POLLIN, 0}, 1, now() + PENDING_POLL);
-    tick_abandon_pending(NULL);
+    sample_abandon_pending(NULL);
 }
 
 static void end_events(void)
@@ -152,7 +153,7 @@ static void end_events(void)
 static void finish(void)
 {
     if (sampling) {
-        settle(tick_awaits_sample);
+        settle(sample_awaits_sample);
         for (u32 i = 0; i < target_count && settings.tasks && !stalled; i++)
             suspended_sample(targets[i], true);
         end_events();
@@ -333,13 +334,13 @@ int main(int count, char **arguments)
             break;
         must_send &= wire_backlog() > 0;
         bool ticking = sampling && target_count && !stalled;
-        bool watch_children = tick_has_pending() || events_are_traced() || (launch_is_running() && !ticking);
+        bool watch_children = sample_has_pending() || events_are_traced() || (launch_is_running() && !ticking);
         struct pollfd files[] = {{commands, POLLIN, 0},
                                  {watch_children ? children : -1, POLLIN, 0},
                                  {must_send ? records : -1, POLLOUT, 0},
                                  {events_descriptor(), POLLIN, 0}};
         u64 until = MIN(MIN(has_traps ? 0 : next_flush, deadline), ticking ? next_tick : NEVER);
-        wait_for(files, 4, tick_has_pending() ? MIN(until, now() + PENDING_POLL) : until);
+        wait_for(files, 4, sample_has_pending() ? MIN(until, now() + PENDING_POLL) : until);
 
         bool was_running = launch_is_running();
         u32 had_targets = target_count;
@@ -374,8 +375,8 @@ int main(int count, char **arguments)
             break;
         must_send |= files[0].revents || target_count != had_targets || was_running != launch_is_running();
     }
-    tick_abandon_pending(NULL);
-    settle(tick_has_pending);
+    sample_abandon_pending(NULL);
+    settle(sample_has_pending);
     sampling = false;
     end_events();
     serve_children();

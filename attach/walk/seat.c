@@ -4,8 +4,8 @@
 
 #define STEADY 16        /* ticks, before we sit down */
 #define MAX_STEADY 16384 /* each time that we had to leave for being late, it takes four times as many */
-#define MISS_COST 8      /* so we stay only while nine ticks in ten go well */
-#define MAX_CREDIT 64
+#define MISS_COST 32     /* so we stay only while 97 ticks in 100 go well */
+#define MAX_CREDIT 256
 #define LATE (250 * MICROSECOND)
 #define FORGIVEN_AFTER 1000
 

@@ -7,6 +7,7 @@
 #include "coroutines.h"
 #include "locals.h"
 #include "passes.h"
+#include "sample.h"
 #include "tick.h"
 
 #define MAX_SUSPENDED 200000
@@ -32,8 +33,8 @@ static void list(u64 address, enum listed_as as)
 
 static bool fetch(const struct target *target, u64 address, void *into, size_t size)
 {
-    if (tick_has_pending()) /* listing can take milliseconds, which no stopped thread may wait for */
-        tick_serve_pending();
+    if (sample_has_pending()) /* listing can take milliseconds, which no stopped thread may wait for */
+        sample_serve_pending();
     return memory_read(&target->memory, into, size, &(struct iovec){(void *)address, size}, 1) == size;
 }
 
@@ -183,7 +184,7 @@ static u32 sample_group(struct target *target, struct listed *group, u32 count, 
     for (u32 pass = 0, open = count; open; pass++) {
         before[pass] = switches(target);
         bool is_last = pass == PROVING_PASSES - 1 || (pass >= 2 && before[pass] && before[pass] == before[pass - 2]);
-        tick_serve_pending();
+        sample_serve_pending();
         snapshot_open(&target->memory, &target->layout, pass ? &recipe : NULL);
         for (u32 i = 0; i < count; i++) {
             if (seen[i].verdict != AGREED)

@@ -22,13 +22,3 @@ void tick_begin(struct target *target);
 void tick_reconsider(struct target *target);
 /* Sends the batch, and starts the next. */
 void tick_flush(struct target *target);
-
-/* Adds the last reading to the batch, or its loss, as standing for this many events. */
-void tick_report(struct thread *thread, enum drop fate, u64 hold, u64 weight);
-
-/* Stops that were slow to arrive: whether there are any, and serving those that have. */
-bool tick_has_pending(void);
-bool tick_awaits_sample(void);
-void tick_serve_pending(void);
-/* Their threads will be released unsampled, and counted as drops. NULL stands for every target. */
-void tick_abandon_pending(const struct target *target);

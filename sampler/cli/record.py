@@ -17,7 +17,8 @@ from sampler.command import Command
 from sampler.model import ProfileData
 from sampler.options import DEFAULT_BUFFER
 from sampler.output import Output
-from sampler.profiler import Profiler, Recording
+from sampler.profiler import Profiler
+from sampler.recording import Recording
 
 
 def run(arguments: Namespace) -> int:

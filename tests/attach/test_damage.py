@@ -97,7 +97,19 @@ def damage_to(image):
 @pytest.fixture(scope="module")
 def sanitized_walker(tmp_path_factory):
     program, walk = tmp_path_factory.mktemp("damage") / "damage", ROOT / "attach/walk"
-    kernel_side = {"dormant", "events", "launch", "main", "memory", "passes", "seat", "stop", "suspended", "tick"}
+    kernel_side = {
+        "dormant",
+        "events",
+        "launch",
+        "main",
+        "memory",
+        "passes",
+        "sample",
+        "seat",
+        "stop",
+        "suspended",
+        "tick",
+    }
     parts = {path.stem for path in walk.glob("*.c")} - kernel_side
     flags = ["-g", "-O1", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     sources = [ROOT / "tests/attach/damage.c", *(walk / f"{part}.c" for part in parts)]

@@ -6,6 +6,7 @@ import signal
 import statistics
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,7 @@ from attach.procfs import Process
 from attach.runtime import find_runtime
 from attach.wire import Settings
 from tests.harness import (
+    apart,
     cpu_limited_cgroup,
     dump,
     finished,
@@ -33,6 +35,13 @@ from tests.harness import (
 )
 
 FAST = ("--rate", 10_000, "--max-hold", "10s")
+
+
+@pytest.fixture
+def start(start):
+    """Stops are what could do harm, so every target here is one that has to be stopped."""
+    with apart() as cpus:
+        yield partial(start, prefix=[tool("taskset"), "-c", *cpus])
 
 
 @pytest.fixture
@@ -210,6 +219,18 @@ def test_a_tracer_can_get_in_during_a_recording_and_its_time_is_counted_as_dropp
     profile = finished(recording, path)
     assert profile.taken > 0
     assert f"dropped: {profile.dropped} could not be stopped, as under another tracer" in profile.comments
+
+
+def test_a_thread_on_our_own_processor_is_read_without_a_stop(busy):
+    def stops():
+        return int(status_of(busy.pid)["voluntary_ctxt_switches"])
+
+    before, (cpu,) = stops(), os.sched_getaffinity(busy.pid)
+    profile = record("--pid", busy.pid, "-d", 0.5, "-r", 500, prefix=["taskset", "-c", str(cpu)])
+    assert profile.time_by("tenant", "spin").keys() == {"acme"} and stops() - before < 0.2 * profile.taken
+    before = stops()
+    profile = record("--pid", busy.pid, "-d", 0.5, "-r", 500)
+    assert stops() - before > 0.8 * profile.taken > 0
 
 
 def test_two_profilers_share_a_target(busy, spawn, tmp_path):

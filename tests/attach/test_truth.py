@@ -1,8 +1,12 @@
 """Never lie: every sample of a hostile program is a stack that existed, under its own label."""
 
+import os
+import zlib
+from contextlib import nullcontext
+
 import pytest
 
-from tests.harness import interpreter, record
+from tests.harness import apart, interpreter, pin, record
 
 SCENARIOS = ["calls", "through_c", "generators", "exceptions", "system_calls", "tasks", "code"]
 ROOTS = (["run", "<module>"], ["run", "run", "_bootstrap_inner", "_bootstrap"])
@@ -51,8 +55,13 @@ def hunt(start, python, scenario, wanted, *flags, threads=1):
     judged = taken = dropped = 0
     false = []
     seconds = spent = 0.3
+    stops, everywhere = zlib.crc32(f"{python}{scenario}".encode()) >> 8 & 1, os.sched_getaffinity(0)
     while judged < wanted:
-        profile = record("--pid", target.pid, "-d", seconds, "-r", 5000, "--max-hold", "10s", *flags)
+        # Half of all rounds stop the thread. In the others it is mostly preempted.
+        stops = not stops
+        with apart() if stops else nullcontext(os.sched_getaffinity(0)) as cpus:
+            pin(target.pid, cpus if threads == 1 else everywhere)
+            profile = record("--pid", target.pid, "-d", seconds, "-r", 5000, "--max-hold", "10s", *flags)
         count, wrong = judge(profile, set(target.said))
         judged, taken, dropped, false = judged + count, taken + profile.taken, dropped + profile.dropped, false + wrong
         assert judged or spent < 10
@@ -95,7 +104,7 @@ def test_nonblocking_never_stops_and_drops_what_it_cannot_trust(start, name, sce
         wrong += sum(each.count for each in judge(profile, set(target.said))[1])
         taken, dropped = taken + profile.taken, dropped + profile.dropped
     print(f"\n{scenario}: {taken} taken, {dropped} dropped, {wrong} false")
-    # This mode can be wrong, by as much as docs/safety.md says: so few are kept that the bound is on all ticks.
+    # This mode can be wrong, by as much as docs/safety.md says: the bound is on all ticks, as few may be kept.
     assert wrong < 0.05 * (taken + dropped)
 
 

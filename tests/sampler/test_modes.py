@@ -72,3 +72,23 @@ def test_a_parked_thread_is_never_stopped_and_keeps_its_stack_and_label(start, m
     times = profile.time_by("parked", "park")
     assert set(times) == ({str(number) for number in range(30)} if mode == "wall" else set())
     assert all(time == pytest.approx(1.5e9, rel=0.1) for time in times.values())
+
+
+@pytest.mark.parametrize("parked", [0, 20])
+def test_a_process_that_was_dormant_is_seen_as_soon_as_it_works(spawn, tmp_path, parked):
+    script = f"""import threading, time
+for _ in range({parked}):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+def work(end):
+    while time.thread_time() < end:
+        sum(range(1000))
+print(0, flush=True)
+input()
+time.sleep(1.5)
+work(time.thread_time() + 0.2)
+time.sleep(0.4)"""
+    (target := spawn(interpreter("3.12"), "-c", script)).hear()
+    recording = start_recording(spawn, tmp_path / "p.pb.gz", "--pid", target.pid, "-r", 1000)
+    target.communicate("\n")
+    profile = finished(recording, tmp_path / "p.pb.gz")
+    assert profile.count("work") > 50 and profile.time_by("tenant", "work")[None] == pytest.approx(2e8, rel=0.15)

@@ -140,7 +140,7 @@ def test_each_endpoints_function_carries_its_route_and_no_other(serve, server, v
 def test_trace_ids_are_those_that_the_applications_exporter_recorded(
     serve, tmp_path, server, variant, application, tracer
 ):
-    port, pid = serve(server, variant, application, tracer)
+    port, pid = serve(server, variant, application, tracer=tracer)
     with load(port):
         profiles = [
             record("--pid", pid, "-d", 1, "-r", 500, "--max-hold", "1s", "--engine", e) for e in ("c", "python")
@@ -180,7 +180,7 @@ def test_a_celery_workers_samples_carry_the_tasks_name(run, spawn, tmp_path):
     ],
 )
 def test_dump_says_which_requests_are_stuck_where_and_for_how_long(serve, server, variant, application, kind):
-    port, pid = serve(server, variant, application, "otel")
+    port, pid = serve(server, variant, application, tracer="otel")
     connections = [socket.create_connection(("127.0.0.1", port)) for _ in range(2)]
     for each in connections:
         each.sendall(b"GET /stuck HTTP/1.1\r\nHost: localhost\r\n\r\n")

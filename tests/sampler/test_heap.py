@@ -54,7 +54,9 @@ def test_a_leak_stands_out_of_far_more_churn_with_its_label_and_size(python, tmp
     assert profile.sum("inuse_space", "churn") < MB and "ended:" not in profile.stderr
     assert all(("trace_id" in each.labels) == bool(each.values["inuse_space"]) for each in profile.within("leak"))
     line = LEAKY.read_text().splitlines().index("        kept.append(bytes(size))") + 1
-    assert {each.frames[0] for each in profile.within("leak")} <= {("leak", str(LEAKY), line + n) for n in (0, -1)}
+    places = [(each.frames[0], each.values["alloc_space"]) for each in profile.within("leak")]
+    assert {place for place, _ in places} <= {("leak", str(LEAKY), line + n) for n in (-1, 0, 1)}  # these make ints
+    assert sum(size for place, size in places if place[2] == line) > 0.99 * profile.sum("alloc_space", "leak")
 
 
 @pytest.mark.parametrize(

@@ -60,9 +60,9 @@ u64 closure_value(u64 function, struct name *name)
     if (!cells)
         return 0;
     int count = name_tuples(read_word(function + layout->function_code), tuples);
-    u64 names = tuples[count - 1];
-    u64 index = index_of(names, name);
-    u64 cell = index == ABSENT ? 0 : item(cells, TUPLE, index - size_of(names));
+    u64 names = tuples[count - 1], cell = 0;
+    for (i64 back = 1, last = MIN(MIN(size_of(cells), size_of(names)), MAX_SCAN); back <= last && !cell && !torn; back++)
+        cell = str_matches(item(names, TUPLE, -back), name) ? item(cells, TUPLE, -back) : 0;
     return cell ? read_word(cell + layout->cell_value) : 0;
 }
 

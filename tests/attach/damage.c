@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "suspended.h"
+#include "tick.h"
 
 #define PAGE 4096
 #define MAX_DAMAGE 6
@@ -44,6 +46,18 @@ size_t memory_read(const struct memory *memory, void *into, size_t size, const s
             done += part;
         }
     return done;
+}
+
+struct settings settings = {.once = true, .locals = true};
+
+/* Nothing is ever stopped here. */
+bool sample_has_pending(void)
+{
+    return false;
+}
+
+void sample_serve_pending(void)
+{
 }
 
 void out_of_memory(void)
@@ -90,6 +104,7 @@ static void look(char *command)
             runtime_futex_is_gil(thread, words[pick(word_count)]);
         }
     }
+    suspended_sample(target, true);
     wire_batch(&(struct batch){0}, &target->samples);
     target->lost = true;
     target_close(target);

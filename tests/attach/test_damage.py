@@ -22,8 +22,9 @@ from attach.objects.lines import LineTable
 from attach.plans import compile_copy, compile_label
 from attach.procfs import Process
 from attach.runtime import find_runtime
-from attach.slow import threads
-from tests.harness import ROOT, interpreter, tool, wait_until_parked
+from attach.slow import suspended, threads
+from ci import programs
+from tests.harness import ROOT, interpreter, require, tool, wait_until_parked
 
 SPECS = ["a=app.request.name", "b=app.request.list.1", "c=app.request['by number'][392]", "d=app.request.span-*.1"]
 PLANS = [
@@ -31,6 +32,7 @@ PLANS = [
     *compile_copy("profile_labels"),
 ]
 CASES = [(name, program) for name in ("3.9", "3.11", "3.12", "3.14t", "3.15") for program in ("labelled", "parked")]
+SUSPENDED_CASES = [("3.10", "tasks"), ("3.12", "greenlets"), ("3.12", "tasks"), ("3.15", "tasks")]
 
 
 class Recorder(Snapshot):
@@ -59,14 +61,19 @@ class Damaged(Memory):
         return bytes(self.pages[address])
 
 
-def walk(memory, layout):
-    heap, found = Heap(memory, layout), {}
+def walk(memory, layout, greenlet_pages):
+    """The readings of threads and of what is suspended, each beside its thread's id or 0."""
+    heap, found = Heap(memory, layout), []
     with suppress(TornRead):
         for tid, states in threads.states_by_inner_tid(heap).items():
             with suppress(TornRead):
                 threads.waits_for_gil(heap, states)
-                found[tid] = threads.read_thread(heap, states, PLANS, with_locals=True)
+                found.append((tid, threads.read_thread(heap, states, PLANS, with_locals=True)))
         threads.thread_names(heap, states[-1].interpreter.address) if found else None
+    for listed in suspended.list_all(heap, greenlet_pages):
+        with suppress(TornRead):
+            reading = threads.read_subject(heap, suspended.subject_of(heap, *listed)[0], PLANS, True)
+            found += [(0, reading)] * bool(reading.frames)
     return found
 
 
@@ -76,12 +83,16 @@ def resolved(values):
 
 
 def capture(start, name, program):
-    target = start(interpreter(name), f"{program}.py")
+    python = require(programs.with_gevent(name), "gevent") if program == "greenlets" else interpreter(name)
+    target = start(python, f"{program}.py")
     wait_until_parked(target.pid)
     runtime = find_runtime(Process(target.pid))
-    vars(runtime.layout).update(Modules(runtime).news(), borrowing=1)
+    news = Modules(runtime, greenlets=True).news()
+    vars(runtime.layout).update((each for each in news if each[0] != "greenlet_page"), borrowing=1)
     image = Recorder(ProcessMemory(runtime.process))
-    readings = walk(image, runtime.layout)
+    image.greenlet_pages = [page for key, page in news if key == "greenlet_page"]
+    readings = walk(image, runtime.layout, image.greenlet_pages)
+    assert sum(not tid for tid, _ in readings) >= 15 * ((name, program) in SUSPENDED_CASES)
     for page in [page + side for page in image.pages for side in (-PAGE, PAGE)]:  # C reads a few more fields
         with suppress(TornRead):
             Snapshot.read(image, page, 1)
@@ -97,19 +108,7 @@ def damage_to(image):
 @pytest.fixture(scope="module")
 def sanitized_walker(tmp_path_factory):
     program, walk = tmp_path_factory.mktemp("damage") / "damage", ROOT / "attach/walk"
-    kernel_side = {
-        "dormant",
-        "events",
-        "launch",
-        "main",
-        "memory",
-        "passes",
-        "sample",
-        "seat",
-        "stop",
-        "suspended",
-        "tick",
-    }
+    kernel_side = {"dormant", "events", "launch", "main", "memory", "sample", "seat", "stop", "tick"}
     parts = {path.stem for path in walk.glob("*.c")} - kernel_side
     flags = ["-g", "-O1", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     sources = [ROOT / "tests/attach/damage.c", *(walk / f"{part}.c" for part in parts)]
@@ -117,13 +116,14 @@ def sanitized_walker(tmp_path_factory):
     return program
 
 
-@pytest.mark.parametrize(("name", "program"), CASES)
+@pytest.mark.parametrize(("name", "program"), CASES + SUSPENDED_CASES)
 def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, tmp_path, name, program, scale):
     runtime, image, readings = capture(start, name, program)
     pages = b"".join(struct.pack("Q", address) + data for address, data in sorted(image.pages.items()))
     words = struct.pack(f"{len(image.words)}Q", *sorted(image.words))
     (tmp_path / "image").write_bytes(struct.pack("Q", len(image.pages)) + pages + words)
-    commands = "".join(f"{line}\n" for line in [*map(wire.plan_command, PLANS), wire.target_command(1, runtime)])
+    facts = wire.target_command(1, runtime) + "".join(f" greenlet_page={page}" for page in image.greenlet_pages)
+    commands = "".join(f"{line}\n" for line in [*map(wire.plan_command, PLANS), facts])
     (tmp_path / "commands").write_text(commands)
 
     rounds, decoder, whole, outcomes, seen = scale(200, 5000), Decoder(), None, set(), 0
@@ -137,26 +137,26 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     ):
         while data := walker.stdout.read(1 << 16):
             for batch in decoder.feed(data):
-                found = {each.tid: (tuple(each.stack or ()), each.labels) for each in batch.samples}
+                found = [(each.tid, tuple(each.stack or ()), each.labels) for each in batch.samples]
                 whole, seen = whole or found, seen + 1
-                outcomes.add(hash(tuple(found.items())))
+                outcomes.add(hash(tuple(found)))
     assert (walker.returncode, seen) == (0, rounds + 1)
-    assert {tid: (len(stack), labels) for tid, (stack, labels) in whole.items()} == {
-        tid: (len(reading.frames), resolved(reading.labels)) for tid, reading in readings.items()
-    }
+    assert sorted((tid, len(stack), labels) for tid, stack, labels in whole) == sorted(
+        (tid, len(reading.frames), resolved(reading.labels)) for tid, reading in readings
+    )
     assert len(outcomes) > 15  # the damage reached what is read
 
 
-@pytest.mark.parametrize(("name", "program"), CASES[::3])
+@pytest.mark.parametrize(("name", "program"), CASES[::3] + SUSPENDED_CASES[1::2])
 def test_the_python_decoders_survive_damage(start, name, program, scale):
     runtime, image, readings = capture(start, name, program)
-    assert walk(Snapshot(Damaged(image.pages, [])), runtime.layout) == readings != {}
+    assert walk(Snapshot(Damaged(image.pages, [])), runtime.layout, image.greenlet_pages) == readings != []
 
     @settings(max_examples=scale(25, 1000), suppress_health_check=list(HealthCheck))
     @given(damage_to(image))
     def check(damage):
         tracemalloc.start()
-        walk(Snapshot(Damaged(image.pages, damage)), runtime.layout)
+        walk(Snapshot(Damaged(image.pages, damage)), runtime.layout, image.greenlet_pages)
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         assert peak < 32 << 20

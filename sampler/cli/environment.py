@@ -3,9 +3,28 @@
 import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, _AppendAction
+from difflib import get_close_matches
 
+_PREFIX = "STILLFRAME_"
 _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 _SUBJECT = {"pid", "match"}
+_NOT_FLAGS = ("STILLFRAME_EVENTS", "STILLFRAME_PROBE")  # `events` and `heap` set these for what they launch
+
+
+def _variable(flag: str) -> str:
+    return _PREFIX + flag[2:].upper().replace("-", "_")
+
+
+def misspellings(parser: ArgumentParser) -> list[str]:
+    """Not every unknown variable is one: Kubernetes sets some for a service that has our name."""
+    known = [_variable(action.option_strings[-1]) for action in parser._actions] + [f"{_PREFIX}TOKEN"]
+    names = [each.removeprefix(_PREFIX) for each in known]
+    return [
+        f"{variable} is ignored. Did you mean {_PREFIX}{close[0]}?"
+        for variable in os.environ
+        if variable.upper().startswith(_PREFIX) and variable not in (*known, *_NOT_FLAGS)
+        if (close := get_close_matches(variable.upper().removeprefix(_PREFIX), names, 1, 0.8))
+    ]
 
 
 def words_for(parser: ArgumentParser, given: list[str]) -> list[str]:
@@ -14,7 +33,7 @@ def words_for(parser: ArgumentParser, given: list[str]) -> list[str]:
     words, taken = [], {action.dest for action in parser._actions if spelled.intersection(action.option_strings)}
     for action in parser._actions:
         flag = action.option_strings[-1]
-        variable = "STILLFRAME_" + flag[2:].upper().replace("-", "_")
+        variable = _variable(flag)
         text = os.environ.get(variable, "").strip()
         if not text or action.dest == "help" or action.dest in taken or (action.dest in _SUBJECT and taken & _SUBJECT):
             continue

@@ -47,8 +47,10 @@ def parse(words: list[str]) -> Namespace:
 
 
 def _with_environment(parser: ArgumentParser, command: ArgumentParser, words: list[str], name: str) -> Namespace:
-    from sampler.cli.environment import words_for
+    from sampler.cli.environment import misspellings, words_for
 
+    for text in misspellings(command):
+        console.warn(text)
     at = words.index(name) + 1
     return parser.parse_args([*words[:at], *words_for(command, words[at:]), *words[at:]])
 

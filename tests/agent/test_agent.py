@@ -1,6 +1,7 @@
 """The agent: its targets, periods, flight recorder and budget."""
 
 import os
+import re
 import signal
 import time
 from itertools import pairwise
@@ -119,8 +120,13 @@ def test_flags_come_from_the_environment_and_the_command_line_wins(agent, start)
     profile = next(each for each in running.stop() if each.samples)
     assert profile.samples[0].labels.items() >= {"service": "shop", "pod": "b", "one": "acme", "two": "acme"}.items()
     assert "wall mode, read without stops" in profile.comments[0]
-    said = stillframe("agent", "--store", "s", env=environment | {"STILLFRAME_TASKS": "maybe"}, status=2).stderr
+    wrong = {"STILLFRAME_TASKS": "maybe", "STILLFRAME_MAXAGE": "1d", "stillframe_rate": "5", "STILLFRAME_PORT": "80"}
+    said = stillframe("agent", "--store", "s", env=environment | wrong, status=2).stderr
     assert "STILLFRAME_TASKS is 'maybe'" in said
+    assert re.findall(r"(\w+) is ignored. Did you mean (\w+)", said) == [
+        ("STILLFRAME_MAXAGE", "STILLFRAME_MAX_AGE"),
+        ("stillframe_rate", "STILLFRAME_RATE"),
+    ]
 
 
 def test_as_pid_1_on_a_read_only_root_it_reaps_orphans_and_obeys_sigterm(agent, tmp_path):

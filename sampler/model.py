@@ -188,6 +188,11 @@ class ProfileData:
     def total(self) -> int:
         return sum(values[self.main] for values in self.totals.values())
 
+    def tick_length(self, sample: Timed) -> int | None:
+        """Of a parked thread's sample, which stands for several ticks. The rate may have changed, so it is measured."""
+        is_standing = self.counted == 0 and sample.values[0] > 1 and self.value_types[self.main].name == "wall"
+        return sample.values[self.main] // sample.values[0] if is_standing else None
+
     def untimed(self) -> dict[tuple[int, int], list[int]]:
         """The totals less the timeline: all of a file's samples, and the oldest of a long recording's."""
         left = {key: values[:] for key, values in self.totals.items()}

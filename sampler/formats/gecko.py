@@ -143,11 +143,12 @@ class _Track:
         if count <= 0:
             return
         share, rest = divmod(sample.values[self._profile.main], count)
+        interval = (sample.thread != _UNTIMED and self._profile.tick_length(sample)) or self._interval
         for index in range(count):
             cpu = share + (index < rest) if self._has_cpu else None
-            self.rows.append((stack, self._time(sample.time + index * self._interval), 0, cpu))
-        start, end = self._time(sample.time), self._time(sample.time + count * self._interval)
-        if self._run and self._run[0] == sample.label_set and start < self._run[1][2] + self._interval / 1e6:
+            self.rows.append((stack, self._time(sample.time + index * interval), 0, cpu))
+        start, end = self._time(sample.time), self._time(sample.time + count * interval)
+        if self._run and self._run[0] == sample.label_set and start < self._run[1][2] + interval / 1e6:
             self._run[1][2] = end
         elif shown := {_field(key): value for key, value in labels.items() if key not in self._implied}:
             name = self._strings.intern(labels.get("endpoint") or "labels")

@@ -74,7 +74,7 @@ def _timeline(profile: ProfileData, first: int) -> dict[str, Any]:
         "first": first,
         "period": profile.period / 1000 if profile.counted == 0 else 1000,
         "times": [since_start(each.time) for each in profile.timeline],
-        "ticks": [each.values[0] if profile.counted == 0 else 1 for each in profile.timeline],
+        "lengths": [(each.values[0] - 1) * (profile.tick_length(each) or 0) // 1000 for each in profile.timeline],
         "markers": [
             (printable(name), since_start(start), since_start(end or start), printable(json.dumps(payload)))
             for name, start, end, payload in profile.markers

@@ -119,3 +119,13 @@ def test_totals_agree_across_all_formats(tmp_path_factory, drawn, rooted):
     assert (len(rows), sum(row[3] for row in rows)) == (count, cpu)
     page = re.search(r'application/json">(.*?)</script>', profile.text("html", root_labels=roots))[1]
     assert sum(json.loads(page)["weights"]) == cpu
+
+
+def test_a_parked_threads_ticks_fill_their_time_when_the_rate_has_changed():
+    data = (profile := Profile([("samples", "count"), ("wall", "nanoseconds")]))._data
+    data.period = 10**6
+    data.add_timed(Timed(0, 1, data.call(0, "wait", "a.py", 1, 1), 0, (5, 250 * 10**6)))
+    (thread,) = json.loads(profile.text("gecko"))["threads"]
+    assert [row[1] for row in thread["samples"]["data"]] == [0, 50, 100, 150, 200]
+    page = re.search(r'application/json">(.*?)</script>', profile.text("html"))[1]
+    assert json.loads(page)["timeline"]["lengths"] == [200_000]

@@ -70,9 +70,9 @@ const labelSets = data.labelSets.map((strings) => {
 
 /** When a sample was, in seconds. That of a parked thread lasts for several ticks; any other is a moment. */
 function spanOf(sample) {
-  const { first, times, ticks, period } = data.timeline;
+  const { first, times, lengths } = data.timeline;
   const start = times[sample - first] / 1e6;
-  return [start, start + ((ticks[sample - first] - 1) * period + 1) / 1e6];
+  return [start, start + (lengths[sample - first] + 1) / 1e6];
 }
 
 function shareInRange(sample, range) {

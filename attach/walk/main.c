@@ -23,6 +23,8 @@
 #include "tick.h"
 
 #define BATCH_PERIOD (250 * MILLISECOND)
+#define SEND_PERIOD SECOND
+#define WORTH_SENDING (32 << 10)
 #define PENDING_POLL (2 * MILLISECOND)
 #define PENDING_GRACE (200 * MILLISECOND)
 #define MAX_BACKLOG (16 << 20)
@@ -36,7 +38,7 @@ static struct target **targets;
 static u32 target_count;
 
 static bool sampling, stalled, has_traps;
-static u64 slot, next_tick = NEVER, next_flush, deadline = NEVER;
+static u64 started_at, sent_at, slot, next_tick = NEVER, next_flush, deadline = NEVER;
 
 void out_of_memory(void)
 {
@@ -104,6 +106,12 @@ static void flush_now(void)
     if (sampling)
         flush(false);
     wire_record(FLUSHED, &(u64){now()}, sizeof(u64), NULL);
+}
+
+/* Waking the parent costs it more than a small batch does. At first it hears at once of any trouble. */
+static bool is_worth_sending(u64 time)
+{
+    return wire_backlog() > WORTH_SENDING || time < started_at + SEND_PERIOD || time >= sent_at + SEND_PERIOD;
 }
 
 static void tick_all(void)
@@ -193,7 +201,7 @@ static void start(char *arguments)
         finish();
         return;
     }
-    u64 time = now();
+    u64 time = started_at = now();
     deadline = duration ? time + duration : NEVER;
     next_flush = time + BATCH_PERIOD;
     slot = time - settings.period;
@@ -329,7 +337,6 @@ int main(int count, char **arguments)
 
     bool must_send = true;
     for (;;) {
-        /* Writing after every tick would wake the parent as often. */
         if (must_send && !wire_send(records))
             break;
         must_send &= wire_backlog() > 0;
@@ -369,7 +376,10 @@ int main(int count, char **arguments)
                 end_events();
             launch_poll();
             next_flush = time + BATCH_PERIOD;
-            must_send = true;
+            if (!sampling || is_worth_sending(time)) {
+                must_send = true;
+                sent_at = time;
+            }
         }
         if (files[0].revents && !read_commands())
             break;

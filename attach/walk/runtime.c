@@ -187,7 +187,7 @@ static void find_running_threads(struct target *target, struct interpreter *inte
 
 void runtime_refresh(struct target *target)
 {
-    u64 time = target->refreshed_at = now(), switches = 0;
+    u64 time = target->refreshed_at = target->gil_seen_at = now(), switches = 0;
     snapshot_open(&target->memory, &target->layout, &target->recipe);
     list_interpreters(target);
     for (u32 i = 0; i < target->interpreter_count; i++) {
@@ -363,6 +363,8 @@ bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, s
         reading->in_python |= HAS(thread_attached) ? read_int(state->address + layout->thread_attached) == ATTACHED
                                                    : reading->holds_gil;
     }
+    if (reading->holds_gil && thread->states->gil)
+        reading->gil_switches = read_word(thread->states->gil + layout->gil_switches);
     if (innermost && HAS(thread_context) && !torn) {
         u64 context = read_word(innermost + layout->thread_context);
         struct subject subject = {context, running_task(innermost, context), thread->pthread};

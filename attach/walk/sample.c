@@ -10,6 +10,7 @@
 
 #define SPIN (60 * MICROSECOND) /* a thread on another CPU stops sooner than we could sleep and wake */
 #define ATTEMPTS 3
+#define GIL_MEMORY (5 * MILLISECOND)
 #define FAILURE_COST 20
 #define OUTSIDE_MEMORY 8
 #define LONG_HOLDS 5
@@ -72,7 +73,10 @@ static void keep(struct thread *thread, enum state state, u64 hold)
     sample.state = reading->waits_for_gil ? WAITING_FOR_GIL : state;
     sample.holds_gil = reading->holds_gil;
     sample.is_python = thread->state_count > 0;
-    thread->target->is_gil_kept |= reading->holds_gil && state == RUNNING && runtime_had_gil(thread);
+    if (reading->holds_gil && state == RUNNING && runtime_had_gil(thread) && reading->gil_switches == thread->target->gil_switches) {
+        thread->target->is_gil_kept = true;
+        thread->target->gil_seen_at = sample.time;
+    }
     if (settings.mode == WALL) {
         thread->standing = sample;
         thread->has_standing = true;
@@ -247,7 +251,7 @@ static void sample_running(struct thread *thread, const struct task_stat *stat, 
      * move them out of short calls: a thread that is often found there is asked first. */
     bool ask = settings.mode == CPU, ask_first = ask && thread->lately_outside;
     bool uses_cpu = !ask_first || thread_is_using_cpu(thread, on_our_processor);
-    bool is_known = !thread->lately_outside && runtime_had_gil(thread) && (!may_stop || thread->target->refreshed_at >= time);
+    bool is_known = !thread->lately_outside && runtime_had_gil(thread) && thread->target->gil_seen_at + (may_stop ? 0 : GIL_MEMORY) >= time;
     bool in_python = is_known || runtime_is_in_python(thread);
     thread->lately_outside = in_python ? thread->lately_outside - (thread->lately_outside > 0) : OUTSIDE_MEMORY;
     if (!in_python && ask && !ask_first)
@@ -291,7 +295,7 @@ void sample_thread(struct thread *thread, u64 time)
                 abandon(pending);
     }
     retire_standing(thread);
-    for (int attempt = 0; thread_stat(thread, &stat); attempt++) {
+    for (int attempt = 0; thread_stat_lately(thread, &stat, time); attempt++) {
         if (stat.state == 'R') {
             thread->active_at = time;
             sample_running(thread, &stat, time);

@@ -34,6 +34,7 @@ struct thread {
 
     u64 runtime, switches_in, sleeps, preemptions; /* the kernel's counters */
     u64 active_at;
+    struct { u64 at, runtime, switches_in; int processor; } seen_running; /* see thread_stat_lately */
     bool hot;      /* visited on every tick */
     bool parked;   /* seen asleep, and has not run since */
     bool stopping; /* a stop was asked for and has not arrived */
@@ -84,8 +85,8 @@ struct target {
     u64 gil_switches;
     bool others_may_run; /* the GIL has changed hands since the clock was read, or there is none */
     bool is_unexplained;
-    bool is_gil_kept; /* this tick has found it with the thread that had it at the last refresh */
-    u64 refreshed_at;
+    bool is_gil_kept; /* this tick has found it with the thread that had it at the last refresh, and no other since */
+    u64 refreshed_at, gil_seen_at;
     u32 quiet_ticks; /* in a row, at which every thread was parked */
     u64 quiet_cpu, quiet_cpu_at, active_at;
     u64 code_generation, code_check; /* see runtime_read */
@@ -123,6 +124,7 @@ struct thread *thread_inside(struct target *target, pid_t inner_tid);
 void thread_warm(struct thread *thread);
 bool thread_has_run(struct thread *thread);
 bool thread_stat(struct thread *thread, struct task_stat *stat);
+bool thread_stat_lately(struct thread *thread, struct task_stat *stat, u64 time);
 bool thread_is_using_cpu(struct thread *thread, bool on_our_processor);
 bool thread_is_off_cpu(struct thread *thread);
 bool thread_has_signal(struct thread *thread, const char *set, int signal);
@@ -133,6 +135,7 @@ u64 thread_futex(struct thread *thread);
 struct reading {
     struct buffer labels, name, locals;
     bool holds_gil, in_python, waits_for_gil;
+    u64 gil_switches; /* if it holds the GIL */
     struct stack stack;
 };
 void runtime_refresh(struct target *target);

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #define SPARE_DESCRIPTORS 256
 #define STAT_STACK_START 28
 #define STAT_PROCESSOR 39
+#define STAT_MEMORY (10 * MILLISECOND)
 
 static char text[16384];
 
@@ -263,6 +265,23 @@ bool thread_stat(struct thread *thread, struct task_stat *stat)
         return stat->state != 'Z' && stat->state != 'X';
     thread->target->lost |= stack_start != 0; /* another program; 0 is a thread on its way out */
     return false;
+}
+
+/* The same, right after thread_has_run. A thread cannot leave its processor without its run time being brought up to
+ * date, so while the counters stand still, one that was running still is. That spares most readings at a high rate. */
+bool thread_stat_lately(struct thread *thread, struct task_stat *stat, u64 time)
+{
+    typeof(thread->seen_running) *seen = &thread->seen_running;
+    if (time < seen->at + STAT_MEMORY && seen->runtime == thread->runtime && seen->switches_in == thread->switches_in
+        && thread->switches_in && thread->state_count && !thread->gone && seen->processor != sched_getcpu()) {
+        *stat = (struct task_stat){.state = 'R', .processor = seen->processor};
+        return true;
+    }
+    bool exists = thread_stat(thread, stat);
+    seen->at = 0;
+    if (exists && stat->state == 'R')
+        *seen = (typeof(*seen)){time, thread->runtime, thread->switches_in, stat->processor};
+    return exists;
 }
 
 /* State R also covers a thread that was woken and has not got a CPU yet. Sampling that one

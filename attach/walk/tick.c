@@ -6,7 +6,7 @@
 #include "suspended.h"
 
 #define QUIET_PAUSES 6
-#define REFRESH_PERIOD (5 * MILLISECOND)
+#define REFRESH_PERIOD (100 * MILLISECOND)
 
 struct settings settings;
 
@@ -57,7 +57,7 @@ void tick(struct target *target)
         target->ticks++;
         return;
     }
-    /* At a high rate, a thread that keeps the GIL shows that no other has begun to run Python. */
+    /* While the GIL does not change hands, no other thread can begin to run Python. */
     bool may_skip = target->is_gil_kept && time < target->refreshed_at + REFRESH_PERIOD;
     target->is_gil_kept = false;
     if (!may_skip)
@@ -80,6 +80,8 @@ void tick(struct target *target)
     }
     if (may_scan && !target->lost && (cpu > target->accounted || time >= target->scanned_at + SECOND + 200 * pause)) {
         u32 visited = target->hot.count;
+        if (target->refreshed_at < time) /* a thread that has run may be in a new interpreter */
+            runtime_refresh(target);
         scan(target, time);
         visit_hot(target, visited, time);
         target->accounted = MAX(target->accounted, cpu); /* the rest is that of threads that have ended */

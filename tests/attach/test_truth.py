@@ -11,6 +11,7 @@ from tests.harness import apart, interpreter, pin, record
 SCENARIOS = ["calls", "through_c", "generators", "exceptions", "system_calls", "tasks", "code"]
 ROOTS = (["run", "<module>"], ["run", "run", "_bootstrap_inner", "_bootstrap"])
 ASYNCIO = ["_run", "_run_once", "run_forever", "run_until_complete"]
+LONGEST_ROUND = 3  # seconds, whose samples fit the limit on label sets even if each has its own
 
 
 def is_true_of_code(sample):
@@ -65,7 +66,7 @@ def hunt(start, python, scenario, wanted, *flags, threads=1):
         count, wrong = judge(profile, set(target.said))
         judged, taken, dropped, false = judged + count, taken + profile.taken, dropped + profile.dropped, false + wrong
         assert judged or spent < 10
-        seconds = min(max(1.1 * (wanted - judged) * spent / (judged or wanted), 0.3), 10)
+        seconds = min(max(1.1 * (wanted - judged) * spent / (judged or wanted), 0.3), LONGEST_ROUND)
         spent += seconds
     target.kill()
     print(f"\n{scenario}: {taken} taken, {dropped} dropped, {judged} judged, {sum(s.count for s in false)} false")

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from tests.harness import finished, interpreter, record, start_recording, status_of, threads_by_name, wait_until_parked
@@ -16,14 +18,19 @@ def measure(spawn, target, path, *flags):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_two_labels_that_burn_three_to_one_come_out_within_three_points(start, spawn, tmp_path, shape):
     target = start(interpreter("3.12"), "burn.py", shape)
-    profile, truth = measure(spawn, target, tmp_path / "p.pb.gz", "-d", 5, "-r", 1000)
-    times = profile.time_by("tenant")
+    times, truth, taken, resting = Counter(), Counter(), 0, 0
+    while taken < 4000:  # three points are then over four standard errors, however slow the machine is
+        profile, measured = measure(spawn, target, tmp_path / f"{taken}.pb.gz", "-d", 5, "-r", 1000)
+        assert profile.taken > 0
+        times.update(profile.time_by("tenant"))
+        truth.update(measured)
+        taken, resting = taken + profile.taken, resting + sum(sample.time for sample in profile.within("rest"))
     true_share = truth["heavy"] / (truth["heavy"] + truth["light"])
     print(shape, true_share, times["heavy"] / (times["heavy"] + times["light"]), truth, times, profile.stderr)
     assert true_share == pytest.approx(0.75, abs=0.05)
     assert times["heavy"] / (times["heavy"] + times["light"]) == pytest.approx(true_share, abs=0.03)
     assert times.total() / 1e9 == pytest.approx(truth["process"], rel=0.1)
-    assert sum(sample.time for sample in profile.within("rest")) < 0.06 * times.total()
+    assert resting < 0.06 * times.total()
 
 
 def test_the_python_engine_charges_c_code_that_released_the_gil(start, spawn, tmp_path):

@@ -42,6 +42,8 @@ _FASTAPI_REQUEST = "variable:current_context prefix:fastapi.request-?"
 _SENTRY_SPAN = "variable:current_scope _span"
 _STARLETTE_ROUTE = "frame:handle file:starlette/routing.py local:self"
 _DJANGO_ROUTE = "file:django/core/handlers/base.py local:request resolver_match route str:"
+_ANYIO_FUTURE = "frame:run file:anyio/_backends/_asyncio.py local:future?"
+_WORK_ITEM = "frame:run file:concurrent/futures/thread.py local:self?"
 
 # From a task to the one that awaits it: itself, or through gather or shield, a TaskGroup, AnyIO's, wait, wait_for.
 _TO_WAITER = [
@@ -56,9 +58,19 @@ _TO_WAITER = [
     )
 ]
 
+# From work that to_thread or run_in_executor gave to a pool, to the task that gave it. The pool's thread can take
+# the GIL, and run for milliseconds, before that task gets as far as `await`.
+_FROM_WORK_ITEM = (
+    "future? _done_callbacks? number:0? closure:destination? callback: wakes:",
+    "future? sender:f",
+    "future? sender:future",
+    "fn? sender:func_call",
+    "task? number:0? sender:func_call",  # from 3.14
+)
+
 
 def _borrow(path: str) -> Source:
-    """Where no frame has the route, those of the suspended task at the path's end are searched next."""
+    """Where no frame has the route, those of the task at the path's end are searched next."""
     return Source("endpoint", path, action=Action.BORROW)
 
 
@@ -72,11 +84,7 @@ LIBRARIES = [
             Source("started", f"{_FASTAPI_REQUEST} span? _start_time? int:?"),
         ],
     ),
-    Library(
-        "AnyIO",
-        "anyio",
-        [_borrow("frame:run file:anyio/_backends/_asyncio.py local:future? callback: wakes:")],
-    ),
+    Library("AnyIO", "anyio", [_borrow(f"{_ANYIO_FUTURE} {path}") for path in ("callback: wakes:", "sender:future")]),
     Library("asgiref", "asgiref", [_borrow("frame:run_child file:asgiref/sync.py local:calling_task?")]),
     Library(
         "asyncio",
@@ -87,10 +95,7 @@ LIBRARIES = [
             *(Source("awaited_by", f"{path} task_name: str:?") for path in _TO_WAITER),
             *(Source("awaited_by", f"{path} task_name: int:?", "Task-{}".format) for path in _TO_WAITER),
             *map(_borrow, _TO_WAITER),
-            _borrow(  # to_thread and run_in_executor
-                "frame:run file:concurrent/futures/thread.py local:self? future? _done_callbacks? number:0?"
-                " closure:destination? callback: wakes:"
-            ),
+            *(_borrow(f"{_WORK_ITEM} {path}") for path in _FROM_WORK_ITEM),
         ],
     ),
     Library(

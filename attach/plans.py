@@ -35,6 +35,7 @@ class Kind(IntEnum):
     STR = 14  # itself, if it is of this type
     INT = 15
     CALLEE = 16  # the frame that a frame has called
+    SENDER = 17  # the task that an older thread runs, if an inner frame there has this in the variable named
 
 
 class Action(IntEnum):
@@ -46,7 +47,7 @@ class Action(IntEnum):
     # The rest are automatic: None ends a path quietly, and a step that finds nothing is reported.
     FIND = 3  # as LABEL, from the first start that leads somewhere; later plans of its group are then skipped
     GATHER = 4  # as LABEL, from every start
-    BORROW = 5  # it is a suspended task, and later plans start from it and its frames; one of a run is taken
+    BORROW = 5  # it is a task, and later plans start from it and its frames; one of a run is taken
 
 
 class Step(NamedTuple):

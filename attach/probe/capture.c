@@ -85,11 +85,12 @@ static bool walk(u64 thread_state)
     self->memory = (struct memory){getpid(), -1};
     snapshot_open(&self->memory, &self->layout, &recipe);
     frames_begin(self->id, &stack, code_check = code_check ?: frames_new_check());
-    frames_of_thread(thread_state);
+    frames_of_thread(thread_state, false);
     labels.size = 0;
     if (HAS(thread_context) && !torn) {
         u64 context = read_word(thread_state + layout->thread_context);
-        labels_read(&(struct subject){context, running_task(thread_state, context), pthread_self()}, &self->hamt_types, &labels);
+        struct subject subject = {context, running_task(thread_state, context), pthread_self(), thread_state};
+        labels_read(&subject, &self->hamt_types, &labels);
     }
     bool whole = !torn;
     if (whole)

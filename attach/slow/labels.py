@@ -14,11 +14,12 @@ from attach.objects.instances import attribute
 from attach.objects.variables import closure_value, local_named
 from attach.plans import Action, Kind, Plan, Step
 from attach.slow.copies import copy_value
-from attach.slow.frames import Place, places_of
+from attach.slow.frames import Place, chain_of_thread, places_of
 from attach.slow.scalars import mark, scalar
 from attach.wire import Tag, Value
 
 _MAX_MATCHES = 16
+_MAX_OLDER_THREADS, _MAX_SENDING_FRAMES = 100, 16
 _TRACE_IDS = 24  # bytes, and then one that is 1 while they are valid
 
 
@@ -29,6 +30,7 @@ class Subject(NamedTuple):
     context: int
     task: int = 0
     pthread: int = 0
+    thread_state: int = 0
 
 
 def labels_of(heap: Heap, subject: Subject, plans: Iterable[Plan]) -> tuple[Value, ...]:
@@ -95,15 +97,38 @@ class _Run:
                     (inner.frame for inner, outer in pairwise(self._subject.places) if outer.frame == value), 0
                 )
                 continue
+            if step.kind == Kind.SENDER:
+                value = self._sender_of(value, step)
+                continue
             if (found := _take(self._heap, value, step)) is None and automatic and not step.optional:
                 self.found += Value.of(plan.key), mark("!")
             value = found or 0
         return value
 
+    def _running_tasks(self) -> Iterator[tuple[int, list[int]]]:
+        """Those of older threads, with their frames. A loop's thread is older than its pools'."""
+        heap, state = self._heap, self._subject.thread_state
+        for _ in range(_MAX_OLDER_THREADS):
+            if (
+                not state
+                or heap.layout.thread_context is None
+                or not (state := heap.word(state + heap.layout.thread_next))
+            ):
+                return
+            if task := coroutines.running_task(heap, state, heap.word(state + heap.layout.thread_context)):
+                yield task, list(chain_of_thread(heap, state))
+
+    def _sender_of(self, value: int, step: Step) -> int:
+        for task, frames in self._running_tasks():
+            if any(local_named(self._heap, frame, step) == value for frame in frames[:_MAX_SENDING_FRAMES]):
+                return task
+        return 0
+
     def _act(self, plan: Plan, value: int) -> bool:
         heap = self._heap
         if plan.action == Action.BORROW:
-            if places := list(places_of(heap, coroutines.task_frames(heap, value))):
+            frames = coroutines.task_frames(heap, value) or dict(self._running_tasks()).get(value, [])
+            if places := list(places_of(heap, frames)):
                 self._subject = self._subject._replace(places=places, task=value)
             return bool(places)
         if plan.action == Action.COPY:

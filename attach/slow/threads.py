@@ -111,7 +111,8 @@ def read_thread(heap: Heap, states: list[ThreadState], plans: Iterable[Plan], wi
     innermost = next((state for state, stack in zip(states, stacks, strict=True) if stack), None)
     if innermost and heap.layout.thread_context is not None:
         context = heap.word(innermost.address + heap.layout.thread_context)
-        subject = Subject(subject.places, context, running_task(heap, innermost.address, context), innermost.pthread)
+        task = running_task(heap, innermost.address, context)
+        subject = Subject(subject.places, context, task, innermost.pthread, innermost.address)
     reading = read_subject(heap, subject, plans, with_locals)
     return reading._replace(holds_gil=holds_gil(heap, states), in_python=is_in_python(heap, states))
 

@@ -163,11 +163,14 @@ static bool read_frame(const struct link *link, struct frame *out)
         out->offset = lasti * layout->lasti_unit;
         return true;
     }
-    const struct code *code = code_numbered(out->code);
+    struct code *code = code_numbered(out->code);
     i64 offset = read_word(frame + layout->frame_instruction) - bytecode_of(frame, address);
     torn |= offset < -CODE_UNIT || offset > (i64)code->bytecode_size;
     out->offset = offset;
-    return link->owner == layout->owner_generator || offset >= (i64)code->first_traceable;
+    bool started = link->owner == layout->owner_generator || offset >= (i64)code->first_traceable;
+    if (!started) /* it gets no place, so the heap probe would not watch for its code to be freed */
+        code->checked_in = 0;
+    return started;
 }
 
 static struct link link_to(u64 frame)
@@ -224,7 +227,7 @@ static void read_links(u32 count, bool borrow)
         if (!i || links[i].code != links[i - 1].code)
             expect_code(links[i].code);
     snapshot_fetch_expected();
-    stack->truncated |= count == MAX_LINKS;
+    stack->truncated |= !borrow && count == MAX_LINKS;
     for (u32 i = 0; i < count && !torn && place_count < MAX_PLACES; i++) {
         struct frame found;
         if (!read_frame(&links[i], &found))
@@ -239,11 +242,24 @@ static void read_links(u32 count, bool borrow)
     }
 }
 
-void frames_of_thread(u64 thread_state)
+static u32 follow_thread(u64 thread_state)
 {
     u64 cframe = HAS(cframe_frame) ? read_word(thread_state + layout->thread_cframe) : 0;
     u64 frame = read_word(cframe ? cframe + layout->cframe_frame : thread_state + layout->thread_frame);
-    read_links(follow_chain(frame, cframe, HAS(owner_shim)), false);
+    return follow_chain(frame, cframe, HAS(owner_shim));
+}
+
+void frames_of_thread(u64 thread_state, bool borrow)
+{
+    read_links(follow_thread(thread_state), borrow);
+}
+
+u32 frames_peek(u64 thread_state, struct place *inner, u32 most)
+{
+    u32 count = follow_thread(thread_state);
+    for (u32 i = 0; i < MIN(count, most); i++)
+        inner[i] = (struct place){links[i].frame, links[i].code, 0};
+    return MIN(count, most);
 }
 
 /* greenlet takes the shims, which lie on a C stack that it has put away, out of a parked chain. */

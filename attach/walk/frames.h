@@ -27,9 +27,11 @@ u64 frames_add_pattern(struct name function, struct name file);
 /* Starts a stack. Code that has been checked under the same number is taken to be unchanged. */
 void frames_begin(u32 target, struct stack *stack, u64 check);
 u64 frames_new_check(void);
-/* Each appends frames to the stack. */
-void frames_of_thread(u64 thread_state);
+/* Each appends frames to the stack. Borrowed ones go to `places` only. */
+void frames_of_thread(u64 thread_state, bool borrow);
 void frames_of_greenlet(u64 frame_object);
-/* Returns false unless the coroutine is suspended. Borrowed frames go to `places` only. */
+/* Returns false unless the coroutine is suspended. */
 bool frames_of_coroutine(u64 coroutine, bool borrow);
+/* Gives a thread's innermost frames and their number, and leaves the stack and `places` alone. */
+u32 frames_peek(u64 thread_state, struct place *inner, u32 most);
 void frames_forget_code(void);

@@ -10,11 +10,14 @@
 #define MAX_LABELS 64
 #define MAX_MATCHES 16
 #define MAX_CALLBACKS 4
+#define MAX_OLDER_THREADS 100
+#define MAX_SENDING_FRAMES 16
 #define TRACE_RECORD 25 /* a trace id, a span id, and a byte that is 1 while they are valid */
 #define BROKEN UINT64_MAX
 
 static struct buffer plans, *out;
 static u32 label_count;
+static u64 thread_state;
 static u64 task;        /* the subject's, or the last that was borrowed */
 static u32 first_place; /* of that task's frames */
 
@@ -70,6 +73,39 @@ static void spread(u64 object)
     torn |= dict.count <= MAX_SCAN && live != dict.used;
 }
 
+/* Visits the thread states that are older than the subject's. A loop's thread is older than its pools'. */
+#define EACH_OLDER_THREAD(state) \
+    for (u64 state = thread_state, n = 0; state && n < MAX_OLDER_THREADS && (state = read_word(state + layout->thread_next)); n++)
+
+static u64 task_of(u64 state)
+{
+    return running_task(state, read_word(state + layout->thread_context));
+}
+
+static u64 sender_of(u64 object, struct name *variable)
+{
+    struct place inner[MAX_SENDING_FRAMES];
+    EACH_OLDER_THREAD(state) {
+        u64 running = task_of(state), held;
+        for (u32 i = 0, count = running ? frames_peek(state, inner, MAX_SENDING_FRAMES) : 0; i < count; i++)
+            if (local_named(&inner[i], variable, &held) && held == object)
+                return running;
+    }
+    return 0;
+}
+
+static bool borrow_frames(u64 lender)
+{
+    if (frames_of_coroutine(read_word(lender + layout->task_coroutine), true))
+        return true;
+    EACH_OLDER_THREAD(state)
+        if (task_of(state) == lender) {
+            frames_of_thread(state, true);
+            return true;
+        }
+    return false;
+}
+
 /* Gives 0 where there is nothing just now, and BROKEN where the object is not shaped as the step expects. */
 static u64 take_step(struct step *next, u64 value, const struct place *place)
 {
@@ -85,6 +121,8 @@ static u64 take_step(struct step *next, u64 value, const struct place *place)
         return closure_value(value, &next->name) ?: BROKEN;
     case STEP_WAKES:
         return task_woken_by(value);
+    case STEP_SENDER:
+        return sender_of(value, &next->name);
     case STEP_TASK_NAME:
         return value == task || is_task(value) ? read_word(value + layout->task_name) : 0;
     case STEP_STR:
@@ -133,7 +171,7 @@ static bool run(struct plan *plan, u64 value, const struct place *place)
         locals_copy(value, out);
     } else if (value && plan->action == ACTION_BORROW) {
         u32 count = place_count;
-        value = is_task(value) && frames_of_coroutine(read_word(value + layout->task_coroutine), true) ? value : 0;
+        value = is_task(value) && borrow_frames(value) ? value : 0;
         if (value && !torn) {
             task = value;
             first_place = count;
@@ -199,6 +237,7 @@ void labels_read(const struct subject *subject, struct hamt_types *types, struct
     u32 marked = 0;
     bool borrowed = false;
     out = into;
+    thread_state = subject->thread_state;
     task = subject->task;
     first_place = 0;
     label_count = 0;

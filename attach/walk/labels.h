@@ -4,7 +4,7 @@
 
 enum step_kind { STEP_NAME, STEP_NUMBER, STEP_PREFIX, STEP_VARIABLE, STEP_FRAME, STEP_FILE, STEP_LOCAL, STEP_TASK,
                  STEP_RECORD, STEP_HAVING, STEP_CLOSURE, STEP_CALLBACK, STEP_WAKES, STEP_TASK_NAME, STEP_STR, STEP_INT,
-                 STEP_CALLEE };
+                 STEP_CALLEE, STEP_SENDER };
 enum action { ACTION_LABEL, ACTION_SPREAD, ACTION_COPY, ACTION_FIND, ACTION_GATHER, ACTION_BORROW };
 
 struct step {
@@ -24,7 +24,7 @@ struct plan {
 
 /* Whose labels are read. Its frames are in `places`. Any of these may be 0. */
 struct subject {
-    u64 context, task, pthread;
+    u64 context, task, pthread, thread_state;
 };
 
 void labels_add_plan(struct plan *plan);

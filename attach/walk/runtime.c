@@ -355,7 +355,7 @@ bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, s
     u64 innermost = 0;
     for (u32 i = 0; i < thread->state_count; i++) {
         const struct state_link *state = &thread->states[i];
-        frames_of_thread(state->address);
+        frames_of_thread(state->address, false);
         if (!innermost && reading->stack.depth)
             innermost = state->address;
         reading->holds_gil |= state->gil && read_int(state->gil + layout->gil_locked) > 0
@@ -367,7 +367,7 @@ bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, s
         reading->gil_switches = read_word(thread->states->gil + layout->gil_switches);
     if (innermost && HAS(thread_context) && !torn) {
         u64 context = read_word(innermost + layout->thread_context);
-        struct subject subject = {context, running_task(innermost, context), thread->pthread};
+        struct subject subject = {context, running_task(innermost, context), thread->pthread, innermost};
         labels_read(&subject, &target->hamt_types, &reading->labels);
     }
     bool whole = !torn;

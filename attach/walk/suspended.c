@@ -125,7 +125,7 @@ static bool read_task(struct target *target, u64 task, bool recheck, struct read
     begin(target, recheck, into);
     if (!is_task(task) || !frames_of_coroutine(read_word(task + layout->task_coroutine), false))
         return false;
-    return finish(target, &(struct subject){read_word(task + layout->task_context), task, 0}, into);
+    return finish(target, &(struct subject){.context = read_word(task + layout->task_context), .task = task}, into);
 }
 
 static bool read_weak_task(struct target *target, u64 reference, bool recheck, struct reading *into)
@@ -144,7 +144,7 @@ static bool read_greenlet(struct target *target, u64 state, bool recheck, struct
     int length = snprintf(name, sizeof name, "%s-%llx", is_main ? "MainGreenlet" : "Greenlet", (unsigned long long)object);
     memcpy(wire_value(&into->name, TAG_LATIN1, false, length), name, length);
     frames_of_greenlet(frame);
-    return finish(target, &(struct subject){read_word(state + layout->greenlet_context), 0, 0}, into);
+    return finish(target, &(struct subject){.context = read_word(state + layout->greenlet_context)}, into);
 }
 
 static void emit(struct target *target, u64 weight, bool whole)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
+from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
@@ -18,6 +19,7 @@ _ROUTERS = [each.module for each in LIBRARIES if "endpoint" in each.labels]
 _PLANS = plans_for((), {"endpoint"}, profile_labels=False)
 _SCALARS = str, int, float, bytes, type(None)
 _MAX_AWAITS = 1000
+_MAX_SENDING_FRAMES = 16
 _resolver = Resolver()
 
 
@@ -92,10 +94,18 @@ def _current_task() -> Any:
 def _frames_of(task: Any) -> list[FrameType]:
     frames: list[FrameType] = []
     coroutine = getattr(task, "_coro", None)
+    if coroutine and getattr(coroutine, "cr_running", False):
+        stacks = ([frame for frame, _ in walk_stack(top)] for top in sys._current_frames().values())
+        return next((stack for stack in stacks if coroutine.cr_frame in stack), [])
     while (frame := getattr(coroutine, "cr_frame", None)) and len(frames) < _MAX_AWAITS:
         frames.append(frame)
         coroutine = coroutine.cr_await  # type: ignore[union-attr]
     return frames[::-1]
+
+
+def _has_in_variable(task: Any, name: str, value: object) -> bool:
+    inner = _frames_of(task)[:_MAX_SENDING_FRAMES]
+    return any(name in frame.f_code.co_varnames and frame.f_locals.get(name) is value for frame in inner)
 
 
 def _follow(plan: Plan, index: int, value: Any, frames: Sequence[FrameType]) -> Iterator[Any]:
@@ -128,6 +138,9 @@ def _take(step: Step, value: Any, frames: Sequence[FrameType]) -> list[Any]:
             return [callback for callback, _ in value._callbacks]
         case Kind.WAKES:
             return [value.__self__] * hasattr(value.__self__, "_coro")
+        case Kind.SENDER:  # from 3.14 this dict stays empty
+            running = list(sys.modules["asyncio"].tasks._current_tasks.values())
+            return [task for task in running if _has_in_variable(task, step.text, value)]
         case Kind.PREFIX:
             return [each for key, each in value.items() if key.startswith(step.text)][:1]
         case Kind.NUMBER:

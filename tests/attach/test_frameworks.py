@@ -31,6 +31,7 @@ from tests.harness import (
 PATHS = ["/items/{}", "/orders/{}", "/api/reports/{}"]
 ANGLED = {"burn_item": "/items/<int:id>", "burn_order": "/orders/<id>", "burn_report": "/api/reports/<id>"}
 BRACED = {"burn_item": "/items/{id}", "burn_order": "/orders/{id}", "burn_report": "/api/reports/{id}"}
+HASTY = {**BRACED, "burn_child": "/orders/{id}"}
 HANDED_ON = {"burn_child": "/orders/{id}", "burn_thread": "/orders/{id}", "burn_stream": "/api/reports/{id}"}
 
 
@@ -202,6 +203,17 @@ def test_dump_says_which_requests_are_stuck_where_and_for_how_long(serve, server
         each.close()
 
 
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_work_in_a_pool_has_its_endpoint_while_its_sender_still_runs(serve, loop):
+    port, pid = serve("uvicorn", loop, "hasty_app:app")
+    with load(port):
+        profiles = [record("--pid", pid, "-d", 1, "--max-hold", "1s", "--engine", each) for each in ("c", "python")]
+    for profile in profiles:
+        for function, endpoint in HASTY.items():
+            assert profile.time_by("endpoint", function).keys() == {endpoint}
+        assert profile.time_by("endpoint", "burn_thread").keys() - {BRACED["burn_report"]} == {None}
+
+
 def test_explicit_labels_win_over_automatic_ones(serve):
     port, pid = serve("gunicorn", "sync", "flask_app:app")
     with load(port):
@@ -224,7 +236,10 @@ def test_doctor_lists_variables_with_a_label_to_paste_and_no_values(start):
     assert dump(target.pid, *flags)["threads"][0]["labels"] == {"user": "secret", "tenant": "secret"}
 
 
-@pytest.mark.parametrize(("server", "variant", "application", "endpoints"), [SERVERS[1], *SERVERS[-3:]])
+@pytest.mark.parametrize(
+    ("server", "variant", "application", "endpoints"),
+    [SERVERS[1], *SERVERS[-3:], ("uvicorn", "uvloop", "hasty_app:app", HASTY)],
+)
 def test_the_heap_and_an_applications_events_have_the_same_endpoints(
     serve, tmp_path, server, variant, application, endpoints
 ):

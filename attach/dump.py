@@ -30,8 +30,7 @@ class Activity(NamedTuple):
 
 def dump(helper: Helper, runtime: Runtime, settings: Settings, warn: Notify) -> tuple[list[Activity], list[Activity]]:
     """The Python threads, the main one first, and the suspended tasks."""
-    target = helper.add(runtime)
-    helper.update(target, Modules(runtime, greenlets=settings.tasks).news())
+    helper.add(runtime, Modules(runtime, greenlets=settings.tasks).news())
     settings = settings._replace(mode=Mode.WALL, once=True)
     samples = _look(helper, runtime, settings)
     suspended = [sample for sample in samples if sample.state == State.SUSPENDED]

@@ -97,10 +97,10 @@ class Helper:
             with suppress(BrokenPipeError):  # `receive` reports its death
                 os.write(self._commands, line.encode() + b"\n")
 
-    def add(self, runtime: Runtime) -> int:
-        """Returns the number by which events name this target."""
+    def add(self, runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> int:
+        """Returns the number by which events name this target. `news` goes with it, so no tick comes between."""
         self._targets += 1
-        self._send(wire.target_command(self._targets, runtime))
+        self._send(wire.target_command(self._targets, runtime, news))
         return self._targets
 
     def update(self, target: int, facts: list[tuple[str, int]]) -> None:

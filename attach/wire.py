@@ -157,7 +157,7 @@ def update_command(number: int, facts: Iterable[tuple[str, int]]) -> str:
     return f"update id={number} {_numbers(facts)}"
 
 
-def target_command(number: int, runtime: Runtime) -> str:
+def target_command(number: int, runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> str:
     facts = {
         "id": number,
         "pid": runtime.process.pid,
@@ -165,7 +165,7 @@ def target_command(number: int, runtime: Runtime) -> str:
         "namespaced": runtime.namespaced,
         "through_procfs": runtime.through_procfs,
     }
-    return "target " + _numbers((facts | vars(runtime.layout)).items())
+    return "target " + _numbers([*(facts | vars(runtime.layout)).items(), *news])
 
 
 def start_command(settings: Settings) -> str:

@@ -82,8 +82,7 @@ class Follower:
 
     def add(self, runtime: Runtime, is_new: bool = False) -> None:
         modules = Modules(runtime, self._greenlets, self._event.facts if self._event else None)
-        news, target = modules.news(), self._helper.add(runtime)
-        self._helper.update(target, news)
+        target = self._helper.add(runtime, modules.news())
         self.runtimes[target], self._next_look = runtime, 0.0
         self._imports[target] = modules, _Backoff(_FIRST_IMPORT_CHECK if is_new else _LAST_RETRY)
         self._attached(target, runtime.process.pid)

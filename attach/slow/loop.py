@@ -59,9 +59,10 @@ class _Loop:
         if verb == "plan":
             self._shared.plans.append(wire.parse_plan(*words))
         elif verb == "target":
-            facts = dict(wire.parse_numbers(words))
+            facts = dict(pairs := wire.parse_numbers(words))
             try:
                 self._targets.append(Target(facts, self._shared))
+                self._targets[-1].update([pair for pair in pairs if pair[0] == "greenlet_page"])
             except AttachError:
                 self._encoder.record(Record.LOST, wire.NUMBER.pack(facts["id"]))
         elif verb == "update":

@@ -227,6 +227,8 @@ static void add_target(char *arguments)
     targets = resize(targets, (target_count + 1) * sizeof *targets);
     targets[target_count++] = target;
     tick_begin(target);
+    if (sampling && settings.mode == EVENTS && !target->lost)
+        events_tick(target);
     drop_lost_targets(false);
 }
 

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from ci import programs
@@ -99,3 +101,12 @@ def test_locals_are_shown_bounded_and_nothing_is_called(start, python, engine):
     }
     assert "        real = 1.5\n" in stillframe("dump", "--pid", target.pid, "--locals").stdout
     assert "locals" not in dump(target.pid)["threads"][0]["frames"][0] and target.poll() is None
+
+
+def test_a_process_that_joins_a_recording_has_its_automatic_labels_from_the_first_tick(start):
+    shell = start(interpreter("3.12"), "busy_tasks.py", prefix=["sh", "-c", '"$@"; exit', "sh"])
+    on_one_cpu = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]  # the helper then runs as soon as it is told
+    for _ in range(8):
+        flags = "--subprocesses", "-d", 0.2, "-r", 2000, "--max-hold", "1s"
+        profile = record("--pid", shell.pid, *flags, prefix=on_one_cpu)
+        assert profile.time_by("task_name", "serve").keys() == {"named", shell.said}

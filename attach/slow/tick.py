@@ -59,7 +59,7 @@ class Target:
         self._live = Heap(ProcessMemory(self._process), Layout(facts))
         self._samples = bytearray()
         self._parked: dict[int, tuple[tuple[int, int], Reading, State]] = {}
-        self._switches: dict[int, tuple[int, int]] = {}
+        self._switches: dict[int, tuple[tuple[int, int], bool]] = {}  # and whether the thread was using a CPU
         self._names: dict[int, tuple[int, dict[int, str]]] = {}
         self._tasks_sampled_at = time.monotonic_ns()
         self._greenlet_pages: list[int] = []
@@ -154,9 +154,13 @@ class Target:
     def _uses_cpu(self, tid: int, counters: tuple[int, int], stat: Stat) -> bool:
         status = self._process.status(tid)
         sleeps, preemptions = int(status["voluntary_ctxt_switches"]), int(status["nonvoluntary_ctxt_switches"])
-        before, self._switches[tid] = self._switches.get(tid, (0, 0)), (sleeps, preemptions)
-        displaced_by_us = preemptions != before[1] and stat.processor == _LIBC.sched_getcpu()
-        return counters[1] > sleeps + preemptions or sleeps == before[0] or displaced_by_us
+        before, uses_cpu = self._switches.get(tid, ((0, 0), True))
+        if counters[1] > sleeps + preemptions:
+            uses_cpu = True
+        elif (sleeps, preemptions) != before:  # otherwise it is still in the same wait for a CPU
+            uses_cpu = sleeps == before[0] or (preemptions != before[1] and stat.processor == _LIBC.sched_getcpu())
+        self._switches[tid] = (sleeps, preemptions), uses_cpu
+        return uses_cpu
 
     def _sleeping_state(self, tid: int, states: list[ThreadState]) -> State:
         waits = threads.waits_for_gil(self._live, states)

@@ -34,10 +34,11 @@ struct thread {
 
     u64 runtime, switches_in, sleeps, preemptions; /* the kernel's counters */
     u64 active_at;
-    struct { u64 at, runtime, switches_in; int processor; } seen_running; /* see thread_stat_lately */
+    struct { u64 at; int processor; } seen_running; /* see thread_stat_lately */
     bool hot;      /* visited on every tick */
     bool parked;   /* seen asleep, and has not run since */
     bool stopping; /* a stop was asked for and has not arrived */
+    bool is_woken; /* and has yet to get a CPU, at the last look */
     bool gone;
     u32 lately_outside; /* for how many more samples it counts as one that leaves Python */
     u32 failures;       /* to read it there without a stop, fading */

@@ -241,6 +241,8 @@ bool thread_has_run(struct thread *thread)
     strtoull(at, &at, 10);
     u64 switches_in = strtoull(at, NULL, 10);
     bool moved = runtime != thread->runtime || switches_in != thread->switches_in;
+    if (moved)
+        thread->seen_running.at = 0;
     thread->target->accounted += runtime - thread->runtime;
     thread->runtime = runtime;
     thread->switches_in = switches_in;
@@ -272,15 +274,15 @@ bool thread_stat(struct thread *thread, struct task_stat *stat)
 bool thread_stat_lately(struct thread *thread, struct task_stat *stat, u64 time)
 {
     typeof(thread->seen_running) *seen = &thread->seen_running;
-    if (time < seen->at + STAT_MEMORY && seen->runtime == thread->runtime && seen->switches_in == thread->switches_in
-        && thread->switches_in && thread->state_count && !thread->gone && seen->processor != sched_getcpu()) {
+    if (time < seen->at + STAT_MEMORY && thread->switches_in && thread->state_count && !thread->gone
+        && seen->processor != sched_getcpu()) {
         *stat = (struct task_stat){.state = 'R', .processor = seen->processor};
         return true;
     }
     bool exists = thread_stat(thread, stat);
     seen->at = 0;
     if (exists && stat->state == 'R')
-        *seen = (typeof(*seen)){time, thread->runtime, thread->switches_in, stat->processor};
+        *seen = (typeof(*seen)){time, stat->processor};
     return exists;
 }
 
@@ -293,10 +295,12 @@ bool thread_is_using_cpu(struct thread *thread, bool on_our_processor)
     u64 sleeps = status_number("\nvoluntary_ctxt_switches:");
     u64 preemptions = status_number("\nnonvoluntary_ctxt_switches:");
     bool on_cpu = thread->switches_in > sleeps + preemptions;
-    bool preempted = sleeps == thread->sleeps || (on_our_processor && preemptions != thread->preemptions);
+    bool has_slept = sleeps != thread->sleeps, was_preempted = preemptions != thread->preemptions;
     thread->sleeps = sleeps;
     thread->preemptions = preemptions;
-    return on_cpu || preempted;
+    if (on_cpu || has_slept || was_preempted) /* otherwise it is still in the same wait for a CPU */
+        thread->is_woken = !on_cpu && has_slept && !(on_our_processor && was_preempted);
+    return !thread->is_woken;
 }
 
 /* Each time that it got a CPU, it has given it up again. */

@@ -2,7 +2,17 @@ from collections import Counter
 
 import pytest
 
-from tests.harness import finished, interpreter, record, start_recording, status_of, threads_by_name, wait_until_parked
+from tests.harness import (
+    apart,
+    finished,
+    interpreter,
+    pin,
+    record,
+    start_recording,
+    status_of,
+    threads_by_name,
+    wait_until_parked,
+)
 
 SHAPES = ["steady", "bursts", "released", "short_calls", "periodic", "thread_per_request", "pool", "crowded"]
 
@@ -19,7 +29,7 @@ def measure(spawn, target, path, *flags):
 def test_two_labels_that_burn_three_to_one_come_out_within_three_points(start, spawn, tmp_path, shape):
     target = start(interpreter("3.12"), "burn.py", shape)
     times, truth, taken, resting = Counter(), Counter(), 0, 0
-    while taken < 4000:  # three points are then over four standard errors, however slow the machine is
+    while taken < 8000:  # three points are then over six standard errors, however slow the machine is
         profile, measured = measure(spawn, target, tmp_path / f"{taken}.pb.gz", "-d", 5, "-r", 1000)
         assert profile.taken > 0
         times.update(profile.time_by("tenant"))
@@ -31,6 +41,33 @@ def test_two_labels_that_burn_three_to_one_come_out_within_three_points(start, s
     assert times["heavy"] / (times["heavy"] + times["light"]) == pytest.approx(true_share, abs=0.03)
     assert times.total() / 1e9 == pytest.approx(truth["process"], rel=0.1)
     assert resting < 0.06 * times.total()
+
+
+def test_a_thread_that_was_woken_and_waits_for_a_cpu_is_not_charged(spawn):
+    """`work` wakes the other thread and keeps their one CPU, so that one is runnable in `nap` for many ticks."""
+    script = """import os, threading, time
+ping, pong = os.pipe(), os.pipe()
+def nap():
+    os.read(ping[0], 1)
+def answer():
+    while True:
+        nap()
+        os.write(pong[1], b"!")
+def work(end):
+    os.write(ping[1], b"?")
+    while time.perf_counter() < end:
+        pass
+os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+threading.Thread(target=answer).start()
+print(0, flush=True)
+while True:
+    work(time.perf_counter() + 0.0015)
+    os.read(pong[0], 1)"""
+    with apart() as cpus:
+        (target := spawn(interpreter("3.12"), "-c", script)).hear()
+        pin(target.pid, cpus)
+        profile = record("--pid", target.pid, "-d", 1, "-r", 4000, "--nonblocking")  # a stop would free the CPU
+    assert profile.count("nap") < 0.1 * profile.count("work")
 
 
 def test_the_python_engine_charges_c_code_that_released_the_gil(start, spawn, tmp_path):

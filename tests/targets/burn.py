@@ -59,15 +59,15 @@ def released():
 
 def short_calls():
     """Each call into C is over sooner than it could be read without a stop."""
-    start = time.perf_counter()
+    start = time.thread_time()
     token = labels.set({"tenant": "heavy"})
     hashlib.sha256(memoryview(BLOCK)[:100_000])
-    middle = time.perf_counter()
+    middle = time.thread_time()
     labels.set({"tenant": "light"})
     spin((middle - start) / 3.2)
+    used["light"] += time.thread_time() - middle
     labels.reset(token)
     used["heavy"] += middle - start
-    used["light"] += time.perf_counter() - middle
 
 
 def periodic():
@@ -78,7 +78,7 @@ def periodic():
 
 def thread_per_request():
     tenant = random.choice(list(used))
-    thread = threading.Thread(target=burn, args=(tenant, 0.0015 if tenant == "heavy" else 0.0005))
+    thread = threading.Thread(target=burn, args=(tenant, 0.003 if tenant == "heavy" else 0.001))
     thread.start()
     thread.join()
 

@@ -15,7 +15,7 @@ from attach.helper import Notify
 from attach.modules import Modules
 from attach.plans import Plan
 from attach.procfs import Process
-from attach.rendezvous import Launch, SharedMemory
+from attach.rendezvous import PROBE_VARIABLE, Launch, SharedMemory
 from attach.runtime import find_runtime
 
 # New for each request, so the totals of all allocations go without them.
@@ -68,7 +68,7 @@ class HeapLaunch:
         preload = f"{path}:{os.environ['LD_PRELOAD']}" if "LD_PRELOAD" in os.environ else path
         return {
             "LD_PRELOAD": preload,
-            "STILLFRAME_PROBE": " ".join([address, *(str(int(each)) for each in self._settings)]),
+            PROBE_VARIABLE: " ".join([address, *(str(int(each)) for each in self._settings)]),
         }
 
     def _greet(self, pid: int, memory: SharedMemory, is_fork: bool) -> None:

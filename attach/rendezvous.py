@@ -13,6 +13,9 @@ from contextlib import suppress
 from attach.errors import LaunchError, TornRead
 from attach.memory import Memory
 
+# These tell a launched process where to hand its memory over.
+EVENTS_VARIABLE, PROBE_VARIABLE = "STILLFRAME_EVENTS", "STILLFRAME_PROBE"
+
 _PATIENCE, _TENDING_PERIOD = 1.0, 0.1
 
 

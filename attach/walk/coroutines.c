@@ -92,6 +92,11 @@ u64 running_task(u64 thread_state, u64 context)
     return task;
 }
 
+bool any_task_may_run(void)
+{
+    return HAS(task_coroutine) && (!HAS(current_tasks) || read_word(layout->current_tasks + layout->dict_used));
+}
+
 bool is_future(u64 object)
 {
     return derives_from(object, "_asyncio.Future");

@@ -10,6 +10,7 @@ u64 awaited_in(u64 frame);
 bool is_task(u64 object);
 /* The task that the thread is running, whose context is this one or one that it was entered from. */
 u64 running_task(u64 thread_state, u64 context);
+bool any_task_may_run(void);
 bool is_future(u64 object);
 /* One of what a future calls when it is done, and the task that such a callback resumes. */
 u64 future_callback(u64 future, u32 index);

@@ -219,6 +219,8 @@ static bool run_from_each_start(struct plan *plan, const struct subject *subject
 {
     u32 matches = 0, wanted = plan->action == ACTION_FIND || plan->action == ACTION_BORROW ? 1 : MAX_MATCHES;
     struct step *root = plan->steps;
+    if (root[plan->step_count - 1].kind == STEP_SENDER && !any_task_may_run())
+        return false;
     if (root->kind == STEP_TASK)
         return run(plan, task, NULL);
     if (root->kind == STEP_RECORD)

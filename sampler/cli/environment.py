@@ -5,10 +5,11 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, _AppendAction
 from difflib import get_close_matches
 
+from attach.rendezvous import EVENTS_VARIABLE, PROBE_VARIABLE
+
 _PREFIX = "STILLFRAME_"
 _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 _SUBJECT = {"pid", "match"}
-_NOT_FLAGS = ("STILLFRAME_EVENTS", "STILLFRAME_PROBE")  # `events` and `heap` set these for what they launch
 
 
 def _variable(flag: str) -> str:
@@ -22,7 +23,7 @@ def misspellings(parser: ArgumentParser) -> list[str]:
     return [
         f"{variable} is ignored. Did you mean {_PREFIX}{close[0]}?"
         for variable in os.environ
-        if variable.upper().startswith(_PREFIX) and variable not in (*known, *_NOT_FLAGS)
+        if variable.upper().startswith(_PREFIX) and variable not in (*known, EVENTS_VARIABLE, PROBE_VARIABLE)
         if (close := get_close_matches(variable.upper().removeprefix(_PREFIX), names, 1, 0.8))
     ]
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from attach.errors import AttachError, TargetGone, TornRead, Unsupported
 from attach.procfs import Process
-from attach.rendezvous import Launch, SharedMemory
+from attach.rendezvous import EVENTS_VARIABLE, Launch, SharedMemory
 from attach.target import attach_to, open_process
 from sampler import transform
 from sampler.cli import console, record
@@ -18,7 +18,6 @@ from sampler.cli.tables import shortened
 from sampler.cli.writing import default_name, write_all
 from sampler.command import Command
 from sampler.events.reader import EventTable, tables_in
-from sampler.events.recorder import VARIABLE
 from sampler.model import ProfileData
 from sampler.output import Output
 
@@ -44,7 +43,7 @@ def run(arguments: Namespace) -> int:
         with suppress(AttachError):
             tables.append((pid, EventTable(memory)))
 
-    launch = Launch(arguments.command, lambda address: {VARIABLE: address}, greet, lambda: None)
+    launch = Launch(arguments.command, lambda address: {EVENTS_VARIABLE: address}, greet, lambda: None)
     signals.serve(Relay(command := Command(launch), launch.pid))
     command.wait(arguments.duration)
     try:

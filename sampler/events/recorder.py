@@ -11,14 +11,13 @@ from types import FrameType
 
 from attach.events import Labels
 from attach.limits import MAX_DEPTH, MAX_LABEL, MAX_NAME
-from attach.rendezvous import hand_over
+from attach.rendezvous import EVENTS_VARIABLE, hand_over
 from sampler.events.labels import own_labels
 from sampler.events.reader import MAX_VALUE, EventTable, scale_of
 from sampler.events.table import Writer
 from sampler.profile import Profile
 from sampler.totals import MAX_KEYS, MAX_LABEL_SETS, OTHER
 
-VARIABLE = "STILLFRAME_EVENTS"
 MAX_VALUES = 1000
 _chance = random.Random()  # the application's own sequence is not disturbed
 _draw = _chance.random
@@ -147,7 +146,7 @@ class _Sites:
 
     def __init__(self, name: str, unit: str) -> None:
         self.table = Writer(name, unit)
-        if address := os.environ.get(VARIABLE):
+        if address := os.environ.get(EVENTS_VARIABLE):
             hand_over(address, self.table.descriptor)
         os.close(self.table.descriptor)
         self._frames: dict[tuple[int, str, str, int, int], int] = {}

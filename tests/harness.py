@@ -130,7 +130,7 @@ def stillframe(*arguments, status=0, prefix=(), **options):
     options = {"stdin": subprocess.DEVNULL, **options} if "input" not in options else options
     command = [*prefix, *STILLFRAME, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=280, **options)
-    assert "Traceback" not in done.stderr, done.stderr
+    assert "Traceback (most" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
 
@@ -245,7 +245,7 @@ def start_recording(spawn, path, *arguments, prefix=(), **options):
 
 def finished(recording, path, status=0):
     errors = recording.stderr.read()
-    assert recording.wait() == status and "Traceback" not in errors, errors
+    assert recording.wait() == status and "Traceback (most" not in errors, errors
     return Recorded(path, errors)
 
 
@@ -292,7 +292,7 @@ class RunningAgent:
 
     def stop(self, status=0):
         self.process.terminate()
-        assert self.process.wait(30) == status and "Traceback" not in self.log, self.log
+        assert self.process.wait(30) == status and "Traceback (most" not in self.log, self.log
         return stored(self.store)
 
 

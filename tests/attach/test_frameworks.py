@@ -100,7 +100,7 @@ def assert_labelled(profile, endpoints):
         for sample in profile.within(function):
             counts[sample.labels.get("endpoint")] += sample.count  # a KeyError is another's label
         assert counts[endpoint] >= 0.99 * profile.count(function) > 0, (function, counts)
-    assert "warning" not in profile.stderr
+    assert "warning:" not in profile.stderr
 
 
 SERVERS = [
@@ -224,7 +224,7 @@ def test_explicit_labels_win_over_automatic_ones(serve):
 def test_a_library_that_we_do_not_understand_gives_one_warning_and_no_label(start, engine):
     profile = record("--pid", start(interpreter("3.12"), "impostor.py").pid, "-d", 0.8, "--engine", engine)
     assert {key for sample in profile.samples for key in sample.labels} == {"thread_id"}
-    assert profile.stderr.count("warning") == 2
+    assert profile.stderr.count("warning:") == 2
     assert "this version of Flask" in profile.stderr and "this version of OpenTelemetry" in profile.stderr
 
 

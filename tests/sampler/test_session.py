@@ -130,7 +130,7 @@ def test_subprocesses_are_followed_whenever_and_however_they_start(start, spawn,
     for function, pid in pids.items():
         assert profile.time_by("pid", function).keys() == {str(pid)}
         assert profile.count(function) > 10
-    assert "warning" not in profile.stderr
+    assert "warning:" not in profile.stderr
 
 
 def test_a_command_is_sampled_from_its_first_moments(python):

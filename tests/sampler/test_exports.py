@@ -43,26 +43,24 @@ def test_speedscope_validates_and_opens_it(browser, recorded, tmp_path):
         expect(page.locator("tr", has_text=function)).to_contain_text(f"({share}%)")
 
 
-def test_firefox_profiler_reads_threads_times_markers_and_labels(recorded, tmp_path):
+def test_firefox_profiler_reads_threads_times_markers_and_labels(recorded, spawn, tmp_path):
     program = require(programs.viewers(), "Firefox Profiler") / ".bin/profiler-cli"
     recorded.write(path := tmp_path / "p.gecko.json")
     with tempfile.TemporaryDirectory() as sessions:  # short, for a socket's name
+        command, environment = [programs.node(), program], {**os.environ, "PROFILER_CLI_SESSION_DIR": sessions}
 
-        def ask(*words):
-            environment = {**os.environ, "PROFILER_CLI_SESSION_DIR": sessions}
-            return subprocess.check_output([programs.node(), program, *words], env=environment, text=True)
+        def ask(*words, check=True):
+            words = [*command, *words, "--session", "test"]
+            return subprocess.run(words, env=environment, text=True, stdout=subprocess.PIPE, check=check).stdout
 
-        ask("load", path)
-        try:
-            (process,) = json.loads(ask("profile", "info", "--all", "--json"))["processes"]
-            threads = {each["name"]: each["threadHandle"] for each in process["threads"]}
-            functions = json.loads(ask("thread", "functions", "--json", "--thread", threads["spinner"]))["functions"]
-            markers, labels = (
-                ask("thread", "markers", "--list", "--thread", threads[x]) for x in ("Markers", "spinner")
-            )
-            fields = [ask("marker", "info", re.search(r"m-\d+", each)[0]) for each in (markers, labels)]
-        finally:
-            ask("stop")
+        # Its `load` command would give the daemon only half a second to start.
+        spawn(*command, "--daemon", path, "--session", "test", env=environment)
+        wait_until(lambda: "spinner" in ask("profile", "info", "--all", check=False), "the profile to load", 60)
+        (process,) = json.loads(ask("profile", "info", "--all", "--json"))["processes"]
+        threads = {each["name"]: each["threadHandle"] for each in process["threads"]}
+        functions = json.loads(ask("thread", "functions", "--json", "--thread", threads["spinner"]))["functions"]
+        markers, labels = (ask("thread", "markers", "--list", "--thread", threads[x]) for x in ("Markers", "spinner"))
+        fields = [ask("marker", "info", re.search(r"m-\d+", each)[0]) for each in (markers, labels)]
     assert threads.keys() == {"MainThread", "spinner", "parked", "Markers"}
     assert {each["name"]: each["selfSamples"] for each in functions}["spin"] == sampled(recorded.filter(phase="start"))
     assert "deploy" in markers and "version: 1.2" in fields[0] and "phase: start" in fields[1]

@@ -18,6 +18,7 @@ class ThreadState(NamedTuple):
     address: int
     interpreter: Interpreter
     pthread: int
+    serial: int
 
 
 def _chain(heap: Heap, head: int, link: int, limit: int) -> Iterator[int]:
@@ -55,4 +56,4 @@ def thread_states(heap: Heap) -> Iterator[ThreadState]:
                 raise TornRead(address)
             pthread = heap.word(address + layout.thread_pthread)
             if pthread and heap.memory.signed(address + layout.thread_bound, 4) > 0:
-                yield ThreadState(address, interpreter, pthread)
+                yield ThreadState(address, interpreter, pthread, heap.word(address + layout.thread_serial))

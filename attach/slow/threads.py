@@ -1,6 +1,6 @@
 """Which thread has which thread states, and one reading of a thread."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from attach.slow.labels import Subject, labels_of
 from attach.wire import Value
 
 _ATTACHED = 1
+_FIRST_SERIAL = 1
 _MAX_WAITERS = 4096
 _MUSL_WAITER_FUTEX = 20
 _MAX_MODULES = 65_536
@@ -39,24 +40,44 @@ class Reading(NamedTuple):
 def states_by_inner_tid(heap: Heap) -> dict[int, list[ThreadState]]:
     """Each thread's states, innermost first."""
     states = list(thread_states(heap))
-    pthreads = [state.pthread for state in states if not state.interpreter.id]
-    found: dict[int, list[ThreadState]] = {}
+    tids = {}
     for state in states:
         with suppress(TornRead):  # its thread has ended
-            state = state._replace(pthread=_borrower(heap, state, pthreads) or state.pthread)
-            found.setdefault(heap.memory.signed(state.pthread + heap.layout.pthread_tid, 4), []).append(state)
+            if (tid := heap.memory.signed(state.pthread + heap.layout.pthread_tid, 4)) > 0:
+                tids[state.pthread] = tid
+    found: dict[int, list[ThreadState]] = {}
+    for state in states:
+        if can_be_borrowed(heap, state) and (cframe := _running_cframe(heap, state)):
+            owner = min((pthread for pthread in tids if pthread > cframe), default=states[-1].pthread)
+            state = state._replace(pthread=owner)
+        if state.pthread in tids:
+            found.setdefault(tids[state.pthread], []).append(state)
     return found
 
 
-def _borrower(heap: Heap, state: ThreadState, pthreads: list[int]) -> int:
-    """Before 3.13 any thread may run a subinterpreter's state: the one whose stack has its C frame."""
-    layout = heap.layout
-    if not state.interpreter.id or layout.thread_cframe is None or not pthreads:
-        return 0
-    cframe = heap.word(state.address + layout.thread_cframe)
-    if cframe == state.address + layout.thread_root_cframe:
-        return 0
-    return min((pthread for pthread in pthreads if pthread > cframe), default=pthreads[-1])
+def can_be_borrowed(heap: Heap, state: ThreadState) -> bool:
+    """Before 3.13 any thread may run a subinterpreter's first state: the one whose stack has its C frame."""
+    return heap.layout.thread_cframe is not None and state.interpreter.id != 0 and state.serial == _FIRST_SERIAL
+
+
+def _running_cframe(heap: Heap, state: ThreadState) -> int:
+    cframe = heap.word(state.address + (heap.layout.thread_cframe or 0))
+    return 0 if cframe == state.address + heap.layout.thread_root_cframe else cframe
+
+
+def _is_idle(heap: Heap, state: ThreadState) -> bool:
+    return can_be_borrowed(heap, state) and not _running_cframe(heap, state)
+
+
+def _still_its_own(heap: Heap, states: list[ThreadState]) -> Iterator[ThreadState]:
+    """Since a thread's states were listed, one may have been freed, made anew, or borrowed by another thread."""
+    for state in states:
+        interpreter = heap.word(state.address + heap.layout.thread_interp)
+        serial = heap.word(state.address + heap.layout.thread_serial)
+        if interpreter != state.interpreter.address or serial != state.serial:
+            raise TornRead(state.address)
+        if not can_be_borrowed(heap, state) or state in chain(*states_by_inner_tid(heap).values()):
+            yield state
 
 
 def holds_gil(heap: Heap, states: list[ThreadState]) -> bool:
@@ -103,12 +124,11 @@ def _is_in_gil(heap: Heap, states: list[ThreadState], address: int) -> bool:
 
 
 def read_thread(heap: Heap, states: list[ThreadState], plans: Iterable[Plan], with_locals: bool = False) -> Reading:
-    for state in states:
-        if heap.word(state.address + heap.layout.thread_interp) != state.interpreter.address:
-            raise TornRead(state.address)
-    stacks = [list(islice(places_of(heap, chain_of_thread(heap, each.address)), MAX_DEPTH + 1)) for each in states]
+    states = list(_still_its_own(heap, states))
+    active = [state for state in states if not _is_idle(heap, state)]
+    stacks = [list(islice(places_of(heap, chain_of_thread(heap, each.address)), MAX_DEPTH + 1)) for each in active]
     subject = Subject(list(chain(*stacks)), 0)
-    innermost = next((state for state, stack in zip(states, stacks, strict=True) if stack), None)
+    innermost = next((state for state, stack in zip(active, stacks, strict=True) if stack), None)
     if innermost and heap.layout.thread_context is not None:
         context = heap.word(innermost.address + heap.layout.thread_context)
         task = running_task(heap, innermost.address, context)

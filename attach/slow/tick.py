@@ -58,7 +58,7 @@ class Target:
         self._process = Process(facts["pid"])
         self._live = Heap(ProcessMemory(self._process), Layout(facts))
         self._samples = bytearray()
-        self._parked: dict[int, tuple[tuple[int, int], Reading, State]] = {}
+        self._parked: dict[int, tuple[tuple[int, int], list[ThreadState], Reading, State]] = {}
         self._switches: dict[int, tuple[tuple[int, int], bool]] = {}  # and whether the thread was using a CPU
         self._names: dict[int, tuple[int, dict[int, str]]] = {}
         self._tasks_sampled_at = time.monotonic_ns()
@@ -128,8 +128,8 @@ class Target:
         mode = self._shared.settings.mode
         for _ in range(_ATTEMPTS):
             counters = self._counters(tid)
-            if tid in self._parked and self._parked[tid][0] == counters:
-                return self._keep(tid, states, counters, *self._parked[tid][1:])
+            if tid in self._parked and self._parked[tid][:2] == (counters, states):
+                return self._keep(tid, states, counters, *self._parked[tid][2:])
             stat = self._process.stat(tid)
             asleep = stat.state != "R"
             if stat.stack_start != self._stack_start or (asleep and (mode == Mode.CPU or not states)):
@@ -147,7 +147,7 @@ class Target:
                 return self._sample_stopped(tid, states, counters)
             reading, state = self._read(states), self._sleeping_state(tid, states)
             if reading and reading.agrees_with(self._read(states)) and self._counters(tid) == counters:
-                self._parked[tid] = counters, reading, state
+                self._parked[tid] = counters, states, reading, state
                 return self._keep(tid, states, counters, reading, state)
         return self._drop(tid, counters, Drop.UNSTEADY)
 
@@ -206,8 +206,10 @@ class Target:
             signal.sigtimedwait([signal.SIGCHLD], 0.002)
         try:
             reading, waits = self._read(states), threads.waits_for_gil(self._live, states)
-            if reading and reading.labels and not reading.holds_gil and not reading.agrees_with(self._read(states)):
-                reading = None  # another thread is changing its labels
+            may_borrow = any(threads.can_be_borrowed(self._live, state) for state in states)
+            in_doubt = reading and (may_borrow or (reading.labels and not reading.holds_gil))
+            if reading and in_doubt and not reading.agrees_with(self._read(states)):
+                reading = None  # another thread is changing its labels, or has those frames
         finally:
             now = time.monotonic_ns()
             stop.release()

@@ -50,10 +50,13 @@ void reading_prove(u64 digest)
 
 bool read_stopped(struct thread *thread)
 {
-    for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread); pass++)
-        /* Unless it holds the GIL, other threads may be changing its labels. */
-        if (reading->holds_gil || !reading->labels.size || (pass && passes_agree(true)))
+    for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread); pass++) {
+        /* Unless it holds the GIL, other threads may be changing its labels. And borrowed frames
+         * may be those of a thread that began or ended during the pass. */
+        bool is_certain = (reading->holds_gil || !reading->labels.size) && !reading->has_borrowed;
+        if (is_certain || (pass && passes_agree(true)))
             return true;
+    }
     return false;
 }
 

@@ -10,6 +10,7 @@
 #define MAX_WAITERS 4096
 #define MUSL_WAITER_FUTEX 20
 #define ATTACHED 1
+#define FIRST_SERIAL 1
 
 static bool is_alive(const struct state_link *state)
 {
@@ -66,6 +67,8 @@ static void adopt_new_states(struct target *target, struct interpreter *interpre
         if (serial <= interpreter->newest)
             break;
         previous = serial;
+        if (serial == FIRST_SERIAL)
+            interpreter->first_state = address;
         newest = newest ? newest : serial;
         u64 next = read_word(address + layout->thread_next), pthread = read_word(address + layout->thread_pthread);
         /* A state is made by its thread's parent, and has no id or the parent's until it is bound. */
@@ -92,32 +95,72 @@ static void adopt_new_states(struct target *target, struct interpreter *interpre
     interpreter->newest = MAX(interpreter->newest, newest);
 }
 
-/* Before 3.13, a thread that runs code in a subinterpreter borrows the state of the thread
- * that made it. The state's C frame tells the borrower: a thread's descriptor sits just above
- * its stack, and only the main thread's stack has none above it. */
+/* Before 3.13, whichever thread runs code in a subinterpreter borrows that interpreter's first state. */
+static bool can_be_borrowed(const struct state_link *state)
+{
+    return HAS(thread_cframe) && state->interpreter_id && state->serial == FIRST_SERIAL;
+}
+
+/* 0 unless the state is running code. */
+static u64 running_cframe(u64 state)
+{
+    u64 cframe = read_word(state + layout->thread_cframe);
+    return cframe == state + layout->thread_root_cframe ? 0 : cframe;
+}
+
+/* A thread's descriptor sits just above its stack, and only the main thread's stack has none above it. */
+static struct thread *owner_of_stack(struct target *target, u64 address)
+{
+    for (;;) {
+        struct thread *nearest = NULL;
+        for (u32 i = 0; i < target->threads.count; i++) {
+            struct thread *thread = target->threads.items[i];
+            if (thread->pthread > address && (!nearest || thread->pthread < nearest->pthread))
+                nearest = thread;
+        }
+        if (!nearest)
+            return thread_numbered(target, target->memory.pid);
+        if (read_int(nearest->pthread + layout->pthread_tid) == nearest->inner_tid)
+            return nearest;
+        nearest->pthread = 0; /* it has ended, and its stack may be another's now */
+        torn = false;
+    }
+}
+
 static void follow_borrowed_state(struct target *target, struct interpreter *interpreter)
 {
-    u64 address = read_word(interpreter->address + layout->interp_threads);
-    u64 cframe = address ? read_word(address + layout->thread_cframe) : 0;
-    u64 serial = address ? read_word(address + layout->thread_serial) : 0;
-    if (torn || !cframe || cframe == address + layout->thread_root_cframe)
+    struct state_link state = {interpreter->first_state, FIRST_SERIAL, interpreter->address, interpreter->id, 0};
+    u64 cframe = state.address && can_be_borrowed(&state) && is_alive(&state) ? running_cframe(state.address) : 0;
+    if (!cframe)
         return;
-    struct thread *borrower = NULL;
+    struct thread *borrower = owner_of_stack(target, cframe);
     for (u32 i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
-        if (thread->pthread > cframe && (!borrower || thread->pthread < borrower->pthread))
-            borrower = thread;
+        if (thread != borrower && has_state(thread, state.address))
+            unlink_states(thread, state.address);
     }
-    borrower = borrower ? borrower : thread_numbered(target, target->memory.pid);
-    for (u32 i = 0; i < target->threads.count; i++) {
-        struct thread *thread = target->threads.items[i];
-        if (thread != borrower && has_state(thread, address))
-            unlink_states(thread, address);
-    }
-    if (!has_state(borrower, address)) {
-        link_state(borrower, interpreter, address, serial);
+    if (!has_state(borrower, state.address)) {
+        link_state(borrower, interpreter, state.address, state.serial);
         interpreter->holder = 0;
     }
+}
+
+/* A borrower can be told only once every interpreter's threads are known. */
+static void link_states(struct target *target, u64 time)
+{
+    for (u32 i = 0; i < target->interpreter_count; i++) {
+        struct interpreter *interpreter = &target->interpreters[i];
+        u64 newest = interpreter->newest;
+        torn = false;
+        adopt_new_states(target, interpreter, time);
+        if (interpreter->newest != newest && !interpreter->running_threads) /* perhaps imported by now */
+            interpreter->next_name_search -= MIN(interpreter->next_name_search, SECOND - 10 * MILLISECOND);
+    }
+    for (u32 i = 0; i < target->interpreter_count; i++) {
+        torn = false;
+        follow_borrowed_state(target, &target->interpreters[i]);
+    }
+    torn = false;
 }
 
 static struct thread *owner_of(const struct threads *list, u64 state)
@@ -190,16 +233,7 @@ void runtime_refresh(struct target *target)
     u64 time = target->refreshed_at = target->gil_seen_at = now(), switches = 0;
     snapshot_open(&target->memory, &target->layout, &target->recipe);
     list_interpreters(target);
-    for (u32 i = 0; i < target->interpreter_count; i++) {
-        struct interpreter *interpreter = &target->interpreters[i];
-        u64 newest = interpreter->newest;
-        torn = false;
-        adopt_new_states(target, interpreter, time);
-        if (interpreter->newest != newest && !interpreter->running_threads) /* perhaps imported by now */
-            interpreter->next_name_search -= MIN(interpreter->next_name_search, SECOND - 10 * MILLISECOND);
-        if (interpreter->id && HAS(thread_cframe))
-            follow_borrowed_state(target, interpreter);
-    }
+    link_states(target, time);
     for (u32 i = 0; i < target->interpreter_count; i++) {
         torn = false;
         warm_holder(target, &target->interpreters[i], time);
@@ -347,15 +381,20 @@ bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, s
 {
     struct target *target = thread->target;
     reading->labels.size = reading->name.size = reading->locals.size = 0;
-    reading->holds_gil = reading->in_python = false;
+    reading->holds_gil = reading->in_python = reading->has_borrowed = false;
     snapshot_open(&target->memory, &target->layout, &thread->recipe);
+    if (target->interpreter_count > 1) /* it may have entered or left one since the refresh */
+        link_states(target, now());
     unlink_states(thread, 0);
     frames_begin(target->id, &reading->stack, code_check_for(target, thread));
 
     u64 innermost = 0;
     for (u32 i = 0; i < thread->state_count; i++) {
         const struct state_link *state = &thread->states[i];
-        frames_of_thread(state->address, false);
+        if (!can_be_borrowed(state) || running_cframe(state->address)) {
+            frames_of_thread(state->address, false);
+            reading->has_borrowed |= can_be_borrowed(state);
+        }
         if (!innermost && reading->stack.depth)
             innermost = state->address;
         reading->holds_gil |= state->gil && read_int(state->gil + layout->gil_locked) > 0

@@ -13,6 +13,7 @@ struct interpreter {
     u64 address, id, gil;
     u64 newest;          /* every thread state up to this serial has been met */
     u64 unbound_since;   /* since when a newer one has been waiting for its thread */
+    u64 first_state;
     bool is_locked;      /* its GIL, when we last looked */
     u64 holder;          /* the thread state last seen with the GIL... */
     pid_t holder_tid;    /* ...and its thread */
@@ -136,6 +137,7 @@ u64 thread_futex(struct thread *thread);
 struct reading {
     struct buffer labels, name, locals;
     bool holds_gil, in_python, waits_for_gil;
+    bool has_borrowed; /* frames of a state that any thread may run */
     u64 gil_switches; /* if it holds the GIL */
     struct stack stack;
 };

@@ -79,3 +79,23 @@ def test_code_in_a_subinterpreter_is_sampled_under_the_thread_that_runs_it(start
     for sample in profile.within("inside"):
         assert sample.functions == ["inside", "<module>", "enter", "run", "_bootstrap_inner", "_bootstrap"]
         assert (sample.labels["where"], sample.labels["thread_name"]) == ("inside", "enterer")
+
+
+@pytest.mark.parametrize(("name", "how"), [("3.10", []), ("3.11", []), ("3.12", []), ("3.12", ["with-a-thread"])])
+def test_the_first_look_finds_who_has_borrowed_a_subinterpreter(start, name, how, engine):
+    target = start(interpreter(name), "subinterpreter.py", *how)
+    threads = threads_by_name(target.pid, "--engine", engine)
+    assert [name for name, thread in threads.items() if "inside" in functions(thread)] == ["enterer"]
+    assert len(threads) == 2 + len(how)
+
+
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+@pytest.mark.parametrize("name", ["3.10", "3.11", "3.12", "3.13"])
+def test_threads_that_take_turns_in_a_subinterpreter_never_get_each_others_frames(start, name, mode, engine, scale):
+    target = start(interpreter(name), "borrowers.py")
+    flags = "-d", scale(0.7, 10), "-r", 3000, "--mode", mode, "--max-hold", "10s", "--engine", engine
+    profile = record("--pid", target.pid, *flags)
+    assert profile.count("inside_main") + profile.count("inside_lasting") > 0
+    for who in "main", "lasting", "brief":
+        for sample in profile.within(f"inside_{who}"):
+            assert sample.functions[:3] == [f"inside_{who}", "<module>", f"enter_{who}"]

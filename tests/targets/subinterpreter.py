@@ -1,4 +1,7 @@
-"""Runs a busy loop in a subinterpreter, on another thread than the one that made it."""
+"""Runs a busy loop in a subinterpreter, on another thread than the one that made it.
+
+subinterpreter.py [with-a-thread]
+"""
 
 import sys
 import threading
@@ -17,6 +20,8 @@ def inside():
         pass
 inside()
 """
+if sys.argv[1:]:
+    SCRIPT = "import threading; threading.Thread(target=threading.Event().wait, name='resident').start()" + SCRIPT
 
 
 def enter(interpreter):

@@ -2,11 +2,12 @@
 
 import os
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from attach.errors import AccessDenied, TargetGone
 
-_STACK_START, _PROCESSOR = 28, 39  # fields of `stat`
+_THREADS, _STACK_START, _PROCESSOR = 20, 28, 39  # fields of `stat`
 
 
 class Mapping(NamedTuple):
@@ -20,6 +21,7 @@ class Mapping(NamedTuple):
 class Stat(NamedTuple):
     name: str
     state: str
+    threads: int
     stack_start: int  # differs after an exec; 0 where we have no access
     processor: int
 
@@ -92,17 +94,20 @@ class Process:
     def stat(self, tid: int | None = None) -> Stat:
         head, _, tail = self.read(f"task/{tid or self.pid}/stat").rpartition(")")
         fields = tail.split()
-        return Stat(head.partition("(")[2], fields[0], int(fields[_STACK_START - 3]), int(fields[_PROCESSOR - 3]))
+        numbers = (int(fields[number - 3]) for number in (_THREADS, _STACK_START, _PROCESSOR))
+        return Stat(head.partition("(")[2], fields[0], *numbers)
 
     def status(self, tid: int | None = None) -> dict[str, str]:
         lines = self.read(f"task/{tid or self.pid}/status").split("\n")
         return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
     def is_alive(self) -> bool:
-        try:
-            return self.stat().state not in "ZX"
-        except TargetGone:
-            return False
+        """A thread that calls exec ends the main thread and takes its place, and one look can fall between."""
+        for _ in range(2):
+            with suppress(TargetGone):
+                if (stat := self.stat()).state not in "ZX" or stat.threads > 1:
+                    return True
+        return False
 
     def is_namespaced(self) -> bool:
         return len(self.status().get("NSpid", "").split()) > 1

@@ -43,6 +43,11 @@ class Runtime(NamedTuple):
 
 def find_runtime(process: Process) -> Runtime:
     stat = process.stat()
+    if stat.state == "Z" and stat.threads > 1:
+        raise NotReady(
+            f"cannot profile process {process.pid}: its main thread has ended, and with it the way to its memory. "
+            "Have the main thread wait for the others."
+        )
     memory = ProcessMemory(process)
     failures: list[Unsupported] = []
     for image, symbol in _python_images(process, memory):

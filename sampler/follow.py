@@ -144,9 +144,7 @@ class Follower:
                 raise NotReady  # it has not run, so it is what it was
             self.add(find_runtime(process), is_new=True)
             return False
-        except TargetGone:
-            return False
-        except (NotPython, NotReady, TornRead):
+        except (NotPython, NotReady, TornRead, TargetGone):
             pass
         except Unsupported as error:
             self._complain(candidate, str(error))

@@ -19,6 +19,7 @@ from tests.harness import (
     record,
     require_root,
     start_recording,
+    status_of,
     stillframe,
     thread_states,
     tool,
@@ -65,7 +66,7 @@ def test_the_helpers_death_is_reported_and_the_profile_kept(start, spawn, path):
     assert profile.count("spin") > 5 and "helper process ended" in profile.stderr
 
 
-@pytest.mark.parametrize("how", ["exec", "exec-from-thread"])
+@pytest.mark.parametrize("how", ["exec", "exec-from-thread", "exec-after-main-thread"])
 @pytest.mark.parametrize(("before", "after"), [("3.9", "3.14"), ("debian", "debian")])
 def test_both_halves_of_an_exec_are_recorded(start, spawn, path, how, before, after, engine):
     target = start(interpreter(before), "lifecycle.py")
@@ -74,6 +75,13 @@ def test_both_halves_of_an_exec_are_recorded(start, spawn, path, how, before, af
     target.communicate(f"{how} {interpreter(after)}\n")
     profile = finished(recording, path)
     assert target.returncode == 7 and profile.count("first") > 10 and profile.count("second") > 10
+
+
+def test_a_process_that_outlives_its_main_thread_is_not_said_to_have_exited(start):
+    target = start(interpreter("3.12"), "lifecycle.py")
+    print("end-main-thread", file=target.stdin, flush=True)
+    wait_until(lambda: status_of(target.pid)["State"][0] == "Z")
+    assert "its main thread has ended" in stillframe("dump", "--pid", target.pid, status=1).stderr
 
 
 def test_a_reused_pid_is_not_mistaken_for_the_target(spawn, path, engine):

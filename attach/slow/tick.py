@@ -191,15 +191,16 @@ class Target:
         return self._drop(tid, counters, Drop.UNSTEADY)
 
     def _sample_stopped(self, tid: int, states: list[ThreadState], counters: tuple[int, int]) -> None:
-        if tid in self._shared.late_stops:
+        late = self._shared.late_stops
+        if tid in late:
             return self._drop(tid, counters, Drop.LATE)
         try:
-            stop = self._shared.late_stops[tid] = Stop(self._process.pid, tid, self._shared.reap)
+            stop = late[tid] = Stop(self._process.pid, tid, self._shared.reap, late.values())
         except PermissionError:
             return self._drop(tid, counters, Drop.REFUSED) if self._process.stat(tid).stack_start else None
         patience = stop.since + _STOP_PATIENCE
         while not stop.has_arrived():
-            if stop.is_over:
+            if stop.is_over or stop.tid != tid:
                 return None
             if stop.since > patience:
                 return self._drop(tid, counters, Drop.LATE)
@@ -214,7 +215,7 @@ class Target:
             now = time.monotonic_ns()
             stop.release()
             if stop.is_over:
-                del self._shared.late_stops[tid]
+                del late[tid]
         hold, mode = now - stop.since, self._shared.settings.mode
         if hold > self._shared.settings.max_hold:
             self._long_holds = [at for at in self._long_holds if at > now - _LONG_HOLD_MEMORY] + [now]

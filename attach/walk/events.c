@@ -62,12 +62,14 @@ static void arm(struct thread *thread)
     bool is_quiet = target->event.is_quiet;
     thread->was_armed = true;
     if (!is_quiet && !thread->is_traced)
-        has_traced |= thread->is_traced = stop_seize(thread->tid);
+        has_traced |= thread->is_traced = stop_seize(thread->tid, has_traced);
     if ((is_quiet || thread->is_traced) && counter_open(&thread->counter, &target->event, thread->tid, mean())) {
         if (is_quiet && quiet_counters < 0)
             quiet_counters = epoll_create1(EPOLL_CLOEXEC);
         if (is_quiet)
             epoll_ctl(quiet_counters, EPOLL_CTL_ADD, thread->counter.file, &(struct epoll_event){EPOLLIN, {thread}});
+    } else if (errno == ETIMEDOUT) {
+        thread->was_armed = false;
     } else if (errno != ESRCH && thread_stat(thread, &(struct task_stat){0})) {
         sample_report(thread, DROP_REFUSED, 0, 0);
     }

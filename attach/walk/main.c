@@ -19,6 +19,7 @@
 #include "launch.h"
 #include "sample.h"
 #include "seat.h"
+#include "stop.h"
 #include "suspended.h"
 #include "tick.h"
 
@@ -300,6 +301,7 @@ static void stand_apart(void)
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
+    stop_prepare();
     signal(SIGCHLD, SIG_DFL);
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);

@@ -126,9 +126,9 @@ static void stop_and_sample(struct thread *thread, bool on_our_processor)
 {
     struct pending pending = {{.tid = thread->tid, .leader = thread->target->memory.pid}, thread};
     struct task_stat stat;
-    enum outcome outcome = stop_request(&pending.stop, on_our_processor ? 0 : SPIN);
+    enum outcome outcome = stop_request(&pending.stop, on_our_processor ? 0 : SPIN, sample_has_pending());
     if (outcome == STOPPED) {
-        outcome = serve(&pending.stop, thread);
+        outcome = serve(&pending.stop, pending.stop.tid == thread->tid ? thread : NULL);
         pending.thread = NULL;
     }
     if (outcome == REFUSED && thread_stat(thread, &stat))

@@ -1,8 +1,11 @@
 #include "stop.h"
 
 #include <errno.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 
@@ -12,6 +15,8 @@
 #define ERESTARTSYS 512
 #define ERESTARTNOHAND 514
 #define ERESTART_RESTARTBLOCK 516
+
+#define SEIZE_PATIENCE_US 10000
 
 #if defined(__x86_64__)
 #define REGISTER(name) ((void *)offsetof(struct user, regs.name))
@@ -72,10 +77,53 @@ enum outcome stop_poll(struct stop *stop)
     return OVER;
 }
 
-enum outcome stop_request(struct stop *stop, u64 spin)
+static sigjmp_buf out_of_patience;
+static volatile sig_atomic_t is_seizing;
+
+static void give_up_seizing(int signal)
 {
-    if (ptrace(PTRACE_SEIZE, stop->tid, NULL, NULL))
-        return errno == ESRCH ? OVER : REFUSED;
+    if (is_seizing)
+        siglongjmp(out_of_patience, signal);
+}
+
+void stop_prepare(void)
+{
+    struct sigaction action = {.sa_handler = give_up_seizing, .sa_flags = SA_NODEFER | SA_RESTART};
+    sigaction(SIGALRM, &action, NULL);
+    sigaddset(&action.sa_mask, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &action.sa_mask, NULL);
+}
+
+/* With __WCLONE a mere child, as the launched command is, does not count. */
+static bool is_our_tracee(pid_t tid)
+{
+    return !waitid(P_PID, tid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WCLONE);
+}
+
+/* Gives 0 or an errno. PTRACE_SEIZE waits for an exec to end, and an exec waits for us to reap the traced
+ * threads that it has killed. So while we trace others, an alarm ends the wait. Its handler must jump out,
+ * as the kernel would start the call again. */
+static int seize(pid_t tid, long options, bool traces_others)
+{
+    if (!traces_others)
+        return ptrace(PTRACE_SEIZE, tid, NULL, (void *)options) ? errno : 0;
+    if (sigsetjmp(out_of_patience, false)) {
+        is_seizing = false;
+        return is_our_tracee(tid) ? 0 : ETIMEDOUT;
+    }
+    is_seizing = true;
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = SEIZE_PATIENCE_US}, NULL);
+    int error = ptrace(PTRACE_SEIZE, tid, NULL, (void *)options) ? errno : 0;
+    is_seizing = false;
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    return error;
+}
+
+enum outcome stop_request(struct stop *stop, u64 spin, bool traces_others)
+{
+    int error = seize(stop->tid, 0, traces_others);
+    if (error && error != ETIMEDOUT) /* even then we may have it, under its leader's id */
+        return error == ESRCH ? OVER : REFUSED;
     u64 asked = stop->since = now();
     ptrace(PTRACE_INTERRUPT, stop->tid, NULL, NULL);
     enum outcome outcome;
@@ -90,9 +138,10 @@ enum outcome stop_release(struct stop *stop)
     return ptrace(PTRACE_DETACH, stop->tid, NULL, (void *)(long)stop->signal) ? PENDING : OVER;
 }
 
-bool stop_seize(pid_t tid)
+bool stop_seize(pid_t tid, bool traces_others)
 {
-    return !ptrace(PTRACE_SEIZE, tid, NULL, (void *)(PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC));
+    errno = seize(tid, PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC, traces_others);
+    return !errno;
 }
 
 /* The helper has no child but the launched command, so this can take nobody else's news. */

@@ -1,7 +1,7 @@
 /* The only code that stops and resumes a thread.
  *
  * A stop is PTRACE_SEIZE and PTRACE_INTERRUPT: no signal is sent, and if the helper dies the
- * kernel resumes the thread. No call here blocks. */
+ * kernel resumes the thread. No call here waits for long while we trace a thread. */
 #pragma once
 #include <sys/types.h>
 
@@ -16,7 +16,9 @@ struct stop {
     bool in_sleep; /* it had just entered a call that blocks */
 };
 
-enum outcome stop_request(struct stop *stop, u64 spin);
+/* Call it once all signals are blocked. */
+void stop_prepare(void);
+enum outcome stop_request(struct stop *stop, u64 spin, bool traces_others);
 enum outcome stop_poll(struct stop *stop);
 /* OVER, or PENDING if the thread was killed meanwhile and must still be waited for. */
 enum outcome stop_release(struct stop *stop);
@@ -32,7 +34,8 @@ struct trap {
     bool was_blocked; /* the thread has just unblocked signals */
 };
 
-bool stop_seize(pid_t tid);
+/* If it fails with ETIMEDOUT, try again later. */
+bool stop_seize(pid_t tid, bool traces_others);
 bool stop_next_trap(struct trap *trap);
 void stop_continue(const struct trap *trap);
 void stop_let_go(const struct trap *trap);

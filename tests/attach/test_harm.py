@@ -5,6 +5,7 @@ import random
 import signal
 import statistics
 import subprocess
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ import pytest
 from attach.helper import Helper
 from attach.procfs import Process
 from attach.runtime import find_runtime
+from attach.slow.stop import Stop
 from attach.wire import Settings
 from tests.harness import (
     apart,
@@ -195,6 +197,37 @@ def test_a_thread_in_vfork_never_hangs_us(start, tmp_path, engine, seconds):
     if seconds < 1:
         for _ in range(1000):  # more rounds than it can have made by now
             target.hear()
+
+
+def test_an_exec_that_kills_a_thread_which_we_trace_hangs_nobody(start, spawn, tmp_path, engine, scale):
+    target = start(interpreter("3.14t"), "reexec.py", scale(15, 300))
+    recording = start_recording(spawn, tmp_path / "p.pb.gz", "--pid", target.pid, *FAST, "--engine", engine)
+    recording.wait(scale(60, 200))
+    assert target.wait(10) == 7
+    assert finished(recording, tmp_path / "p.pb.gz").count("replace") > 0
+
+
+def test_the_python_engine_seizes_and_releases_a_thread_whose_exec_waits_for_it(start):
+    """A recording seldom meets that moment."""
+
+    def reap(tid):
+        os.waitid(os.P_PID, tid, os.WEXITED | os.WNOHANG)
+
+    target = start(interpreter("3.12"), "lifecycle.py")
+    _, sleeper, caller = Process(target.pid).tids()
+    wait_until_parked(target.pid, [sleeper])
+    late = Stop(target.pid, sleeper, reap, [])
+    print("exec-from-thread", interpreter("3.12"), file=target.stdin, flush=True)
+    wait_until(lambda: status_of(target.pid, sleeper)["State"][0] == "Z", "the exec to kill the traced thread")
+    began = time.monotonic()
+    (rescue := threading.Timer(20, reap, [sleeper])).start()
+    stop = Stop(target.pid, caller, reap, [late])
+    rescue.cancel()
+    assert time.monotonic() < began + 20
+    while not stop.is_over:
+        if stop.has_arrived():
+            stop.release()
+    assert status_of(target.pid)["TracerPid"] == "0" and target.wait(10) == 7
 
 
 def test_a_tracer_that_holds_the_target_is_named_and_nonblocking_still_works(busy, spawn, tmp_path):

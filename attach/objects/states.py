@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from attach.errors import TornRead
-from attach.limits import MAX_INTERPRETERS, MAX_THREAD_STATES
+from attach.limits import MAX_INTERPRETERS, MAX_OLDER_THREADS, MAX_THREAD_STATES
 from attach.objects.heap import Heap
 
 
@@ -44,6 +44,10 @@ def interpreters(heap: Heap) -> list[Interpreter]:
         )
         for address in _chain(heap, head, layout.interp_next, MAX_INTERPRETERS)
     ]
+
+
+def older_states(heap: Heap, state: int) -> Iterator[int]:
+    return _chain(heap, state + heap.layout.thread_next, heap.layout.thread_next, MAX_OLDER_THREADS)
 
 
 def thread_states(heap: Heap) -> Iterator[ThreadState]:

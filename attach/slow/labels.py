@@ -6,11 +6,12 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from attach.errors import TornRead
-from attach.limits import MAX_LABEL, MAX_LABELS
+from attach.limits import MAX_LABEL, MAX_LABELS, MAX_SENDING_FRAMES
 from attach.objects import context, coroutines
 from attach.objects.dicts import Entries, matches
 from attach.objects.heap import Flag, Heap
 from attach.objects.instances import attribute
+from attach.objects.states import older_states
 from attach.objects.variables import closure_value, local_named
 from attach.plans import Action, Kind, Plan, Step
 from attach.slow.copies import copy_value
@@ -19,7 +20,6 @@ from attach.slow.scalars import mark, scalar
 from attach.wire import Tag, Value
 
 _MAX_MATCHES = 16
-_MAX_OLDER_THREADS, _MAX_SENDING_FRAMES = 100, 16
 _TRACE_IDS = 24  # bytes, and then one that is 1 while they are valid
 
 
@@ -107,27 +107,24 @@ class _Run:
 
     def _running_tasks(self) -> Iterator[tuple[int, list[int]]]:
         """Those of older threads, with their frames. A loop's thread is older than its pools'."""
-        heap, state = self._heap, self._subject.thread_state
-        for _ in range(_MAX_OLDER_THREADS):
-            if (
-                not state
-                or heap.layout.thread_context is None
-                or not (state := heap.word(state + heap.layout.thread_next))
-            ):
-                return
+        heap = self._heap
+        if not self._subject.thread_state or heap.layout.thread_context is None:
+            return
+        for state in older_states(heap, self._subject.thread_state):
             if task := coroutines.running_task(heap, state, heap.word(state + heap.layout.thread_context)):
                 yield task, list(chain_of_thread(heap, state))
 
     def _sender_of(self, value: int, step: Step) -> int:
         for task, frames in self._running_tasks():
-            if any(local_named(self._heap, frame, step) == value for frame in frames[:_MAX_SENDING_FRAMES]):
+            if any(local_named(self._heap, frame, step) == value for frame in frames[:MAX_SENDING_FRAMES]):
                 return task
         return 0
 
     def _act(self, plan: Plan, value: int) -> bool:
         heap = self._heap
         if plan.action == Action.BORROW:
-            frames = coroutines.task_frames(heap, value) or dict(self._running_tasks()).get(value, [])
+            running = (frames for task, frames in self._running_tasks() if task == value)
+            frames = coroutines.task_frames(heap, value) or next(running, [])
             if places := list(places_of(heap, frames)):
                 self._subject = self._subject._replace(places=places, task=value)
             return bool(places)

@@ -12,14 +12,13 @@ from typing import Any
 from attach.automatic import Found, Resolver, merge, plans_for
 from attach.events import Labels
 from attach.libraries import BORROWERS, LIBRARIES
-from attach.limits import MAX_LABEL, MAX_LABELS
+from attach.limits import MAX_LABEL, MAX_LABELS, MAX_SENDING_FRAMES
 from attach.plans import Action, Kind, Plan, Step
 
 _ROUTERS = [each.module for each in LIBRARIES if "endpoint" in each.labels]
 _PLANS = plans_for((), {"endpoint"}, profile_labels=False)
 _SCALARS = str, int, float, bytes, type(None)
 _MAX_AWAITS = 1000
-_MAX_SENDING_FRAMES = 16
 _resolver = Resolver()
 
 
@@ -104,7 +103,7 @@ def _frames_of(task: Any) -> list[FrameType]:
 
 
 def _has_in_variable(task: Any, name: str, value: object) -> bool:
-    inner = _frames_of(task)[:_MAX_SENDING_FRAMES]
+    inner = _frames_of(task)[:MAX_SENDING_FRAMES]
     return any(name in frame.f_code.co_varnames and frame.f_locals.get(name) is value for frame in inner)
 
 

@@ -122,7 +122,7 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     pages = b"".join(struct.pack("Q", address) + data for address, data in sorted(image.pages.items()))
     words = struct.pack(f"{len(image.words)}Q", *sorted(image.words))
     (tmp_path / "image").write_bytes(struct.pack("Q", len(image.pages)) + pages + words)
-    facts = wire.target_command(1, runtime) + "".join(f" greenlet_page={page}" for page in image.greenlet_pages)
+    facts = wire.target_command(1, runtime, [("greenlet_page", page) for page in image.greenlet_pages])
     commands = "".join(f"{line}\n" for line in [*map(wire.plan_command, PLANS), facts])
     (tmp_path / "commands").write_text(commands)
 

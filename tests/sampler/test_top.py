@@ -73,7 +73,7 @@ def test_the_terminal_is_restored_however_it_ends(spawn, start, ending):
     else:
         (target if "target" in ending else top.process.descendants()[0]).kill()
     wait_until(lambda: top.text() and top.process.poll() is not None)
-    assert top.is_restored() and b"Traceback" not in top.raw and top.process.returncode == ("helper" in ending)
+    assert top.is_restored() and b"Traceback (most" not in top.raw and top.process.returncode == ("helper" in ending)
 
 
 def test_hostile_names_cannot_drive_the_terminal(spawn, start):

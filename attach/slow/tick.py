@@ -14,7 +14,7 @@ from attach.memory import ProcessMemory, Snapshot
 from attach.objects.heap import Heap
 from attach.objects.states import ThreadState
 from attach.plans import Plan
-from attach.procfs import Process, Stat, cpu_time
+from attach.procfs import Process, cpu_time
 from attach.slow import suspended, threads
 from attach.slow.encode import Encoder
 from attach.slow.stop import Stop
@@ -65,7 +65,7 @@ class Target:
         self._greenlet_pages: list[int] = []
         self._proven: set[int] = set()
         self._long_holds: list[int] = []
-        self._stops_given_up = False
+        self._stops_given_up, self._is_first_tick = False, True
         self.begin()
 
     def update(self, facts: list[tuple[str, int]]) -> None:
@@ -115,6 +115,7 @@ class Target:
             with suppress(TargetGone, AccessDenied, TornRead):  # the thread has ended
                 self._visit(tid, states.get(inner, []))
             self._shared.release_late_stops()
+        self._is_first_tick = False
         if self._shared.settings.tasks:
             with suppress(TargetGone, AccessDenied):
                 self._sample_suspended()
@@ -126,6 +127,8 @@ class Target:
 
     def _visit(self, tid: int, states: list[ThreadState]) -> None:
         mode = self._shared.settings.mode
+        if mode == Mode.CPU and self._is_first_tick:  # or a preemption of long ago would be taken for ours
+            self._uses_cpu(tid, self._counters(tid), None)
         for _ in range(_ATTEMPTS):
             counters = self._counters(tid)
             if tid in self._parked and self._parked[tid][:2] == (counters, states):
@@ -137,7 +140,7 @@ class Target:
             in_python = threads.is_in_python(self._live, states)
             if not in_python and mode == Mode.GIL:
                 return None
-            if not in_python and mode == Mode.CPU and not self._uses_cpu(tid, counters, stat):
+            if not in_python and mode == Mode.CPU and not self._uses_cpu(tid, counters, stat.processor):
                 return None
             if not states:
                 return self._keep(tid, states, counters, _NATIVE, State.RUNNING, name=stat.name)
@@ -151,14 +154,14 @@ class Target:
                 return self._keep(tid, states, counters, reading, state)
         return self._drop(tid, counters, Drop.UNSTEADY)
 
-    def _uses_cpu(self, tid: int, counters: tuple[int, int], stat: Stat) -> bool:
+    def _uses_cpu(self, tid: int, counters: tuple[int, int], processor: int | None) -> bool:
         status = self._process.status(tid)
         sleeps, preemptions = int(status["voluntary_ctxt_switches"]), int(status["nonvoluntary_ctxt_switches"])
         before, uses_cpu = self._switches.get(tid, ((0, 0), True))
         if counters[1] > sleeps + preemptions:
             uses_cpu = True
         elif (sleeps, preemptions) != before:  # otherwise it is still in the same wait for a CPU
-            uses_cpu = sleeps == before[0] or (preemptions != before[1] and stat.processor == _LIBC.sched_getcpu())
+            uses_cpu = sleeps == before[0] or (preemptions != before[1] and processor == _LIBC.sched_getcpu())
         self._switches[tid] = (sleeps, preemptions), uses_cpu
         return uses_cpu
 

@@ -18,6 +18,8 @@ static void visit(struct thread *thread, u64 time)
             thread->active_at = time;
     }
     thread->active_at |= 1;
+    if (settings.mode == CPU && !thread->target->ticks) /* or a preemption of long ago would be taken for ours */
+        thread_is_using_cpu(thread, false);
     if (settings.mode == GIL ? !runtime_is_in_python(thread) : thread->parked)
         return;
     sample_thread(thread, time);

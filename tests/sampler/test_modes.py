@@ -70,6 +70,39 @@ while True:
     assert profile.count("nap") < 0.1 * profile.count("work")
 
 
+def test_what_a_thread_did_before_the_recording_does_not_get_its_waits_charged(spawn, engine):
+    """A pool's threads were all preempted long ago. Now each in turn is woken, and waits for our own CPU."""
+    script = """import os, threading, time
+pings, pong, ready = [os.pipe() for _ in range(40)], os.pipe(), threading.Barrier(41)
+def nap(ping):
+    os.read(ping, 1)
+def answer(ping):
+    while "nonvoluntary_ctxt_switches:\\t0" in open("/proc/thread-self/status").read():
+        os.sched_yield()
+    ready.wait()
+    while True:
+        nap(ping)
+        os.write(pong[1], b"!")
+def work(ping, end):
+    os.write(ping, b"?")
+    while time.perf_counter() < end:
+        pass
+os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+for ping, _ in pings:
+    threading.Thread(target=answer, args=[ping]).start()
+ready.wait()
+print(0, flush=True)
+while True:
+    for _, ping in pings:
+        work(ping, time.perf_counter() + 0.0015)
+        os.read(pong[0], 1)"""
+    with apart() as cpus:
+        prefix = ["taskset", "-c", *map(str, cpus)]
+        (target := spawn(*prefix, interpreter("3.12"), "-c", script)).hear()
+        profile = record("--pid", target.pid, "-d", 1.5, "--nonblocking", "--engine", engine, prefix=prefix)
+    assert profile.count("nap") < 0.1 * profile.count("work")
+
+
 def test_the_python_engine_charges_c_code_that_released_the_gil(start, spawn, tmp_path):
     target = start(interpreter("3.12"), "burn.py", "released")
     profile, _ = measure(spawn, target, tmp_path / "p.pb.gz", "-d", 3, "-r", 200, "--engine", "python")

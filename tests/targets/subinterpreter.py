@@ -25,11 +25,14 @@ if sys.argv[1:]:
 
 
 def enter(interpreter):
+    started.wait()  # before 3.12 the main thread would never get the GIL back, and would spend CPU in asking
     interpreters.run_string(interpreter or interpreters.create(), SCRIPT)
 
 
 # On 3.9 nothing tells which thread has borrowed an interpreter, so there the thread makes its own.
 made = interpreters.create() if sys.version_info >= (3, 10) else None
+started = threading.Event()
 thread = threading.Thread(target=enter, args=(made,), name="enterer")
 thread.start()
+started.set()
 thread.join()

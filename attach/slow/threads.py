@@ -11,7 +11,7 @@ from attach.objects.coroutines import running_task
 from attach.objects.dicts import Entries, lookup
 from attach.objects.heap import Heap
 from attach.objects.instances import attribute
-from attach.objects.states import ThreadState, thread_states
+from attach.objects.states import ThreadState, interpreters, thread_states
 from attach.plans import Plan, Step
 from attach.slow.copies import copy_locals
 from attach.slow.frames import Code, chain_of_thread, places_of
@@ -53,6 +53,15 @@ def states_by_inner_tid(heap: Heap) -> dict[int, list[ThreadState]]:
         if state.pthread in tids:
             found.setdefault(tids[state.pthread], []).append(state)
     return found
+
+
+def states_by_now(heap: Heap, states: list[ThreadState]) -> list[ThreadState]:
+    """Their thread may have entered or left a subinterpreter since they were listed."""
+    with suppress(TornRead):
+        if len(interpreters(heap)) > 1:
+            every = chain(*states_by_inner_tid(heap).values())
+            return [state for state in every if state.pthread == states[0].pthread] or states
+    return states
 
 
 def can_be_borrowed(heap: Heap, state: ThreadState) -> bool:

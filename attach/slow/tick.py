@@ -209,6 +209,7 @@ class Target:
                 return self._drop(tid, counters, Drop.LATE)
             signal.sigtimedwait([signal.SIGCHLD], 0.002)
         try:
+            states = threads.states_by_now(self._snapshot(), states)
             reading, waits = self._read(states), threads.waits_for_gil(self._live, states)
             may_borrow = any(threads.can_be_borrowed(self._live, state) for state in states)
             in_doubt = reading and (may_borrow or (reading.labels and not reading.holds_gil))

@@ -92,7 +92,7 @@ def test_the_first_look_finds_who_has_borrowed_a_subinterpreter(start, name, how
 @pytest.mark.parametrize("mode", ["cpu", "wall"])
 @pytest.mark.parametrize("name", ["3.10", "3.11", "3.12", "3.13"])
 def test_threads_that_take_turns_in_a_subinterpreter_never_get_each_others_frames(start, name, mode, engine, scale):
-    target = start(interpreter(name), "borrowers.py")
+    target = start(interpreter(name), "borrowers.py", 20_000 if engine == "c" else 200_000)
     flags = "-d", scale(0.7, 10), "-r", 3000, "--mode", mode, "--max-hold", "10s", "--engine", engine
     profile = record("--pid", target.pid, *flags)
     assert profile.count("inside_main") + profile.count("inside_lasting") > 0

@@ -1,5 +1,9 @@
-"""Threads take turns in one subinterpreter: the main one, a lasting one, and ones that end after a turn."""
+"""Threads take turns in one subinterpreter: the main one, a lasting one, and ones that end after a turn.
 
+borrowers.py STEPS_PER_TURN
+"""
+
+import sys
 import threading
 
 try:
@@ -7,7 +11,7 @@ try:
 except ImportError:
     import _xxsubinterpreters as interpreters
 
-DEFINE = "def inside_{}():\n    for _ in range(20_000): pass\n"
+DEFINE = "def inside_{}():\n    for _ in range(" + sys.argv[1] + "): pass\n"
 shared = interpreters.create()
 interpreters.run_string(shared, "".join(map(DEFINE.format, ["main", "lasting", "brief"])))
 begin, end = threading.Semaphore(0), threading.Semaphore(0)

@@ -158,6 +158,8 @@ bool stop_next_trap(struct trap *trap)
         trap->kind = signal == SIGTRAP ? TRAP_BIRTH : TRAP_JOB_CONTROL;
     } else if (event == PTRACE_EVENT_EXEC) {
         trap->kind = TRAP_EXEC;
+        /* If the thread has taken its leader's id, the kernel refuses all requests until this news is taken. */
+        waitid(P_PID, trap->tid, &info, WSTOPPED | WNOHANG | __WALL);
     } else if (!event) {
         /* A traced thread is woken even by a signal that it ignores. */
         resume_interrupted_call(trap->tid);

@@ -201,6 +201,9 @@ static void serve_trap(struct trap *trap, struct thread *thread, bool is_samplin
             thread->is_traced = false;
             thread->target->lost |= trap->kind == TRAP_EXEC;
             disarm(thread);
+            /* The caller's counter, known by the id that it had, would signal the new program. */
+            for (u32 i = 0; trap->kind == TRAP_EXEC && i < thread->target->threads.count; i++)
+                disarm(thread->target->threads.items[i]);
         }
         stop_let_go(trap);
     } else if (trap->kind == TRAP_OVERFLOW && thread->counter.file) {

@@ -179,10 +179,13 @@ def test_job_control_signals_and_exec_work_as_ever(start, watch, spawn):
     assert target.wait() == 0 and watcher.result().sum("syscall:getppid") == 2
 
 
-def test_a_thread_that_calls_exec_is_let_go(start, watch, scale):
-    target = start(interpreter("3.14t"), "reexec.py", scale(5, 200))
+def test_a_thread_that_calls_exec_is_let_go_and_its_counter_closed(start, watch, scale):
+    target = start(interpreter("3.14t"), "reexec.py", scale(20, 200))
     watcher = watch(target, "page-faults")
-    assert target.wait(scale(60, 200)) == 7 and watcher.result().taken > 0
+    assert target.wait(scale(60, 200)) == 7
+    profile = watcher.result()
+    (counted,) = (int(line.split()[1]) for line in profile.comments if line.startswith("counted:"))
+    assert profile.sum("page-faults") == pytest.approx(counted, rel=0.15) and counted > 1000
 
 
 def test_what_cannot_be_counted_is_refused_with_the_reason(target, tmp_path):

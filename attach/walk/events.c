@@ -82,6 +82,12 @@ static void disarm(struct thread *thread)
     thread->was_armed = false;
 }
 
+static void disarm_all(struct target *target)
+{
+    for (u32 i = 0; i < target->threads.count; i++)
+        disarm(target->threads.items[i]);
+}
+
 static void forget(struct thread *thread)
 {
     disarm(thread);
@@ -140,8 +146,7 @@ u64 events_counted(struct target *target)
 
 void events_end(struct target *target)
 {
-    for (u32 i = 0; i < target->threads.count; i++)
-        disarm(target->threads.items[i]);
+    disarm_all(target);
     target->events = events_counted(target);
     for (size_t at = 0; at < target->families.size; at += sizeof(int))
         close(*(int *)(target->families.data + at));
@@ -199,11 +204,12 @@ static void serve_trap(struct trap *trap, struct thread *thread, bool is_samplin
     } else if (!thread || !is_sampling || trap->kind == TRAP_EXEC || thread->target->stops_given_up) {
         if (thread) {
             thread->is_traced = false;
-            thread->target->lost |= trap->kind == TRAP_EXEC;
-            disarm(thread);
-            /* The caller's counter, known by the id that it had, would signal the new program. */
-            for (u32 i = 0; trap->kind == TRAP_EXEC && i < thread->target->threads.count; i++)
-                disarm(thread->target->threads.items[i]);
+            if (trap->kind == TRAP_EXEC) {
+                thread->target->lost = true;
+                disarm_all(thread->target); /* the caller's counter is known by the id that it had */
+            } else {
+                disarm(thread);
+            }
         }
         stop_let_go(trap);
     } else if (trap->kind == TRAP_OVERFLOW && thread->counter.file) {

@@ -20,14 +20,18 @@ def second():
         pass
 
 
+def become(program):
+    os.execv(program[0], [*program, __file__, "second"])
+
+
 def obey():
     order, *program = sys.stdin.readline().split()
-    if order != "exec-from-thread":
-        orders.append((order, program))
-    if order in ("exec-after-main-thread", "end-main-thread"):
-        time.sleep(0.3 if program else 1000)
-    if order in ("exec-from-thread", "exec-after-main-thread"):
-        os.execv(program[0], [*program, __file__, "second"])
+    if order == "exec-from-thread":
+        become(program)
+    orders.append((order, program))
+    if order == "exec-after-main-thread":
+        time.sleep(0.3)
+        become(program)
 
 
 if sys.argv[1:]:
@@ -39,7 +43,7 @@ print("{}", flush=True)
 first()
 order, program = orders[0]
 if order == "exec":
-    os.execv(program[0], [*program, __file__, "second"])
+    become(program)
 if order.endswith("main-thread"):
     ctypes.CDLL(None).pthread_exit(0)
 if order == "crash":

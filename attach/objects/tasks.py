@@ -15,9 +15,12 @@ def all_tasks(heap: Heap) -> Iterator[int]:
         for reference in heap.set_items(layout.all_tasks, 16 * MAX_SUSPENDED):
             yield heap.word(reference + layout.weak_object)
         return
+    seen = {0}  # a ring that changes as it is read can end, or lead back to any of its nodes
     for state in thread_states(heap):
         head = state.address + layout.thread_tasks
+        seen.add(head)
         node = heap.word(head)
-        while node and node != head:
+        while node not in seen:
+            seen.add(node)
             yield node - layout.task_node
             node = heap.word(node)

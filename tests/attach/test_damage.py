@@ -164,6 +164,16 @@ def test_the_python_decoders_survive_damage(start, name, program, scale):
     check()
 
 
+def test_a_ring_of_tasks_that_loops_back_lists_each_task_once(start):
+    runtime, image, _ = capture(start, "3.15", "tasks")
+    layout = runtime.layout
+    whole = suspended.list_all(Heap(image, layout), [])
+    first, third = (whole[index][0] + layout.task_node for index in (0, 2))
+    listed = suspended.list_all(Heap(Snapshot(Damaged(image.pages, [(third, first)])), layout), [])
+    assert len(listed) == len(set(listed))
+    assert listed[:3] == whole[:3]
+
+
 def test_the_elf_reader_survives_damage(start):
     process = Process(start(interpreter("debian"), "busy.py").pid)
     base = next(mapping.start for mapping in process.file_mappings() if mapping.path == process.executable())

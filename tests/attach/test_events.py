@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,8 @@ def watch(spawn, tmp_path):
         def counts():
             assert watcher.poll() is None, watcher.stderr.read()
             files = (path for each in watcher.descendants() for path in Path(f"/proc/{each.pid}/fd").iterdir())
-            return any("perf_event" in os.path.realpath(path) for path in files)
+            with suppress(FileNotFoundError, ProcessLookupError):  # closed since it was listed
+                return any("perf_event" in os.readlink(path) for path in files)
 
         wait_until(counts)
         watcher.result = lambda status=0: finished(watcher, tmp_path / "p.pb.gz", status)

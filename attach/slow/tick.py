@@ -27,6 +27,7 @@ _ATTEMPTS = 3
 _MOVING_PASSES = 5
 _PROVING_PASSES, _PROVEN_READINGS = 12, 4096
 _LONG_HOLDS, _LONG_HOLD_MEMORY = 5, 10_000_000_000
+_PID_MEMORY = 1_000_000
 _NAME_LIFE = 100_000_000
 _NATIVE = Reading([], (), ())
 _SUSPENDED_PER_TICK = 4
@@ -65,6 +66,7 @@ class Target:
         self._greenlet_pages: list[int] = []
         self._proven: set[int] = set()
         self._long_holds: list[int] = []
+        self._confirmed_at = 0
         self._stops_given_up, self._is_first_tick = False, True
         self.begin()
 
@@ -97,10 +99,16 @@ class Target:
     def _snapshot(self) -> Heap:
         return Heap(Snapshot(self._live.memory), self._live.layout)
 
-    def tick(self) -> None:
-        try:
+    def _confirm(self) -> None:
+        """Raises TargetGone if the PID may be another program's, by the rule that attach/walk/threads.c explains."""
+        if (now := time.monotonic_ns()) > self._confirmed_at + _PID_MEMORY:
             if self._process.stat().stack_start != self._stack_start:
                 raise self._process.gone()
+            self._confirmed_at = now
+
+    def tick(self) -> None:
+        try:
+            self._confirm()
             tids = self._process.tids_by_inner_id()
             states = threads.states_by_inner_tid(self._snapshot())
         except TornRead:
@@ -250,6 +258,7 @@ class Target:
         if self._shared.settings.mode == Mode.GIL and not reading.in_python:
             return
         numbers = self._numbers(reading, self._name(states[-1]) if states else name)
+        self._confirm()
         self._append(tid, counters, *numbers, 1, min(hold, 2**32 - 1), state, reading.holds_gil, bool(states), 0)
 
     def _numbers(self, reading: Reading, name: str | None) -> tuple[int, ...]:
@@ -267,6 +276,7 @@ class Target:
                 with suppress(TornRead):
                     reading, name = self._read_suspended(*each)
                     if self._holds_still(reading, each):
+                        self._confirm()
                         numbers = self._numbers(reading, name)
                         self._append(0, weight, *numbers, bool(reading.frames), 0, State.SUSPENDED, 0, 1, 0)
                         break

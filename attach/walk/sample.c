@@ -115,7 +115,7 @@ static enum outcome serve(struct stop *stop, struct thread *thread)
     note_hold(thread->target, hold, time);
     if (!wanted || outcome == PENDING || (whole && settings.mode == GIL && !reading->in_python))
         drop(thread, KEPT, hold); /* no longer what we took it for: only the hold is reported */
-    else if (whole)
+    else if (whole && target_confirm(thread->target))
         keep(thread, stop->in_sleep ? BLOCKED : RUNNING, hold);
     else
         drop(thread, DROP_TORN, hold);
@@ -236,7 +236,9 @@ static void keep_unstopped(struct thread *thread, bool was_taken_to_hold)
     bool has_let_go = was_taken_to_hold && !reading->in_python;
     if (has_let_go)
         thread->lately_outside = OUTSIDE_MEMORY;
-    if (!has_let_go || settings.mode != GIL)
+    if (!target_confirm(thread->target))
+        drop(thread, DROP_TORN, 0);
+    else if (!has_let_go || settings.mode != GIL)
         keep(thread, RUNNING, 0);
 }
 
@@ -274,7 +276,7 @@ static bool sample_sleeping(struct thread *thread)
 {
     if (settings.mode == CPU || !thread->state_count)
         return thread->parked = true;
-    if (!read_outside_python(thread, true))
+    if (!read_outside_python(thread, true) || !(thread->parked || target_confirm(thread->target)))
         return false;
     if (settings.mode == WALL && thread->target->layout.pthread_cleanup == ABSENT)
         reading->waits_for_gil = runtime_futex_is_gil(thread, thread_futex(thread));
@@ -297,7 +299,7 @@ void sample_thread(struct thread *thread, u64 time)
     retire_standing(thread);
     for (int attempt = 0; thread_stat_lately(thread, &stat, time); attempt++) {
         if (stat.state == 'R') {
-            thread->active_at = time;
+            thread->active_at = thread->target->confirmed_at = time;
             sample_running(thread, &stat, time);
             return;
         }

@@ -150,6 +150,7 @@ static bool read_greenlet(struct target *target, u64 state, bool recheck, struct
 static void emit(struct target *target, u64 weight, bool whole)
 {
     struct sample sample = {.time = now(), .runtime = weight, .count = 1, .state = SUSPENDED, .is_python = true};
+    whole = whole && target_confirm(target);
     if (whole) {
         sample.stack = wire_stack(reading->stack.frames, reading->stack.depth, reading->stack.truncated);
         sample.labels = wire_values(&reading->labels);

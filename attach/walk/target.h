@@ -72,7 +72,7 @@ struct target {
     int directory; /* /proc/PID/task: it stays this process's, whoever gets the PID next */
     int maps;      /* reads as empty once the process has replaced its image */
     clockid_t clock;
-    u64 stack_start;
+    u64 stack_start, confirmed_at; /* see target_confirm */
     bool namespaced, has_schedstat, lost;
 
     struct interpreter *interpreters;
@@ -117,6 +117,7 @@ struct task_stat {
 bool target_open(struct target *target);
 void target_close(struct target *target);
 bool target_has_same_image(const struct target *target);
+bool target_confirm(struct target *target);
 u64 target_cpu(const struct target *target);
 void threads_list(struct target *target);
 void threads_sweep(struct target *target);

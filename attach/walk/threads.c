@@ -16,6 +16,7 @@
 #define STAT_STACK_START 28
 #define STAT_PROCESSOR 39
 #define STAT_MEMORY (10 * MILLISECOND)
+#define PID_MEMORY MILLISECOND
 
 static char text[16384];
 
@@ -99,6 +100,19 @@ void target_close(struct target *target)
 bool target_has_same_image(const struct target *target)
 {
     return pread(target->maps, text, 1, 0) == 1;
+}
+
+/* Whether what was just read is the target's. Memory is read by PID, and while we were suspended another program
+ * may have got that. None gets it, and frames to read, within PID_MEMORY of a look through the directory. */
+bool target_confirm(struct target *target)
+{
+    u64 time = now();
+    if (time < target->confirmed_at + PID_MEMORY)
+        return true;
+    if (!target_has_same_image(target))
+        return false;
+    target->confirmed_at = time;
+    return true;
 }
 
 u64 target_cpu(const struct target *target)

@@ -84,27 +84,50 @@ def test_a_process_that_outlives_its_main_thread_is_not_said_to_have_exited(star
     assert "its main thread has ended" in stillframe("dump", "--pid", target.pid, status=1).stderr
 
 
-def test_a_reused_pid_is_not_mistaken_for_the_target(spawn, path, engine):
+STOPPED = """
+    until kill -STOP $helper; sleep 0.05; grep -q "TracerPid:.0" /proc/$target/status
+    do kill -CONT $helper; sleep 0.02; done
+"""
+HELD_AT = """
+    strace -qq -p $helper -o calls -e trace={0} -e inject={0}:delay_enter=60s & holder=$!
+    while grep -q "TracerPid:.0" /proc/$helper/status; do sleep 0.02; done
+    kill -CONT $helper
+    until grep -q {0} calls; do sleep 0.02; done
+"""
+
+
+@pytest.mark.parametrize(
+    "flags, suspension",
+    [
+        pytest.param("--engine c", STOPPED, id="c"),
+        pytest.param("--engine python", STOPPED, id="python"),
+        pytest.param("--engine c --nonblocking", HELD_AT.format("process_vm_readv"), id="c-before-a-read"),
+        pytest.param("--engine python", STOPPED + HELD_AT.format("ptrace"), id="python-before-a-stop"),
+    ],
+)
+def test_a_reused_pid_is_not_mistaken_for_the_target(spawn, path, flags, suspension):
     """In a PID namespace of its own, where the next PID can be chosen, and both processes look alike."""
     require_root()
+    tool("strace")
     script = f"""
-        setarch -R {interpreter("debian")} {TARGETS}/busy.py >/dev/null & target=$!
-        sleep 0.3
+        mkfifo ready
+        setarch -R {interpreter("debian")} {TARGETS}/busy.py >ready & target=$!
+        read _ <ready
         "$@" --pid $target & profiler=$!
-        sleep 1.2
-        helper=$(pgrep -P $profiler)
+        until helper=$(pgrep -P $profiler) && [ $(awk '/^voluntary/ {{print $2}}' /proc/$helper/status) -gt 100 ]
+        do sleep 0.1; done
         kill -STOP $profiler
-        until kill -STOP $helper; sleep 0.05; grep -q "TracerPid:.0" /proc/$target/status; do kill -CONT $helper; done
+        {suspension}
         kill -KILL $target; wait $target
         echo $((target - 1)) >/proc/sys/kernel/ns_last_pid
         setarch -R {interpreter("debian")} {TARGETS}/hostile.py calls >/dev/null &
         [ $! = $target ] || exit 99
-        sleep 0.3; kill -CONT $profiler $helper
+        sleep 0.3; [ -z "$holder" ] || kill -KILL $holder; kill -CONT $profiler $helper
         wait $profiler
     """
-    command = [*STILLFRAME, "record", "-o", path, "--engine", engine]
-    shell = spawn(tool("unshare"), "--pid", "--fork", "--mount-proc", "sh", "-c", script, "sh", *command)
-    assert shell.wait(60) == 0
+    command = [*STILLFRAME, "record", "-o", path, *flags.split()]
+    namespace = tool("unshare"), "--pid", "--fork", "--mount-proc"
+    assert spawn(*namespace, "sh", "-c", script, "sh", *command, cwd=path.parent).wait(60) == 0
     profile = Recorded(path)
     assert profile.count("spin") > 0 and profile.count("drive") == 0
 

@@ -4,6 +4,7 @@
  *
  * The image is a count of pages, each page's address and bytes in rising order, and then the
  * addresses of the words that are worth damaging. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,7 +86,8 @@ static void look(char *command)
     char *copy = strdup(command);
     struct target *target = parse_target(copy);
     free(copy);
-    target->directory = target->maps = -1;
+    target->directory = -1;
+    target->maps = open("/proc/self/maps", O_RDONLY); /* as that of a target that is still there */
     for (int pass = 0; pass < 2; pass++) { /* the second follows the recipes of the first */
         runtime_refresh(target);
         for (u32 i = 0; i < target->threads.count; i++) {

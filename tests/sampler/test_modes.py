@@ -104,8 +104,8 @@ while True:
 
 
 def test_the_python_engine_charges_c_code_that_released_the_gil(start, spawn, tmp_path):
-    target = start(interpreter("3.12"), "burn.py", "released")
-    profile, _ = measure(spawn, target, tmp_path / "p.pb.gz", "-d", 3, "-r", 200, "--engine", "python")
+    target = start(interpreter("3.12"), "burn.py", "released_by_amount")
+    profile, _ = measure(spawn, target, tmp_path / "p.pb.gz", "-d", 8, "--engine", "python")
     times = profile.time_by("tenant")
     assert times["heavy"] / times.total() == pytest.approx(0.75, abs=0.15)
 

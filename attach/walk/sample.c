@@ -299,7 +299,8 @@ void sample_thread(struct thread *thread, u64 time)
     retire_standing(thread);
     for (int attempt = 0; thread_stat_lately(thread, &stat, time); attempt++) {
         if (stat.state == 'R') {
-            thread->active_at = thread->target->confirmed_at = time;
+            thread->active_at = time;
+            thread->target->confirmed_at = MAX(thread->target->confirmed_at, time);
             sample_running(thread, &stat, time);
             return;
         }

@@ -6,10 +6,16 @@ from glob import glob
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError, ExecError
 
 FLAGS = ["-std=gnu11", "-O2", "-flto", "-g0", "-D_GNU_SOURCE", "-fstack-protector-strong"]
 WALKER = ["base", "commands", "context", "coroutines", "frames", "labels", "locals", "memory", "objects", "poisson"]
 PROBE = [*sorted(glob("attach/probe/*.c")), *(f"attach/walk/{name}.c" for name in (*WALKER, "snapshot", "wire"))]
+NO_COMPILER = (
+    "stillframe samples with a C program, which could not be built. Install a C compiler and the C library's headers "
+    "(Debian: `apt-get install gcc libc6-dev`; Alpine: `apk add gcc musl-dev linux-headers`), "
+    "or install a wheel that `ci/build-wheel` has made on another machine."
+)
 
 
 class BuildHelper(build_ext):
@@ -18,9 +24,12 @@ class BuildHelper(build_ext):
 
     def build_extension(self, ext: Extension) -> None:
         flags, path = [*FLAGS, *ext.extra_compile_args], self.get_ext_fullpath(ext.name)
-        objects = self.compiler.compile(ext.sources, output_dir=f"{self.build_temp}/{ext.name}", extra_postargs=flags)
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        self.compiler.link_executable(objects, path, extra_postargs=[*flags, *ext.extra_link_args, "-s", "-lm"])
+        try:
+            objects = self.compiler.compile(ext.sources, f"{self.build_temp}/{ext.name}", extra_postargs=flags)
+            self.compiler.link_executable(objects, path, extra_postargs=[*flags, *ext.extra_link_args, "-s", "-lm"])
+        except (CCompilerError, ExecError) as error:
+            raise SystemExit(f"error: {error}\n{NO_COMPILER}") from None
 
     def run(self) -> None:
         self.libraries = self.library_dirs = []  # it does not link to Python
@@ -33,15 +42,13 @@ class WheelForAnyPython(bdist_wheel):
 
 
 setup(
-    # Optional: without a compiler the install succeeds, and the Python engine announces itself.
     ext_modules=[
-        Extension("attach._walk", sorted(glob("attach/walk/*.c")), optional=True),
+        Extension("attach._walk", sorted(glob("attach/walk/*.c"))),
         Extension(
             "attach._probe",
             PROBE,
             extra_compile_args=["-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"],
             extra_link_args=["-shared", "-pthread", "-ldl", "-Wl,-z,now"],
-            optional=True,
         ),
     ],
     cmdclass={"build_ext": BuildHelper, "bdist_wheel": WheelForAnyPython},

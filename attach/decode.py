@@ -1,11 +1,12 @@
 """Turns a helper's records into events. Only copies are decoded here: the target is never read."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Protocol, TypeVar
 
-from attach import wire
-from attach.automatic import Found, Resolver, merge
+from attach import automatic, wire
+from attach.automatic import Resolver, merge
 from attach.copies import decode_copy, decode_locals
 from attach.events import (
     NO_CONTEXT,
@@ -13,12 +14,15 @@ from attach.events import (
     Batch,
     Event,
     Exited,
+    Failed,
     Finished,
     Flushed,
+    Found,
     Frame,
     Labels,
     Launched,
     Lost,
+    Round,
     Sample,
     Stack,
 )
@@ -76,7 +80,7 @@ class Code:
         self._frames: dict[int, Frame] = {}
 
     def frame_at(self, offset: int) -> Frame:
-        line = self._lines.line_at(offset)
+        line = 0 if offset == wire.NO_LINE else self._lines.line_at(offset)
         if line not in self._frames:
             self._frames[line] = Frame(self._name, self._file, line, self._first_line)
         return self._frames[line]
@@ -89,6 +93,8 @@ class Decoder:
         self._unread = bytearray()
         self._strings = strings
         self._codes: list[Code] = []
+        self._batches: list[Batch] = []
+        self._threads_cpu: dict[int, int] = {}
         self._reset()
 
     def _reset(self) -> None:
@@ -103,7 +109,7 @@ class Decoder:
         self._locals = _Runs(self._runs, lambda body: decode_locals(values_in(body)))
         self._contexts = _Runs(self._runs, _decode_context)
         self._keys: dict[bytes, str] = {}
-        self._pairs: dict[bytes, Found | None] = {}
+        self._pairs: dict[bytes, automatic.Found | None] = {}
 
     def feed(self, data: bytes) -> list[Event]:
         self._unread += data
@@ -130,7 +136,16 @@ class Decoder:
             case Record.VALUES:
                 self._runs.append(body)
             case Record.BATCH:
-                return self._batch(body)
+                self._batches.append(self._batch(body))
+            case Record.THREADS_CPU:
+                self._threads_cpu = dict(wire.THREAD_CPU.iter_unpack(body))
+            case Record.ROUND_END:
+                batches, self._batches = self._batches, []
+                return Round(batches)
+            case Record.FOUND:
+                return Found(*memoryview(body).cast("i"))
+            case Record.FAILED:
+                return Failed(*memoryview(body).cast("i"))
             case Record.RESET:
                 self._reset()
             case Record.LOST:
@@ -164,7 +179,8 @@ class Decoder:
         return merge(found)
 
     def _batch(self, body: bytes) -> Batch:
-        start, end, cpu, target, ticks, stops_given_up = wire.BATCH_HEAD.unpack_from(body)
+        *head, name = wire.BATCH_HEAD.unpack_from(body)
+        threads_cpu, self._threads_cpu = self._threads_cpu, {}
         stacks, runs, names, variables = self._stacks, self._labels, self._names, self._locals
         contexts, make = self._contexts if self.has_copies else None, tuple.__new__
         samples = [
@@ -182,4 +198,4 @@ class Decoder:
             )
             for row in wire.SAMPLE.iter_unpack(body[wire.BATCH_HEAD.size :])
         ]
-        return Batch(target, start, end, ticks, None if cpu < 0 else cpu, bool(stops_given_up), samples)
+        return Batch._make((*head, os.fsdecode(name.partition(b"\0")[0]), samples, threads_cpu))

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from attach.errors import AttachError, TargetGone
-from attach.procfs import Process
+from attach.procfs import INEXACT_SCHEDULER, Process, has_exact_scheduler
 
 _CAP_SYS_PTRACE = 1 << 19
 _PTRACE_SEIZE = 0x4206
@@ -36,6 +36,13 @@ _LIFT_CONFINEMENT = (
     "Docker: add `--security-opt apparmor=unconfined`, and `--userns host` if users are remapped",
     "Kubernetes: run in the target's own pod, with `shareProcessNamespace: true`",
 )
+_TRIALS = {  # by the status of attach/walk/trial.c
+    1: "no child could be started to try a stop on",
+    2: "the kernel does not let us trace even a child of our own",
+    3: "a child of ours was traced, but the kernel never reported it stopped",
+    4: "a child of ours was stopped, and did not run on when it was released",
+    70: "a child of ours was stopped, and the kernel would not release it until the helper ended",
+}
 
 
 class Finding(NamedTuple):
@@ -52,6 +59,29 @@ def check_all(target: Process | None) -> list[Finding]:
     if target:
         findings += [_user(target, us, privileged), _tracer(target)]
     return findings
+
+
+def try_a_stop(helper_program: str) -> Finding:
+    """The helper stops and releases a child of its own, and checks that it runs on."""
+    import subprocess
+
+    try:
+        status = subprocess.run([helper_program, "trial"], stdin=subprocess.DEVNULL).returncode
+    except OSError as error:
+        fix = "install stillframe again, on a file system that lets programs run"
+        return Finding("engine", "problem", f"the helper program cannot run: {error.strerror}", (fix,))
+    if not status:
+        return Finding("stop", "ok", "a child of ours was stopped and released, and ran on")
+    text = _TRIALS.get(status, f"the trial ended with status {status}")
+    return Finding(
+        "stop", "problem", text, _ALLOW_PTRACE if status == 2 else ("use --nonblocking, which stops nothing",)
+    )
+
+
+def check_scheduler() -> Finding:
+    if has_exact_scheduler():
+        return Finding("scheduler", "ok", "the kernel tells which thread was on a CPU")
+    return Finding("scheduler", "warning", INEXACT_SCHEDULER)
 
 
 def obstacles_to_stopping(target: Process) -> list[Finding]:

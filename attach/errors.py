@@ -16,6 +16,16 @@ class AccessDenied(AttachError):
     """The kernel does not let us read or stop the process."""
 
 
+class OutOfDescriptors(AttachError):
+    NUMBERS = errno.EMFILE, errno.ENFILE
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "stillframe has no file descriptors left (too many open files). Raise its limit, as with `ulimit -n` "
+            "or systemd's LimitNOFILE, or follow fewer processes."
+        )
+
+
 class Unsupported(AttachError):
     """The process is not a CPython that we can read."""
 

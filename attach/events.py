@@ -1,6 +1,6 @@
 """What a helper reports, decoded. Times are nanoseconds on the monotonic clock."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ NO_CONTEXT: Mapping[str, object] = MappingProxyType({})
 class Frame(NamedTuple):
     function: str
     file: str = ""
-    line: int = 0
+    line: int = 0  # 0 if it is not known
     first_line: int = 0  # of the function
 
 
@@ -37,7 +37,7 @@ class Stack:
 
 class Sample(NamedTuple):
     time: int
-    runtime: int  # the thread's CPU time so far; for a suspended task or an event, what the sample stands for
+    weight: int  # what the sample of a suspended task or an event stands for
     tid: int  # 0 for a suspended task
     stack: Stack | None
     labels: Labels
@@ -47,25 +47,55 @@ class Sample(NamedTuple):
     hold: int
     state: int  # a wire.State
     holds_gil: bool
-    is_python: bool
+    role: int  # a wire.Role
     drop: int  # a wire.Drop
     context: Mapping[str, object] = NO_CONTEXT  # copies for an extractor, by path
 
 
 class Batch(NamedTuple):
-    target: int
+    """One process's samples over a stretch of time."""
+
     start: int
     end: int
+    stalled: int  # of that time, what passed with no ticks because the helper did not run
+    counted: int  # by the kernel meanwhile: its CPU time, or its events
+    reaped: int  # the CPU time of its ended children, less what their own batches have had
+    period: int
+    pid: int
     ticks: int
-    cpu: int | None  # that the whole process used meanwhile, or its events; unknown once it is gone
-    stops_given_up: bool
-    samples: list[Sample]
+    skipped_ticks: int = 0  # because holds were too long
+    late_samples: int = 0  # taken when the scheduler let us, not at the tick's instant
+    doublings: int = 0  # of the period, for the skipped ticks
+    has_own_sigurg: bool = False  # so its events cannot be sampled
+    is_last: bool = False
+    name: str = ""  # the kernel's
+    samples: Sequence[Sample] = ()
+    threads_cpu: Mapping[int, int] = MappingProxyType({})  # of the threads that used much
+
+
+class Round(NamedTuple):
+    """The batches of all processes for one stretch of time."""
+
+    batches: list[Batch]
+
+
+class Found(NamedTuple):
+    """A descendant."""
+
+    pid: int
+    parent: int
+    has_layout: int  # its parent's
+
+
+class Failed(NamedTuple):
+    pid: int
+    errno: int
 
 
 class Lost(NamedTuple):
-    """The target exited, replaced its program, or may no longer be read."""
+    """The process exited, replaced its program, or may no longer be read."""
 
-    target: int
+    pid: int
 
 
 class Launched(NamedTuple):
@@ -85,4 +115,4 @@ class Flushed(NamedTuple):
     time: int
 
 
-Event = Batch | Lost | Launched | Exited | Finished | Flushed
+Event = Round | Found | Failed | Lost | Launched | Exited | Finished | Flushed

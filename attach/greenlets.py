@@ -57,7 +57,7 @@ class GreenletSearch:
     def _resident_chunks(self) -> Iterator[tuple[int, int]]:
         """Reading a page that was never touched would have the kernel map it, so those are passed over."""
         try:
-            pagemap = self._process.open("pagemap")
+            pagemap = self._process.open(self._process.of_memory("pagemap"))
         except AccessDenied:  # another user's
             pagemap = None
         try:

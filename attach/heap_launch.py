@@ -77,7 +77,7 @@ class HeapLaunch:
             try:
                 runtime = find_runtime(Process(pid))
                 fleeting = ["fleeting " + " ".join(str(ord(each)) for each in key) for key in keys_of(_FLEETING)]
-                probe.table.tell([*map(wire.plan_command, self._plans), *fleeting, wire.target_command(1, runtime)])
+                probe.table.tell([*map(wire.plan_command, self._plans), *fleeting, wire.target_command(runtime)])
             except AttachError as error:
                 self._warn(f"{error} It runs without the probe.")
                 return
@@ -106,7 +106,7 @@ class HeapLaunch:
                         return False
                     probe.modules = Modules(find_runtime(process))
                 if news := probe.modules and probe.modules.news():
-                    probe.table.tell([wire.update_command(1, news)])
+                    probe.table.tell([wire.update_command(probe.pid, news)])
                 return True
         probe.process, probe.is_tended, probe.since = None, False, time.monotonic()
         with suppress(AttachError):

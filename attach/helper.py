@@ -4,108 +4,115 @@ Were we the tracer ourselves, suspending us could freeze a target, and any wait 
 process could swallow a stop.
 """
 
+import fcntl
 import os
 import select
 import subprocess
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Literal, Self
+from typing import Self
 
 from attach import wire
 from attach.decode import Decoder, Strings
-from attach.errors import AttachError
+from attach.errors import AttachError, OutOfDescriptors
 from attach.events import Event
 from attach.plans import Plan
 from attach.runtime import Runtime
 
-Engine = Literal["c", "python"]
 Notify = Callable[[str], None]
 
 PROGRAM = os.path.join(os.path.dirname(__file__), "_walk")
-# The directory goes last on the path, and the working directory not at all.
-_SLOW_ENGINE = "import sys; sys.path.append(sys.argv.pop(1)); from attach.slow.loop import main; main()"
+_CANNOT_RELEASE = 70  # its status
 
 
 class HelperDied(AttachError):
     pass
 
 
+def _add_pipe(ends: list[int]) -> None:
+    """Above the standard streams, any of which may be closed."""
+    made = os.pipe()
+    try:
+        for end in made:
+            ends.append(fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3))
+    finally:
+        for end in made:
+            os.close(end)
+
+
 class Helper:
     def __init__(
         self,
-        engine: Engine | None,
         plans: Iterable[Plan],
         warn: Notify,
         command: Sequence[str] = (),
         strings: Strings | None = None,
+        adopts_orphans: bool = False,
     ) -> None:
-        """With no `engine` given, takes the C one if it runs. A `command` is started as the helper's child."""
-        self.engine: Engine = engine or "c"
+        """A `command` is started as the helper's child, and watched."""
         self._decoder = Decoder(strings)
         self._is_closed = False
-        self._targets = 0
+        self.bytes_heard = 0
         self._warn = warn
         self._misread: set[str] = set()
         try:
-            self._spawn(command)
+            self._spawn([str(int(adopts_orphans)), *command] if command else ())
         except OSError as error:
-            problem = f"the C engine cannot run ({PROGRAM}: {error.strerror})"
-            remedy = "Install stillframe from a wheel, or with a C compiler present."
-            if engine:
-                raise AttachError(f"{problem}. {remedy}") from None
-            warn(f"{problem}, so the much slower Python engine is used. {remedy}")
-            self.engine = "python"
-            self._spawn(command)
+            if error.errno in OutOfDescriptors.NUMBERS:
+                raise OutOfDescriptors from None
+            raise AttachError(
+                f"stillframe's helper program cannot run ({PROGRAM}: {error.strerror}). "
+                "Install stillframe again, on a file system that lets programs run."
+            ) from None
         for plan in plans:
             self._send(wire.plan_command(plan))
 
-    def _spawn(self, command: Sequence[str]) -> None:
-        root = os.path.dirname(os.path.dirname(PROGRAM))
-        program = [PROGRAM] if self.engine == "c" else [sys.executable, "-P", "-c", _SLOW_ENGINE, root]
-        their_commands, self._commands = os.pipe()
-        self._records, their_records = os.pipe()
-        theirs = (their_commands, their_records)
+    def _spawn(self, launch: Sequence[str]) -> None:
+        ends: list[int] = []
         try:
-            for descriptor in theirs:
+            _add_pipe(ends)
+            _add_pipe(ends)
+            self._commands, self._records = ends[1:3]
+            for descriptor in (theirs := ends[::3]):
                 os.set_inheritable(descriptor, True)
             # A command inherits our open files, as it would from a shell.
             self._process = subprocess.Popen(
-                [*program, *map(str, theirs), *command],
-                close_fds=not command,
-                pass_fds=() if command else theirs,
-                start_new_session=not command,
+                [PROGRAM, *map(str, theirs), *launch],
+                close_fds=not launch,
+                pass_fds=() if launch else theirs,
+                start_new_session=not launch,
             )
-        except OSError:
-            os.close(self._commands)
-            os.close(self._records)
-            raise
+            del ends[1:3]
         finally:
-            for descriptor in theirs:
+            for descriptor in ends:
                 os.close(descriptor)
 
     @property
     def pid(self) -> int:
         return self._process.pid
 
-    @property
-    def description(self) -> str:
-        return f"engine: {'C' if self.engine == 'c' else 'Python'}"
-
     def _send(self, line: str) -> None:
         if not self._is_closed:
             with suppress(BrokenPipeError):  # `receive` reports its death
                 os.write(self._commands, line.encode() + b"\n")
 
-    def add(self, runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> int:
-        """Returns the number by which events name this target. `news` goes with it, so no tick comes between."""
-        self._targets += 1
-        self._send(wire.target_command(self._targets, runtime, news))
-        return self._targets
+    def follow_descendants(self) -> None:
+        self._send("follow")
 
-    def update(self, target: int, facts: list[tuple[str, int]]) -> None:
+    def watch(self, pid: int, is_descendant: bool = False) -> None:
+        """A descendant is one that the user did not name. It is never traced where that could cost it privileges."""
+        self._send(f"watch pid={pid} descendant={is_descendant:d}")
+
+    def set_runtime(self, runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> None:
+        """Of a watched process. `news` goes with it, so that no tick comes between."""
+        self._send(wire.target_command(runtime, news))
+
+    def update(self, pid: int, facts: list[tuple[str, int]]) -> None:
         if facts:
-            self._send(wire.update_command(target, facts))
+            self._send(wire.update_command(pid, facts))
+
+    def forget_runtime(self, pid: int) -> None:
+        self._send(f"lose pid={pid}")
 
     def start(self, settings: wire.Settings) -> None:
         self._send(wire.start_command(settings))
@@ -131,16 +138,23 @@ class Helper:
     def receive(self, timeout: float, wake: int | None = None) -> list[Event]:
         """The events that have come. Waits for some up to `timeout` seconds, or until `wake` is readable."""
         poll = select.poll()
-        for descriptor in filter(None, (wake, not self._is_closed and self._records)):
-            poll.register(descriptor, select.POLLIN)
+        for descriptor in {wake, None if self._is_closed else self._records}:
+            if descriptor is not None:
+                poll.register(descriptor, select.POLLIN)
         if self._records not in dict(poll.poll(1000 * timeout)) or self._is_closed:
             return []
         data = os.read(self._records, 1 << 16)
+        if not data and self._process.wait() == _CANNOT_RELEASE:
+            raise HelperDied(
+                "the kernel would not release a stopped thread, so stillframe's helper process ended, which frees it. "
+                "The target runs on. Use --nonblocking here, which stops nothing."
+            )
         if not data:
             raise HelperDied(
                 f"stillframe's helper process ended with status {self._process.wait()}. "
-                "The target runs on. If nothing killed the helper, try --engine python and report this."
+                "The target runs on. If nothing killed the helper, report this."
             )
+        self.bytes_heard += len(data)
         events = self._decoder.feed(data)
         for library in sorted(self._decoder.resolver.misread_libraries() - self._misread):
             self._misread.add(library)

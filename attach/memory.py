@@ -45,10 +45,10 @@ class ProcessMemory(Memory):
     _file = -1
 
     def __init__(self, process: Process) -> None:
-        self._process = process
+        self._process, self._reader = process, process.pid
         # An empty read touches no process, so only a missing or filtered call can fail.
         if _read_vector(process.pid, _Range(), 0, _Range(), 0, 0) < 0:
-            self._file = process.open("mem")
+            self._file = process.open(process.of_memory("mem"))
 
     def __del__(self) -> None:
         if self.through_procfs:
@@ -74,7 +74,10 @@ class ProcessMemory(Memory):
     def _copy(self, address: int, size: int) -> bytes:
         into = ctypes.create_string_buffer(size)
         local, remote = _Range(ctypes.addressof(into), size), _Range(address, size)
-        got = _read_vector(self._process.pid, local, 1, remote, 1, 0)
+        got = _read_vector(self._reader, local, 1, remote, 1, 0)
+        if got < 0 and ctypes.get_errno() == errno.ESRCH:
+            self._reader = self._process.living_thread()
+            got = _read_vector(self._reader, local, 1, remote, 1, 0)
         if got < 0:
             raise OSError(ctypes.get_errno(), "process_vm_readv")
         return into.raw[:got]

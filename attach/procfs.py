@@ -5,9 +5,11 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from attach.errors import AccessDenied, TargetGone
+from attach.errors import AccessDenied, OutOfDescriptors, TargetGone
 
-_THREADS, _STACK_START, _PROCESSOR = 20, 28, 39  # fields of `stat`
+_FLAGS, _THREADS, _STACK_START = 9, 20, 28  # fields of `stat`
+_NO_EXEC_SINCE_FORK = 0x40
+INEXACT_SCHEDULER = "this kernel has no /proc/PID/sched, so shares can be off for work that comes in bursts under 1 ms"
 
 
 class Mapping(NamedTuple):
@@ -23,7 +25,12 @@ class Stat(NamedTuple):
     state: str
     threads: int
     stack_start: int  # differs after an exec; 0 where we have no access
-    processor: int
+    is_fork: bool  # with no exec since
+
+
+def has_exact_scheduler() -> bool:
+    """attach/walk/scheduler.h says what the helper needs of it."""
+    return os.path.exists("/proc/self/sched")
 
 
 def cpu_time(pid: int) -> int:
@@ -37,19 +44,19 @@ def cpu_time(pid: int) -> int:
 class Process:
     """One process for good: once it has ended this stays ended, whoever gets its PID."""
 
-    _directory = -1
+    descriptor = -1  # of its directory
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
         try:
-            self._directory = os.open(f"/proc/{pid}", os.O_RDONLY | os.O_DIRECTORY)
+            self.descriptor = os.open(f"/proc/{pid}", os.O_RDONLY | os.O_DIRECTORY)
         except (FileNotFoundError, ProcessLookupError):
             raise TargetGone(
                 f"no such process: {pid}. Find the PID with `pgrep -af python`; "
                 "from a container, share the target's PID namespace."
             ) from None
-        except PermissionError:
-            raise AccessDenied(f"cannot read process {pid}") from None
+        except OSError as error:
+            raise self._failure(error) from None
 
     @classmethod
     def containing(cls, pid: int) -> "Process":
@@ -59,22 +66,32 @@ class Process:
         return process if leader == pid else cls(leader)
 
     def __del__(self) -> None:
-        if self._directory >= 0:
-            os.close(self._directory)
+        if self.descriptor >= 0:
+            os.close(self.descriptor)
 
     def _failure(self, error: OSError) -> Exception:
         if isinstance(error, PermissionError):
             return AccessDenied(f"cannot read process {self.pid}")
-        return self.gone()
+        return OutOfDescriptors() if error.errno in OutOfDescriptors.NUMBERS else self.gone()
 
     def gone(self) -> TargetGone:
         return TargetGone(f"process {self.pid} has exited. Give the PID of one that is running.")
 
     def open(self, name: str, flags: int = os.O_RDONLY) -> int:
         try:
-            return os.open(name, flags, dir_fd=self._directory)
-        except (FileNotFoundError, ProcessLookupError, PermissionError) as error:
+            return os.open(name, flags, dir_fd=self.descriptor)
+        except OSError as error:
             raise self._failure(error) from None
+
+    def living_thread(self) -> int:
+        """The main thread or, once that has ended, another. Only a living one leads to the process's memory."""
+        if (stat := self.stat()).state == "Z" and stat.threads > 1:
+            return next((tid for tid in self.tids() if tid != self.pid), self.pid)
+        return self.pid
+
+    def of_memory(self, name: str) -> str:
+        """The name by which to open a file such as `maps` or `mem`."""
+        return name if (tid := self.living_thread()) == self.pid else f"task/{tid}/{name}"
 
     def read(self, name: str) -> str:
         with open(self.open(name), "rb") as file:
@@ -85,7 +102,7 @@ class Process:
 
     def executable(self) -> str:
         try:
-            return os.readlink("exe", dir_fd=self._directory)
+            return os.readlink(self.of_memory("exe"), dir_fd=self.descriptor)
         except (FileNotFoundError, ProcessLookupError):
             return ""  # a kernel thread, or a process that has ended
         except PermissionError as error:
@@ -94,8 +111,8 @@ class Process:
     def stat(self, tid: int | None = None) -> Stat:
         head, _, tail = self.read(f"task/{tid or self.pid}/stat").rpartition(")")
         fields = tail.split()
-        numbers = (int(fields[number - 3]) for number in (_THREADS, _STACK_START, _PROCESSOR))
-        return Stat(head.partition("(")[2], fields[0], *numbers)
+        flags, threads, stack_start = (int(fields[number - 3]) for number in (_FLAGS, _THREADS, _STACK_START))
+        return Stat(head.partition("(")[2], fields[0], threads, stack_start, bool(flags & _NO_EXEC_SINCE_FORK))
 
     def status(self, tid: int | None = None) -> dict[str, str]:
         lines = self.read(f"task/{tid or self.pid}/status").split("\n")
@@ -116,8 +133,8 @@ class Process:
         directory = self.open("task")
         try:
             return [int(name) for name in os.listdir(directory)]
-        except FileNotFoundError:
-            raise self.gone() from None
+        except OSError as error:
+            raise self._failure(error) from None
         finally:
             os.close(directory)
 
@@ -135,14 +152,14 @@ class Process:
 
     def heap_ranges(self) -> list[tuple[int, int]]:
         """Private, writable memory that no file backs."""
-        rows = (line.split(None, 5) for line in self.read("maps").splitlines())
+        rows = (line.split(None, 5) for line in self.read(self.of_memory("maps")).splitlines())
         heaps = (
             row[0] for row in rows if row[1:2] == ["rw-p"] and (not row[5:] or row[5].startswith(("[heap", "[anon")))
         )
         return [(int(start, 16), int(end, 16)) for start, _, end in (span.partition("-") for span in heaps)]
 
     def file_mappings(self) -> list[Mapping]:
-        rows = (line.split(None, 5) for line in self.read("maps").split("\n"))
+        rows = (line.split(None, 5) for line in self.read(self.of_memory("maps")).split("\n"))
         return [
             Mapping(
                 int(row[0].partition("-")[0], 16),

@@ -11,8 +11,11 @@ from attach.elf import Image
 from attach.errors import NotPython, NotReady, TornRead, Unsupported
 from attach.layout import SYMBOLS, Layout, Version, offsets_for
 from attach.memory import Memory, ProcessMemory, Snapshot
+from attach.objects.dicts import lookup
 from attach.objects.heap import Flag, Heap
+from attach.objects.instances import attribute
 from attach.objects.states import ThreadState, interpreters, thread_states
+from attach.plans import Step
 from attach.procfs import Process
 
 _COOKIE = b"xdebugpy"
@@ -20,6 +23,7 @@ _VERSION_TEXT = rb"(?<![\w.])([23])\.(\d\d?)\.(\d\d?)(?:(a|b|rc)(\d))?\+? [(|]"
 _LEVELS = {b"a": 0xA, b"b": 0xB, b"rc": 0xC, None: 0xF}
 _ATTEMPTS = 8
 _STATES_CHECKED = 16
+_EARLY_MODULES = 100
 
 # Where x86-64's C libraries keep a thread's id, and glibc its clean-up handlers. The id's place is
 # found by looking; these only settle a tie, as in a process whose one thread has id 1.
@@ -41,13 +45,15 @@ class Runtime(NamedTuple):
         return f"Python {self.version}" + " (free-threaded)" * self.version.free_threaded
 
 
-def find_runtime(process: Process) -> Runtime:
+def runtime_of_fork(process: Process, parents: Runtime) -> Runtime | None:
+    """Its parent's, if it still runs the same program."""
     stat = process.stat()
-    if stat.state == "Z" and stat.threads > 1:
-        raise NotReady(
-            f"cannot profile process {process.pid}: its main thread has ended, and with it the way to its memory. "
-            "Have the main thread wait for the others."
-        )
+    is_same = stat.is_fork and stat.stack_start == parents.stack_start
+    return parents._replace(process=process, namespaced=process.is_namespaced(), warnings=[]) if is_same else None
+
+
+def find_runtime(process: Process) -> Runtime:
+    stat = process.stat(process.living_thread())
     memory = ProcessMemory(process)
     failures: list[Unsupported] = []
     for image, symbol in _python_images(process, memory):
@@ -123,6 +129,11 @@ def _check(process: Process, memory: Memory, layout: Layout) -> list[str]:
     heap = Heap(memory, layout)
     if not _holds(lambda: _locate_thread_ids(process, heap)):
         raise NotReady("none of its threads has a Python thread state. Try again once it runs Python code.")
+    if _is_compiled(heap):
+        raise Unsupported(
+            "it was compiled by Nuitka, whose functions are machine code with no Python frames that can be read. "
+            "Run its source on CPython, or use a native profiler such as perf."
+        )
     warnings = []
     for field, check, lost in (
         ("interp_modules", _has_modules, "thread names"),
@@ -132,6 +143,14 @@ def _check(process: Process, memory: Memory, layout: Layout) -> list[str]:
             delattr(layout, field)
             warnings.append(f"process {process.pid} has an unusual build of Python: {lost} cannot be read")
     return warnings
+
+
+def _is_compiled(heap: Heap) -> bool:
+    with suppress(TornRead, IndexError):
+        modules = heap.word(interpreters(heap)[-1].address + (heap.layout.interp_modules or 0))
+        main = lookup(heap, modules, Step("__main__"), _EARLY_MODULES)
+        return bool(main and attribute(heap, main, Step("__compiled__")))
+    return False
 
 
 def _holds(check: Callable[[], bool]) -> bool:

@@ -1,9 +1,10 @@
 """Attaching to a process by its PID."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from itertools import islice
 
-from attach.errors import AccessDenied, AttachError, NotPython, NotReady
+from attach.errors import AccessDenied, AttachError, NotPython, NotReady, OutOfDescriptors
 from attach.procfs import Process
 from attach.runtime import Runtime, find_runtime
 
@@ -50,16 +51,23 @@ def _runtime_once_started(process: Process) -> Runtime:
             time.sleep(0.02)
 
 
+def python_descendants(pid: int) -> Iterator[Runtime]:
+    from attach import family
+
+    for child in family.descendants(pid):
+        try:
+            yield find_runtime(Process(child))
+        except OutOfDescriptors:
+            raise
+        except AttachError:
+            continue
+
+
 def _point_to_descendants(pid: int) -> str:
     from attach import family
 
-    lines = []
-    for child in family.descendants(pid):
-        with suppress(AttachError):
-            find_runtime(Process(child))
-            lines.append(f"\n  --pid {child}  {family.command_line(child)[:100]}")
-        if len(lines) == _MAX_NAMED_DESCENDANTS:
-            break
-    if not lines:
+    pids = [runtime.process.pid for runtime in islice(python_descendants(pid), _MAX_NAMED_DESCENDANTS)]
+    if not pids:
         return "Give the PID of a CPython process: `pgrep -af python` lists some."
-    return "Use `record --subprocesses`, or one of its Python descendants:" + "".join(lines)
+    lines = (f"\n  --pid {child}  {family.command_line(child)[:100]}" for child in pids)
+    return "Use --subprocesses, or one of its Python descendants:" + "".join(lines)

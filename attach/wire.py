@@ -1,14 +1,17 @@
-"""What passes between us and a helper process, whichever engine it runs. Private to one install.
+"""What passes between us and the helper process. Private to one install.
 
 We send lines of text:
 
     plan ACTION GROUP STEP...   the first step only carries the key
-    target KEY=NUMBER...        a process and its layout; it is sampled until it is LOST
-    update KEY=NUMBER...        more facts about a target, its id first
+    follow                      watch every descendant of a watched process too
+    watch pid=N descendant=0|1  count a process's CPU time, until a batch is its last
+    target pid=N KEY=NUMBER...  a watched process's layout; it is sampled until it is LOST
+    update pid=N KEY=NUMBER...  more facts about it
+    lose pid=N                  forget its layout
     start KEY=NUMBER...         the fields of Settings
     period NUMBER               from now on; a batch has one period
     forget_copies               drop the plans of Action.COPY, which are sent after all others
-    flush                       send the samples so far, then FLUSHED
+    flush                       send the descendants and the samples so far, then FLUSHED
     finish                      send what is left, then FINISHED, and leave the targets alone until `start`
     quit
     signal NUMBER               to the launched command
@@ -24,7 +27,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from attach.objects import render
-from attach.plans import Action, Kind, Plan, Step
+from attach.plans import Kind, Plan, Step
 from attach.runtime import Runtime
 
 
@@ -34,11 +37,15 @@ class Record(IntEnum):
     VALUES = 3  # values: labels' keys and values in turn, a thread's name, or locals
     BATCH = 4  # BATCH_HEAD, then SAMPLE...
     RESET = 5
-    LOST = 6  # NUMBER: the target
+    LOST = 6  # NUMBER: the PID
     LAUNCHED = 7  # NUMBER twice: the command's PID, and errno
     EXITED = 8  # NUMBER: the command's status, or its fatal signal negated
     FINISHED = 9  # TIME
     FLUSHED = 10  # TIME: every sample before it has been sent, and no later one
+    THREADS_CPU = 11  # THREAD_CPU...: of the next batch's busiest threads
+    ROUND_END = 12  # the batches since the last one cover the same time
+    FOUND = 13  # NUMBER three times: a descendant, its parent, and whether it has that one's layout
+    FAILED = 14  # NUMBER twice: a process that could not be watched or read, and errno
 
 
 class Tag(IntEnum):
@@ -94,17 +101,27 @@ class Mode(IntEnum):
     CPU = 0
     WALL = 1
     GIL = 2
-    EVENTS = 3  # only the C engine has it
+    EVENTS = 3
 
 
 class State(IntEnum):
-    RUNNING = 0
+    RUNNING = 0  # on a CPU
     WAITING_FOR_GIL = 1
     BLOCKED = 2
     SUSPENDED = 3  # a task or a greenlet, not a thread
+    WAITING_FOR_CPU = 4
 
 
-STATE_NAMES = ("running", "waiting for the GIL", "blocked", "suspended")
+STATE_NAMES = ("running", "waiting for the GIL", "blocked", "suspended", "waiting for a CPU")
+
+
+class Role(IntEnum):
+    """What a sampled thread is. That matters where it has no frames."""
+
+    PYTHON_THREAD = 0
+    NATIVE_THREAD = 1  # it has no thread state
+    SHUTTING_DOWN = 2  # the main thread, once the interpreter finalizes
+    UNREAD = 3  # of a process whose layout the helper does not have
 
 
 class Drop(IntEnum):
@@ -114,6 +131,7 @@ class Drop(IntEnum):
     REFUSED = 3
     LATE = 4
     MOVED = 5
+    OUT_OF_REACH = 6
 
 
 HEADER = Struct("II")  # Record, size
@@ -122,8 +140,10 @@ TIME = Struct("Q")
 VALUE_HEAD = Struct("=B?I")  # Tag, whether it was cut short, size
 CODE_HEAD = Struct("ii")  # first line, line format
 NODE = Struct("IIi")  # caller, code, offset
-BATCH_HEAD = Struct("QQqIII4x")  # start, end, CPU or -1, target, ticks, whether stops were given up
-SAMPLE = Struct("QQIIIIIIIB??B")  # the fields of attach.events.Sample
+NO_LINE = -(2**31)  # as an offset
+THREAD_CPU = Struct("QQ")  # thread, time
+BATCH_HEAD = Struct("6Q4IB??5x16s")  # the fields of attach.events.Batch, up to its name
+SAMPLE = Struct("QQIIIIIIIB?BB")  # the fields of attach.events.Sample
 
 
 class Settings(NamedTuple):
@@ -153,14 +173,14 @@ def plan_command(plan: Plan) -> str:
     return f"plan {plan.action:d} {plan.group} " + " ".join(map(_step, (Step(plan.key), *plan.steps)))
 
 
-def update_command(number: int, facts: Iterable[tuple[str, int]]) -> str:
-    return f"update id={number} {_numbers(facts)}"
+def update_command(pid: int, facts: Iterable[tuple[str, int]]) -> str:
+    return f"update pid={pid} {_numbers(facts)}"
 
 
-def target_command(number: int, runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> str:
+def target_command(runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> str:
     facts = {
-        "id": number,
         "pid": runtime.process.pid,
+        "reader": runtime.process.living_thread(),
         "stack_start": runtime.stack_start,
         "namespaced": runtime.namespaced,
         "through_procfs": runtime.through_procfs,
@@ -170,15 +190,3 @@ def target_command(number: int, runtime: Runtime, news: Iterable[tuple[str, int]
 
 def start_command(settings: Settings) -> str:
     return "start " + _numbers(settings._asdict().items())
-
-
-def parse_numbers(words: Iterable[str]) -> list[tuple[str, int]]:
-    return [(key, int(value)) for key, _, value in (word.partition("=") for word in words)]
-
-
-def parse_plan(action: str, group: str, *words: str) -> Plan:
-    steps = []
-    for word in words:
-        kind, optional, _, *points = map(int, word.split(","))
-        steps.append(Step("".join(map(chr, points)), Kind(kind), bool(optional)))
-    return Plan(Action(int(action)), steps[0].text, tuple(steps[1:]), int(group))

@@ -48,6 +48,7 @@ struct _dictkeysobject {
 static void runtime(void)
 {
     FIELD(runtime_interpreters, _PyRuntimeState, interpreters.head);
+    FIELD(runtime_finalizing, _PyRuntimeState, _finalizing);
     FIELD(interp_next, PyInterpreterState, next);
     FIELD(interp_id, PyInterpreterState, id);
 #if SINCE(11)
@@ -96,6 +97,9 @@ static void thread(void)
 #endif
 #if SINCE(11)
     FIELD(thread_chunk, PyThreadState, datastack_chunk);
+#endif
+#if SINCE(14) && !defined(Py_GIL_DISABLED)
+    FIELD(thread_executor, PyThreadState, current_executor);
 #endif
 }
 
@@ -292,6 +296,7 @@ static void published(void)
 {
 #if SINCE(13)
     PUBLISHED(runtime_interpreters, runtime_state.interpreters_head);
+    PUBLISHED(runtime_finalizing, runtime_state.finalizing);
     PUBLISHED(interp_next, interpreter_state.next);
     PUBLISHED(interp_id, interpreter_state.id);
     PUBLISHED(interp_threads, interpreter_state.threads_head);

@@ -3,6 +3,7 @@
 `python ci/programs.py` installs those that are missing, from conda-forge (through micromamba), PyPI and npm.
 """
 
+import hashlib
 import os
 import shutil
 import subprocess
@@ -32,6 +33,11 @@ FRAMEWORKS = Path(__file__).with_name("frameworks.txt").read_text()
 PEERS = CACHE / "peers"
 PEER_PACKAGES = "py-spy>=0.4,<0.5\naustin-python\npystack\nmemray"
 VIEWERS = "speedscope@1.25 @firefox-devtools/profiler-cli@0.10"
+BUSY = Path(__file__).resolve().parents[1] / "tests/targets/busy.py"
+PACKERS = {
+    "nuitka": "nuitka --quiet --remove-output --nofollow-imports --output-filename=busy",
+    "pyinstaller": "PyInstaller --onefile --log-level=ERROR --distpath=.",
+}
 # Versions that must be refused.
 TOO_OLD = {"3.8": "python=3.8"}
 
@@ -82,6 +88,24 @@ def frameworks() -> str | None:
 def with_gevent(name: str) -> str | None:
     """That target interpreter, with the newest gevent that it can run."""
     return str(CACHE / "gevent" / name / "bin/python") if _installed(CACHE / "gevent" / name, "gevent") else None
+
+
+def packed(packer: str) -> Path | None:
+    """tests/targets/busy.py, as one of PACKERS makes a program of it."""
+    return (
+        CACHE / packer / "busy"
+        if _installed(CACHE / packer, _packed_from(packer)) and (CACHE / packer / "busy").exists()
+        else None
+    )
+
+
+def _packed_from(packer: str) -> str:
+    return f"{packer}  # for {hashlib.sha256(BUSY.read_bytes()).hexdigest()}"
+
+
+def _pack(packer: str) -> None:
+    _make_environment(prefix := CACHE / packer, python("3.11"), _packed_from(packer))
+    subprocess.run([prefix / "bin/python", "-m", *PACKERS[packer].split(), BUSY], cwd=prefix, check=True)
 
 
 def _make_environment(prefix: Path, base: str | None, requirements: str) -> None:
@@ -136,6 +160,10 @@ def main() -> None:
         _install_peers()
     if not frameworks():
         _make_environment(CACHE / "frameworks", python("3.12"), FRAMEWORKS)
+    for packer in PACKERS:
+        if not packed(packer):
+            _pack(packer)
+    subprocess.run([str(go()), "tool", "-n", "pprof"], check=True, stdout=subprocess.DEVNULL)  # built at its first use
     for name in GEVENT_SERIES:
         if not with_gevent(name):
             _make_environment(CACHE / "gevent" / name, python(name), "gevent")

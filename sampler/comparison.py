@@ -81,8 +81,8 @@ def scale_of(before: ProfileData, after: ProfileData) -> tuple[float, str]:
 
 
 def _samples_in(profile: ProfileData, values: list[int]) -> float:
-    """How many samples are behind these values; 0 if that is unknown."""
-    if (counted := profile.counted) is not None:
+    """How many samples are behind these values, or would be behind unsampled time; 0 if that is unknown."""
+    if (counted := profile.counted) is not None and (values[counted] or not profile.period):
         return max(values[counted], 0)
     if profile.value_types[0] == ("events", "count") and not profile.period:  # every one was kept
         return max(values[0], 0)

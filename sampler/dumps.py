@@ -51,7 +51,7 @@ def _as_text(activities: list[Activity]) -> Iterator[str]:
         if plain > _MAX_PLAIN_MEMBERS:
             yield f"... and {plain - _MAX_PLAIN_MEMBERS} more with no labels"
         for index, frame in enumerate(first.frames):
-            yield f"    {frame.function}" + f" ({frame.file}:{frame.line})" * bool(frame.file)
+            yield f"    {frame.function}" + f" ({frame.file}{f':{frame.line}' * bool(frame.line)})" * bool(frame.file)
             for name, value in first.locals[index].items() if index < len(first.locals) else ():
                 yield f"        {name} = {value}"
 

@@ -39,7 +39,7 @@ class HeapProfiler:
         table_size: int = TABLE_SIZE,
         features: Iterable[str] = options.DEFAULT_FEATURES,
         labels: options.LabelPaths = (),
-        subprocesses: bool = False,
+        subprocesses: bool | None = None,
         on_warning: Notify | None = None,
         on_progress: Notify | None = None,
     ) -> None:
@@ -49,10 +49,11 @@ class HeapProfiler:
             int(options.within("interval", interval, MIN_INTERVAL, 1 << 40, "bytes")),
             int(options.within("depth", depth, 1, MAX_DEPTH, "frames")),
             int(options.within("table_size", table_size, MIN_TABLE_SIZE, MAX_CAPACITY, "bytes")) // 4096 * 4096,
-            subprocesses,
+            pid is not None if subprocesses is None else subprocesses,
         )
         self._plans = options.label_plans(options.checked_features(features), labels)
         self._listeners = options.listeners(on_warning, on_progress)
+        self._labels_every_pid = bool(subprocesses)
         self._words = [os.fspath(word) for word in command or ()]
         self._process = None if pid is None else open_process(options.checked_pid(pid))
         self._launch: HeapLaunch | None = None
@@ -101,7 +102,8 @@ class HeapProfiler:
         """The heap now or, for a command that has ended, as it was before the interpreter shut down."""
         with self._lock:
             pids = self._update()
-            return Profile._of(self._source.profile({pid: {"pid": str(pid)} for pid in pids if pids[1:]}))
+            has_several = bool(pids[1:]) or self._labels_every_pid
+            return Profile._of(self._source.profile({pid: {"pid": str(pid)} for pid in pids if has_several}))
 
     def write_json(self, destination: str | os.PathLike[str] | IO[str] | IO[bytes]) -> None:
         """The live samples, the largest first, to a file or to a stream of text or bytes."""
@@ -158,7 +160,7 @@ class HeapProfiler:
         others = _probed_descendants(self._process.pid)
         if tables := self._settings.subprocesses and ({self._process.pid: own} if own else {}) | others:
             return tables
-        hint = f"Add --subprocesses, or give one of its descendants that were: {', '.join(map(str, others))}."
+        hint = f"Leave out --no-subprocesses, or give one of its descendants that were: {', '.join(map(str, others))}."
         raise Unsupported(
             f"process {self._process.pid} was not launched with the heap probe, and frees cannot be seen from outside. "
             + (

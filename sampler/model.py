@@ -9,7 +9,16 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from sampler.strings import StringStore, entry_of
 
-_CAVEATS = ("samples: ", "labels: ", "start lost: ", "table full: ", "probe failed: ")
+_CAVEATS = (
+    "incomplete: ",
+    "samples: ",
+    "late: ",
+    "inexact: ",
+    "labels: ",
+    "start lost: ",
+    "table full: ",
+    "probe failed: ",
+)
 _Item = TypeVar("_Item", bound=Hashable)
 
 
@@ -26,10 +35,6 @@ class Table(Generic[_Item]):
             number = self.numbers[item] = len(self._items)
             self._items.append(item)
         return number
-
-    def find(self, item: _Item) -> int:
-        """Its number, or -1."""
-        return self.numbers.get(item, -1)
 
     def copy(self) -> "Table[_Item]":
         copy = Table(self._items[0])
@@ -164,9 +169,14 @@ class ProfileData:
         index = self._index
         return self.label_sets.intern(tuple(sorted([(index(store, key), index(store, text)) for key, text in labels])))
 
-    def has_label_set(self, labels: Iterable[tuple[str, str]]) -> bool:
-        find = self.strings.find
-        return self.label_sets.find(tuple(sorted((find(key), find(value)) for key, value in labels))) >= 0
+    def give_label(self, key: str, value: str) -> None:
+        """To every sample that has no label with this key."""
+        sets, totals = [self.labels_of(each) for each in range(len(self.label_sets))], self.totals
+        self.label_sets, self.totals = Table(()), {}
+        numbers = [self.label_set(({key: value} | labels).items()) for labels in sets]
+        for (stack, label_set), values in totals.items():
+            self.add(stack, numbers[label_set], values)
+        self.timeline = [each._replace(label_set=numbers[each.label_set]) for each in self.timeline]
 
     def add(self, stack: int, label_set: int, values: Sequence[int]) -> None:
         totals = self.totals.get((stack, label_set))
@@ -187,6 +197,15 @@ class ProfileData:
 
     def total(self) -> int:
         return sum(values[self.main] for values in self.totals.values())
+
+    def ticks_of(self, values: Sequence[int]) -> int:
+        """For formats that can only count: time with no sample is as many ticks as it would have had."""
+        return values[0] or (round(values[self.main] / self.period) if self.period else 0)
+
+    @property
+    def has_extra_cpu(self) -> bool:
+        """Whether it is a wall profile with CPU time besides. Those of the first release have none."""
+        return [each.name for each in self.value_types] == ["samples", "wall", "cpu"]
 
     def tick_length(self, sample: Timed) -> int | None:
         """Of a parked thread's sample, which stands for several ticks. The rate may have changed, so it is measured."""

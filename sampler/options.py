@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from attach.automatic import REQUEST_LABELS, TASK_LABELS, plans_for
-from attach.helper import Engine, Notify
+from attach.helper import Notify
 from attach.limits import MAX_LABELS
 from attach.plans import Plan, compile_label
 from attach.wire import Mode
@@ -18,6 +18,9 @@ MIN_RATE, MAX_RATE = 0.1, 10_000
 DEFAULT_BUFFER = 32 << 20
 FEATURES = ("labels", "auto_labels", "tasks")
 DEFAULT_FEATURES = ("labels", "auto_labels")
+NO_PYTHON_SAMPLING = (
+    "the Python engine does not sample: it only takes dumps. Leave the engine out, and the C one is used"
+)
 
 LabelPaths = Mapping[str, str] | Iterable[tuple[str, str]]
 _Item = TypeVar("_Item")
@@ -31,10 +34,9 @@ class Options(NamedTuple):
     threads: ThreadFilter | None
     buffer: int
     duration: float | None
-    subprocesses: bool
+    subprocesses: bool | None  # None: as is usual for the mode
     nonblocking: bool
     max_hold: float
-    engine: Engine | None
     process_labels: Callable[[int], Mapping[str, str]] | None
     event: "EventName | None"
     every: int
@@ -42,6 +44,11 @@ class Options(NamedTuple):
     @property
     def period(self) -> int:
         return round(1e9 / self.rate)
+
+    @property
+    def follows_descendants(self) -> bool:
+        """Events keep threads traced, so they are taken from descendants only on request."""
+        return not self.event if self.subprocesses is None else self.subprocesses
 
 
 def several(items: Iterable[_Item]) -> list[_Item]:
@@ -89,8 +96,8 @@ def checked_features(features: Iterable[str]) -> frozenset[str]:
     return frozenset(one_of("a feature", each, FEATURES) for each in several(features))
 
 
-def checked_engine(engine: str | None) -> Engine | None:
-    return None if engine is None else cast(Engine, one_of("an engine", engine, ("c", "python")))
+def checked_engine(engine: str | None) -> str:
+    return "c" if engine is None else one_of("an engine", engine, ("c", "python"))
 
 
 def label_plans(features: Collection[str], labels: LabelPaths, more: Collection[str] = ()) -> list[Plan]:

@@ -39,6 +39,8 @@ class Statistics(NamedTuple):
     buffered: int = 0  # bytes
     attachments: int = 0  # to a process, or to the program that it executed next
     refusals: int = 0  # processes that it was to follow, and could not read
+    skipped_ticks: int = 0  # because holds were longer than `max_hold`
+    unsampled: int = 0  # the time for which no sample stands
 
 
 class Profiler:
@@ -60,7 +62,7 @@ class Profiler:
         threads: Iterable[str | int] | None = None,
         buffer: int = options.DEFAULT_BUFFER,
         duration: float | None = None,
-        subprocesses: bool = False,
+        subprocesses: bool | None = None,
         nonblocking: bool = False,
         max_hold: float = 0.01,
         engine: str | None = None,
@@ -76,8 +78,10 @@ class Profiler:
         chosen = Mode[options.one_of("a mode", mode or ("wall" if tasks else "cpu"), ("cpu", "wall", "gil")).upper()]
         if tasks and chosen != Mode.WALL:
             raise ValueError("a suspended task uses no CPU and holds no GIL. Use the feature 'tasks' with mode='wall'")
-        if event and (mode or tasks or engine == "python"):
-            raise ValueError("an event is sampled in place of a mode, without tasks, and only by the C engine")
+        if event and (mode or tasks):
+            raise ValueError("an event is sampled in place of a mode, and without tasks")
+        if options.checked_engine(engine) == "python":
+            raise ValueError(options.NO_PYTHON_SAMPLING)
         seconds = MIN_DURATION, MAX_DURATION, "seconds"
         self._options = options.Options(
             Mode.EVENTS if event else chosen,
@@ -90,7 +94,6 @@ class Profiler:
             subprocesses,
             nonblocking,
             options.within("max_hold", max_hold, *seconds),
-            options.checked_engine(engine),
             process_labels,
             options.checked_event(event),
             int(options.within("every", every, 1, 1 << 40, "events")),
@@ -166,7 +169,7 @@ class Profiler:
 
     @property
     def statistics(self) -> Statistics:
-        """Up to a quarter of a second old."""
+        """Counts can be a little over a second old."""
         return self._call(_statistics, Statistics())
 
     @property
@@ -178,7 +181,7 @@ class Profiler:
     @property
     def pids(self) -> list[int]:
         """The Python processes that it follows just now."""
-        return self._call(lambda session: sorted(each.process.pid for each in session.follower.runtimes.values()), [])
+        return self._call(lambda session: sorted(each.process.pid for each in session.follower.runtimes), [])
 
     @property
     def command(self) -> Command | None:
@@ -241,7 +244,7 @@ class Profiler:
         """Starts or resumes sampling as needed. With `keep_totals`, what the buffer lets go is kept as sums."""
 
         def begin(session: Session) -> Span:
-            session.catch_up()
+            session.catch_up(settle=True)
             _require_unended(session)
             session.resume()
             return session.recorder.open(session.caught_up_to, keep_totals)
@@ -292,4 +295,5 @@ def _statistics(session: Session) -> Statistics:
     tally, cpu = session.recorder.tally, time.thread_time_ns() + cpu_time(session.helper_pid)
     follower = session.follower
     counts = tally.taken, tally.dropped, tally.ticks, tally.gil_ticks
-    return Statistics(*counts, tally.held, cpu, session.recorder.ring.size, follower.attachments, follower.refusals)
+    followed, missing = (follower.attachments, follower.refusals), (tally.skipped_ticks, tally.unsampled.total())
+    return Statistics(*counts, tally.held, cpu, session.recorder.ring.size, *followed, *missing)

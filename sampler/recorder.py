@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 from attach.events import Batch, Labels
 from sampler.model import ProfileData
@@ -51,12 +52,15 @@ class Recorder:
         else:
             self.ring.purge()
 
-    def take(self, batch: Batch, samples: list[Weighed]) -> None:
-        taken = sum([sample.values[self._counted] for sample in samples])
+    def take(self, batches: Sequence[Batch], samples: list[Weighed]) -> None:
+        news = Tally()
+        news.count(batches, samples, self._counted, self._blank.main)
         for tally in (self.tally, *(span.tally for span in self.spans)):
-            tally.count(batch, taken)
+            tally.add(news)
         if self.spans and self.ring.capacity:
-            drops = [Dropped(each.time, each.drop, each.ticks) for each in batch.samples if each.drop]
+            drops = [
+                Dropped(each.time, each.drop, each.ticks) for batch in batches for each in batch.samples if each.drop
+            ]
             self.ring.add_samples(samples, drops)
             return
         for sample in samples:
@@ -72,16 +76,32 @@ class Recorder:
             if span.older and at >= span.start:
                 span.older.add(stack, labels, values)
 
-    def profile(self, span: Span, end: int, rate: float, since: int = 0, until: int | None = None) -> ProfileData:
-        """All of the span, whose samples have come up to `end`; or the part that the ring has of a window in it."""
+    def profile(
+        self,
+        span: Span,
+        end: int,
+        rate: float,
+        since: int = 0,
+        until: int | None = None,
+        waiting: Sequence[Weighed] = (),
+    ) -> ProfileData:
+        """All of the span, whose samples have come up to `end`; or the part that the ring has of a window in it.
+
+        `waiting` is time that a later sample may yet stand for.
+        """
         start, ring = max(span.start, since), self.ring
         is_whole = start == span.start and until is None
         older = span.older if is_whole else None
-        profile = older.profile.copy() if older else self._blank.without_samples()
+        profile = older.profile() if older else self._blank.without_samples()
         profile.markers, profile.lost_start = [], not older and max(ring.lost_until, ring.marker_lost_at) >= start
         # Batches overlap in time, so the ring may still have a part of what came before the latest loss.
         first = start if older else max(start, ring.lost_until + 1)
         drops = ring.export(profile, first, start, _NEVER if until is None else until)
+        for each in waiting if until is None else ():
+            stack = 0
+            for frame in reversed([*each.stack]):
+                stack = profile.call(stack, *frame)
+            profile.add(stack, profile.label_set(each.labels), each.values)
         profile.clock_start, profile.duration = first, max(min(end, _NEVER if until is None else until) - first, 0)
         profile.start_time = first + self._epoch()
 

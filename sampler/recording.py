@@ -55,7 +55,7 @@ class Recording:
         """Its data so far. It then starts again from that very moment, so no sample is missed or given twice."""
 
         def cut(session: Session) -> ProfileData:
-            data, old = self._data(session), self._span
+            data, old = self._data(session, settle=True), self._span
             start = session.caught_up_to if session.is_sampling else time.monotonic_ns()
             self._span = session.recorder.open(start, keep_totals=old.older is not None)
             session.recorder.close(old)
@@ -89,9 +89,6 @@ class Recording:
             raise RuntimeError("the recording has stopped, and its data is gone. Ask before `stop`")
         return data
 
-    def _data(self, session: Session, since: int = 0, until: int | None = None) -> ProfileData:
-        session.catch_up()
-        data = session.recorder.profile(self._span, session.caught_up_to, session.options.rate, since, until)
-        data.comments.insert(0, session.description)
-        data.libraries = session.libraries()
-        return data
+    def _data(self, session: Session, since: int = 0, until: int | None = None, settle: bool = False) -> ProfileData:
+        session.catch_up(settle)
+        return session.profile(self._span, since, until)

@@ -99,7 +99,7 @@ class Ring:
             self._known_stacks, self._released_nodes = {}, 0
         if len(self._known_labels) > _MAX_KNOWN_LABELS:
             self._known_labels = {}
-        for time, thread, stack, labels, values, context in samples:
+        for time, thread, stack, labels, values, context, _ in samples:
             size = _ENTRY_BYTES if context is None else _ENTRY_BYTES + sys.getsizeof(context)
             self._entries.append(_Sample(time, thread, self._node(stack), self._labels(labels), values, context, size))
             self._bytes += size

@@ -5,25 +5,29 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 
-from attach.errors import AttachError, LaunchError, NotPython, TargetGone, Unsupported
-from attach.events import Batch, Event, Exited, Finished, Flushed, Labels, Launched, Lost
+from attach.errors import AttachError, LaunchError, NotPython, OutOfDescriptors, TargetGone, Unsupported
+from attach.events import Batch, Event, Exited, Failed, Finished, Flushed, Found, Launched, Lost, Round
 from attach.helper import Helper, HelperDied, Notify
 from attach.plans import Plan
-from attach.procfs import Process
-from attach.target import attach_to, open_process
+from attach.procfs import INEXACT_SCHEDULER, Process, has_exact_scheduler
+from attach.target import attach_to, open_process, python_descendants
 from attach.wire import Drop, Settings
 from sampler import __version__
-from sampler.follow import Follower, libraries_of
+from sampler.follow import Follower, Member, libraries_of
 from sampler.model import Library, ProfileData
 from sampler.options import Options
-from sampler.recorder import Recorder
+from sampler.recorder import Recorder, Span
+from sampler.sources.origin import Gap
 from sampler.sources.ticks import Extract, TickSource
 from sampler.strings import StringStore
 
 _LAUNCHER_PATIENCE = 0.05  # seconds without an interpreter, after which a command counts as a launcher
 _ANSWER_PATIENCE = 5.0
+_ENDING_PATIENCE = 0.3
+_SHORT_ROUND = 200_000_000
+_NAMED_PIDS = 5
+LEFT_OUT = "process {} has Python descendants, whose events are left out. --subprocesses includes them."
 
 Subject = int | list[str] | re.Pattern[str]
 
@@ -34,15 +38,6 @@ def _source_for(options: Options) -> TickSource:
     from sampler.sources.events import EventSource
 
     return EventSource(str(options.event), options.threads)
-
-
-def _describe(options: Options, by_target: dict[int, Labels], warn: Notify, target: int, pid: int) -> None:
-    """At once, as the process may be gone by the time of its first samples."""
-    try:
-        labels = options.process_labels(pid) if options.process_labels else {}
-        by_target[target] = tuple((str(key), str(value)) for key, value in labels.items())
-    except Exception as error:
-        warn(f"process_labels raised {error!r} for process {pid}, which gets none")
 
 
 class Session:
@@ -63,14 +58,14 @@ class Session:
         blank.main = self._source.main
         self.recorder = Recorder(blank, options.buffer, counts_events=bool(options.event))
         self._warned: set[tuple[str, int]] = set()
-        self._gave_up_stops = False
         self._launched_at = 0.0
         self._libraries: list[Library] = []
-        self._batches = 0
+        self._rounds = self._heard_until = 0
         self._period = options.period
-        self._process_labels: dict[int, Labels] = {}
         self._events: deque[Event] = deque()
+        self._unweighed: list[tuple[Batch, Member]] = []
         self._deadline = self._unanswered = 0
+        self._has_outlived_root = self._labels_root_late = False
 
         process = runtime = None
         if isinstance(subject, int):
@@ -79,7 +74,7 @@ class Session:
             try:
                 runtime = attach_to(process, options.nonblocking)
             except NotPython:
-                if not options.subprocesses:
+                if not (options.subprocesses or (options.follows_descendants and any(python_descendants(self.pid)))):
                     raise
         self._event = None
         if options.event:
@@ -87,29 +82,16 @@ class Session:
 
             self._event = PerfEvent(options.event, options.nonblocking, runtime and runtime.process)
         self.code_strings = StringStore()
-        self._helper = Helper(
-            "c" if options.event else options.engine, options.plans, warn, self._command, self.code_strings
-        )
+        self._helper = Helper(options.plans, warn, self._command, self.code_strings, bool(options.subprocesses))
         try:
-            self.follower = Follower(
-                self._helper,
-                options.tasks,
-                warn,
-                inform,
-                partial(_describe, options, self._process_labels, warn),
-                self._event,
-            )
-            inform(self._helper.description)
-            if runtime:
-                self.follower.add(runtime)
-            elif process:
-                self.follower.watch(process)
+            inform("engine: C")
+            self.follower = Follower(self._helper, options, warn, inform, self._event)
+            if process:
+                self.follower.add(process, runtime)
             elif isinstance(subject, re.Pattern):
-                self.follower.search(subject, options.subprocesses)
+                self.follower.search(subject)
             elif not self._await(lambda: bool(self.pid)):
                 raise self.failure or AssertionError
-            if options.subprocesses and self.pid:
-                self.follower.watch_family(self.pid)
         except BaseException:
             self.close()
             raise
@@ -129,18 +111,25 @@ class Session:
     def helper_pid(self) -> int:
         return self._helper.pid
 
-    @property
-    def description(self) -> str:
-        if self.options.event:
-            return f"stillframe {__version__}, event {self.options.event}"
-        unstopped = self.options.nonblocking or self._gave_up_stops
-        return f"stillframe {__version__}, {self.options.mode.name.lower()} mode" + ", read without stops" * unstopped
+    def profile(self, span: Span, since: int = 0, until: int | None = None) -> ProfileData:
+        """Of all that has been caught up with."""
+        options, waiting = self.options, self._source.outstanding(self.caught_up_to - 1)
+        data = self.recorder.profile(span, self.caught_up_to, options.rate, since, until, waiting)
+        kind = f"event {options.event}" if options.event else f"{options.mode.name.lower()} mode"
+        unstopped = options.nonblocking and not options.event
+        data.comments.insert(0, f"stillframe {__version__}, {kind}" + ", read without stops" * unstopped)
+        if not options.event and not has_exact_scheduler():
+            data.comments.append(f"inexact: {INEXACT_SCHEDULER}")
+        data.libraries = self._look_at_libraries()
+        if self._labels_root_late:
+            data.give_label("pid", str(self.pid))
+        return data
 
-    def libraries(self) -> list[Library]:
+    def _look_at_libraries(self) -> list[Library]:
         """Those of the first process, for formats with a timeline: as they are, or were when last seen."""
-        if self.is_sampling and self.options.buffer and self.follower.runtimes:
+        if self.is_sampling and self.options.buffer and (runtimes := self.follower.runtimes):
             with suppress(AttachError):
-                self._libraries = libraries_of(next(iter(self.follower.runtimes.values())).process) or self._libraries
+                self._libraries = libraries_of(runtimes[0].process) or self._libraries
         return self._libraries
 
     def signal_command(self, number: int) -> None:
@@ -161,11 +150,14 @@ class Session:
     def resume(self) -> bool:
         if self.is_sampling or self.has_ended:
             return False
+        if not self._command or self._rounds:  # a command runs already, and has no descendants yet
+            self.follower.poll()
+            self._ask_for_news()
+            self.follower.poll()
         options, now = self.options, time.monotonic_ns()
         if options.duration and not self._deadline:
             self._deadline = now + round(1e9 * options.duration)
-        self.follower.poll()
-        self.is_sampling, self.caught_up_to = True, now
+        self.is_sampling, self.caught_up_to = not self.failure, now
         duration, max_hold = self._deadline and max(self._deadline - now, 1), round(1e9 * options.max_hold)
         self._helper.start(
             Settings(
@@ -188,12 +180,20 @@ class Session:
         self._await(lambda: not self.is_sampling)
         return True
 
-    def catch_up(self) -> None:
-        """Takes the samples that the helper has, without a break in sampling."""
+    def catch_up(self, settle: bool = False) -> None:
+        """Takes the samples that the helper has, without a break in sampling. Before a recording begins, `settle`."""
         if self.is_sampling:
-            self._unanswered += 1
-            self._helper.flush()
-            self._await(lambda: not self._unanswered)
+            self._ask_for_news()
+        if settle:
+            self._settle()
+
+    def _ask_for_news(self) -> None:
+        self._unanswered += 1
+        self._helper.flush()
+        self._await(lambda: not self._unanswered)
+
+    def _settle(self) -> None:
+        self.recorder.take((), self._source.settle(self.caught_up_to - 1))
 
     def step(self, wake: int) -> None:
         """Waits for news, or until the descriptor `wake` is readable."""
@@ -201,17 +201,45 @@ class Session:
         if self.is_sampling:
             self._follow_launcher()
             timeout = self.follower.poll()
-            if not self.command_is_running and (self._command or self.follower.is_idle):
+            if self._is_over():
                 self.pause()
                 self.has_ended = True
+                self._say_who_runs_on()
                 return
         self._receive(timeout, wake)
 
+    def _is_over(self) -> bool:
+        follower = self.follower
+        if follower.is_endless or (self.command_is_running if self._command else follower.has_living_root):
+            return False
+        if self.options.subprocesses and not self._has_outlived_root:
+            self._has_outlived_root = True
+            self._ask_for_news()  # of orphans
+        return not (self.options.subprocesses and follower.expects_python)
+
+    def _say_who_runs_on(self) -> None:
+        """Some, such as multiprocessing's own helpers, end by themselves as soon as their parent has."""
+        alive, patience = [each.process for each in self.follower.runtimes], time.monotonic() + _ENDING_PATIENCE
+        with suppress(AttachError):
+            while (alive := [each for each in alive if each.is_alive()]) and time.monotonic() < patience:
+                time.sleep(0.01)
+            if alive:
+                pids = ", ".join(str(each.pid) for each in alive[:_NAMED_PIDS]) + " and more" * bool(
+                    alive[_NAMED_PIDS:]
+                )
+                self._warn(
+                    f"process {self.pid} has ended, and the recording with it, but Python processes that it started "
+                    f"still run: {pids}. With --subprocesses a recording goes on until they end."
+                )
+
     def fail(self, failure: Exception) -> None:
         """What was sampled so far can still be read."""
-        self.caught_up_to = time.monotonic_ns() if self.is_sampling else self.caught_up_to
+        with suppress(Exception):  # the failure may have come from there
+            self._weigh()
+        self.caught_up_to = max(self.caught_up_to, self._heard_until)
         self.failure, self.is_sampling, self.has_ended = failure, False, True
         self._events.clear()
+        self._settle()
         self.close()
 
     def _await(self, is_answered: Callable[[], bool]) -> bool:
@@ -224,11 +252,12 @@ class Session:
 
     def _receive(self, timeout: float, wake: int | None = None) -> bool:
         """Stops at an answer, so that whoever waits for it sees no later sample."""
+        heard = self._helper.bytes_heard
         try:
             self._events += () if self._events else self._helper.receive(timeout, wake)
         except HelperDied as failure:
             self.fail(failure)
-        has_news = bool(self._events)
+        has_news = bool(self._events) or self._helper.bytes_heard > heard
         while self._events:
             self._handle(event := self._events.popleft())
             if isinstance(event, Flushed):
@@ -237,71 +266,98 @@ class Session:
 
     def _handle(self, event: Event) -> None:
         match event:
-            case Batch():
-                process = self.follower.runtimes[event.target].process
-                labels = self._labels_of(event.target)
-                self.recorder.take(event, self._source.weigh(event, labels, self.caught_up_to))
-                self._warn_of_trouble(event, process)
-                self._batches += 1
-                if self._batches.bit_count() == 1:  # ever more seldom, as a process loads most of them early
-                    self.libraries()
-            case Lost(target):
-                self._source.forget(target)
-                self._process_labels.pop(target, None)
-                pid = self.follower.runtimes[target].process.pid
-                self._warned -= {("holds", pid), ("tracer", pid)}
-                self.follower.lose(target)
+            case Round(batches):
+                self._take(batches)
+            case Found(pid, parent, has_layout):
+                self.follower.found(pid, parent, bool(has_layout))
+            case Failed(pid, error) if error in OutOfDescriptors.NUMBERS:
+                self.follower.put_off(pid)
+            case Failed(pid):
+                self.follower.end(pid)
+            case Lost(pid):
+                self.follower.lose(pid)
             case Launched(pid, error):
                 if error:
                     raise LaunchError(self._command[0], error)
                 self.pid, self._launched_at = pid, time.monotonic()
-                with suppress(TargetGone):
-                    self.follower.watch(Process(pid))
+                try:
+                    self.follower.add(Process(pid), is_watched=True)
+                except TargetGone:
+                    self.follower.member(pid)
             case Exited(status):
                 self.command_status = status
             case Flushed(at):
+                self._weigh()
                 self._unanswered -= 1
                 self.caught_up_to = at if self.is_sampling else self.caught_up_to
             case Finished(at):
-                self._source.forget_all()
+                self._weigh()
                 self.is_sampling, self.caught_up_to = False, at
                 self.has_ended |= 0 < self._deadline <= at
+                self._settle()
+                self._source.forget_all()
 
-    def _labels_of(self, target: int) -> Labels:
-        pid = (("pid", str(self.follower.runtimes[target].process.pid)),) * self.follower.follows_family
-        return pid + self._process_labels.get(target, ())
+    def _weigh(self) -> None:
+        members, self._unweighed = self._unweighed, []
+        weighed = self._source.weigh(members, self.caught_up_to)
+        self.recorder.take([batch for batch, member in members if member.is_python], weighed)
+        if self._source.has_descendants and self.pid and not self.options.subprocesses and not self._labels_root_late:
+            self._labels_root_late = True
+            self.follower.label_every_pid()
+
+    def _take(self, batches: list[Batch]) -> None:
+        """A round waits for the next. If a cut makes that one too short to have a sample, they are weighed as one."""
+        follower = self.follower
+        if any(batch.end - batch.start > _SHORT_ROUND for batch in batches):
+            self._weigh()
+        members = [(batch, follower.member(batch.pid)) for batch in batches]
+        self._unweighed += members
+        for batch, member in members:
+            self._warn_of_trouble(batch, member)
+            if batch.is_last:
+                self._warned -= {("holds", batch.pid), ("tracer", batch.pid)}
+                follower.end(batch.pid)
+        if follower.left_out:
+            self._warn_once("descendants", self.pid, LEFT_OUT.format(self.pid))
+        self._rounds += 1
+        self._heard_until = max([self._heard_until, *(batch.end for batch in batches)])
+        if self._rounds.bit_count() == 1:  # ever more seldom, as a process loads most of them early
+            self._look_at_libraries()
 
     def _follow_launcher(self) -> None:
         """A shell or `uv run` is of no interest itself: the user means the Python that it starts."""
-        waiting = self._command and not self.follower.attachments and not self.follower.follows_family
-        if waiting and time.monotonic() > self._launched_at + _LAUNCHER_PATIENCE:
-            self.follower.watch_family(self.pid)
+        follower = self.follower
+        root = follower.members.get(self.pid) if self._command and not follower.takes_descendants else None
+        is_launcher = root and not root.is_python and root.gap == Gap.NOT_PYTHON
+        if is_launcher and time.monotonic() > self._launched_at + _LAUNCHER_PATIENCE:
+            follower.take_descendants()
 
-    def _warn_of_trouble(self, batch: Batch, process: Process) -> None:
-        if self._event and batch.stops_given_up:
-            self._problem = Unsupported(self._event.sigurg_problem(process.pid))
-        elif self._event and any(each.drop == Drop.REFUSED for each in batch.samples):
-            text = f"a thread of process {process.pid} could not be traced or given a counter, and is left out"
-            self._warn_once("tracer", process, text)
-        elif batch.stops_given_up:
-            self._gave_up_stops = True
+    def _warn_of_trouble(self, batch: Batch, member: Member) -> None:
+        pid, drops = batch.pid, [sample for sample in batch.samples if sample.drop]
+        if self._event and batch.has_own_sigurg:
+            self._problem = Unsupported(self._event.sigurg_problem(pid))
+        if batch.skipped_ticks:
             self._warn_once(
                 "holds",
-                process,
-                f"stops of process {process.pid} keep lasting over {1000 * self.options.max_hold:g} ms "
-                "(--max-hold), so it is now read without stopping it, as with --nonblocking. "
-                "`stillframe doctor` shows whether our CPU is limited.",
+                pid,
+                f"holds of process {pid} keep lasting over {1000 * self.options.max_hold:g} ms (--max-hold), so it "
+                "is sampled less often until they are short again. `stillframe doctor` shows if our CPU is limited.",
             )
-        refused = next((sample.tid for sample in batch.samples if sample.drop == Drop.REFUSED), None)
-        if refused and ("tracer", process.pid) not in self._warned:
+        if 2 * len(drops) > len(batch.samples):
+            self.follower.reconsider(member)
+        refused = next((sample.tid for sample in drops if sample.drop == Drop.REFUSED), None)
+        if refused and self._event:
+            text = f"a thread of process {pid} could not be traced or given a counter, and is left out"
+            self._warn_once("tracer", pid, text)
+        elif refused and member.process and ("tracer", pid) not in self._warned:
             from attach.diagnosis import tracer_of
 
-            tracer = tracer_of(process, refused)
+            tracer = tracer_of(member.process, refused)
             if tracer and not tracer.endswith(f"(PID {self._helper.pid})"):
-                text = f"process {process.pid} is being traced by {tracer}: samples are dropped until it lets go"
-                self._warn_once("tracer", process, text)
+                text = f"process {pid} is being traced by {tracer}: samples are dropped until it lets go"
+                self._warn_once("tracer", pid, text)
 
-    def _warn_once(self, kind: str, process: Process, text: str) -> None:
-        if (kind, process.pid) not in self._warned:
-            self._warned.add((kind, process.pid))
+    def _warn_once(self, kind: str, pid: int, text: str) -> None:
+        if (kind, pid) not in self._warned:
+            self._warned.add((kind, pid))
             self._warn(text)

@@ -1,14 +1,15 @@
 """One look at a process."""
 
+import copy
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from attach.automatic import START_LABELS
-from attach.dump import Activity, dump
+from attach.dump import Activity, arranged, look
 from attach.helper import Helper, Notify
 from attach.modules import Modules
 from attach.runtime import Runtime
-from attach.target import attach_to, open_process
+from attach.target import attach_to, open_process, python_descendants
 from attach.wire import Settings
 from sampler import options
 from sampler.follow import libraries_of
@@ -28,10 +29,19 @@ class Target:
 
     def __init__(self, pid: int) -> None:
         self._process = open_process(options.checked_pid(pid))
+        self._is_descendant = False
 
     @property
     def pid(self) -> int:
         return self._process.pid
+
+    def descendants(self) -> list["Target"]:
+        """Those that run Python just now."""
+        found = []
+        for runtime in python_descendants(self.pid):
+            found.append(copy.copy(self))
+            found[-1]._process, found[-1]._is_descendant = runtime.process, True
+        return found
 
     @property
     def supported_features(self) -> frozenset[str]:
@@ -62,9 +72,15 @@ class Target:
         for warning in runtime.warnings:
             warn(warning)
         settings = Settings(nonblocking=nonblocking, tasks="tasks" in wanted, locals=locals)
-        with Helper(chosen, plans, warn) as helper:
-            inform(helper.description)
-            threads, tasks = dump(helper, runtime, settings, warn)
+        inform(f"engine: {chosen.capitalize()}")
+        if chosen == "python":
+            from attach import reference
+
+            found = reference.look(runtime, plans, settings)
+        else:
+            with Helper(plans, warn) as helper:
+                found = look(helper, runtime, settings, self._is_descendant)
+        threads, tasks = arranged(found, self._process, warn)
         return Dump(self.pid, str(runtime.version), runtime.version.free_threaded, threads, tasks)
 
 

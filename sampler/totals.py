@@ -1,16 +1,27 @@
-"""Adds samples up in a profile whose label sets stay bounded, however many trace ids or threads go by."""
+"""Adds samples up in bounded memory, however many trace ids or threads go by.
 
+Past a limit on label sets, a key keeps its heaviest values and the others become `[other]`. Keys that name one
+request give way first. Any other key stays exact up to MAX_VALUES values.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from typing import Protocol
 
 from attach.events import Frame, Labels
 from sampler.model import ProfileData
 
 MAX_LABEL_SETS = 20_000
-MAX_VALUES = 200
+MAX_VALUES = 10_000
+MAX_COMBINATIONS = 200_000
 MAX_KEYS = 256
 OTHER = "[other]"
+_REQUEST_KEYS = {"trace_id", "span_id", "task_name", "awaited_by"}
+_KEPT_REQUESTS = 2_000
 _MAX_REMEMBERED = 60_000
+
+_Sums = dict[int, list[int]]  # by stack
 
 
 class Linked(Protocol):
@@ -22,71 +33,88 @@ class Linked(Protocol):
     def caller(self) -> "Linked | None": ...
 
 
+def _add(sums: _Sums, stack: int, values: Sequence[int]) -> None:
+    if (totals := sums.get(stack)) is None:
+        sums[stack] = list(values)
+        return
+    for index, value in enumerate(values):
+        totals[index] += value
+
+
 class Totals:
-    def __init__(self, profile: ProfileData) -> None:
-        self.profile = profile
-        self._budget = _LabelBudget(profile)
+    def __init__(self, blank: ProfileData) -> None:
+        self._stacks_only = blank
         self._stacks: dict[Linked | None, int] = {None: 0}
-        self._label_sets: dict[Labels, int] = {}
+        self._sums: dict[Labels, _Sums] = {}  # the one that was added to last comes last
+        self._limit = MAX_LABEL_SETS
+        self._folded_keys: set[str] = set()
 
     def add(self, stack: Linked, labels: Labels, values: Sequence[int]) -> None:
-        number, label_set = self._stacks.get(stack), self._label_sets.get(labels)
-        if number is None or label_set is None:
-            if len(self._stacks) + 6 * len(self._label_sets) > _MAX_REMEMBERED:
-                self._stacks, self._label_sets = {None: 0}, {}
-            number = self._stack(stack)
-            label_set = self._label_sets[labels] = self._budget.label_set(dict(labels))
-        self.profile.add(number, label_set, values)
+        sums = self._sums[labels] = self._sums.pop(labels, {})
+        _add(sums, self._stacks.get(stack) or self._number(stack), values)
+        if len(self._sums) > self._limit:
+            self._fold()
+
+    def profile(self) -> ProfileData:
+        profile = self._stacks_only.copy()
+        for labels, sums in self._sums.items():
+            label_set = profile.label_set(labels)
+            for stack, values in sums.items():
+                profile.add(stack, label_set, values)
+        return profile
 
     def describe(self) -> list[str]:
-        folded = ", ".join(sorted(self._budget.folded_keys))
-        return [f"labels: too many, so later values are {OTHER} for {folded}"] if folded else []
+        folded = ", ".join(sorted(self._folded_keys)[:MAX_KEYS])
+        return [f"labels: too many, so all but the heaviest values are {OTHER} for {folded}"] if folded else []
 
-    def _stack(self, stack: Linked | None) -> int:
+    def _number(self, stack: Linked | None) -> int:
+        if len(self._stacks) > _MAX_REMEMBERED:
+            self._stacks = {None: 0}
         new = []
         while stack and stack not in self._stacks:
             new.append(stack)
             stack = stack.caller
         number = self._stacks[stack]
         for stack in reversed(new):
-            number = self._stacks[stack] = self.profile.call(number, *stack.frame)
+            number = self._stacks[stack] = self._stacks_only.call(number, *stack.frame)
         return number
 
+    def _fold(self) -> None:
+        """Only if the combinations of the keys are still far too many does the most varied key give way further."""
+        weights = self._weights()
+        keys = sorted(weights, key=lambda key: -weights[key].total())[:MAX_KEYS]
+        room = {key: _KEPT_REQUESTS if key in _REQUEST_KEYS else MAX_VALUES for key in keys}
+        self._keep_heaviest(weights, room)
+        while len(self._sums) > MAX_COMBINATIONS:
+            weights = self._weights()
+            key = max(room, key=lambda key: min(room[key], len(weights[key])))
+            room[key] = min(room[key], len(weights[key])) // 2
+            self._keep_heaviest(weights, room)
+        self._limit = max(MAX_LABEL_SETS, 3 * len(self._sums) // 2)
 
-class _LabelBudget:
-    def __init__(self, profile: ProfileData) -> None:
-        self.folded_keys: set[str] = set()
-        self._profile = profile
-        self._values: dict[str, set[str]] = {}  # up to one more than MAX_VALUES
+    def _weights(self) -> defaultdict[str, Counter[str]]:
+        """Each key's values, the one that was seen last first."""
+        weights: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        main = self._stacks_only.main
+        for labels, sums in reversed(self._sums.items()):
+            weight = sum([values[main] for values in sums.values()])
+            for key, value in labels:
+                if value != OTHER:
+                    weights[key][value] += weight
+        return weights
 
-    def label_set(self, labels: dict[str, str]) -> int:
-        """Past the limit, keys with many values are folded; past twice the limit, all are."""
-        profile = self._profile
-        if len(profile.label_sets) > MAX_LABEL_SETS and not self._values:
-            self._count_values()
-        if len(profile.label_sets) > MAX_LABEL_SETS and not profile.has_label_set(labels.items()):
-            labels = {key: self._fold(key, value) for key, value in labels.items()}
-            if len(profile.label_sets) > 2 * MAX_LABEL_SETS and not profile.has_label_set(labels.items()):
-                self.folded_keys.update(labels.keys() & self._values.keys())
-                labels = {"labels": OTHER}
-        return profile.label_set(labels.items())
-
-    def _count_values(self) -> None:
-        for label_set in range(len(self._profile.label_sets)):
-            for key, value in self._profile.labels_of(label_set).items():
-                self._is_crowded(key, value)
-
-    def _is_crowded(self, key: str, value: str) -> bool:
-        if key not in self._values and len(self._values) == MAX_KEYS:
-            return True
-        known = self._values.setdefault(key, set())
-        if len(known) <= MAX_VALUES:
-            known.add(value)
-        return len(known) > MAX_VALUES
-
-    def _fold(self, key: str, value: str) -> str:
-        if not self._is_crowded(key, value):
-            return value
-        if key in self._values:
-            self.folded_keys.add(key)
-        return OTHER
+    def _keep_heaviest(self, weights: dict[str, Counter[str]], room: dict[str, int]) -> None:
+        """The latest values stay too: a request that has just begun may yet be one of the heaviest."""
+        kept = {
+            key: {*dict(weights[key].most_common(most)), *islice(weights[key], most // 2)} for key, most in room.items()
+        }
+        self._folded_keys.update(key for key, values in kept.items() if len(values) < len(weights[key]))
+        before, self._sums = self._sums, {}
+        for labels, sums in before.items():
+            folded = tuple((key, value if value in kept[key] else OTHER) for key, value in labels if key in kept)
+            if len(folded) < len(labels):
+                self._folded_keys.add("labels")
+                folded = tuple((dict(folded) | {"labels": OTHER}).items())
+            if (into := self._sums.setdefault(labels if folded == labels else folded, sums)) is not sums:
+                for stack, values in sums.items():
+                    _add(into, stack, values)

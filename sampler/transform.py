@@ -133,9 +133,19 @@ def with_main(source: ProfileData, main: int) -> ProfileData:
     return copy
 
 
+def _without_extra_cpu(source: ProfileData) -> ProfileData:
+    if not source.has_extra_cpu or source.main == 2:
+        return source
+    copy = source.copy()
+    copy.value_types = copy.value_types[:2]
+    copy.totals = {key: values[:2] for key, values in copy.totals.items() if any(values[:2])}
+    copy.timeline = [each._replace(values=each.values[:2]) for each in copy.timeline if any(each.values[:2])]
+    return copy
+
+
 def require_same_types(profiles: Sequence[ProfileData], names: Sequence[str] = ("one", "another")) -> None:
     first, second = (each.describe_types() for each in profiles)
-    if first != second:
+    if first != second and len({_without_extra_cpu(each.without_samples()).describe_types() for each in profiles}) > 1:
         raise ProfileError(
             f"profiles of different types cannot be combined: {names[0]} has {first}, and {names[1]} has {second}. "
             "Look at each by itself."
@@ -150,6 +160,8 @@ def merge(sources: Iterable[ProfileData]) -> ProfileData:
             merged = source.without_samples()
         heads.append(source.without_samples())
         require_same_types([heads[0], source])
+        if source.value_types != merged.value_types:  # CPU time that only some have would not be the sum's
+            source, merged = _without_extra_cpu(source), _without_extra_cpu(merged)
         place = Copier(source, merged), 0
         _distribute(source, lambda _: place)  # noqa: B023
     merged.start_time = min((each.start_time for each in heads if each.start_time), default=0)

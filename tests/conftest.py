@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from ci import programs
-from tests.harness import TARGETS, Program, RunningAgent, interpreter, tool
+from tests.harness import TARGETS, Program, RunningAgent, interpreter, matrix, tool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -18,7 +18,12 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full-scale", action="store_true", help="use the large counts of ci/stress")
+    parser.addoption("--full-scale", action="store_true", help="use every version, and the large counts of ci/stress")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full-scale"):
+        items[:] = [item for item in items if not item.get_closest_marker("full_matrix")]
 
 
 @pytest.fixture
@@ -27,13 +32,14 @@ def scale(request):
     return lambda small, large: large if request.config.getoption("--full-scale") else small
 
 
-@pytest.fixture(params=programs.TARGETS)
+@pytest.fixture(params=matrix(programs.TARGETS))
 def python(request):
     return interpreter(request.param)
 
 
 @pytest.fixture(params=["c", "python"])
 def engine(request):
+    """Of a dump."""
     return request.param
 
 
@@ -87,3 +93,10 @@ def start(spawn):
 def target(start):
     """One busy thread in `spin`, with the label tenant=acme."""
     return start(interpreter("3.12"), "busy.py")
+
+
+@pytest.fixture(scope="session")
+def without_call(tmp_path_factory):
+    program = tmp_path_factory.mktemp("sandbox") / "without_call"
+    subprocess.run([tool("cc"), TARGETS / "without_call.c", "-o", program], check=True)
+    return lambda number, error: [str(program), str(number), str(error)]

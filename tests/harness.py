@@ -5,14 +5,13 @@ import json
 import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
@@ -22,9 +21,11 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from attach.procfs import cpu_time
 from ci import programs
+from sampler.formats import pprof
 from sampler.formats.pprof import message_class
-from stillframe import Profile
+from stillframe import Profile, Profiler
 
 ROOT = Path(__file__).parents[1]
 TARGETS = ROOT / "tests" / "targets"
@@ -40,6 +41,16 @@ def require(found, what):
 
 def interpreter(name):
     return require(programs.python(name), f"Python {name}")
+
+
+def everyday(*values, when):
+    """Parameters that ci/stress always runs, and ci/test only `when`."""
+    return pytest.param(*values, marks=() if when else pytest.mark.full_matrix)
+
+
+def matrix(names, sampled=("3.9", "3.12", "3.15")):
+    """The three versions have the three kinds of frame."""
+    return [everyday(name, when=name in sampled) for name in names]
 
 
 def tool(name):
@@ -74,12 +85,20 @@ class Program(subprocess.Popen):
             os.killpg(self.pid, 9)
 
 
-def wait_until(condition, what="the condition", timeout=30):
+def wait_until(condition, what="the condition", timeout=120):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.002)
     return result
+
+
+def let_work(pid, seconds):
+    """Waits until it and its descendants have used this much more CPU time, however busy the machine is."""
+    process = psutil.Process(pid)
+    pids = [pid, *(each.pid for each in process.children(recursive=True))]
+    goal = sum(map(cpu_time, pids)) + 1e9 * seconds
+    wait_until(lambda: time.sleep(0.01) or sum(map(cpu_time, pids)) >= goal, "it to use CPU time", 120 + 10 * seconds)
 
 
 def pin(pid, cpus):
@@ -183,6 +202,10 @@ class Recorded:
         for counts in (line.split() for line in self.comments if line.startswith("samples:")):
             self.taken, self.dropped = int(counts[1]), int(counts[3])
 
+    @classmethod
+    def of(cls, profile, stderr=""):
+        return cls(pprof.encode(profile._data), stderr)
+
     def within(self, function):
         return [sample for sample in self.samples if function in sample.functions]
 
@@ -200,11 +223,40 @@ class Recorded:
         return times
 
 
-def record(*arguments, command="record", **options):
-    with tempfile.TemporaryDirectory() as scratch:
+def record(*arguments, command="record", cpu=None, **options):
+    """With `cpu`, it goes on until the process after --pid has used that many seconds."""
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         path = f"{scratch}/p.pb.gz"
-        done = stillframe(command, "-o", path, *arguments, **options)
-        return Recorded(path, done.stderr)
+        if cpu is None:
+            return Recorded(path, stillframe(command, "-o", path, *arguments, **options).stderr)
+
+        def spawn(*words, **more):
+            process = stack.enter_context(subprocess.Popen([*map(str, words)], text=True, **more))
+            stack.callback(process.kill)
+            return process
+
+        recording = start_recording(spawn, path, *arguments, **options)
+        let_work(arguments[arguments.index("--pid") + 1], cpu)
+        recording.terminate()
+        return finished(recording, path)
+
+
+def gather(pid, enough, at_each_end=lambda: None, **options):
+    """Records with the library until it has this many samples, or until `enough(profile)`."""
+    warnings = []
+    with Profiler(pid, **{"buffer": 0, "max_hold": 10, **options}, on_warning=warnings.append) as profiler:
+        recording = profiler.start_recording(keep_totals=True)
+        at_each_end()
+
+        def is_done():
+            time.sleep(0.1)
+            assert profiler.is_active, profiler.error
+            return enough(Recorded.of(recording.profile())) if callable(enough) else profiler.statistics.taken >= enough
+
+        wait_until(is_done, "enough samples", 280)
+        at_each_end()
+        profiler.pause()
+        return Recorded.of(recording.profile(), "".join(f"warning: {each}\n" for each in warnings))
 
 
 def go_pprof(*arguments, **options):
@@ -233,13 +285,14 @@ def made_profile(samples, seconds=10):
 
 
 def start_recording(spawn, path, *arguments, prefix=(), **options):
-    """A recording in the background, once it has attached."""
+    """A recording in the background, once it samples."""
     process = spawn(*prefix, *STILLFRAME, "record", "-v", "-o", path, *arguments, stderr=subprocess.PIPE, **options)
     while not (line := process.stderr.readline()).startswith("attached"):
         assert line, "it ended before it attached"
-    helper = helper_of(process).pid
-    # The Python engine takes a while to start. Both block SIGCHLD last.
-    wait_until(lambda: int(status_of(helper)["SigBlk"], 16) >> signal.SIGCHLD - 1 & 1, "the helper to start")
+    with suppress(OSError, StopIteration, psutil.Error):  # it has ended already
+        helper = helper_of(process).pid
+        goal = int(status_of(helper)["voluntary_ctxt_switches"]) + 6  # only a helper that samples wakes this often
+        wait_until(lambda: int(status_of(helper)["voluntary_ctxt_switches"]) >= goal, "the sampling to start")
     return process
 
 
@@ -292,7 +345,7 @@ class RunningAgent:
 
     def stop(self, status=0):
         self.process.terminate()
-        assert self.process.wait(30) == status and "Traceback (most" not in self.log, self.log
+        assert self.process.wait(120) == status and "Traceback (most" not in self.log, self.log
         return stored(self.store)
 
 

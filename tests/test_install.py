@@ -1,4 +1,4 @@
-"""Each way to install gives a working C engine outside the checkout."""
+"""Each way to install gives a working stillframe outside the checkout."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.harness import ROOT, Recorded, interpreter, tool
+from tests.harness import ROOT, Recorded, everyday, interpreter, tool
 
 
 def run(*command, **options):
@@ -37,29 +37,32 @@ def built(checkout, tmp_path_factory):
     return {"wheel": next(out.glob("*-py3-none-manylinux*.whl")), "sdist": next(out.glob("*.tar.gz"))}
 
 
+def install(source, host, where, compiler):
+    run(interpreter(host), "-m", "venv", where)
+    pip = [where / "bin/pip", "install", "--no-compile", source]
+    return subprocess.run(pip, capture_output=True, text=True, env={**os.environ, "CC": compiler})
+
+
+def test_an_install_with_no_compiler_fails_with_the_remedy(checkout, tmp_path):
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site"]
+    source, environment = shutil.copytree(checkout, tmp_path / "source"), {**os.environ, "CC": "no-such-compiler"}
+    done = subprocess.run([*pip, source], capture_output=True, text=True, env=environment)
+    assert done.returncode and "Install a C compiler" in done.stdout + done.stderr
+    assert not (tmp_path / "site/stillframe").exists()
+
+
 @pytest.mark.parametrize(
-    ("source", "host", "compiler", "engine"),
-    [
-        ("wheel", "3.15", False, "C"),
-        ("sdist", "3.13", True, "C"),
-        ("git", "3.11", True, "C"),
-        ("sdist", "3.12", False, "Python"),
-    ],
+    ("source", "host"), [("wheel", "3.15"), everyday("sdist", "3.13", when=False), everyday("git", "3.11", when=False)]
 )
-def test_an_installed_copy_records_a_labelled_profile(start, checkout, built, tmp_path, source, host, compiler, engine):
-    run(interpreter(host), "-m", "venv", tmp_path / "venv")
-    environment = {**os.environ, "CC": "cc" if compiler else "false"}
-    run(
-        tmp_path / "venv/bin/pip",
-        "install",
-        "--no-cache-dir",
-        built.get(source, f"git+file://{checkout}"),
-        env=environment,
-    )
+def test_an_installed_copy_records_a_labelled_profile(start, checkout, built, tmp_path, source, host):
+    """The wheel is built from the sdist, and needs no compiler."""
+    compiler = "false" if source == "wheel" else "cc"
+    done = install(built.get(source, f"git+file://{checkout}"), host, tmp_path / "venv", compiler)
+    assert done.returncode == 0, done.stdout + done.stderr
 
     target = start(interpreter("3.10"), "busy.py")
-    record = [tmp_path / "venv/bin/stillframe", "record", "-v", "--pid", target.pid, "-d", 0.5, "-o", "p.pb.gz"]
-    assert f"engine: {engine}\n" in run(*record, cwd=tmp_path).stderr
+    record = [tmp_path / "venv/bin/stillframe", "record", "--pid", target.pid, "-d", 0.5, "-o", "p.pb.gz"]
+    run(*record, "--mode", "wall", cwd=tmp_path)
     assert Recorded(tmp_path / "p.pb.gz").time_by("tenant", "spin").keys() == {"acme"}
     run(tmp_path / "venv/bin/stillframe", "report", "p.pb.gz", "-o", "p.html", cwd=tmp_path)
     assert '"spin"' in (tmp_path / "p.html").read_text()

@@ -41,6 +41,7 @@ SYMBOLS = {
 _NEIGHBOURS = {
     "thread_context": "thread_chunk",
     "thread_serial": "thread_chunk",
+    "thread_executor": "thread_chunk",
     "thread_bound": "thread_pthread",
     "thread_task": "thread_size",
     "thread_tasks": "thread_size",
@@ -85,6 +86,6 @@ def offsets_for(version: Version, read_published: Callable[[int], int]) -> dict[
     if any(offset > _MAX_OFFSET for offset in published.values()):
         raise Unsupported(f"its Python {version} publishes offsets that cannot be right. Use a release build.")
     for field, neighbour in _NEIGHBOURS.items():
-        if neighbour in published:
+        if neighbour in published and field in offsets:
             offsets[field] += published[neighbour] - offsets[neighbour]
     return offsets | published

@@ -1,4 +1,4 @@
-"""Every fact about a CPython build that the engines use."""
+"""Every fact about a CPython build that stillframe uses."""
 
 
 class Layout:
@@ -34,6 +34,7 @@ class Layout:
     pthread_cleanup: int | None = None
 
     runtime_interpreters: int
+    runtime_finalizing: int
     runtime_gil: int | None = None  # the one GIL, inline
     interp_gil: int | None = None  # or a pointer to each interpreter's
     interp_next: int
@@ -53,6 +54,7 @@ class Layout:
     thread_bound: int  # positive once the state's own thread has taken it
     thread_context: int | None = None
     thread_attached: int | None = None  # free-threaded builds: 1 while it may run Python
+    thread_executor: int | None = None  # set while it runs code that the JIT has compiled
     thread_frame: int
     thread_cframe: int | None = None
     thread_root_cframe: int

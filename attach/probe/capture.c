@@ -33,7 +33,7 @@ static void obey_commands(void)
         if (!strcmp(verb, "plan")) {
             parse_plan(line);
         } else if (!strcmp(verb, "target")) {
-            self = parse_target(line);
+            parse_layout(self = zeroed(sizeof *self), line);
         } else if (!strcmp(verb, "update") && self) {
             parse_facts(self, line);
         } else if (!strcmp(verb, "fleeting")) {
@@ -84,7 +84,7 @@ static bool walk(u64 thread_state)
 {
     self->memory = (struct memory){getpid(), -1};
     snapshot_open(&self->memory, &self->layout, &recipe);
-    frames_begin(self->id, &stack, code_check = code_check ?: frames_new_check());
+    frames_begin(0, &stack, code_check = code_check ?: frames_new_check());
     frames_of_thread(thread_state, false);
     labels.size = 0;
     if (HAS(thread_context) && !torn) {

@@ -13,8 +13,8 @@ typedef int64_t i64;
 #define MICROSECOND 1000ull
 #define MILLISECOND 1000000ull
 #define SECOND 1000000000ull
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define MIN(a, b) ({ typeof((a) + (b)) min_a = (a), min_b = (b); min_a < min_b ? min_a : min_b; })
+#define MAX(a, b) ({ typeof((a) + (b)) max_a = (a), max_b = (b); max_a > max_b ? max_a : max_b; })
 
 /* Each program has its own. The helper ends, upon which the kernel resumes the target; the probe gives up. */
 _Noreturn void out_of_memory(void);

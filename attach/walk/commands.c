@@ -16,9 +16,9 @@ void parse_facts(struct target *target, char *arguments)
 {
     for (char *word; (word = strsep(&arguments, " "));) {
         u64 number;
-        if (parse_number(word, "id", &number))
-            target->layout.serial = target->id = number;
-        else if (parse_number(word, "pid", &number))
+        if (parse_number(word, "pid", &number))
+            target->pid = number;
+        else if (parse_number(word, "reader", &number))
             target->memory.pid = number;
         else if (parse_number(word, "namespaced", &number))
             target->namespaced = number;
@@ -36,12 +36,11 @@ void parse_facts(struct target *target, char *arguments)
     }
 }
 
-struct target *parse_target(char *arguments)
+void parse_layout(struct target *target, char *arguments)
 {
-    struct target *target = zeroed(sizeof *target);
     memset(&target->layout, 0xff, sizeof target->layout); /* ABSENT */
+    target->event = (struct event){0};
     parse_facts(target, arguments);
-    return target;
 }
 
 /* Its kind, whether it is optional, its number, and its code points, with commas between. */

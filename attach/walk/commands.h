@@ -4,7 +4,7 @@
 
 /* Whether `word` is `name=NUMBER`; if so, stores the number. */
 bool parse_number(const char *word, const char *name, u64 *into);
-/* Each takes the rest of a line. The target is not opened yet. */
-struct target *parse_target(char *arguments);
+/* Each takes the rest of a line. */
+void parse_layout(struct target *target, char *arguments);
 void parse_facts(struct target *target, char *arguments);
 void parse_plan(char *arguments);

@@ -1,5 +1,6 @@
 #include "dormant.h"
 
+#include "scheduler.h"
 #include "tick.h"
 
 #define QUIET_TICKS 2
@@ -8,7 +9,7 @@
 
 static bool goes_by_gil(const struct target *target)
 {
-    return target->threads.count > FEW_THREADS && target->layout.thread_attached == ABSENT;
+    return target->threads.count > FEW_THREADS && target->interpreter_count == 1 && target->layout.thread_attached == ABSENT;
 }
 
 /* The kernel adds the clock up over all threads, so it is read less often the more there are. */
@@ -22,13 +23,11 @@ static bool clock_has_moved(struct target *target, u64 time, u64 pause)
     return target->quiet_cpu != before;
 }
 
-static bool any_has_run(struct target *target, u64 time)
+static bool any_has_run(struct target *target)
 {
     for (u32 i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
-        if (thread_has_run(thread)) {
-            thread->parked = false;
-            thread->active_at = time;
+        if (thread_has_run(thread) || !thread->parked) {
             thread_warm(thread);
             return true;
         }
@@ -36,12 +35,17 @@ static bool any_has_run(struct target *target, u64 time)
     return false;
 }
 
+bool dormant_is(const struct target *target)
+{
+    return target->quiet_ticks == QUIET_TICKS;
+}
+
 bool dormant_stays(struct target *target, u64 time)
 {
     bool by_gil = goes_by_gil(target);
-    if (target->quiet_ticks < QUIET_TICKS || (by_gil && time < target->active_at + COOL_AFTER))
+    if (!dormant_is(target))
         return false;
-    bool stays = by_gil ? runtime_gil_is_untouched(target) : !any_has_run(target, time);
+    bool stays = by_gil ? runtime_gil_is_untouched(target) : !any_has_run(target);
     if (stays && !clock_has_moved(target, time, by_gil ? target->threads.count * SCAN_PAUSE : CLOCK_PERIOD))
         return true;
     target->quiet_ticks = 0;
@@ -51,8 +55,9 @@ bool dormant_stays(struct target *target, u64 time)
 
 void dormant_review(struct target *target, u64 time)
 {
-    bool is_quiet = !settings.tasks && target->has_schedstat && target->interpreter_count == 1
-                 && !target->interpreters->unbound_since && (target->threads.count <= ALWAYS_HOT || goes_by_gil(target));
+    bool is_simple = !target->has_layout || (target->interpreter_count == 1 && !target->interpreters->unbound_since);
+    bool is_quiet = !settings.tasks && target->has_switches && is_simple
+                 && (target->threads.count <= ALWAYS_HOT || goes_by_gil(target));
     for (u32 i = 0; i < target->hot.count && is_quiet; i++)
         is_quiet = target->hot.items[i]->parked && !target->hot.items[i]->stopping;
     if (!is_quiet || (target->quiet_ticks && clock_has_moved(target, time, target->threads.count * SCAN_PAUSE)))
@@ -60,10 +65,12 @@ void dormant_review(struct target *target, u64 time)
     /* A thread that we have not looked at would leave time unexplained. */
     if (is_quiet && target->quiet_cpu > target->accounted)
         target->others_may_run = target->is_unexplained = true;
-    target->quiet_ticks = is_quiet && !target->is_unexplained ? MIN(target->quiet_ticks + 1, QUIET_TICKS) : 0;
+    /* Wall mode must see a woken thread wait for a CPU, which moves no counter. */
+    bool is_early = (goes_by_gil(target) || settings.mode == WALL) && time < target->active_at + COOL_AFTER;
+    target->quiet_ticks = is_quiet && !target->is_unexplained ? MIN(target->quiet_ticks + 1, QUIET_TICKS - is_early) : 0;
 }
 
 bool dormant_is_silent(const struct target *target)
 {
-    return !target->samples.size && target->quiet_ticks == QUIET_TICKS;
+    return !target->samples.size && dormant_is(target);
 }

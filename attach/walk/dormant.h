@@ -5,6 +5,8 @@
 #pragma once
 #include "target.h"
 
+/* Whether it was dormant at the last look. */
+bool dormant_is(const struct target *target);
 bool dormant_stays(struct target *target, u64 time);
 /* After each full tick. */
 void dormant_review(struct target *target, u64 time);

@@ -6,9 +6,12 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "family.h"
 #include "launch.h"
 #include "passes.h"
+#include "procfs.h"
 #include "sample.h"
+#include "scheduler.h"
 #include "stop.h"
 #include "tick.h"
 
@@ -91,6 +94,7 @@ static void disarm_all(struct target *target)
 static void forget(struct thread *thread)
 {
     disarm(thread);
+    sample_forget(thread);
     thread->gone = true;
 }
 
@@ -98,6 +102,8 @@ void events_tick(struct target *target)
 {
     u64 time = now();
     throttle(0);
+    if (!target->has_layout)
+        return;
     runtime_refresh(target);
     if (target->lost || !target->event.is_known || time < target->scanned_at + target->threads.count * LISTING_PAUSE)
         return;
@@ -106,13 +112,13 @@ void events_tick(struct target *target)
     for (u32 i = 0, is_first = !target->families.size; is_first && target->event.is_quiet && i < target->threads.count; i++)
         buffer_append(&target->families, &(int){counter_of_family(&target->event, target->threads.items[i]->tid)}, sizeof(int));
     /* If we were killed just then, such a target would be handed one of our signals. */
-    struct thread *first = thread_numbered(target, target->memory.pid);
-    target->stops_given_up |= !target->event.is_quiet && thread_has_signal(first, "\nSigCgt:", SIGURG);
+    struct thread *first = thread_numbered(target, target->pid);
+    target->has_own_sigurg |= !target->event.is_quiet && thread_has_signal(first, "\nSigCgt:", SIGURG);
     for (u32 i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
         if (thread->gone || (!thread->counter.file && !thread->is_traced && !thread_stat(thread, &(struct task_stat){0})))
             forget(thread);
-        else if (target->stops_given_up)
+        else if (target->has_own_sigurg)
             disarm(thread);
         else if (!thread->was_armed && (target->event.is_quiet || !thread_has_signal(thread, "\nSigBlk:", SIGURG)))
             arm(thread);
@@ -136,9 +142,9 @@ u64 events_counted(struct target *target)
     }
     target->events_reported += counted;
     if (in_all > target->events_reported) {
-        struct sample unwatched = {.time = now(), .runtime = in_all - target->events_reported, .drop = DROP_MOVED};
+        struct sample unwatched = {.time = now(), .weight = in_all - target->events_reported, .drop = DROP_MOVED};
         buffer_append(&target->samples, &unwatched, sizeof unwatched);
-        counted += unwatched.runtime;
+        counted += unwatched.weight;
         target->events_reported = in_all;
     }
     return counted;
@@ -185,10 +191,10 @@ static void sample_trapped(struct thread *thread, struct trap *trap)
     throttle(own_cpu() - began + HIDDEN_COST);
 }
 
-static struct thread *thread_for(struct target **targets, u32 count, pid_t tid)
+static struct thread *thread_for(pid_t tid)
 {
-    for (u32 i = 0; i < count; i++) {
-        struct thread *thread = thread_if_any(targets[i], tid);
+    for (u32 i = 0; i < target_count; i++) {
+        struct thread *thread = targets[i]->has_layout ? thread_if_any(targets[i], tid) : NULL;
         if (thread)
             return thread;
     }
@@ -201,7 +207,7 @@ static void serve_trap(struct trap *trap, struct thread *thread, bool is_samplin
         if (thread)
             forget(thread);
         launch_reap(trap->tid); /* its own parent hears of the exit only once we have */
-    } else if (!thread || !is_sampling || trap->kind == TRAP_EXEC || thread->target->stops_given_up) {
+    } else if (!thread || !is_sampling || trap->kind == TRAP_EXEC || thread->target->has_own_sigurg) {
         if (thread) {
             thread->is_traced = false;
             if (trap->kind == TRAP_EXEC) {
@@ -222,11 +228,17 @@ static void serve_trap(struct trap *trap, struct thread *thread, bool is_samplin
     }
 }
 
+static bool is_off_cpu(struct thread *thread)
+{
+    thread_has_run(thread);
+    return thread_whereabouts(thread) == OFF_CPU && (!thread->target->has_switches || !thread_has_run(thread));
+}
+
 static bool has_held_still(struct thread *thread, const struct overflow *overflow)
 {
     u64 argument;
     bool is_there = thread->target->event.type == PERF_TYPE_TRACEPOINT ? thread_call(thread, &argument) == overflow->call
-                                                                       : thread_is_off_cpu(thread);
+                                                                       : is_off_cpu(thread);
     return is_there && counter_read(&thread->counter) == overflow->count;
 }
 
@@ -254,10 +266,10 @@ static void sample_quietly(struct thread *thread)
     throttle(own_cpu() - began + HIDDEN_COST);
 }
 
-bool events_serve(struct target **targets, u32 count, bool is_sampling)
+bool events_serve(bool is_sampling)
 {
     /* A counter is readable only once, and the wait has used that up: so the rings are looked at. */
-    for (u32 i = 0; i < count && quiet_counters >= 0; i++)
+    for (u32 i = 0; i < target_count && quiet_counters >= 0; i++)
         for (u32 j = 0; j < targets[i]->threads.count; j++)
             sample_quietly(targets[i]->threads.items[j]);
     struct epoll_event ready[SERVED_AT_ONCE];
@@ -271,7 +283,7 @@ bool events_serve(struct target **targets, u32 count, bool is_sampling)
     for (int served = 0; served < SERVED_AT_ONCE; served++) {
         if (!has_traced || !stop_next_trap(&trap))
             return false;
-        serve_trap(&trap, thread_for(targets, count, trap.tid), is_sampling);
+        serve_trap(&trap, thread_for(trap.tid), is_sampling);
     }
     return true;
 }

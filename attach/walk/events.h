@@ -19,4 +19,4 @@ bool events_are_traced(void);
 /* Readable when a quiet counter has overflowed; -1 if there is none. */
 int events_descriptor(void);
 /* Returns whether more is waiting. */
-bool events_serve(struct target **targets, u32 count, bool is_sampling);
+bool events_serve(bool is_sampling);

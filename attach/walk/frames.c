@@ -9,9 +9,11 @@
 #define CODE_UNIT 2
 #define MAX_AWAITS 1000
 #define MAX_PATTERNS 64
+#define MAX_CODES 50000
 
 struct code {
     u64 identity, checked_in, marks;
+    u32 sent_as;
     u64 bytecode_size, first_traceable;
     struct { u64 address, size; } parts[3]; /* what was read to know its identity */
 };
@@ -30,7 +32,7 @@ static u64 check;
 static struct link links[MAX_LINKS];
 static struct { struct name function, file; } patterns[MAX_PATTERNS];
 static u32 pattern_count;
-static struct table code_numbers;
+static struct table code_numbers, descriptions;
 static struct buffer codes;
 
 static struct code *code_numbered(u32 number)
@@ -82,7 +84,13 @@ void frames_begin(u32 of_target, struct stack *into, u64 under_check)
 void frames_forget_code(void)
 {
     table_clear(&code_numbers);
+    table_clear(&descriptions);
     codes.size = 0;
+}
+
+bool frames_are_full(void)
+{
+    return codes.size > MAX_CODES * sizeof(struct code);
 }
 
 static void describe(u64 address, struct buffer *out, struct code *code)
@@ -102,6 +110,17 @@ static void describe(u64 address, struct buffer *out, struct code *code)
             code->parts[i].size = layout->str_ascii_data + out->size - start;
         }
     }
+}
+
+/* Forks have the same code as each other. */
+static u32 send_once(const struct buffer *description)
+{
+    u32 *number = table_entry(&descriptions, hash_bytes(description->data, description->size), description->size);
+    if (!*number) {
+        *number = descriptions.count;
+        wire_record(CODE, NULL, 0, description);
+    }
+    return *number;
 }
 
 /* A freed code object's address is soon reused, and so are those of its strings. Without a
@@ -132,8 +151,8 @@ static u32 code_at(u64 address)
     code.marks = is_new ? marks_of(address) : code_numbered(*known)->marks;
     if (torn)
         return 0;
+    code.sent_as = is_new ? send_once(&description) : code_numbered(*known)->sent_as;
     if (is_new) {
-        wire_record(CODE, NULL, 0, &description);
         buffer_extend(&codes, sizeof code);
         known = table_entry(&code_numbers, target, address);
         *known = codes.size / sizeof code;
@@ -238,7 +257,7 @@ static void read_links(u32 count, bool borrow)
         }
         places[place_count++] = (struct place){links[i].frame, links[i].code, code_numbered(found.code)->marks};
         if (!borrow)
-            stack->frames[stack->depth++] = found;
+            stack->frames[stack->depth++] = (struct frame){code_numbered(found.code)->sent_as, found.offset};
     }
 }
 
@@ -249,9 +268,14 @@ static u32 follow_thread(u64 thread_state)
     return follow_chain(frame, cframe, HAS(owner_shim));
 }
 
+/* Code that the JIT has compiled does not keep its frame's instruction up to date, except for a call of Python. */
 void frames_of_thread(u64 thread_state, bool borrow)
 {
-    read_links(follow_thread(thread_state), borrow);
+    u32 innermost = stack->depth, place = place_count, count = follow_thread(thread_state);
+    read_links(count, borrow);
+    if (stack->depth > innermost && places[place].frame == links->frame && HAS(thread_executor)
+        && read_word(thread_state + layout->thread_executor))
+        stack->frames[innermost].offset = NO_LINE;
 }
 
 u32 frames_peek(u64 thread_state, struct place *inner, u32 most)

@@ -34,4 +34,5 @@ void frames_of_greenlet(u64 frame_object);
 bool frames_of_coroutine(u64 coroutine, bool borrow);
 /* Gives a thread's innermost frames and their number, and leaves the stack and `places` alone. */
 u32 frames_peek(u64 thread_state, struct place *inner, u32 most);
+bool frames_are_full(void);
 void frames_forget_code(void);

@@ -3,16 +3,23 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "wire.h"
+#include "family.h"
+#include "stop.h"
 
 static pid_t child;
+static int orphans = -1;
+static bool adopts_orphans;
 
-void launch(char **command)
+void launch(char **command, bool adopts)
 {
     int report[2], error = 0;
+    adopts_orphans = adopts && !prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (adopts_orphans)
+        orphans = open("/proc/thread-self/children", O_RDONLY | O_CLOEXEC);
     if (pipe2(report, O_CLOEXEC) || (child = fork()) < 0) {
         error = errno;
         child = 0;
@@ -31,6 +38,21 @@ void launch(char **command)
     }
     i32 launched[] = {child, error};
     wire_record(LAUNCHED, launched, sizeof launched, NULL);
+    if (child)
+        family_watch(child, false);
+}
+
+const char *launch_list_orphans(void)
+{
+    static char text[4096];
+    ssize_t size = orphans < 0 ? 0 : pread(orphans, text, sizeof text - 1, 0);
+    text[MAX(size, 0)] = 0;
+    return size > 0 ? text : NULL;
+}
+
+bool launch_has_children(void)
+{
+    return child || adopts_orphans;
 }
 
 bool launch_is_running(void)
@@ -49,22 +71,28 @@ void launch_signal(int signal)
         kill(child, signal);
 }
 
-void launch_reap(pid_t pid)
+bool launch_reap(pid_t pid)
 {
     /* Look first: a tracer is told of stops whether it asks or not, and must not take one here. */
     siginfo_t info = {0};
-    if (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) || !info.si_pid || info.si_code == CLD_TRAPPED)
-        return;
+    if (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) || !info.si_pid || info.si_code == CLD_TRAPPED
+        || stop_holds(pid))
+        return false;
+    family_note_exit(pid);
     waitid(P_PID, pid, &info, WEXITED | WNOHANG | __WALL);
     if (pid == child) {
         i32 status = info.si_code == CLD_EXITED ? info.si_status : -info.si_status;
         wire_record(EXITED, &status, sizeof status, NULL);
         child = 0;
     }
+    return true;
 }
 
 void launch_poll(void)
 {
     if (child)
         launch_reap(child);
+    for (siginfo_t info = {0}; adopts_orphans && !waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) && info.si_pid; info.si_pid = 0)
+        if (!launch_reap(info.si_pid))
+            break;
 }

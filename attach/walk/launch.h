@@ -3,10 +3,14 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-void launch(char **command);
+/* With `adopts`, its orphans become our children, so that they can be found. */
+void launch(char **command, bool adopts);
+/* Their PIDs, as text; or NULL. */
+const char *launch_list_orphans(void);
 bool launch_is_running(void);
+bool launch_has_children(void);
 bool launch_is_command(pid_t pid);
 void launch_signal(int signal);
 /* Collects the exit of `pid`, if it has exited, and reports it if that is the command. */
-void launch_reap(pid_t pid);
+bool launch_reap(pid_t pid);
 void launch_poll(void);

@@ -7,12 +7,12 @@
     X(runtime) X(none) X(true_object) X(code_type) X(str_type) X(int_type) X(bool_type) \
     X(float_type) X(dict_type) X(context_type) X(var_type) X(member_descriptor_type) \
     X(pthread_tid) X(pthread_cleanup) \
-    X(runtime_interpreters) X(runtime_gil) \
+    X(runtime_interpreters) X(runtime_gil) X(runtime_finalizing) \
     X(interp_next) X(interp_id) X(interp_threads) X(interp_modules) X(interp_gil) X(interp_code_generation) \
     X(gil_holder) X(gil_locked) X(gil_switches) X(gil_size) \
     X(thread_next) X(thread_interp) X(thread_serial) X(thread_pthread) X(thread_bound) \
     X(thread_context) X(thread_attached) X(thread_frame) X(thread_cframe) \
-    X(thread_root_cframe) X(cframe_frame) X(cframe_previous) \
+    X(thread_executor) X(thread_root_cframe) X(cframe_frame) X(cframe_previous) \
     X(frame_previous) X(frame_code) X(frame_instruction) X(frame_lasti) X(lasti_unit) \
     X(frame_owner) X(owner_generator) X(owner_shim) X(frame_is_entry) X(frame_bytecode_copy) \
     X(code_name) X(code_file) X(code_lines) X(code_first_line) X(code_version) \

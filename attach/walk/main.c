@@ -1,4 +1,4 @@
-/* The helper process: `_walk COMMANDS_FD RECORDS_FD [COMMAND...]`.
+/* The helper process: `_walk COMMANDS_FD RECORDS_FD [ADOPTS_ORPHANS COMMAND...]`.
  *
  * One loop keeps the time for every target. It never blocks on its parent or on a target, it
  * is out of reach of the terminal's signals, and it ends when its parent does. */
@@ -13,72 +13,42 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "accounts.h"
+#include "batch.h"
 #include "commands.h"
-#include "dormant.h"
 #include "events.h"
+#include "family.h"
 #include "launch.h"
-#include "sample.h"
+#include "pending.h"
 #include "seat.h"
-#include "stop.h"
 #include "suspended.h"
 #include "tick.h"
+#include "timer.h"
+#include "trial.h"
 
 #define BATCH_PERIOD (250 * MILLISECOND)
 #define SEND_PERIOD SECOND
 #define WORTH_SENDING (32 << 10)
 #define PENDING_POLL (2 * MILLISECOND)
 #define PENDING_GRACE (200 * MILLISECOND)
+#define BETWEEN_LOOKS (100 * MICROSECOND)
 #define MAX_BACKLOG (16 << 20)
-#define SEATED_HOT_THREADS 8
-#define IDLE_BATCH_PERIOD (2 * SECOND)
-#define FEW_TARGETS 4
 #define NEVER UINT64_MAX
 
 static int commands, records, children;
-static struct target **targets;
-static u32 target_count;
-
 static bool sampling, stalled, has_traps;
-static u64 started_at, sent_at, slot, next_tick = NEVER, next_flush, deadline = NEVER;
+static bool counts_from_birth; /* a command's first recording has all its time */
+static u64 started_at, sent_at, next_flush, next_review, deadline = NEVER;
 
 void out_of_memory(void)
 {
     abort();
 }
 
-/* One tick at a random moment of each period. Periodic work cannot hide from that, and unlike
- * exponential gaps it keeps the rate exact. Periods that we were too late for are passed over. */
-static void schedule(u64 time)
-{
-    slot += settings.period;
-    if (slot + settings.period <= time)
-        slot = time;
-    next_tick = slot + random_below(settings.period);
-}
-
 static void begin_all(void)
 {
     for (u32 i = 0; i < target_count; i++)
-        tick_begin(targets[i]);
-}
-
-static void drop_lost_targets(bool flush_first)
-{
-    u32 kept = 0;
-    for (u32 i = 0; i < target_count; i++) {
-        struct target *target = targets[i];
-        if (!target->lost) {
-            targets[kept++] = target;
-            continue;
-        }
-        if (flush_first)
-            tick_flush(target);
-        sample_abandon_pending(target);
-        events_end(target);
-        wire_record(LOST, &target->id, sizeof target->id, NULL);
-        target_close(target);
-    }
-    target_count = kept;
+        batch_begin(targets[i]);
 }
 
 static void forget_definitions(void)
@@ -87,15 +57,12 @@ static void forget_definitions(void)
     frames_forget_code();
 }
 
-/* Among many targets, those with nothing to tell can wait. */
 static void flush(bool is_routine)
 {
-    bool is_full = wire_is_full(), may_wait = is_routine && !is_full && target_count > FEW_TARGETS;
-    u64 time = now();
-    for (u32 i = 0; i < target_count && !stalled; i++)
-        if (!may_wait || !dormant_is_silent(targets[i]) || time > targets[i]->batch_start + IDLE_BATCH_PERIOD)
-            tick_flush(targets[i]);
-    drop_lost_targets(false);
+    bool is_full = wire_is_full() || frames_are_full();
+    if (stalled && is_routine)
+        return;
+    batch_send_all(is_routine && !is_full);
     if (is_full) {
         forget_definitions();
         begin_all();
@@ -104,6 +71,7 @@ static void flush(bool is_routine)
 
 static void flush_now(void)
 {
+    family_review();
     if (sampling)
         flush(false);
     wire_record(FLUSHED, &(u64){now()}, sizeof(u64), NULL);
@@ -115,24 +83,35 @@ static bool is_worth_sending(u64 time)
     return wire_backlog() > WORTH_SENDING || time < started_at + SEND_PERIOD || time >= sent_at + SEND_PERIOD;
 }
 
-static void tick_all(void)
-{
-    for (u32 i = 0; i < target_count; i++)
-        (settings.mode == EVENTS ? events_tick : tick)(targets[i]);
-    drop_lost_targets(true);
-}
-
-/* All else that we do would take the thread's time too, so there must be little else. */
-static bool may_sit(const struct target *target)
-{
-    return !settings.nonblocking && !settings.tasks && !target->stops_given_up && target->has_schedstat
-        && target->hot.count <= SEATED_HOT_THREADS;
-}
-
 static void wait_for(struct pollfd *files, int count, u64 until)
 {
     u64 time = now(), left = until > time ? until - time : 0;
     ppoll(files, count, &(struct timespec){left / SECOND, left % SECOND}, NULL);
+}
+
+static void tick_events(void)
+{
+    for (u32 i = 0; i < target_count && sampling && settings.mode == EVENTS; i++)
+        events_tick(targets[i]);
+}
+
+/* Called on waking for a tick that was due then. */
+static void take_tick(u64 due)
+{
+    if (settings.mode == EVENTS) {
+        timer_begin_tick();
+        tick_events();
+        return;
+    }
+    if (!pending_exist() && tick_take_first_look()) {
+        seat_note_sleep();
+        wait_for(NULL, 0, due = now() + BETWEEN_LOOKS);
+    }
+    seat_note_wake(due);
+    if (seat_accept_wake()) {
+        timer_begin_tick();
+        tick_take();
+    }
 }
 
 static void serve_children(void)
@@ -140,8 +119,8 @@ static void serve_children(void)
     struct signalfd_siginfo info;
     while (read(children, &info, sizeof info) > 0)
         ;
-    sample_serve_pending();
-    has_traps = events_serve(targets, target_count, sampling && !stalled);
+    pending_serve();
+    has_traps = events_serve(sampling && !stalled);
     launch_poll();
 }
 
@@ -150,7 +129,7 @@ static void settle(bool (*unsettled)(void))
 {
     for (u64 until = now() + PENDING_GRACE; unsettled() && now() < until; serve_children())
         wait_for(&(struct pollfd){children, POLLIN, 0}, 1, now() + PENDING_POLL);
-    sample_abandon_pending(NULL);
+    pending_abandon(NULL);
 }
 
 static void end_events(void)
@@ -161,19 +140,21 @@ static void end_events(void)
 
 static void finish(void)
 {
+    seat_leave();
     if (sampling) {
-        settle(sample_awaits_sample);
+        settle(pending_await_sample);
         for (u32 i = 0; i < target_count && settings.tasks && !stalled; i++)
-            suspended_sample(targets[i], true);
+            if (targets[i]->has_layout && !targets[i]->lost)
+                suspended_sample(targets[i], true);
         end_events();
+        family_review();
         flush(false);
         if (!settings.once)
             forget_definitions();
         wire_record(FINISHED, &(u64){now()}, sizeof(u64), NULL);
     }
-    seat_leave();
-    sampling = stalled = false;
-    next_tick = deadline = NEVER;
+    family_set_sampling(sampling = stalled = false);
+    deadline = NEVER;
 }
 
 static void start(char *arguments)
@@ -195,20 +176,23 @@ static void start(char *arguments)
     settings.tasks = tasks;
     settings.locals = locals;
     settings.once = once;
-    sampling = true;
+    family_review();
+    for (u32 i = 0; i < target_count && !counts_from_birth; i++)
+        accounts_begin(targets[i]);
+    counts_from_birth = false;
+    family_set_sampling(sampling = true);
+    timer_start();
     begin_all();
     if (once) {
-        tick_all();
+        timer_begin_only_tick();
+        tick_take();
         finish();
         return;
     }
     u64 time = started_at = now();
     deadline = duration ? time + duration : NEVER;
     next_flush = time + BATCH_PERIOD;
-    slot = time - settings.period;
-    if (mode == EVENTS)
-        tick_all();
-    schedule(time);
+    tick_events();
 }
 
 static void change_period(u64 period)
@@ -217,44 +201,32 @@ static void change_period(u64 period)
         return;
     flush(false);
     settings.period = period;
-    slot = 0;
-    schedule(now());
+    timer_start();
 }
 
-static void add_target(char *arguments)
+static void update(struct target *target, char *facts)
 {
-    struct target *target = parse_target(arguments);
-    target->lost = !target_open(target);
-    targets = resize(targets, (target_count + 1) * sizeof *targets);
-    targets[target_count++] = target;
-    tick_begin(target);
-    if (sampling && settings.mode == EVENTS && !target->lost)
-        events_tick(target);
-    drop_lost_targets(false);
-}
-
-static void update_target(char *arguments)
-{
-    u64 id = 0;
-    parse_number(arguments, "id", &id);
-    for (u32 i = 0; i < target_count; i++)
-        if (targets[i]->id == id) {
-            struct layout before = targets[i]->layout;
-            parse_facts(targets[i], arguments);
-            if (memcmp(&before, &targets[i]->layout, sizeof before))
-                tick_reconsider(targets[i]);
-            if (sampling && settings.mode == EVENTS)
-                events_tick(targets[i]);
-        }
+    struct layout before = target->layout;
+    parse_facts(target, facts);
+    if (memcmp(&before, &target->layout, sizeof before))
+        tick_reconsider(target);
 }
 
 static void obey(char *line)
 {
     const char *verb = strsep(&line, " ");
-    if (!strcmp(verb, "target"))
-        add_target(line);
-    else if (!strcmp(verb, "update"))
-        update_target(line);
+    u64 pid = 0;
+    struct target *target = line && parse_number(line, "pid", &pid) ? family_member(pid) : NULL;
+    if (!strcmp(verb, "watch"))
+        family_watch(pid, strstr(line, " descendant=1"));
+    else if (!strcmp(verb, "follow"))
+        family_follow();
+    else if (!strcmp(verb, "target") && target)
+        family_set_layout(target, line);
+    else if (!strcmp(verb, "update") && target && target->has_layout)
+        update(target, line);
+    else if (!strcmp(verb, "lose") && target)
+        target->lost = target->has_layout;
     else if (!strcmp(verb, "plan"))
         parse_plan(line);
     else if (!strcmp(verb, "start"))
@@ -269,6 +241,8 @@ static void obey(char *line)
         finish();
     else if (!strcmp(verb, "signal"))
         launch_signal(atoi(line));
+    if (target)
+        tick_events();
 }
 
 static bool read_commands(void)
@@ -296,7 +270,8 @@ static void stand_apart(void)
     int null = open("/dev/null", O_RDWR);
     dup2(null, STDIN_FILENO); /* the command's pipes must close when it closes them */
     dup2(null, STDOUT_FILENO);
-    close(null);
+    if (null > STDOUT_FILENO)
+        close(null);
 
     sigset_t signals;
     sigfillset(&signals);
@@ -321,12 +296,14 @@ static void stand_apart(void)
         i32 nice;
         u32 priority;
         u64 slice, deadline, period;
-    } attributes = {.size = sizeof attributes, .nice = getpriority(PRIO_PROCESS, 0), .slice = 300 * MICROSECOND};
+    } attributes = {.size = sizeof attributes, .nice = getpriority(PRIO_PROCESS, 0), .slice = 100 * MICROSECOND};
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 int main(int count, char **arguments)
 {
+    if (count == 2)
+        return trial_run();
     if (count < 3) /* a witness of signals: see sampler/cli/launching.py */
         return read(STDIN_FILENO, &(char){0}, 1) != 0;
     pid_t parent = getppid();
@@ -335,8 +312,9 @@ int main(int count, char **arguments)
     fcntl(commands, F_SETFD, FD_CLOEXEC);
     fcntl(records, F_SETFD, FD_CLOEXEC);
     fcntl(records, F_SETFL, O_NONBLOCK);
-    if (count > 3)
-        launch(arguments + 3);
+    seat_prepare();
+    if ((counts_from_birth = count > 4))
+        launch(arguments + 4, atoi(arguments[3]));
     stand_apart();
 
     bool must_send = true;
@@ -345,23 +323,29 @@ int main(int count, char **arguments)
             break;
         must_send &= wire_backlog() > 0;
         bool ticking = sampling && target_count && !stalled;
-        bool watch_children = sample_has_pending() || events_are_traced() || (launch_is_running() && !ticking);
+        bool watch_children = pending_exist() || events_are_traced() || launch_has_children();
         struct pollfd files[] = {{commands, POLLIN, 0},
                                  {watch_children ? children : -1, POLLIN, 0},
                                  {must_send ? records : -1, POLLOUT, 0},
                                  {events_descriptor(), POLLIN, 0}};
-        u64 until = MIN(MIN(has_traps ? 0 : next_flush, deadline), ticking ? next_tick : NEVER);
-        wait_for(files, 4, sample_has_pending() ? MIN(until, now() + PENDING_POLL) : until);
+        /* A move can take long, which no stopped thread may wait for. */
+        u64 next_tick = ticking ? timer_next(!pending_exist()) : NEVER;
+        u64 until = MIN(MIN(has_traps ? 0 : next_flush, deadline), next_tick);
+        if (ticking && settings.period > REVIEW_PERIOD / 2)
+            until = MIN(until, next_review);
+        if (ticking)
+            seat_note_sleep();
+        wait_for(files, 4, pending_exist() ? MIN(until, now() + PENDING_POLL) : until);
 
         bool was_running = launch_is_running();
-        u32 had_targets = target_count;
-        if (watch_children || files[3].revents)
+        if (files[1].revents || files[3].revents || pending_exist() || has_traps)
             serve_children();
         u64 time = now();
-        if (ticking && time >= next_tick && next_tick < deadline) {
-            tick_all();
-            seat_review(time - next_tick, target_count == 1 && may_sit(targets[0]));
-            schedule(time);
+        if (time >= next_tick && next_tick < deadline)
+            take_tick(next_tick);
+        if (ticking && time >= next_review) {
+            family_review();
+            next_review = time + REVIEW_PERIOD;
         }
         if (time >= deadline) {
             finish();
@@ -373,12 +357,9 @@ int main(int count, char **arguments)
             if (sampling)
                 flush(true);
             /* A parent that is suspended reads nothing: leave the targets alone until it does. */
-            if (stalled && !wire_backlog())
-                begin_all();
             stalled = sampling && wire_backlog() > (stalled ? 0 : MAX_BACKLOG);
             if (stalled)
                 end_events();
-            launch_poll();
             next_flush = time + BATCH_PERIOD;
             if (!sampling || is_worth_sending(time)) {
                 must_send = true;
@@ -387,10 +368,11 @@ int main(int count, char **arguments)
         }
         if (files[0].revents && !read_commands())
             break;
-        must_send |= files[0].revents || target_count != had_targets || was_running != launch_is_running();
+        family_drop_lost_layouts();
+        must_send |= family_has_news() || files[0].revents || was_running != launch_is_running();
     }
-    sample_abandon_pending(NULL);
-    settle(sample_has_pending);
+    pending_abandon(NULL);
+    settle(pending_exist);
     sampling = false;
     end_events();
     serve_children();

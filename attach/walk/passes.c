@@ -60,26 +60,16 @@ bool read_stopped(struct thread *thread)
     return false;
 }
 
-/* A thread outside Python cannot change its frames, so it needs no stop, which could cut a
- * system call short. A sleeper's counters prove that it stayed out. Nothing does for a thread
- * that is awake: its reading must hold still for long, unless it has done so before. */
-bool read_outside_python(struct thread *thread, bool asleep)
+/* A thread outside Python cannot change its frames, so it needs no stop, which could cut a system call short.
+ * Nothing proves that it stayed out, so its reading must hold still for long, unless it has done so before. */
+bool read_outside_python(struct thread *thread)
 {
-    bool stayed_out = true;
     u64 digest = 0;
     for (int pass = 0; pass < PROVING_PASSES; pass++) {
-        if (!read_pass(thread) || (pass && !passes_agree(true))) {
+        if (!read_pass(thread) || (pass && !passes_agree(true)) || reading->in_python) {
             runtime_doubt_code(thread->target);
             return false;
         }
-        stayed_out &= !reading->in_python;
-        if (asleep && pass == 1) {
-            if (!thread_has_run(thread))
-                return thread->parked = true;
-            asleep = false;
-        }
-        if (!asleep && !stayed_out)
-            return false;
         if (pass == 1) {
             digest = reading_digest();
             if (reading_is_proven(digest))
@@ -105,6 +95,8 @@ bool read_on_the_move(struct thread *thread)
     bool previous = false;
     for (int pass = 0; pass < MOVING_PASSES; pass++) {
         bool whole = read_pass(thread);
+        if (whole && !thread->state_count)
+            return true;
         u64 digest = whole ? moving_digest() : 0;
         typeof(*known) *entry = &known[digest % PROVEN_READINGS];
         if (whole && entry->digest == digest && entry->agreements == AGREEMENTS)

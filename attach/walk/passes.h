@@ -6,7 +6,7 @@
 extern struct reading *reading;
 
 bool read_stopped(struct thread *thread);
-bool read_outside_python(struct thread *thread, bool asleep);
+bool read_outside_python(struct thread *thread);
 /* For a thread that runs Python and may not be stopped. This one can be wrong. */
 bool read_on_the_move(struct thread *thread);
 /* Of its stack and labels. */

@@ -71,15 +71,17 @@ static void adopt_new_states(struct target *target, struct interpreter *interpre
             interpreter->first_state = address;
         newest = newest ? newest : serial;
         u64 next = read_word(address + layout->thread_next), pthread = read_word(address + layout->thread_pthread);
-        /* A state is made by its thread's parent, and has no id or the parent's until it is bound. */
+        /* A state is made by its thread's parent, and has no id or the parent's until it is bound.
+         * A fork's has its parent's id until it first runs. */
+        struct thread *thread = NULL;
         if (pthread && read_int(address + layout->thread_bound) > 0) {
-            struct thread *thread = thread_inside(target, read_int(pthread + layout->pthread_tid));
+            thread = thread_inside(target, read_int(pthread + layout->pthread_tid));
             torn = false;
-            if (thread) {
-                thread->pthread = pthread;
-                link_state(thread, interpreter, address, serial);
-                interpreter->holder = 0;
-            }
+        }
+        if (thread) {
+            thread->pthread = pthread;
+            link_state(thread, interpreter, address, serial);
+            interpreter->holder = 0;
         } else if (!interpreter->unbound_since || time < interpreter->unbound_since + SECOND) {
             waiting = true;
             newest = serial - 1;
@@ -119,7 +121,7 @@ static struct thread *owner_of_stack(struct target *target, u64 address)
                 nearest = thread;
         }
         if (!nearest)
-            return thread_numbered(target, target->memory.pid);
+            return thread_numbered(target, target->pid);
         if (read_int(nearest->pthread + layout->pthread_tid) == nearest->inner_tid)
             return nearest;
         nearest->pthread = 0; /* it has ended, and its stack may be another's now */
@@ -240,6 +242,7 @@ void runtime_refresh(struct target *target)
         if (target->interpreters[i].gil)
             switches += read_word(target->interpreters[i].gil + layout->gil_switches);
     }
+    target->is_gil_kept = false;
     target->others_may_run |= switches != target->gil_switches || HAS(thread_attached);
     target->gil_switches = switches;
     snapshot_save_recipe(&target->recipe);
@@ -351,6 +354,12 @@ static void read_name(struct thread *thread, struct buffer *out)
     torn = false;
 }
 
+void runtime_read_name(struct thread *thread, struct buffer *out)
+{
+    snapshot_open(&thread->target->memory, &thread->target->layout, NULL);
+    read_name(thread, out);
+}
+
 /* glibc's pthread_cond_timedwait registers a clean-up handler, whose argument's second word is
  * the condition. Unlike /proc/TID/syscall, that can be read across user ids. */
 static bool waits_on_gil_condition(const struct thread *thread)
@@ -383,10 +392,11 @@ bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, s
     reading->labels.size = reading->name.size = reading->locals.size = 0;
     reading->holds_gil = reading->in_python = reading->has_borrowed = false;
     snapshot_open(&target->memory, &target->layout, &thread->recipe);
-    if (target->interpreter_count > 1) /* it may have entered or left one since the refresh */
-        link_states(target, now());
     unlink_states(thread, 0);
-    frames_begin(target->id, &reading->stack, code_check_for(target, thread));
+    /* Since the refresh it may have entered an interpreter, or been given a state for one call from C. */
+    if (target->interpreter_count > 1 || !thread->state_count)
+        link_states(target, now());
+    frames_begin(target->layout.serial, &reading->stack, code_check_for(target, thread));
 
     u64 innermost = 0;
     for (u32 i = 0; i < thread->state_count; i++) {
@@ -409,6 +419,7 @@ bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, s
         struct subject subject = {context, running_task(innermost, context), thread->pthread, innermost};
         labels_read(&subject, &target->hamt_types, &reading->labels);
     }
+    reading->is_finalizing = !reading->stack.depth && thread->tid == target->pid && read_word(layout->runtime + layout->runtime_finalizing);
     bool whole = !torn;
     if (whole) {
         read_name(thread, &reading->name);

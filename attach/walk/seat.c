@@ -1,64 +1,222 @@
 #include "seat.h"
 
+#include <fcntl.h>
 #include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
-#define STEADY 16        /* ticks, before we sit down */
-#define MAX_STEADY 16384 /* each time that we had to leave for being late, it takes four times as many */
-#define MISS_COST 32     /* so we stay only while 97 ticks in 100 go well */
-#define MAX_CREDIT 256
-#define LATE (250 * MICROSECOND)
-#define FORGIVEN_AFTER 1000
+#include "procfs.h"
 
+#define MEMORY 4        /* periods, over which a processor's credit fades */
+#define BURST_MEMORY 32 /* the same for the part of it that came in short bursts */
+#define LEAST_BURSTS 25 /* which earn it a seat if they fill one part in this many of its time */
+#define LATE (15 * MICROSECOND)           /* in the run queue */
+#define LATE_BY_TIMER (250 * MICROSECOND) /* where that is not shown, and so for a move, which itself takes time */
+#define SAME_INSTANT (2 * MICROSECOND)
+#define HOPELESS 24   /* late wakes more than prompt ones */
+#define RESPITE 1000  /* ticks, before we try again */
+
+static int own_counts, own_clock;
+static bool has_counts, has_clock, has_switches;
 static cpu_set_t allowed;
-static int seat = -1, candidate = -1, seen;
-static u32 running, streak, needed = STEADY, credit, ticks_seated;
+static int seat = NO_PROCESSOR, highest = NO_PROCESSOR;
+static struct { u64 all, bursts; } credits[CPU_SETSIZE];
+static u32 lateness, respite;
 
-void seat_note(int processor)
+static struct {
+    u64 slept_at, at, runtime, waited, arrivals;
+    u64 arrived_at; /* by the processor's clock; 0 until it is asked for */
+    bool is_late, is_current, has_moved;
+} wake;
+
+static const char *read_own(int file)
 {
-    seen = processor;
-    running++;
+    static char text[4096];
+    text[MAX(pread(file, text, sizeof text - 1, 0), 0)] = 0;
+    return text;
 }
 
-static void sit(int processor)
+void seat_prepare(void)
 {
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    own_counts = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC);
+    own_clock = open("/proc/self/sched", O_RDONLY | O_CLOEXEC);
+    const char *arrivals = strrchr(read_own(own_counts), ' ');
+    has_counts = arrivals && atoi(arrivals);
+    has_clock = procfs_number(read_own(own_clock), "\nse.exec_start");
+    has_switches = has_counts || has_clock;
+    if (!has_switches) { /* gVisor may have the line, with a zero */
+        int status = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+        usleep(100);
+        has_switches = procfs_number(read_own(status), "\nvoluntary_ctxt_switches:");
+        close(status);
+    }
+}
+
+bool seat_has_switches(void)
+{
+    return has_switches;
+}
+
+bool seat_has_clock(void)
+{
+    return has_clock;
+}
+
+bool seat_has_counts(void)
+{
+    return has_counts;
+}
+
+void seat_credit(int processor, u64 cpu, bool in_short_bursts)
+{
+    if (processor < 0 || processor >= CPU_SETSIZE)
+        return;
+    credits[processor].all += cpu;
+    credits[processor].bursts += cpu * in_short_bursts;
+    highest = MAX(highest, processor);
+}
+
+/* The one that we are on counts double, as a move costs as much as a tick. */
+static u64 merit(int processor)
+{
+    return (credits[processor].all * BURST_MEMORY / MEMORY + credits[processor].bursts) << (processor == seat);
+}
+
+u32 seat_choose(int seats[MAX_SEATS], u64 period)
+{
+    int best = NO_PROCESSOR;
+    for (int processor = 0; processor <= highest; processor++) {
+        credits[processor].all -= (credits[processor].all + MEMORY - 1) / MEMORY;
+        credits[processor].bursts -= (credits[processor].bursts + BURST_MEMORY - 1) / BURST_MEMORY;
+        if (merit(processor) && seat_is_open(processor) && (best == NO_PROCESSOR || merit(processor) > merit(best)))
+            best = processor;
+    }
+    u32 count = 0;
+    if (best != NO_PROCESSOR)
+        seats[count++] = best;
+    for (int i = 0, first = random_below(highest + 2); i <= highest && count && count < MAX_SEATS; i++) {
+        int processor = (first + i) % (highest + 1);
+        if (processor != best && credits[processor].bursts > period * BURST_MEMORY / LEAST_BURSTS && seat_is_open(processor))
+            seats[count++] = processor;
+    }
+    return count;
+}
+
+bool seat_is_open(int processor)
+{
+    return !respite && processor >= 0 && processor < CPU_SETSIZE && CPU_ISSET(processor, &allowed);
+}
+
+void seat_note_sleep(void)
+{
+    wake.slept_at = now();
+    /* After a short tick we have not waited since the wake. */
+    if (has_counts && (!wake.is_current || wake.slept_at > wake.at + LATE_BY_TIMER))
+        wake.waited = strtoull(strchr(read_own(own_counts), ' ') ?: "", NULL, 10);
+    wake.is_current = false;
+}
+
+static u64 arrival(void)
+{
+    if (!wake.arrived_at) { /* the kernel brings both up to date together, as at its own tick */
+        const char *text = read_own(own_clock);
+        u64 since = has_counts ? procfs_number(text, "\nse.sum_exec_runtime") - wake.runtime : 0;
+        wake.arrived_at = procfs_number(text, "\nse.exec_start") - since;
+        wake.is_current &= !has_counts || procfs_number(text, "\nnr_switches") < wake.arrivals; /* we were not preempted */
+    }
+    return wake.arrived_at;
+}
+
+void seat_note_wake(u64 due)
+{
+    wake.at = now();
+    wake.arrived_at = 0;
+    wake.is_current = true;
+    wake.has_moved = false;
+    wake.is_late = wake.at > due + LATE_BY_TIMER;
+    if (has_counts) {
+        char *at = (char *)read_own(own_counts);
+        wake.runtime = strtoull(at, &at, 10);
+        u64 delay = strtoull(at, &at, 10) - wake.waited;
+        wake.waited += delay;
+        wake.arrivals = strtoull(at, NULL, 10);
+        wake.is_late = delay > LATE;
+    } else if (has_clock) {
+        arrival();
+    }
+}
+
+bool seat_take(int processor)
+{
+    if (processor == seat && processor == sched_getcpu())
+        return true;
     cpu_set_t only;
     CPU_ZERO(&only);
     CPU_SET(processor, &only);
-    streak = ticks_seated = 0;
-    credit = MAX_CREDIT / 2;
-    if ((seat >= 0 || !sched_getaffinity(0, sizeof allowed, &allowed)) && CPU_ISSET(processor, &allowed)
-        && !sched_setaffinity(0, sizeof only, &only))
-        seat = processor;
+    u64 began = now();
+    if (sched_setaffinity(0, sizeof only, &only))
+        return false;
+    seat = processor;
+    seat_note_wake(began);
+    wake.has_moved = true;
+    wake.is_late = wake.at > began + LATE_BY_TIMER;
+    return true;
+}
+
+void seat_step_aside(void)
+{
+    if (seat == NO_PROCESSOR || CPU_COUNT(&allowed) < 2)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR(seat, &others);
+    sched_setaffinity(0, sizeof others, &others);
+    wake.is_current = false;
 }
 
 void seat_leave(void)
 {
-    if (seat >= 0)
+    if (seat != NO_PROCESSOR)
         sched_setaffinity(0, sizeof allowed, &allowed);
-    seat = -1;
-    streak = 0;
+    seat = NO_PROCESSOR;
 }
 
-void seat_review(u64 lateness, bool may_sit)
+bool seat_has_displaced(u64 left_at)
 {
-    bool is_alone = running == 1 && may_sit && seen >= 0 && seen < CPU_SETSIZE, is_late = lateness > LATE;
-    running = 0;
-    if (seat < 0) {
-        streak = is_alone && seen == candidate ? streak + 1 : 0;
-        candidate = seen;
-        if (streak >= needed)
-            sit(seen);
-    } else if (is_alone && seen == seat && !is_late) {
-        credit = MIN(credit + 1, MAX_CREDIT);
-        needed = ++ticks_seated > FORGIVEN_AFTER ? STEADY : needed;
-    } else if (credit <= MISS_COST) {
-        needed = is_late ? MIN(4 * needed, MAX_STEADY) : needed;
-        seat_leave();
-    } else {
-        u32 left = credit - MISS_COST, so_far = ticks_seated;
-        if (is_alone && seen != seat) /* the scheduler has moved it out of our way */
-            sit(seen);
-        credit = left;
-        ticks_seated = so_far;
+    u64 arrived_at = wake.is_current ? arrival() : 0;
+    return wake.is_current && left_at <= arrived_at && left_at + SAME_INSTANT >= arrived_at;
+}
+
+u64 seat_slept(void)
+{
+    return wake.is_current && !wake.has_moved ? wake.at - wake.slept_at : 0;
+}
+
+bool seat_is_late(void)
+{
+    return wake.is_late;
+}
+
+u64 seat_kept_since(u64 time)
+{
+    struct timespec own;
+    u64 elapsed = now() - time;
+    if (elapsed < LATE_BY_TIMER || !has_counts || clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own))
+        return elapsed;
+    return MIN(elapsed, own.tv_sec * SECOND + own.tv_nsec - wake.runtime);
+}
+
+bool seat_accept_wake(void)
+{
+    if (respite) {
+        respite--;
+        return true;
     }
+    lateness = wake.is_late ? lateness + 1 : lateness - (lateness > 0);
+    if (lateness == HOPELESS) {
+        respite = RESPITE;
+        lateness = HOPELESS / 2;
+    }
+    return !wake.is_late;
 }

@@ -1,15 +1,19 @@
 #include "stop.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/user.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "launch.h"
+#include "procfs.h"
 
 /* The kernel's own codes for an interrupted call that it will start again. */
 #define ERESTARTSYS 512
@@ -17,6 +21,9 @@
 #define ERESTART_RESTARTBLOCK 516
 
 #define SEIZE_PATIENCE_US 10000
+#define MAX_RELEASES 3
+#define STUCK_AFTER (20 * MILLISECOND)
+#define STATUS_CANNOT_RELEASE 70 /* attach/helper.py knows it */
 
 #if defined(__x86_64__)
 #define REGISTER(name) ((void *)offsetof(struct user, regs.name))
@@ -48,33 +55,77 @@ static bool resume_interrupted_call(pid_t tid)
 }
 #endif
 
+/* The kernel resumes every thread that we trace when we end. */
+static _Noreturn void free_all_threads(void)
+{
+    _exit(STATUS_CANNOT_RELEASE);
+}
+
+/* Whether the request went through. One that fails for any reason but the thread's end leaves it in our hands. */
+static bool request(int what, pid_t tid, long data)
+{
+    bool is_done = !ptrace(what, tid, NULL, (void *)data);
+    if (!is_done && errno != ESRCH)
+        free_all_threads();
+    return is_done;
+}
+
+bool stop_holds(pid_t tid)
+{
+    return !ptrace(PTRACE_GETSIGINFO, tid, NULL, &(siginfo_t){0});
+}
+
+static enum outcome arrived(struct stop *stop, bool is_event, int signal)
+{
+    stop->signal = is_event || signal >= NSIG ? 0 : signal;
+    /* Where job control stopped it, the EINTR is not ours to mend. */
+    stop->in_sleep = (is_event && signal != SIGTRAP) || resume_interrupted_call(stop->tid);
+    return STOPPED;
+}
+
+/* The last resort, which relies on no answer to ptrace or waitid: a thread that /proc has shown in a tracer's stop
+ * for this long is let go with no signal. */
+static bool is_stuck(struct stop *stop, u64 time)
+{
+    if (time < stop->checked_at + STUCK_AFTER)
+        return false;
+    char path[64];
+    struct task_stat stat;
+    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", stop->leader, stop->tid);
+    bool was_held = stop->seemed_held;
+    stop->seemed_held = procfs_stat(AT_FDCWD, path, &stat) && stat.state == 't';
+    stop->checked_at = time;
+    return was_held && stop->seemed_held;
+}
+
 enum outcome stop_poll(struct stop *stop)
 {
     /* Without WNOWAIT the kernel forgets the thread's signal, which our death would then lose. */
-    siginfo_t info = {0};
+    siginfo_t info = {0}, held;
     u64 time = now();
-    if (waitid(P_PID, stop->tid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL)) {
-        /* A thread that calls exec takes over its leader's id, and stops under that. */
-        if (stop->tid == stop->leader || ptrace(PTRACE_INTERRUPT, stop->leader, NULL, NULL))
-            return OVER;
-        stop->tid = stop->leader;
-        return PENDING;
+    bool is_refused = waitid(P_PID, stop->tid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
+    int signal = info.si_status & 0xff, event = info.si_status >> 8;
+    if (info.si_code == CLD_TRAPPED && signal && signal < NSIG && (!event || event == PTRACE_EVENT_STOP))
+        return arrived(stop, event, signal);
+    /* gVisor reports a stop as a death, or with a signal that does not exist. ptrace itself knows better. */
+    if ((is_refused || info.si_pid) && !ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &held))
+        return arrived(stop, held.si_code >> 8 == PTRACE_EVENT_STOP, held.si_signo);
+    if (is_stuck(stop, time)) {
+        if (!request(PTRACE_DETACH, stop->tid, 0))
+            free_all_threads();
+        return OVER;
     }
-    if (info.si_code == CLD_TRAPPED) {
-        bool is_event = info.si_status >> 8;
-        stop->signal = is_event ? 0 : info.si_status;
-        /* Where job control stopped it, the EINTR is not ours to mend. */
-        stop->in_sleep = (is_event && (info.si_status & 0xff) != SIGTRAP) || resume_interrupted_call(stop->tid);
-        return STOPPED;
-    }
-    if (!info.si_pid) {
-        stop->since = time;
-        /* The launched command is our child too: exec in another thread leaves it to us untraced. */
-        return launch_is_command(stop->tid) && ptrace(PTRACE_INTERRUPT, stop->tid, NULL, NULL) ? OVER : PENDING;
-    }
-    if (info.si_code != CLD_STOPPED)
+    stop->since = time;
+    if (info.si_pid && info.si_code != CLD_STOPPED)
         launch_reap(stop->tid); /* its own parent hears of the exit only once we have */
-    return OVER;
+    /* The launched command is our child too: exec in another thread leaves it to us untraced. */
+    if ((!is_refused && !info.si_pid && !launch_is_command(stop->tid)) || request(PTRACE_INTERRUPT, stop->tid, 0))
+        return PENDING;
+    /* A thread that calls exec takes over its leader's id, and stops under that. */
+    if (!is_refused || stop->tid == stop->leader || !request(PTRACE_INTERRUPT, stop->leader, 0))
+        return OVER;
+    stop->tid = stop->leader;
+    return PENDING;
 }
 
 static sigjmp_buf out_of_patience;
@@ -124,8 +175,8 @@ enum outcome stop_request(struct stop *stop, u64 spin, bool traces_others)
     int error = seize(stop->tid, 0, traces_others);
     if (error && error != ETIMEDOUT) /* even then we may have it, under its leader's id */
         return error == ESRCH ? OVER : REFUSED;
-    u64 asked = stop->since = now();
-    ptrace(PTRACE_INTERRUPT, stop->tid, NULL, NULL);
+    u64 asked = stop->since = stop->checked_at = now();
+    request(PTRACE_INTERRUPT, stop->tid, 0);
     enum outcome outcome;
     do
         outcome = stop_poll(stop);
@@ -135,7 +186,11 @@ enum outcome stop_request(struct stop *stop, u64 spin, bool traces_others)
 
 enum outcome stop_release(struct stop *stop)
 {
-    return ptrace(PTRACE_DETACH, stop->tid, NULL, (void *)(long)stop->signal) ? PENDING : OVER;
+    if (request(PTRACE_DETACH, stop->tid, stop->signal))
+        return OVER;
+    if (++stop->failed_releases == MAX_RELEASES) /* a killed thread is not found stopped again */
+        free_all_threads();
+    return PENDING;
 }
 
 bool stop_seize(pid_t tid, bool traces_others)
@@ -144,7 +199,7 @@ bool stop_seize(pid_t tid, bool traces_others)
     return !errno;
 }
 
-/* The helper has no child but the launched command, so this can take nobody else's news. */
+/* The helper has no children but the launched command and its orphans, so this can take nobody else's news. */
 bool stop_next_trap(struct trap *trap)
 {
     siginfo_t info = {0}, sent;
@@ -176,10 +231,10 @@ bool stop_next_trap(struct trap *trap)
 
 void stop_continue(const struct trap *trap)
 {
-    ptrace(trap->kind == TRAP_JOB_CONTROL ? PTRACE_LISTEN : PTRACE_CONT, trap->tid, NULL, (void *)(long)trap->signal);
+    request(trap->kind == TRAP_JOB_CONTROL ? PTRACE_LISTEN : PTRACE_CONT, trap->tid, trap->signal);
 }
 
 void stop_let_go(const struct trap *trap)
 {
-    ptrace(PTRACE_DETACH, trap->tid, NULL, (void *)(long)trap->signal);
+    request(PTRACE_DETACH, trap->tid, trap->signal);
 }

@@ -1,7 +1,8 @@
 /* The only code that stops and resumes a thread.
  *
  * A stop is PTRACE_SEIZE and PTRACE_INTERRUPT: no signal is sent, and if the helper dies the
- * kernel resumes the thread. No call here waits for long while we trace a thread. */
+ * kernel resumes the thread. No call here waits for long while we trace a thread. If the kernel
+ * will not let one go, the helper ends. */
 #pragma once
 #include <sys/types.h>
 
@@ -14,12 +15,17 @@ struct stop {
     u64 since;     /* the last time at which it was known not to have stopped */
     int signal;    /* one that the thread was about to take */
     bool in_sleep; /* it had just entered a call that blocks */
+    u64 checked_at;
+    bool seemed_held;
+    u32 failed_releases;
 };
 
 /* Call it once all signals are blocked. */
 void stop_prepare(void);
 enum outcome stop_request(struct stop *stop, u64 spin, bool traces_others);
 enum outcome stop_poll(struct stop *stop);
+/* Whether we have it stopped just now. */
+bool stop_holds(pid_t tid);
 /* OVER, or PENDING if the thread was killed meanwhile and must still be waited for. */
 enum outcome stop_release(struct stop *stop);
 

@@ -7,7 +7,7 @@
 #include "coroutines.h"
 #include "locals.h"
 #include "passes.h"
-#include "sample.h"
+#include "pending.h"
 #include "tick.h"
 
 #define MAX_SUSPENDED 200000
@@ -33,8 +33,7 @@ static void list(u64 address, enum listed_as as)
 
 static bool fetch(const struct target *target, u64 address, void *into, size_t size)
 {
-    if (sample_has_pending()) /* listing can take milliseconds, which no stopped thread may wait for */
-        sample_serve_pending();
+    pending_serve(); /* listing can take milliseconds, which no stopped thread may wait for */
     return memory_read(&target->memory, into, size, &(struct iovec){(void *)address, size}, 1) == size;
 }
 
@@ -107,7 +106,7 @@ static void list_all(struct target *target)
 static void begin(struct target *target, bool recheck, struct reading *into)
 {
     static u64 check;
-    frames_begin(target->id, &into->stack, check = recheck || !check ? frames_new_check() : check);
+    frames_begin(target->layout.serial, &into->stack, check = recheck || !check ? frames_new_check() : check);
     into->labels.size = into->name.size = into->locals.size = 0;
 }
 
@@ -149,7 +148,7 @@ static bool read_greenlet(struct target *target, u64 state, bool recheck, struct
 
 static void emit(struct target *target, u64 weight, bool whole)
 {
-    struct sample sample = {.time = now(), .runtime = weight, .count = 1, .state = SUSPENDED, .is_python = true};
+    struct sample sample = {.time = now(), .weight = weight, .count = 1, .state = SUSPENDED};
     whole = whole && target_confirm(target);
     if (whole) {
         sample.stack = wire_stack(reading->stack.frames, reading->stack.depth, reading->stack.truncated);
@@ -185,7 +184,7 @@ static u32 sample_group(struct target *target, struct listed *group, u32 count, 
     for (u32 pass = 0, open = count; open; pass++) {
         before[pass] = switches(target);
         bool is_last = pass == PROVING_PASSES - 1 || (pass >= 2 && before[pass] && before[pass] == before[pass - 2]);
-        sample_serve_pending();
+        pending_serve();
         snapshot_open(&target->memory, &target->layout, pass ? &recipe : NULL);
         for (u32 i = 0; i < count; i++) {
             if (seen[i].verdict != AGREED)

@@ -1,106 +1,263 @@
 #include "tick.h"
 
+#include <sched.h>
+
 #include "dormant.h"
-#include "events.h"
+#include "family.h"
+#include "holds.h"
+#include "pending.h"
+#include "procfs.h"
 #include "sample.h"
+#include "scheduler.h"
+#include "seat.h"
 #include "suspended.h"
+#include "timer.h"
 
 #define QUIET_PAUSES 6
 #define REFRESH_PERIOD (100 * MILLISECOND)
+#define SHORT_BURST MILLISECOND
+#define LONG_SURVEY 32 /* hot threads */
 
 struct settings settings;
 
-static void visit(struct thread *thread, u64 time)
+/* Returns true to end the search. */
+typedef bool visitor(struct thread *thread);
+
+/* A CPU sample is of a processor, so any tick may find any thread. In the other modes each thread is sampled once
+ * in a period: by the tick of the seat on which it last ran. */
+static u64 turn(void)
 {
-    if (thread_has_run(thread)) {
-        thread->parked = false;
-        if (thread->active_at) /* a first look says nothing of when it ran */
-            thread->active_at = time;
+    return settings.mode == CPU ? tick.number : tick.period_number;
+}
+
+static bool is_due(const struct thread *thread)
+{
+    int home = thread->scheduling.processor;
+    return thread->visited_in != turn() && (settings.mode == CPU || (timer_is_seat(home) ? home == tick.seat : tick.is_main));
+}
+
+static void refresh(struct target *target)
+{
+    if (target->has_layout && target->gil_seen_at < tick.time)
+        runtime_refresh(target);
+}
+
+/* While the GIL does not change hands, no other thread can begin to run Python. */
+static void refresh_unless_gil_is_kept(struct target *target)
+{
+    if (!target->is_gil_kept || tick.time >= target->refreshed_at + REFRESH_PERIOD)
+        refresh(target);
+}
+
+static void credit_seat(struct thread *thread, bool was_displaced)
+{
+    const struct scheduling *seen = &thread->scheduling;
+    u64 bursts = seen->departures - MIN(seen->departures, thread->departures_credited + was_displaced);
+    u64 cpu = seen->runtime ? seen->runtime - thread->runtime_credited : settings.period * !thread->parked;
+    if (thread->pthread && !seen->is_realtime && thread->target->has_switches)
+        seat_credit(seen->processor, cpu, cpu < bursts * SHORT_BURST);
+    thread->runtime_credited = seen->runtime;
+    thread->departures_credited = seen->departures;
+}
+
+static bool take_if_displaced(struct thread *thread)
+{
+    if (!is_due(thread))
+        return false;
+    thread_has_run(thread);
+    if (!thread_was_displaced(thread))
+        return false;
+    thread->visited_in = turn();
+    credit_seat(thread, true);
+    refresh_unless_gil_is_kept(thread->target);
+    sample_displaced(thread);
+    return true;
+}
+
+static bool take_if_elsewhere(struct thread *thread)
+{
+    if (!is_due(thread))
+        return false;
+    thread->visited_in = turn();
+    thread_has_run(thread);
+    if (settings.mode == GIL && !runtime_is_in_python(thread))
+        return false;
+    enum whereabouts whereabouts = thread_whereabouts(thread);
+    credit_seat(thread, false);
+    if (whereabouts == OFF_CPU)
+        sample_off_cpu(thread);
+    else if (whereabouts == ON_ANOTHER_CPU && (settings.mode != CPU || !timer_is_seat(thread->scheduling.processor)))
+        sample_on_another_cpu(thread);
+    return false;
+}
+
+static bool visit_hot(struct target *target, u32 *next, visitor *visit)
+{
+    while (*next < target->hot.count) {
+        pending_serve();
+        if (visit(target->hot.items[(*next)++]))
+            return true;
     }
-    thread->active_at |= 1;
-    if (settings.mode == CPU && !thread->target->ticks) /* or a preemption of long ago would be taken for ours */
-        thread_is_using_cpu(thread, false);
-    if (settings.mode == GIL ? !runtime_is_in_python(thread) : thread->parked)
-        return;
-    sample_thread(thread, time);
+    return false;
 }
 
 /* The threads' run times add up to the process's CPU clock. While the hot threads explain
  * the clock, no other thread has run, however many there are. */
-static void scan(struct target *target, u64 time)
+static void scan(struct target *target, u64 cpu)
 {
     threads_list(target);
     for (u32 i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
-        if (!thread->hot && thread_has_run(thread)) {
-            thread->parked = false;
-            thread->active_at = time;
+        if (!thread->hot && thread_has_run(thread))
             thread_warm(thread);
-        }
-        if (sample_has_pending() && i % 16 == 0)
-            sample_serve_pending();
+        if (i % 16 == 0)
+            pending_serve();
     }
-    target->scanned_at = time;
-}
-
-static void visit_hot(struct target *target, u32 from, u64 time)
-{
-    for (u32 i = from; i < target->hot.count && !target->lost; i++) {
-        if (sample_has_pending())
-            sample_serve_pending();
-        visit(target->hot.items[i], time);
-    }
-}
-
-void tick(struct target *target)
-{
-    u64 time = now(), pause = target->threads.count * SCAN_PAUSE;
-    if (dormant_stays(target, time)) {
-        target->ticks++;
-        return;
-    }
-    /* While the GIL does not change hands, no other thread can begin to run Python. */
-    bool may_skip = target->is_gil_kept && time < target->refreshed_at + REFRESH_PERIOD;
-    target->is_gil_kept = false;
-    if (!may_skip)
+    target->scanned_at = tick.time;
+    if (target->has_layout && target->refreshed_at < tick.time) /* a thread that has run may be in a new interpreter */
         runtime_refresh(target);
-    /* The kernel adds the clock up over all threads, so it is seldom read while one thread keeps the GIL. */
-    bool may_scan = time >= target->scanned_at + pause
-                 && (target->others_may_run || time >= target->clock_read_at + QUIET_PAUSES * pause)
-                 && (target->hot.count < target->threads.count || target->ticks == target->batch_first_tick
-                     || target->is_unexplained);
-    u64 cpu = may_scan ? target_cpu(target) : 0;
-    if (may_scan) {
-        target->clock_read_at = time;
+    target->accounted = MAX(target->accounted, cpu); /* the rest is that of threads that have ended */
+}
+
+/* Visits the hot threads, then those that the GIL points to, and then any that the clock says must have run.
+ * The kernel adds the clock up over all threads, so among many it is seldom read while one keeps the GIL. */
+static bool search(struct target *target, visitor *visit, u64 cpu)
+{
+    u64 pause = target->threads.count * SCAN_PAUSE;
+    bool may_scan = tick.time >= target->scanned_at + pause;
+    if (!cpu && may_scan && (target->others_may_run || tick.time >= target->clock_read_at + QUIET_PAUSES * pause)
+        && (target->hot.count < target->threads.count || target->ticks == target->batch_first_tick || target->is_unexplained)) {
+        cpu = target_cpu(target);
+        target->clock_read_at = tick.time;
         target->others_may_run = target->is_unexplained = false;
     }
-    visit_hot(target, 0, time);
-    if (may_skip && !target->is_gil_kept) {
-        u32 visited = target->hot.count;
-        runtime_refresh(target);
-        visit_hot(target, visited, time);
+    u32 next = 0;
+    if (target->hot.count > ALWAYS_HOT && target->interpreter_count) { /* the likeliest first */
+        refresh_unless_gil_is_kept(target);
+        pid_t holder = target->interpreter_count ? target->interpreters->holder_tid : 0;
+        if (holder && visit(thread_numbered(target, holder)))
+            return true;
     }
-    if (may_scan && !target->lost && (cpu > target->accounted || time >= target->scanned_at + SECOND + 200 * pause)) {
-        u32 visited = target->hot.count;
-        if (target->refreshed_at < time) /* a thread that has run may be in a new interpreter */
-            runtime_refresh(target);
-        scan(target, time);
-        visit_hot(target, visited, time);
-        target->accounted = MAX(target->accounted, cpu); /* the rest is that of threads that have ended */
-    }
+    if (visit_hot(target, &next, visit))
+        return true;
+    if (visit == take_if_elsewhere || !cpu || cpu > target->accounted)
+        refresh(target);
+    if (visit_hot(target, &next, visit))
+        return true;
+    if (cpu && may_scan && (cpu > target->accounted || tick.time >= target->scanned_at + SECOND + 200 * pause))
+        scan(target, cpu);
+    return visit_hot(target, &next, visit);
+}
 
+/* The kernel brings a thread's run time up to date as it leaves a CPU, so the clock of its process has moved.
+ * Among many threads, or where we expect to find one, that is not worth asking. The main tick takes the dormant
+ * processes afterwards. */
+static bool search_for_displaced(struct target *target)
+{
+    if (!target->has_switches || !target->threads.count || !holds_allow_tick(target) || (tick.is_main && dormant_is(target)))
+        return false;
+    bool asks_clock = target->threads.count <= ALWAYS_HOT && !target->was_displaced;
+    u64 before = target->searched_cpu;
+    if (asks_clock ? (target->searched_cpu = target_cpu(target)) == before : dormant_stays(target, tick.time))
+        return false;
+    target->was_displaced = search(target, take_if_displaced, asks_clock ? target->searched_cpu : 0);
+    if (!target->was_displaced)
+        family_find_children(target);
+    return target->was_displaced;
+}
+
+/* At most one thread was displaced. It is looked for first where this processor's last one was. */
+static bool take_displaced(void)
+{
+    static u32 latest[64];
+    u32 *likeliest = &latest[(u32)sched_getcpu() % 64], first = *likeliest;
+    if (first < target_count && search_for_displaced(targets[first]))
+        return true;
+    for (u32 i = 0; i < target_count; i++) {
+        if (i != first && search_for_displaced(targets[i])) {
+            *likeliest = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void cool(struct target *target)
+{
     for (u32 i = 0; i < target->hot.count; i++) {
         struct thread *thread = target->hot.items[i];
+        bool quiet = (thread->parked || settings.mode == GIL) && tick.time > thread->active_at + COOL_AFTER;
         if (thread->gone)
             sample_forget(thread);
-        bool quiet = (thread->parked || settings.mode == GIL) && time > thread->active_at + COOL_AFTER;
-        thread->hot = !quiet || thread->stopping || target->threads.count <= ALWAYS_HOT || !target->has_schedstat;
+        else
+            thread->hot = !quiet || thread->stopping || target->threads.count <= ALWAYS_HOT;
     }
     threads_sweep(target);
-    dormant_review(target, time);
-    if (settings.tasks && !settings.once && !target->lost)
-        suspended_sample(target, false);
-    target->ticks += !target->lost;
+}
+
+static void take_the_rest(struct target *target)
+{
+    refresh_unless_gil_is_kept(target);
+    search(target, take_if_elsewhere, 0);
+    family_find_children(target);
+    if (tick.is_main) {
+        cool(target);
+        dormant_review(target, tick.time);
+    }
+}
+
+/* One that has just woken is sampled at once, or the start of its burst would be missed. */
+static bool take_dormant(struct target *target, bool has_displaced)
+{
+    target->visited_in = tick.number;
+    if (dormant_stays(target, tick.time))
+        return false;
+    bool has_found = !has_displaced && search_for_displaced(target);
+    take_the_rest(target);
+    return has_found;
+}
+
+bool tick_take_first_look(void)
+{
+    bool is_needed = false;
+    for (u32 i = 0; i < target_count; i++) {
+        struct target *target = targets[i];
+        for (u32 j = 0; j < target->hot.count && target->has_switches && !target->has_sched; j++) {
+            thread_note_first_look(target->hot.items[j]);
+            is_needed |= !target->hot.items[j]->parked;
+        }
+    }
+    return is_needed;
+}
+
+void tick_take(void)
+{
+    bool has_displaced = take_displaced();
+    family_search();
+    if (!tick.is_main && settings.mode == CPU)
+        return;
+    u32 hot = 0;
+    for (u32 i = 0; i < target_count; i++)
+        hot += dormant_is(targets[i]) ? 1 : targets[i]->hot.count;
+    if (has_displaced && tick.is_main && (hot > LONG_SURVEY || settings.tasks))
+        seat_step_aside();
+    for (u32 i = 0; i < target_count && tick.is_main; i++)
+        if (dormant_is(targets[i]) && holds_allow_tick(targets[i]))
+            has_displaced |= take_dormant(targets[i], has_displaced);
+    for (u32 i = 0; i < target_count; i++) {
+        struct target *target = targets[i];
+        bool is_allowed = holds_allow_tick(target);
+        if (is_allowed && target->threads.count && target->visited_in != tick.number && !dormant_is(target))
+            take_the_rest(target);
+        if (tick.is_main) {
+            target->ticks += is_allowed;
+            target->holds.skipped_ticks += !is_allowed;
+            target->counted_period = tick.period_number;
+        }
+    }
+    for (u32 i = 0; i < target_count && tick.is_main && settings.tasks && !settings.once; i++)
+        if (targets[i]->has_layout && !targets[i]->lost)
+            suspended_sample(targets[i], false);
 }
 
 void tick_reconsider(struct target *target)
@@ -110,42 +267,4 @@ void tick_reconsider(struct target *target)
         target->threads.items[i]->parked = false;
         thread_warm(target->threads.items[i]);
     }
-}
-
-void tick_begin(struct target *target)
-{
-    tick_reconsider(target);
-    for (u32 i = 0; i < target->threads.count; i++) {
-        struct thread *thread = target->threads.items[i];
-        thread->has_standing = false;
-        thread->name = 0;
-        thread->since_tick = target->ticks;
-    }
-    target->scanned_at = target->clock_read_at = 0;
-    target->batch_first_tick = target->ticks;
-    target->batch_start = target->tasks_sampled_at = now();
-    target->batch_cpu = target_cpu(target);
-}
-
-void tick_flush(struct target *target)
-{
-    for (u32 i = 0; i < target->threads.count && settings.mode == WALL; i++)
-        sample_emit_standing(target->threads.items[i]);
-    u64 cpu = target_cpu(target);
-    target->lost |= !target_has_same_image(target);
-    struct batch batch = {
-        .start = target->batch_start,
-        .end = now(),
-        .cpu = target->lost || cpu < target->batch_cpu ? ABSENT : cpu - target->batch_cpu,
-        .target = target->id,
-        .ticks = target->ticks - target->batch_first_tick,
-        .stops_given_up = target->stops_given_up,
-    };
-    if (settings.mode == EVENTS)
-        batch.cpu = events_counted(target);
-    wire_batch(&batch, &target->samples);
-    target->samples.size = 0;
-    target->batch_first_tick = target->ticks;
-    target->batch_start = batch.end;
-    target->batch_cpu = cpu;
 }

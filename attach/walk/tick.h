@@ -1,4 +1,4 @@
-/* One tick of one target: choose the threads that matter, and sample them. */
+/* One tick: find the threads that matter, in every target, and sample them. */
 #pragma once
 #include "target.h"
 
@@ -15,10 +15,8 @@ struct settings {
 };
 extern struct settings settings;
 
-void tick(struct target *target);
-/* Starts a batch, and forgets which threads were parked. */
-void tick_begin(struct target *target);
+/* Where the kernel has no `sched`, a tick needs a look a moment before it. Returns whether it took one. */
+bool tick_take_first_look(void);
+void tick_take(void);
 /* Has every thread read afresh, as more is now known of the target. */
 void tick_reconsider(struct target *target);
-/* Sends the batch, and starts the next. */
-void tick_flush(struct target *target);

@@ -2,14 +2,18 @@
 #pragma once
 #include "base.h"
 
-enum record { CODE = 1, NODES, VALUES, BATCH, RESET, LOST, LAUNCHED, EXITED, FINISHED, FLUSHED };
+enum record { CODE = 1, NODES, VALUES, BATCH, RESET, LOST, LAUNCHED, EXITED, FINISHED, FLUSHED,
+              THREADS_CPU, ROUND_END, FOUND, FAILED };
 
 /* A string's tag is the width of its characters. */
 enum tag { TAG_LATIN1 = 1, TAG_UCS2 = 2, TAG_UCS4 = 4, TAG_BYTES, TAG_INT, TAG_NEGATIVE, TAG_UUID,
            TAG_FLOAT, TAG_NONE, TAG_TRUE, TAG_FALSE, TAG_HEX, TAG_MARK, TAG_COPY };
 
-enum state { RUNNING, WAITING_FOR_GIL, BLOCKED, SUSPENDED };
-enum drop { KEPT, DROP_TORN, DROP_UNSTEADY, DROP_REFUSED, DROP_LATE, DROP_MOVED };
+enum state { RUNNING, WAITING_FOR_GIL, BLOCKED, SUSPENDED, WAITING_FOR_CPU };
+enum role { PYTHON_THREAD, NATIVE_THREAD, SHUTTING_DOWN, UNREAD };
+enum drop { KEPT, DROP_TORN, DROP_UNSTEADY, DROP_REFUSED, DROP_LATE, DROP_MOVED, DROP_OUT_OF_REACH };
+
+#define NO_LINE INT32_MIN /* as a frame's offset */
 
 struct frame {
     u32 code;
@@ -17,14 +21,16 @@ struct frame {
 };
 
 struct sample {
-    u64 time, runtime;
+    u64 time, weight;
     u32 tid, stack, labels, name, locals, count, hold;
-    u8 state, holds_gil, is_python, drop;
+    u8 state, holds_gil, role, drop;
 };
 
 struct batch {
-    u64 start, end, cpu;
-    u32 target, ticks, stops_given_up, padding;
+    u64 start, end, stalled, counted, reaped, period;
+    u32 pid, ticks, skipped_ticks, late_samples;
+    u8 doublings, has_own_sigurg, is_last, padding[5];
+    char name[16];
 };
 
 /* Starts a value, and returns the place for its bytes. */

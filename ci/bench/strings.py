@@ -8,11 +8,11 @@ import psutil
 
 from attach import wire
 from attach.decode import Decoder
-from attach.slow.encode import Encoder
-from attach.slow.frames import Code
 from ci.bench.tables import print_table, spread
+from ci.made_records import MadeRecords
 from sampler.model import ProfileData
 from sampler.recorder import Recorder
+from sampler.sources.origin import Origin
 from sampler.sources.ticks import TickSource
 from stillframe import Profile, StringStore
 
@@ -45,21 +45,12 @@ def _rewriting(rounds: int) -> Iterator[tuple[str, str]]:
 
 def _memory() -> Iterator[tuple[str, str]]:
     """From the helper's records on, into a flight recorder of the default size."""
-    source, encoder, decoder = TickSource(wire.Mode.WALL), Encoder(), Decoder(StringStore())
+    source, made, decoder = TickSource(wire.Mode.WALL), MadeRecords(), Decoder(StringStore())
     recorder = Recorder(ProfileData(source.value_types), 32 << 20)
     recorder.open(0, keep_totals=False)
     for first in range(0, 1_000_000, 250):
-        rows = b""
-        for n in range(first, first + 250):
-            stack = encoder.stack([(Code(f"made{n}", "made.py", 1, 11, b""), 0)])
-            labels = encoder.values((wire.Value.of("trace_id"), wire.Value.of(f"{n:032x}")))
-            rows += wire.SAMPLE.pack(n, 0, 7, stack, labels, 0, 0, 1, 0, 0, True, True, 0)
-        encoder.record(wire.Record.BATCH, wire.BATCH_HEAD.pack(first, first + 250, 0, 1, 250, False) + rows)
-        if first % 10_000 == 0:
-            encoder.reset()
-        for batch in decoder.feed(bytes(encoder.outgoing)):
-            recorder.take(batch, source.weigh(batch, (), 0))
-        encoder.outgoing.clear()
+        for (batches,) in decoder.feed(made.round(first, 250) + (b"" if first % 10_000 else made.reset())):
+            recorder.take(batches, source.weigh([(batches[0], Origin(1))], 0))
         if (first + 250) % 250_000 == 0:
             yield f"{first + 250:,}", f"{psutil.Process().memory_info().rss / 1e6:.0f}"
 

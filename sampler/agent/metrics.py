@@ -15,6 +15,8 @@ def _lines(agent: Agent) -> Iterator[str]:
         ("samples_total", "Samples taken.", counts.taken),
         ("dropped_samples_total", "Samples that could not be trusted.", counts.dropped),
         ("held_seconds_total", "Time for which threads were stopped.", counts.held / 1e9),
+        ("skipped_ticks_total", "Ticks skipped because holds were longer than --max-hold.", counts.skipped_ticks),
+        ("unsampled_seconds_total", "Time for which no sample stands.", counts.unsampled / 1e9),
         ("cpu_seconds_total", "CPU time spent on sampling.", counts.cpu / 1e9),
         ("targets", "Processes that are followed.", len(agent.profiler.pids)),
         ("refused_targets_total", "Processes that could not be read.", counts.refusals),

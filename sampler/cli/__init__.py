@@ -5,18 +5,28 @@ import gc
 import io
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 
-from attach.errors import AttachError, LaunchError
+from attach.errors import AttachError, LaunchError, OutOfDescriptors
 from sampler.cli import console
 from sampler.cli.parser import parse
 from sampler.errors import ProfileError
+
+
+def _fill_closed_streams() -> None:
+    """Otherwise a file of ours would get the number, and what is printed. A command still finds it closed."""
+    while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
+        name = ("stdin", "stdout", "stderr")[null]
+        setattr(sys, name, open(null, "w" if null else "r", closefd=False))  # noqa: SIM115
+    os.close(null)
 
 
 def main() -> int:
     # A profile is many small objects and no cycles: searching them costs a tenth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    _fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parse(sys.argv[1:])
@@ -31,6 +41,7 @@ def main() -> int:
         return 130
     except OSError as error:
         if not isinstance(error, BrokenPipeError):  # as under `| head`
-            console.error(str(error))
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            console.error(str(OutOfDescriptors() if error.errno in OutOfDescriptors.NUMBERS else error))
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

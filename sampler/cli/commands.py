@@ -18,6 +18,7 @@ def _record(parser: ArgumentParser) -> None:
 def _dump(parser: ArgumentParser) -> None:
     flags.add_pid(parser, required=True)
     flags.add_json(parser)
+    parser.add_argument("--subprocesses", action="store_true", help="dump its Python descendants too")
     parser.add_argument("--locals", action="store_true", help="show arguments and variables, which may be secrets")
     flags.add_reading(parser)
 
@@ -66,7 +67,7 @@ def _heap(parser: ArgumentParser) -> None:
     text = "a .pb.gz, .html, .speedscope.json or .folded file, or .json for the live samples"
     flags.add_output(parser, f"{text} (default: stillframe-TIME.pb.gz)", values.heap_output)
     add("--json", action="store_true", help="print the live samples as JSON")
-    add("--subprocesses", action="store_true", help="probe and include descendants too, labelled with their pid")
+    flags.add_subprocesses(parser, "with a command, probe its descendants too; --pid includes those that are probed")
     flags.add_labels(parser)
 
 

@@ -6,6 +6,7 @@ from argparse import Namespace
 from contextlib import suppress
 
 from attach.errors import AttachError, TargetGone, TornRead, Unsupported
+from attach.family import descendants
 from attach.procfs import Process
 from attach.rendezvous import EVENTS_VARIABLE, Launch, SharedMemory
 from attach.target import attach_to, open_process
@@ -20,6 +21,7 @@ from sampler.command import Command
 from sampler.events.reader import EventTable, tables_in
 from sampler.model import ProfileData
 from sampler.output import Output
+from sampler.session import LEFT_OUT
 
 _POLL = 0.5
 
@@ -61,12 +63,14 @@ def _of_running(arguments: Namespace, signals: HeldSignals) -> ProfileData:
     if not arguments.subprocesses:
         attach_to(process, nonblocking=True)  # for its diagnosis
     found = [(process.pid, each) for each in tables_in(process).values()]
+    below: _Tables = []
+    for pid in descendants(process.pid):
+        with suppress(AttachError):
+            below += [(pid, each) for each in tables_in(Process(pid)).values()]
     if arguments.subprocesses:
-        from attach.family import descendants
-
-        for pid in descendants(process.pid):
-            with suppress(AttachError):
-                found += [(pid, each) for each in tables_in(Process(pid)).values()]
+        found += below
+    elif any(table.head.name == arguments.event.name for _, table in below):
+        console.warn(LEFT_OUT.format(process.pid))
     tables, ending = _named(found, arguments.event.name), threading.Event()
     latest = {table: _read(pid, table, tables) for pid, table in tables}
     if arguments.duration:

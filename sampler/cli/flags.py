@@ -78,6 +78,13 @@ def add_viewing(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
+def add_subprocesses(parser: ArgumentParser, text: str) -> None:
+    """Descendants are followed unless they are turned off. `text` says what asking for them adds."""
+    add = parser.add_argument
+    add("--subprocesses", action="store_true", default=None, help=text)
+    add("--no-subprocesses", action="store_false", dest="subprocesses", help="leave out the target's descendants")
+
+
 def add_sampling(parser: ArgumentParser, subprocesses: bool = True) -> None:
     add = parser.add_argument
     add("-r", "--rate", type=values.rate, default=100.0, metavar="HZ", help="samples a second (default: 100)")
@@ -88,13 +95,13 @@ def add_sampling(parser: ArgumentParser, subprocesses: bool = True) -> None:
         help="sample threads that use a CPU (default), all threads (default with --tasks), or the GIL's holder",
     )
     if subprocesses:
-        add("--subprocesses", action="store_true", help="follow descendants too, labelled with their pid")
+        add_subprocesses(parser, "always label samples with their pid, and go on for as long as a descendant runs")
     add(
         "--max-hold",
         type=values.duration,
         default=0.01,
         metavar="T",
-        help="give up stopping threads if stops keep lasting longer than this (default: 10ms)",
+        help="sample less often while holds keep lasting longer than this (default: 10ms)",
     )
     add_reading(parser)
 
@@ -123,7 +130,7 @@ def add_reading(parser: ArgumentParser) -> None:
     add_labels(parser)
     add("--tasks", action="store_true", help="include suspended asyncio tasks and parked greenlets")
     add("--nonblocking", action="store_true", help="never stop a thread, at some cost in accuracy")
-    add("--engine", type=values.word, choices=("c", "python"), help="the sampling engine (default: c, if built)")
+    add("--engine", type=values.word, choices=("c", "python"), help="python is a slow second reader, for `dump` only")
     add_verbose(parser, "verbose_too")
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from attach.helper import PROGRAM
 from attach.procfs import Process
+from sampler.cli import console
 from sampler.command import Command
 
 ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
@@ -52,7 +53,14 @@ def _new_witness() -> "subprocess.Popen[bytes] | None":
     return None
 
 
+def _name_of(number: int) -> str:
+    name = signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
+    return f"{name} ({signal.strsignal(number)})"
+
+
 def status_of(command: Command) -> int:
     """Once it has ended, as a shell gives it."""
     status = command.wait()
+    if status and status < 0 and -status not in (signal.SIGINT, signal.SIGPIPE):  # as a shell says it
+        console.say(f"The command was killed by {_name_of(-status)}.")
     return 1 if status is None else status if status >= 0 else 128 - status

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sampler.analysis import Analysis, Group, ranked
+from sampler.cli.summary import opening
 from sampler.cli.tables import amount, group_name, kind_of, name_of, share
 from sampler.model import ProfileData
 
@@ -44,4 +45,4 @@ def overview(profile: ProfileData) -> str:
         if group.total
     }
     table = listing(profile, groups, by, 3 if by else 8, False, "`stillframe report` shows them")
-    return "\n".join([headline(profile), *(f"  {line}" for line in profile.comments[1:]), *table, ""])
+    return "\n".join([*opening(profile, headline(profile)), *table, ""])

@@ -77,6 +77,10 @@ def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
         refuse(f"too many labels. Give at most {MAX_LABELS}")
     if "mode" in arguments and arguments.tasks and arguments.mode not in (None, "wall"):
         refuse("a suspended task uses no CPU and holds no GIL. Use --tasks with --mode wall")
+    if "mode" in arguments and arguments.engine == "python":
+        from sampler.options import NO_PYTHON_SAMPLING
+
+        refuse(NO_PYTHON_SAMPLING)
     if "since" in arguments and None not in (arguments.since, arguments.until) and arguments.since >= arguments.until:
         refuse("--since is not before --until. Give the earlier time to --since, as in --since 2h --until 1h")
     if "command" in arguments:

@@ -7,10 +7,10 @@ from sampler.text import printable
 
 
 def encode(profile: ProfileData) -> bytes:
-    column = 0 if profile.value_types[0] == ("samples", "count") else profile.main
+    is_counted = profile.counted == 0
     counts: Counter[int] = Counter()
     for (stack, _), values in profile.totals.items():
-        counts[stack] += values[column]
+        counts[stack] += profile.ticks_of(values) if is_counted else values[profile.main]
     names = [_name(profile, location) for location in profile.locations]
     lines: Counter[str] = Counter()
     for stack, count in counts.items():

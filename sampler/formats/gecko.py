@@ -22,8 +22,14 @@ _CATEGORIES = {"Application": "yellow", "Package": "blue", "Standard library": "
 _OTHER = 3
 _MAX_FIELDS = 256
 _MAX_TRACKS = 64
-_MARKERS, _MINOR, _UNTIMED, _TASKS = range(-3, 1)  # in place of a thread's id
-_NAMES = {_MARKERS: "Markers", _MINOR: "Other threads", _UNTIMED: "Without timestamps", _TASKS: "Suspended tasks"}
+_UNSAMPLED, _MARKERS, _MINOR, _UNTIMED, _TASKS = range(-4, 1)  # in place of a thread's id
+_NAMES = {
+    _UNSAMPLED: "Unsampled",
+    _MARKERS: "Markers",
+    _MINOR: "Other threads",
+    _UNTIMED: "Without timestamps",
+    _TASKS: "Suspended tasks",
+}
 
 
 def encode(profile: ProfileData) -> bytes:
@@ -38,6 +44,13 @@ def encode(profile: ProfileData) -> bytes:
     for sample in (*_laid_out(profile, interval), *profile.timeline):
         of_sample = labels[sample.label_set]
         key = of_sample.get("pid", ""), _MINOR if sample.thread in minor else sample.thread
+        if not sample.values[0]:  # each row has its own CPU time, so there even a little is kept
+            ticks = profile.ticks_of(sample.values) or int(
+                sample.values[profile.main] > 0 and profile.value_types[profile.main].name == "cpu"
+            )
+            key, sample = (key[0], _UNSAMPLED), sample._replace(values=(ticks, *sample.values[1:]))
+            if not ticks:
+                continue
         if key not in tracks:
             tracks[key] = _Track(profile, interval, key[1], of_sample)
         tracks[key].add(sample, of_sample)

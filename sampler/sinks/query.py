@@ -77,6 +77,7 @@ def _kind_among(kinds: set[str], wanted: str | None, directory: str) -> str:
     else:
         spellings = {kind_for(f"{prefix}{wanted}") for prefix in ("", "app:", LIVE)}
         fitting = {kind for kind in kinds if kind.lower() in spellings}
+        fitting = fitting or kinds & {"wall"} if wanted == "cpu" else fitting  # which has CPU time too
     if len(fitting) != 1:
         listed = ", ".join(sorted(map(text_of_kind, kinds)))
         raise ProfileError(f"{directory} has profiles of these types: {listed}. Choose one with --type.")

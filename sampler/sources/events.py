@@ -1,9 +1,12 @@
 """Events that the kernel counts: from a helper's batches of overflows to weighted samples."""
 
-from attach.events import Batch, Frame, Labels, Stack
+from collections.abc import Sequence
+
+from attach.events import Batch, Frame, Stack
 from attach.wire import Mode
 from sampler.model import ValueType
-from sampler.sources.ticks import NATIVE, ThreadFilter, TickSource, Weighed
+from sampler.sources.origin import Origin
+from sampler.sources.ticks import ThreadFilter, TickSource, Weighed
 
 _UNATTRIBUTED = Stack(Frame("[unattributed]"), None)
 
@@ -13,16 +16,18 @@ class EventSource(TickSource):
         super().__init__(Mode.EVENTS, wanted)
         self.value_types, self.main = (ValueType(name, "count"), ValueType("samples", "count")), 0
 
-    def weigh(self, batch: Batch, of_process: Labels, not_before: int) -> list[Weighed]:
+    def weigh(self, batches: Sequence[tuple[Batch, Origin]], not_before: int) -> list[Weighed]:
         """The events of a dropped sample did happen, so they stay in the total, under no stack."""
+        self.has_descendants |= any(batch.samples and origin.root is not origin for batch, origin in batches)
         return [
             self._weighed(
                 sample,
                 max(sample.time, not_before),
-                _UNATTRIBUTED if sample.drop else sample.stack or NATIVE,
-                of_process,
-                (sample.runtime, int(not sample.drop)),
+                _UNATTRIBUTED if sample.drop else origin.stack_of(sample),
+                origin.labels,
+                (sample.weight, int(not sample.drop)),
             )
+            for batch, origin in batches
             for sample in batch.samples
-            if sample.runtime and self._is_wanted(sample)
+            if sample.weight and self._is_wanted(sample)
         ]

@@ -1,15 +1,16 @@
 """CPU, wall and GIL time: from a helper's batches of ticks to weighted samples."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from attach.events import Batch, Frame, Labels, Sample, Stack
-from attach.wire import STATE_NAMES, Mode, State
+from attach.events import Batch, Labels, Sample, Stack
+from attach.wire import STATE_NAMES, Mode, Role, State
 from sampler.model import ValueType
-from sampler.sources.weights import CpuWeights, WallWeights
+from sampler.sources.origin import START_UP, UNSAMPLED, Gap, Origin
+from sampler.sources.weights import CpuLedger, Unsampled, WallClock
 
-NATIVE = Stack(Frame("[native]"), None)
 _MAX_REMEMBERED = 10_000
+_SAMPLES, _WALL, _CPU = ValueType("samples", "count"), ValueType("wall", "nanoseconds"), ValueType("cpu", "nanoseconds")
 
 ThreadFilter = Callable[[int, str | None], bool]
 Extract = Callable[[Mapping[str, object]], tuple[Any, Labels]]
@@ -24,51 +25,99 @@ class Weighed(NamedTuple):
     labels: Labels
     values: tuple[int, ...]
     context: Any = None
+    gap: Gap | None = None  # if it is no sample, but time for which none stands
 
 
 class TickSource:
     def __init__(self, mode: Mode, wanted: ThreadFilter | None = None) -> None:
-        time = ValueType("cpu" if mode == Mode.CPU else "wall", "nanoseconds")
-        self.value_types, self.main = (ValueType("samples", "count"), time), 1
+        times = {Mode.CPU: (_CPU,), Mode.WALL: (_WALL, _CPU)}.get(mode, (_WALL,))
+        self.value_types: tuple[ValueType, ...] = (_SAMPLES, *times)
+        self.main = 1
         self.extract: Extract | None = None
+        self.has_descendants = False  # some time has been given to one
         self._mode, self._wanted = mode, wanted
-        self._weights: dict[int, WallWeights] = {}
+        self._clock, self._ledger = WallClock(), CpuLedger()
         self._labels: dict[tuple[Labels, int, str | None, int, Labels], Labels] = {}
 
-    def weigh(self, batch: Batch, of_process: Labels, not_before: int) -> list[Weighed]:
-        """A parked thread's sample keeps the time of its reading, but stands for this batch's ticks."""
-        if batch.target not in self._weights:
-            self._weights[batch.target] = CpuWeights() if self._mode == Mode.CPU else WallWeights()
+    def weigh(self, batches: Sequence[tuple[Batch, Origin]], not_before: int) -> list[Weighed]:
+        """Those of one round. Every nanosecond goes to a sample or under `[unsampled]`."""
         if len(self._labels) > _MAX_REMEMBERED:
             self._labels.clear()
-        earliest, weighed = max(batch.start, not_before), []
-        # A dropped sample takes its weight with it, so that its time is not charged to another.
-        samples = [sample for sample in batch.samples if sample.ticks]
-        for sample, weight in zip(samples, self._weights[batch.target].weigh(batch, samples), strict=True):
-            if sample.drop or not (sample.stack or sample.state == State.RUNNING):
-                continue
-            if self._is_wanted(sample):
-                time, stack = max(sample.time, earliest), sample.stack or NATIVE
-                weighed.append(self._weighed(sample, time, stack, of_process, (sample.ticks, weight)))
+        intervals = [self._clock.interval(batch) for batch, _ in batches]
+        shares, unsampled = self._ledger.share(batches, intervals)
+        weighed: list[Weighed] = []
+        for (batch, origin), interval, cpus in zip(batches, intervals, shares, strict=True):
+            before = len(weighed)
+            weighed += self._of_batch(batch, origin, interval, cpus, max(batch.start, not_before))
+            self.has_descendants |= len(weighed) > before and origin.root is not origin
+        end = max((batch.end - 1 for batch, _ in batches), default=0)
+        return weighed + self._of_unsampled(unsampled, max(end, not_before))
+
+    def outstanding(self, time: int) -> list[Weighed]:
+        """The CPU time that is still waiting for a sample, as it is if none comes."""
+        return self._of_unsampled(self._ledger.outstanding(), time)
+
+    def settle(self, time: int) -> list[Weighed]:
+        """The same, for good, so that it is not charged to what comes after."""
+        weighed = self.outstanding(time)
+        self._ledger.clear()
         return weighed
+
+    def forget_all(self) -> None:
+        self._clock = WallClock()
+        self._labels.clear()
+
+    def _values(self, count: int, wall: int, cpu: int) -> tuple[int, ...]:
+        return (
+            (count, cpu) if self._mode == Mode.CPU else (count, wall, cpu) if self._mode == Mode.WALL else (count, wall)
+        )
+
+    def _of_batch(
+        self, batch: Batch, origin: Origin, interval: float, cpus: list[int], earliest: int
+    ) -> Iterator[Weighed]:
+        """A parked thread's sample keeps the time of its reading, but stands for this batch's ticks."""
+        missed = 0.0
+        for sample, cpu in zip(batch.samples, cpus, strict=True):
+            if not sample.ticks or not self._is_wanted(sample):
+                continue
+            time, wall = max(sample.time, earliest), round(sample.ticks * interval) if sample.tid else sample.weight
+            if sample.role == Role.UNREAD and sample.time <= origin.starting_until:
+                first = sample._replace(name="MainThread")
+                yield self._weighed(first, time, START_UP, origin.labels, self._values(1, wall, cpu))
+            elif sample.role == Role.UNREAD:
+                stack, gap = origin.unread(batch)
+                yield from self._gap(time, stack, origin, gap, wall * (gap == Gap.NOT_YET_READ), cpu)
+            elif sample.drop:
+                yield from self._gap(time, UNSAMPLED, origin, Gap.DROPPED, wall, cpu)
+            elif sample.stack or sample.state == State.RUNNING:
+                values = self._values(sample.ticks, wall, cpu)
+                yield self._weighed(sample, time, origin.stack_of(sample), origin.labels, values)
+                missed += sample.ticks * batch.stalled / batch.ticks if sample.tid and batch.ticks else 0
+        yield from self._gap(max(batch.end - 1, earliest), UNSAMPLED, origin, Gap.MISSED, round(missed), 0)
+
+    def _of_unsampled(self, unsampled: Iterable[Unsampled], time: int) -> list[Weighed]:
+        """It is no one thread's, so a filter on threads leaves it out."""
+        weighed: list[Weighed] = []
+        for cpu, origin, batch in () if self._wanted else unsampled:
+            is_read = origin.is_python and origin.gap in (None, Gap.NOT_YET_READ)
+            stack, gap = origin.unread(batch) if batch and not is_read else (UNSAMPLED, Gap.MISSED)
+            weighed += self._gap(time, stack, origin, gap, 0, cpu)
+            self.has_descendants |= origin.root is not origin
+        return weighed
+
+    def _gap(self, time: int, stack: Stack, origin: Origin, gap: Gap, wall: int, cpu: int) -> list[Weighed]:
+        values = self._values(0, wall, cpu)
+        return [Weighed(time, 0, stack, origin.labels, values, gap=gap)] if any(values) else []
 
     def _is_wanted(self, sample: Sample) -> bool:
         return not (self._wanted and sample.tid) or self._wanted(sample.tid, sample.name)
 
-    def _weighed(self, sample: Sample, time: int, stack: Stack, of_process: Labels, values: tuple[int, int]) -> Weighed:
+    def _weighed(self, sample: Sample, time: int, stack: Stack, of_process: Labels, values: tuple[int, ...]) -> Weighed:
         context, labels = None, self._labels_of(sample, of_process)
         if self.extract:
             context, more = self.extract(sample.context)
             labels = tuple((dict(labels) | dict(more)).items()) if more else labels
         return Weighed(time, sample.tid, stack, labels, values, context)
-
-    def forget(self, target: int) -> None:
-        self._weights.pop(target, None)
-
-    def forget_all(self) -> None:
-        """Time that no sample has taken yet must not be charged to those after a pause."""
-        self._weights.clear()
-        self._labels.clear()
 
     def _labels_of(self, sample: Sample, of_process: Labels) -> Labels:
         key = (sample.labels, sample.tid, sample.name, sample.state, of_process)

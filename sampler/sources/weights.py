@@ -1,79 +1,118 @@
 """How much time each sample stands for. Weights come from measured time, never the nominal rate."""
 
-from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import sqrt
+from typing import NamedTuple
 
-from attach.events import Batch, Sample
+from attach.events import Batch
+from attach.wire import State
+from sampler.sources.origin import Origin
 
-_PRIOR = 10  # samples' worth of trust in the process's average, before a thread's own record counts
-_MEMORY = 200  # samples, after which a thread's record fades
-_MAX_THREADS = 10_000
+_OWN_ACCOUNT_TICKS, _OWN_ACCOUNT_TIME = 4, 40_000_000
+_MOST_CARRIED = 8  # ticks' worth: chance leaves that much with no sample once in 3,000 times
+_PROCESS, _FAMILY = 0, -1  # in place of a thread's id
 
 
-class WallWeights:
-    """Each tick stands for an equal share of its batch's time. Suspended tasks come with their weights."""
+class WallClock:
+    """Each tick of a process stands for an equal share of its batch's time."""
 
     def __init__(self) -> None:
-        self._unticked = 0
-        self._interval = 0.0
+        self._unticked: dict[int, int] = {}
 
-    def _measure(self, batch: Batch) -> float:
-        self._unticked += batch.end - batch.start
-        if batch.ticks:
-            self._interval = self._unticked / batch.ticks
-            self._unticked = 0
-        return self._interval
-
-    def weigh(self, batch: Batch, samples: list[Sample]) -> list[int]:
-        interval = self._measure(batch)
-        return [round(sample.ticks * interval) if sample.tid else sample.runtime for sample in samples]
+    def interval(self, batch: Batch) -> float:
+        elapsed = self._unticked.pop(batch.pid, 0) + max(batch.end - batch.start - batch.stalled, 0)
+        if not batch.ticks and not batch.is_last:
+            self._unticked[batch.pid] = elapsed
+        return elapsed / batch.ticks if batch.ticks else batch.period << batch.doublings
 
 
-class _Record:
-    """How much CPU time the kernel counted for each of a thread's recent samples."""
-
-    def __init__(self, runtime: int) -> None:
-        self.runtime = runtime
-        self.cpu = self.samples = 0.0
+class Unsampled(NamedTuple):
+    cpu: int
+    origin: Origin
+    batch: Batch | None  # the latest of the process, unless the time is its whole family's
 
 
-class CpuWeights(WallWeights):
-    """The CPU time that the kernel counted for the process is shared among those caught running.
+class _Account:
+    def __init__(self, origin: Origin) -> None:
+        self.origin, self.owed, self.interval, self.is_growing = origin, 0, 0.0, False
+        self.batch: Batch | None = None
+        self.claims: list[
+            tuple[list[int], int, float]
+        ] = []  # where a sample's share goes, and what its ticks are worth
 
-    A thread that is often preempted is caught more often than it runs, so each thread's share follows
-    its own counter. One with few samples, such as a short-lived one, is taken to be average: charging
-    it only what its counter showed would lose the time of all those that were never caught.
+    def pay(self) -> None:
+        """All that it owes, unless that is more than chance can explain."""
+        worth = sum(claim[2] for claim in self.claims)
+        count = worth / self.interval
+        paid = min(self.owed, round((count + 3 * sqrt(count) + 5) * self.interval))
+        self.owed -= paid
+        for shares, index, own_worth in self.claims:
+            shares[index] = round(paid * own_worth / worth) if own_worth < worth else paid
+            paid, worth = paid - shares[index], worth - own_worth
+
+
+class CpuLedger:
+    """Shares the CPU time that the kernel counted among the samples that were taken on a CPU.
+
+    Every instant of CPU time is as likely to be sampled as any other, so samples weigh the same. A thread or a
+    process that used enough to be sure of samples has an account of its own, which makes its total exact. The rest
+    of a family shares one, in which the few that were caught stand for the many that were too brief.
     """
 
     def __init__(self) -> None:
-        super().__init__()
-        self._owed = 0
-        self._threads: dict[int, _Record] = {}
+        self._accounts: dict[tuple[int, int], _Account] = {}
 
-    def weigh(self, batch: Batch, samples: list[Sample]) -> list[int]:
-        interval = self._measure(batch)
-        self._owed += batch.cpu or 0
-        if not samples:
-            return []
-        if batch.cpu is None:  # the process took its clock with it
-            return [round(interval)] * len(samples)
-        owed, self._owed = self._owed, 0
-        counts = Counter(sample.tid for sample in samples)
-        latest = {sample.tid: sample.runtime for sample in samples}
-        first = {sample.tid: sample.runtime for sample in reversed(samples)}
-        if len(self._threads) > _MAX_THREADS:
-            self._threads.clear()
-        average = owed / len(samples)
-        shares = {tid: self._share(tid, counts[tid], first[tid], latest[tid], average) for tid in counts}
-        scale = owed / (sum(shares[tid] * count for tid, count in counts.items()) or 1)
-        return [round(shares[sample.tid] * scale) for sample in samples]
+    def share(
+        self, batches: Sequence[tuple[Batch, Origin]], intervals: Sequence[float]
+    ) -> tuple[list[list[int]], list[Unsampled]]:
+        """The CPU time of each batch's samples, and that for which none stands."""
+        shares = [self._enter(*each, interval) for each, interval in zip(batches, intervals, strict=True)]
+        unsampled = []
+        for key, account in [*self._accounts.items()]:
+            if account.claims:
+                account.pay()
+            # Time waits for a sample only while more of its kind keeps coming.
+            may_wait = not account.claims and (account.is_growing or key[1] == _FAMILY)
+            account.is_growing = False
+            if not (may_wait and 0 < account.owed <= _MOST_CARRIED * account.interval):
+                unsampled += [Unsampled(account.owed, account.origin, account.batch)] * bool(account.owed)
+                del self._accounts[key]
+        return shares, unsampled
 
-    def _share(self, tid: int, count: int, first: int, latest: int, average: float) -> float:
-        record = self._threads.get(tid)
-        if record is None or record.runtime > first:
-            record = self._threads[tid] = _Record(first)
-            count -= 1
-        fade = _MEMORY / (_MEMORY + count)
-        record.cpu = record.cpu * fade + latest - record.runtime
-        record.samples = record.samples * fade + count
-        record.runtime = latest
-        return (record.cpu + _PRIOR * average) / (record.samples + _PRIOR)
+    def outstanding(self) -> Iterator[Unsampled]:
+        """What is still waiting for a sample."""
+        return (Unsampled(each.owed, each.origin, each.batch) for each in self._accounts.values())
+
+    def clear(self) -> None:
+        self._accounts.clear()
+
+    def _enter(self, batch: Batch, origin: Origin, interval: float) -> list[int]:
+        enough = min(_OWN_ACCOUNT_TICKS * interval, _OWN_ACCOUNT_TIME)
+        # An ended child's last moments come with its parent's batch, into the family's account.
+        is_complete = not batch.is_last or origin.root is origin
+
+        def account_for(tid: int, cpu: int) -> _Account | None:
+            key = (origin.root.pid, tid) if tid == _FAMILY else (batch.pid, tid)
+            if tid != _FAMILY and not (is_complete and (cpu >= enough or key in self._accounts)):
+                return None
+            account = self._accounts.get(key) or self._accounts.setdefault(
+                key, _Account(origin.root if tid == _FAMILY else origin)
+            )
+            account.owed += cpu
+            account.interval = max(account.interval, interval)
+            account.is_growing = bool(cpu) and not batch.is_last
+            account.batch = None if tid == _FAMILY else batch._replace(samples=())
+            return account
+
+        rest, own = batch.counted, {}
+        for tid, cpu in batch.threads_cpu.items():
+            if account := account_for(tid, cpu := min(cpu, rest)):
+                own[tid], rest = account, rest - cpu
+        process = account_for(_PROCESS, rest)
+        family = account_for(_FAMILY, batch.reaped + (0 if process else rest))
+        assert family
+        shares = [0] * len(batch.samples)
+        for index, sample in enumerate(batch.samples):
+            if sample.state == State.RUNNING and sample.ticks:
+                (own.get(sample.tid) or process or family).claims.append((shares, index, sample.ticks * interval))
+        return shares

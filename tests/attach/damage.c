@@ -52,12 +52,7 @@ size_t memory_read(const struct memory *memory, void *into, size_t size, const s
 struct settings settings = {.once = true, .locals = true};
 
 /* Nothing is ever stopped here. */
-bool sample_has_pending(void)
-{
-    return false;
-}
-
-void sample_serve_pending(void)
+void pending_serve(void)
 {
 }
 
@@ -84,10 +79,11 @@ static void look(char *command)
 {
     static struct reading reading;
     char *copy = strdup(command);
-    struct target *target = parse_target(copy);
+    struct target *target = zeroed(sizeof *target);
+    parse_layout(target, copy);
     free(copy);
-    target->directory = -1;
-    target->maps = open("/proc/self/maps", O_RDONLY); /* as that of a target that is still there */
+    if (!target_open(target) || !target_open_memory(target)) /* it still runs, and has the image's threads */
+        abort();
     for (int pass = 0; pass < 2; pass++) { /* the second follows the recipes of the first */
         runtime_refresh(target);
         for (u32 i = 0; i < target->threads.count; i++) {
@@ -108,7 +104,7 @@ static void look(char *command)
     }
     suspended_sample(target, true);
     wire_batch(&(struct batch){0}, &target->samples);
-    target->lost = true;
+    wire_record(ROUND_END, NULL, 0, NULL);
     target_close(target);
     wire_reset();
     frames_forget_code();
@@ -132,7 +128,7 @@ int main(int count, char **arguments)
             saved[i] = *(places[i] = (u64 *)find(address));
             *places[i] = damaged(address, saved[i]);
         }
-        alarm(5);
+        alarm(60);
         look(line);
         while (damage--)
             *places[damage] = saved[damage];

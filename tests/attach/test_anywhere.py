@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ci import containers
+from ci import containers, programs
 from tests.harness import (
     STILLFRAME,
     TARGETS,
@@ -44,8 +44,8 @@ def as_nobody(spawn, program, *arguments):
 
 
 def assert_busy_is_profiled(pid, *flags, **options):
-    profile = record("--pid", pid, "-d", 0.4, *flags, **options)
-    assert profile.count("spin") > 0.8 * profile.taken > 0
+    profile = record("--pid", pid, *flags, cpu=0.25, **options)
+    assert profile.count("spin") == profile.taken > 0
     assert {(each.labels["tenant"], each.labels["thread_id"]) for each in profile.within("spin")} == {
         ("acme", str(pid))
     }
@@ -61,13 +61,6 @@ def libpython(name):
     python = interpreter(name)
     path = Path(config(python, "LIBDIR"), f"libpython{name}.so.1.0")
     return require(path.exists() and path, f"libpython{name}")
-
-
-@pytest.fixture(scope="module")
-def without_call(tmp_path_factory):
-    program = tmp_path_factory.mktemp("sandbox") / "without_call"
-    subprocess.run([tool("cc"), TARGETS / "without_call.c", "-o", program], check=True)
-    return lambda number, error: [str(program), str(number), str(error)]
 
 
 @pytest.fixture
@@ -115,9 +108,7 @@ def test_musl(start):
 
 
 def test_a_pyinstaller_bundle_is_found_under_its_bootloader(spawn, tmp_path):
-    build = [sys.executable, "-m", "PyInstaller", "--onefile", "--log-level=ERROR", TARGETS / "busy.py"]
-    subprocess.run(build, cwd=tmp_path, check=True)
-    bundle = spawn(tmp_path / "dist/busy", env={**os.environ, "TMPDIR": str(tmp_path)})
+    bundle = spawn(require(programs.packed("pyinstaller"), "a bundle"), env={**os.environ, "TMPDIR": str(tmp_path)})
     bundle.hear()
     (child,) = bundle.descendants()
     assert f"--pid {child.pid} " in stillframe("dump", "--pid", bundle.pid, status=1).stderr
@@ -134,12 +125,24 @@ def test_a_servers_forked_workers_are_followed(spawn, tmp_path, server):
     environment = {**os.environ, "HOME": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
     master = spawn(*command, cwd=TARGETS, stderr=subprocess.DEVNULL, env=environment)
     wait_until(lambda: len(master.descendants()) == 2 and get(port, "/") is not None)
-    fetch = f"import urllib.request as r\nfor _ in range(50): r.build_opener(r.ProxyHandler({{}})).open('http://127.0.0.1:{port}/pay')"
+    fetch = f"import urllib.request as r\nfor _ in range(500): r.build_opener(r.ProxyHandler({{}})).open('http://127.0.0.1:{port}/pay')"
     spawn(sys.executable, "-c", fetch)
-    profile = record("--pid", master.pid, "--subprocesses", "-d", 1.5)
+    profile = record("--pid", master.pid, cpu=0.3)
     assert set(profile.time_by("endpoint", "application")) - {"/"} == {"/pay"}
     assert set(profile.time_by("pid", "application")) <= {str(worker.pid) for worker in master.descendants()}
-    assert profile.count("application") > 50
+    assert profile.count("application")
+
+
+@pytest.mark.parametrize("is_launched", [False, True])
+def test_a_nuitka_executable_is_refused_by_name(spawn, tmp_path, is_launched):
+    program = require(programs.packed("nuitka"), "a program compiled by Nuitka")
+    if is_launched:
+        recording = spawn(*STILLFRAME, "record", "-o", tmp_path / "p.pb.gz", "--", program, stderr=subprocess.PIPE)
+        assert "compiled by Nuitka" in recording.stderr.readline()
+        return
+    (target := spawn(program)).hear()
+    for command in ["dump"], ["record", "-o", tmp_path / "p.pb.gz"]:
+        assert "compiled by Nuitka" in stillframe(*command, "--pid", target.pid, status=1).stderr
 
 
 def test_a_launcher_is_answered_with_its_python_descendants(start):
@@ -148,18 +151,19 @@ def test_a_launcher_is_answered_with_its_python_descendants(start):
     message = stillframe("dump", "--pid", shell.pid, status=1).stderr
     assert "(sh) is not a Python process" in message and message.count("--pid ") == 1
     assert f"--pid {child.pid} " in message and "busy.py" in message
-    assert record("--pid", shell.pid, "--subprocesses", "-d", 0.4).time_by("pid", "spin").keys() == {str(child.pid)}
+    assert record("--pid", shell.pid, cpu=0.25).time_by("pid", "spin").keys() == {str(child.pid)}
 
 
 @pytest.mark.parametrize("name", ["3.9", "3.14", "musl"])
-def test_other_pid_mount_and_user_namespaces(start, name, engine):
+def test_other_pid_mount_and_user_namespaces(start, name):
     require_root()
     unshare = [tool("unshare"), "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
     (target,) = start(interpreter(name), "busy.py", 1, 3, prefix=unshare).descendants()
-    assert_busy_is_profiled(target.pid, "--engine", engine)
-    threads = threads_by_name(target.pid, "--engine", engine)
-    assert {thread["id"] for thread in threads.values()} == {thread.id for thread in target.threads()}
-    assert threads["parked-2"]["labels"] == {"parked": "2"}
+    assert_busy_is_profiled(target.pid)
+    for engine in "c", "python":
+        threads = threads_by_name(target.pid, "--engine", engine)
+        assert {thread["id"] for thread in threads.values()} == {thread.id for thread in target.threads()}
+        assert threads["parked-2"]["labels"] == {"parked": "2"}
 
 
 def test_a_lone_thread_whose_id_is_1(start):
@@ -192,10 +196,10 @@ def test_a_sidecar_container_with_only_sys_ptrace_reads_another_users_container(
     assert parked["labels"] == {"parked": "0"}
 
 
-def test_another_user_with_only_sys_ptrace(spawn, engine):
+def test_another_user_with_only_sys_ptrace(spawn):
     target = as_nobody(spawn, "states.py")
-    flags = ["--pid", target.pid, "-d", 0.5, "--mode", "wall", "--engine", engine]
-    profile = record(*flags, prefix=without_capabilities("sys_ptrace"))
+    flags = ["--pid", target.pid, "-r", 500, "--mode", "wall"]
+    profile = record(*flags, cpu=0.6, prefix=without_capabilities("sys_ptrace"))
     assert {"running", "waiting for the GIL"} <= profile.time_by("state", "compete").keys()
 
 
@@ -220,13 +224,14 @@ def test_doctor_explains_yama(scope, status, advice):
     assert advice in stillframe("doctor", prefix=prefix, status=status).stdout
 
 
-def test_a_sandbox_without_process_vm_readv(start, without_call, engine):
+def test_a_sandbox_without_process_vm_readv(start, without_call):
     target = start(interpreter("3.12"), "busy.py")
-    assert_busy_is_profiled(target.pid, "--engine", engine, prefix=without_call(PROCESS_VM_READV, errno.ENOSYS))
+    assert_busy_is_profiled(target.pid, prefix=without_call(PROCESS_VM_READV, errno.ENOSYS))
 
 
 def test_a_sandbox_without_ptrace_is_diagnosed_and_allows_nonblocking(start, without_call):
     target, prefix = start(interpreter("3.12"), "busy.py"), without_call(PTRACE, errno.EPERM)
     assert "seccomp filter forbids" in stillframe("dump", "--pid", target.pid, prefix=prefix, status=1).stderr
-    assert "seccomp filter forbids" in stillframe("doctor", prefix=prefix, status=1).stdout
+    advice = stillframe("doctor", prefix=prefix, status=1).stdout
+    assert "seccomp filter forbids" in advice and "trace even a child of our own" in advice
     assert_busy_is_profiled(target.pid, "--nonblocking", prefix=prefix)

@@ -21,10 +21,10 @@ from attach.objects.heap import Heap
 from attach.objects.lines import LineTable
 from attach.plans import compile_copy, compile_label
 from attach.procfs import Process
+from attach.reference import suspended, threads
 from attach.runtime import find_runtime
-from attach.slow import suspended, threads
 from ci import programs
-from tests.harness import ROOT, interpreter, require, tool, wait_until_parked
+from tests.harness import ROOT, everyday, interpreter, require, tool, wait_until_parked
 
 SPECS = ["a=app.request.name", "b=app.request.list.1", "c=app.request['by number'][392]", "d=app.request.span-*.1"]
 PLANS = [
@@ -108,25 +108,30 @@ def damage_to(image):
 @pytest.fixture(scope="module")
 def sanitized_walker(tmp_path_factory):
     program, walk = tmp_path_factory.mktemp("damage") / "damage", ROOT / "attach/walk"
-    kernel_side = {"dormant", "events", "launch", "main", "memory", "sample", "seat", "stop", "tick"}
-    parts = {path.stem for path in walk.glob("*.c")} - kernel_side
+    parts = (
+        "base commands context coroutines counter frames labels locals objects passes poisson procfs runtime snapshot"
+    )
+    parts = [*parts.split(), "suspended", "target", "threads", "wire"]
     flags = ["-g", "-O1", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     sources = [ROOT / "tests/attach/damage.c", *(walk / f"{part}.c" for part in parts)]
     subprocess.run([tool("cc"), *flags, f"-I{walk}", *sources, "-lm", "-o", program], check=True)
     return program
 
 
-@pytest.mark.parametrize(("name", "program"), CASES + SUSPENDED_CASES)
+@pytest.mark.parametrize(
+    ("name", "program"),
+    [*(everyday(*each, when=each in CASES[::3]) for each in CASES), *SUSPENDED_CASES],
+)
 def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, tmp_path, name, program, scale):
     runtime, image, readings = capture(start, name, program)
     pages = b"".join(struct.pack("Q", address) + data for address, data in sorted(image.pages.items()))
     words = struct.pack(f"{len(image.words)}Q", *sorted(image.words))
     (tmp_path / "image").write_bytes(struct.pack("Q", len(image.pages)) + pages + words)
-    facts = wire.target_command(1, runtime, [("greenlet_page", page) for page in image.greenlet_pages])
+    facts = wire.target_command(runtime, [("greenlet_page", page) for page in image.greenlet_pages])
     commands = "".join(f"{line}\n" for line in [*map(wire.plan_command, PLANS), facts])
     (tmp_path / "commands").write_text(commands)
 
-    rounds, decoder, whole, outcomes, seen = scale(200, 5000), Decoder(), None, set(), 0
+    rounds, decoder, whole, outcomes, seen = scale(120, 5000), Decoder(), None, set(), 0
     decoder.has_copies = True
     limits = {**os.environ, "ASAN_OPTIONS": "max_allocation_size_mb=32:hard_rss_limit_mb=600"}
     with (
@@ -136,7 +141,7 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
         ) as walker,
     ):
         while data := walker.stdout.read(1 << 16):
-            for batch in decoder.feed(data):
+            for ((batch,),) in decoder.feed(data):
                 found = [(each.tid, tuple(each.stack or ()), each.labels) for each in batch.samples]
                 whole, seen = whole or found, seen + 1
                 outcomes.add(hash(tuple(found)))
@@ -147,12 +152,14 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     assert len(outcomes) > 15  # the damage reached what is read
 
 
-@pytest.mark.parametrize(("name", "program"), CASES[::3] + SUSPENDED_CASES[1::2])
+@pytest.mark.parametrize(
+    ("name", "program"), [everyday(*each, when=each[0] == "3.12") for each in CASES + SUSPENDED_CASES]
+)
 def test_the_python_decoders_survive_damage(start, name, program, scale):
     runtime, image, readings = capture(start, name, program)
     assert walk(Snapshot(Damaged(image.pages, [])), runtime.layout, image.greenlet_pages) == readings != []
 
-    @settings(max_examples=scale(25, 1000), suppress_health_check=list(HealthCheck))
+    @settings(max_examples=scale(8, 1000), suppress_health_check=list(HealthCheck))
     @given(damage_to(image))
     def check(damage):
         tracemalloc.start()

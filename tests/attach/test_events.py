@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from stillframe import Profiler
+from tests.chance import estimate_near, share_near
 from tests.harness import (
     STILLFRAME,
     TARGETS,
@@ -62,6 +63,12 @@ def one_cpu():
     os.sched_setaffinity(0, allowed)
 
 
+def effective_samples(profile):
+    """The throttle makes weights uneven, so the samples count for fewer than they are."""
+    rows = [(each.count, max(each.values["samples"], 1)) for each in profile.samples]
+    return sum(events for events, _ in rows) ** 2 / sum(events**2 / samples for events, samples in rows)
+
+
 def share_of_often(profile, event):
     often, seldom = profile.sum(event, "often", tenant="acme"), profile.sum(event, "seldom", tenant="globex")
     assert often + seldom > 0.9 * profile.sum(event)
@@ -77,13 +84,15 @@ def share_of_often(profile, event):
         ("3.12", "nap", "context-switches"),
     ],
 )
-def test_two_functions_that_cause_it_three_to_one_come_out_so_with_their_labels(one_cpu, start, name, kind, event):
+def test_two_functions_that_cause_it_three_to_one_come_out_so_with_their_labels(
+    one_cpu, start, name, kind, event, scale
+):
     target = start(interpreter(name), "eventful.py", kind, 0)
     target.stdin.close()
     # A period that a loop of four could hide in, were it fixed.
     with Profiler(target.pid, event=event, every=1 if kind == "nap" else 20) as profiler:
         recording = profiler.start_recording(keep_totals=True)
-        wait_until(lambda: time.sleep(0.1) or profiler.statistics.taken > 5000, "enough samples", 120)
+        wait_until(lambda: time.sleep(0.1) or profiler.statistics.taken > scale(2000, 20_000), "enough samples", 250)
         profile = recording.profile()
     by_place = {}
     for sample in profile.samples():
@@ -92,11 +101,14 @@ def test_two_functions_that_cause_it_three_to_one_come_out_so_with_their_labels(
             sample.labels.get("tenant"),
         )
         by_place[place] = by_place.get(place, 0) + sample.values[0]
+    # The throttle makes weights uneven, so the samples count for fewer than they are.
+    weights = [each.values[0] for each in profile.samples() if each.values[1]]
+    samples = sum(weights) ** 2 / sum(weight**2 for weight in weights)
     often, seldom = by_place["often", "acme"], by_place["seldom", "globex"]
-    assert profile.value_types[0] == (event, "count") and often / (often + seldom) == pytest.approx(0.75, abs=0.03)
+    assert profile.value_types[0] == (event, "count") and often / (often + seldom) == share_near(0.75, samples)
     assert often + seldom > 0.5 * profile.total if kind == "nap" else often + seldom > 0.98 * profile.total
     (counted,) = (int(line.split()[1]) for line in profile.comments if line.startswith("counted:"))
-    assert profile.total == pytest.approx(counted, rel=0.15)
+    assert profile.total == estimate_near(counted, samples)
 
 
 def test_rare_events_are_exact_even_in_threads_that_live_for_a_moment(start, watch):
@@ -122,13 +134,23 @@ def test_a_storm_is_throttled_and_its_total_stays_right(one_cpu, start, watch):
     watcher = watch(target, "syscall:getppid")
     target.ask()
     profile = watcher.result()
-    assert profile.taken < 40_000 and profile.sum("syscall:getppid") == pytest.approx(400_000, rel=0.35)
+    assert profile.taken < 40_000 and profile.sum("syscall:getppid") == estimate_near(
+        400_000, effective_samples(profile)
+    )
 
 
 def test_a_command_is_followed_from_its_start_and_keeps_its_status():
     script = "import os, time; time.sleep(0.5)\nfor _ in range(10): os.getppid(); time.sleep(0.02)\nexit(3)"
     profile = record("-e", "syscall:getppid", "--", interpreter("3.13"), "-c", script, command="events", status=3)
     assert profile.sum("syscall:getppid", "<module>") == 10
+
+
+def test_children_are_left_out_unless_asked_for_and_that_is_said(start):
+    master = start(interpreter("3.12"), "workers.py")
+    flags = "--pid", master.pid, "-e", "syscall:clock_gettime", "-d", 0.5
+    alone, together = (record(*flags, *more, command="events") for more in ([], ["--subprocesses"]))
+    assert "whose events are left out" in alone.stderr and not alone.within("early")
+    assert "left out" not in together.stderr and together.within("early")
 
 
 def test_a_target_that_handles_sigurg_is_refused_the_signal_and_gets_none(start, watch, tmp_path):
@@ -184,10 +206,10 @@ def test_job_control_signals_and_exec_work_as_ever(start, watch, spawn):
 def test_a_thread_that_calls_exec_is_let_go_and_its_counter_closed(start, watch, scale):
     target = start(interpreter("3.14t"), "reexec.py", scale(20, 200))
     watcher = watch(target, "page-faults")
-    assert target.wait(scale(60, 200)) == 7
+    assert target.wait(250) == 7
     profile = watcher.result()
     (counted,) = (int(line.split()[1]) for line in profile.comments if line.startswith("counted:"))
-    assert profile.sum("page-faults") == pytest.approx(counted, rel=0.15) and counted > 1000
+    assert profile.sum("page-faults") == estimate_near(counted, effective_samples(profile)) and counted > 1000
 
 
 def test_what_cannot_be_counted_is_refused_with_the_reason(target, tmp_path):

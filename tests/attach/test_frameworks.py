@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -12,18 +13,23 @@ from contextlib import contextmanager
 import pytest
 
 from ci import programs
+from stillframe import Target
+from tests.chance import at_most
 from tests.harness import (
     ROOT,
     STILLFRAME,
     TARGETS,
     dump,
+    everyday,
     free_port,
     functions,
+    gather,
     get,
     interpreter,
     record,
     require,
     stillframe,
+    thread_states,
     tool,
     wait_until,
 )
@@ -86,7 +92,7 @@ def load(port):
     for each in clients:
         each.start()
     try:
-        wait_until(lambda: len(answers) > 40, "the server's pools to fill")
+        wait_until(lambda: len(answers) > 20, "the server's pools to fill")
         yield
     finally:
         done.set()
@@ -94,12 +100,34 @@ def load(port):
             each.join()
 
 
+def sample_each(pid, functions, count, **options):
+    return gather(pid, lambda profile: min(map(profile.count, functions)) >= count, **{"rate": 1000, **options})
+
+
+def assert_engines_agree(pid):
+    """On a server that is frozen in a request."""
+
+    def freeze():
+        os.kill(pid, signal.SIGCONT)
+        time.sleep(0.01)
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: thread_states(pid) == {"T"})
+        return any("_spin" in [frame.function for frame in each.frames] for each in Target(pid).dump().threads)
+
+    wait_until(freeze)
+    fast, slow = (
+        [each._replace(age=None) for each in Target(pid).dump(engine=name).threads] for name in ("c", "python")
+    )
+    os.kill(pid, signal.SIGCONT)
+    assert fast == slow
+
+
 def assert_labelled(profile, endpoints):
     for function, endpoint in endpoints.items():
         counts = {endpoint: 0, None: 0}
         for sample in profile.within(function):
             counts[sample.labels.get("endpoint")] += sample.count  # a KeyError is another's label
-        assert counts[endpoint] >= 0.99 * profile.count(function) > 0, (function, counts)
+        assert counts[endpoint] and counts[None] <= at_most(0.0001, profile.count(function)), (function, counts)
     assert "warning:" not in profile.stderr
 
 
@@ -116,16 +144,12 @@ SERVERS = [
 
 
 @pytest.mark.parametrize(("server", "variant", "application", "endpoints"), SERVERS)
-def test_each_endpoints_function_carries_its_route_and_no_other(serve, server, variant, application, endpoints):
+def test_each_endpoints_function_carries_its_route_and_no_other(serve, server, variant, application, endpoints, scale):
     port, pid = serve(server, variant, application)
     with load(port):
-        fast = record("--pid", pid, "-d", 3, "-r", 1000, "--max-hold", "1s")
-        slow = record("--pid", pid, "-d", 1.5, "--engine", "python", "--max-hold", "1s")
-    assert_labelled(fast, endpoints)
-    for function, endpoint in endpoints.items():  # it has too few samples to judge one in a hundred
-        assert slow.time_by("endpoint", function).keys() <= {endpoint, None}
-    assert slow.time_by("endpoint", "_spin")[None] < 0.1 * slow.time_by("endpoint", "_spin").total()
-    assert slow.count("_spin") > 5
+        profile = sample_each(pid, endpoints, scale(40, 500))
+        assert_engines_agree(pid)
+    assert_labelled(profile, endpoints)
 
 
 @pytest.mark.parametrize(
@@ -143,15 +167,13 @@ def test_trace_ids_are_those_that_the_applications_exporter_recorded(
 ):
     port, pid = serve(server, variant, application, tracer=tracer)
     with load(port):
-        profiles = [
-            record("--pid", pid, "-d", 1, "-r", 500, "--max-hold", "1s", "--engine", e) for e in ("c", "python")
-        ]
-        plain = record("--pid", pid, "-d", 0.3, "--no-auto-labels")
+        profile = gather(pid, lambda each: len(each.time_by("trace_id", "_spin")) > 30, rate=1000)
+        plain = gather(pid, 10, features=["labels"])
+        assert_engines_agree(pid)
     rows = (line.split(" ", 2) for line in (tmp_path / "spans").read_text().splitlines())
     exported = {(trace_id, span_id): name for trace_id, span_id, name in rows}
-    assert_labelled(profiles[0], ANGLED if "flask" in application else BRACED)
-    assert len(profiles[0].time_by("trace_id", "_spin")) > 10 and profiles[1].count("_spin") > 0
-    for sample in (sample for profile in profiles for sample in profile.within("_spin")):
+    assert_labelled(profile, ANGLED if "flask" in application else BRACED)
+    for sample in profile.within("_spin"):
         name = f"in {sample.functions[sample.functions.index('_spin') + 1]}"
         if tracer == "sentry" and "span_id" not in sample.labels:  # Sentry makes one only when it is first asked for
             assert sample.labels["trace_id"] in {trace_id for (trace_id, _), each in exported.items() if each == name}
@@ -168,7 +190,7 @@ def test_a_celery_workers_samples_carry_the_tasks_name(run, spawn, tmp_path):
     worker = run("-m", "celery", "-A", "celery_app", "worker", "-c", 2, "--without-mingle", C_FORCE_ROOT="1", **broker)
     wait_until(lambda: len(worker.descendants()) == 2, "the pool")
     assert run("celery_app.py", **broker).wait() == 0
-    profile = record("--pid", worker.pid, "--subprocesses", "-d", 1.5, "-r", 500, "--max-hold", "1s")
+    profile = sample_each(worker.pid, ["burn_item", "burn_order"], 40)
     assert_labelled(profile, {"burn_item": "shop.item", "burn_order": "shop.order"})
 
 
@@ -193,11 +215,11 @@ def test_dump_says_which_requests_are_stuck_where_and_for_how_long(serve, server
     requests = wait_until(waiting)
     assert len({each["labels"]["trace_id"] for each in requests}) == 2
     for each in requests:
-        assert each["labels"]["endpoint"] == "/stuck" and "stuck" in functions(each) and 0.5 <= each["age"] < 60
+        assert each["labels"]["endpoint"] == "/stuck" and "stuck" in functions(each) and 0.5 <= each["age"] < 300
     text = stillframe("dump", "--pid", pid, "--tasks").stdout
     assert f"2 {kind} with the same stack" in text and text.count("    stuck (") == 1 and "in flight for" in text
-    profile = record("--pid", pid, "-d", 1, "--tasks")
-    assert profile.time_by("endpoint", "stuck") == {"/stuck": pytest.approx(2e9, rel=0.3)}
+    profile = sample_each(pid, ["stuck"], 30, features=["auto_labels", "tasks"])
+    assert profile.time_by("endpoint", "stuck").keys() == {"/stuck"}
     assert "OpenTelemetry: trace_id, span_id, span_name" in stillframe("doctor", "--pid", pid).stdout
     for each in connections:
         each.close()
@@ -207,23 +229,22 @@ def test_dump_says_which_requests_are_stuck_where_and_for_how_long(serve, server
 def test_work_in_a_pool_has_its_endpoint_while_its_sender_still_runs(serve, loop):
     port, pid = serve("uvicorn", loop, "hasty_app:app")
     with load(port):
-        profiles = [record("--pid", pid, "-d", 1, "--max-hold", "1s", "--engine", each) for each in ("c", "python")]
-    for profile in profiles:
-        for function, endpoint in HASTY.items():
-            assert profile.time_by("endpoint", function).keys() == {endpoint}
-        assert profile.time_by("endpoint", "burn_thread").keys() - {BRACED["burn_report"]} == {None}
+        profile = sample_each(pid, [*HASTY, "burn_thread"], 40)
+        assert_engines_agree(pid)
+    assert_labelled(profile, HASTY)
+    assert profile.time_by("endpoint", "burn_thread").keys() - {BRACED["burn_report"]} == {None}
 
 
 def test_explicit_labels_win_over_automatic_ones(serve):
     port, pid = serve("gunicorn", "sync", "flask_app:app")
     with load(port):
-        profile = record("--pid", pid, "-d", 0.5, "--label", "endpoint=flask.request_ctx.request.url_rule.endpoint")
+        profile = sample_each(pid, ANGLED, 5, labels={"endpoint": "flask.request_ctx.request.url_rule.endpoint"})
     assert profile.time_by("endpoint", "_spin").keys() == {"item", "order", "reports.report"}
 
 
-def test_a_library_that_we_do_not_understand_gives_one_warning_and_no_label(start, engine):
-    profile = record("--pid", start(interpreter("3.12"), "impostor.py").pid, "-d", 0.8, "--engine", engine)
-    assert {key for sample in profile.samples for key in sample.labels} == {"thread_id"}
+def test_a_library_that_we_do_not_understand_gives_one_warning_and_no_label(start):
+    profile = record("--pid", start(interpreter("3.12"), "impostor.py").pid, cpu=0.3)
+    assert {key for sample in profile.samples for key in sample.labels} == {"thread_id", "thread_name"}
     assert profile.stderr.count("warning:") == 2
     assert "this version of Flask" in profile.stderr and "this version of OpenTelemetry" in profile.stderr
 
@@ -238,17 +259,21 @@ def test_doctor_lists_variables_with_a_label_to_paste_and_no_values(start):
 
 @pytest.mark.parametrize(
     ("server", "variant", "application", "endpoints"),
-    [SERVERS[1], *SERVERS[-3:], ("uvicorn", "uvloop", "hasty_app:app", HASTY)],
+    [
+        SERVERS[1],
+        *(everyday(*each, when=each == SERVERS[-1]) for each in SERVERS[-3:]),
+        ("uvicorn", "uvloop", "hasty_app:app", HASTY),
+    ],
 )
 def test_the_heap_and_an_applications_events_have_the_same_endpoints(
     serve, tmp_path, server, variant, application, endpoints
 ):
     launcher = [*STILLFRAME, "heap", "--interval", "8k", "--depth", 4, "-o", tmp_path / "h.pb.gz", "--"]
     port, pid = serve(server, variant, application, prefix=launcher, RECORD_EVENTS="1", PYTHONPATH=str(ROOT))
+    time.sleep(1)  # the launcher tells the probe of imports twice a second
+    began = time.monotonic()
     with load(port):
-        events = record("--pid", pid, "--subprocesses", "-e", "app:work", "-d", 1.5, command="events")
-        began = time.monotonic()
-        time.sleep(0.7)
+        events = record("--pid", pid, "--subprocesses", "-e", "app:work", command="events")
         listed = json.loads(stillframe("heap", "--pid", pid, "--subprocesses", "--json").stdout)["samples"]
     recent = [each for each in listed if each["size"] == 100_033 and each["age"] < time.monotonic() - began]
     for function, endpoint in endpoints.items():

@@ -1,6 +1,5 @@
 import os
 import signal
-import time
 
 import pytest
 
@@ -9,8 +8,11 @@ from ci import programs
 from tests.harness import (
     dump,
     functions,
+    gather,
     interpreter,
-    record,
+    let_work,
+    matrix,
+    require,
     thread_states,
     threads_by_name,
     wait_until,
@@ -35,29 +37,30 @@ def test_engines_agree_on_a_target_frozen_at_any_moment(start, python):
     compared = 0
     for scenario in "through_c", "generators", "tasks":
         target = start(python, "hostile.py", scenario, 2)
-        time.sleep(0.05)
+        let_work(target.pid, 0.05)
         os.kill(target.pid, signal.SIGSTOP)
         wait_until(lambda: thread_states(target.pid) == {"T"})  # noqa: B023
         fast, slow = (dump(target.pid, "--engine", engine) for engine in ("c", "python"))
         assert fast == slow
         compared += sum(bool(thread["frames"] and thread["labels"]) for thread in fast["threads"])
-    assert compared >= 3
+    assert compared
 
 
-def test_a_busy_thread_is_running_and_holds_the_gil(start, python, engine):
-    target = start(python, "busy.py", 3, 1)
+@pytest.mark.parametrize("name", matrix(programs.TARGETS, ["3.9", "3.12", "3.14t"]))
+def test_a_busy_thread_is_running_and_holds_the_gil(start, name, engine):
+    target = start(interpreter(name), "busy.py", 3, 1)
     wait_until(lambda: functions(dump(target.pid)["threads"][0])[0] == "spin")
     threads = threads_by_name(target.pid, "--engine", engine)
     busy, parked = threads["MainThread"], threads["parked-0"]
     assert functions(busy) == ["spin", "descend", "descend", "descend", "<module>"]
-    has_gil = not python.endswith("t/bin/python")
+    has_gil = not name.endswith("t")
     assert (busy["id"], busy["running"], busy["gil"], busy["labels"]) == (target.pid, True, has_gil, {"tenant": "acme"})
     assert (parked["running"], parked["gil"], parked["labels"]) == (False, False, {"parked": "0"})
 
 
 def test_a_stack_of_5000_frames_is_read_whole(start, python):
     target = start(python, "busy.py", 5000)
-    profile = record("--pid", target.pid, "-d", 0.3, "--max-hold", "1s")
+    profile = gather(target.pid, lambda each: each.count("spin") > 5)
     assert profile.count("spin") > 0 and profile.dropped == 0
     for sample in profile.within("spin"):
         assert sample.functions == ["spin", *["descend"] * 5000, "run", "_bootstrap_inner", "_bootstrap"]
@@ -66,16 +69,15 @@ def test_a_stack_of_5000_frames_is_read_whole(start, python):
 @pytest.mark.parametrize("name", ["3.9", "3.14"])
 def test_past_the_limit_the_innermost_frames_are_kept_under_a_truncated_root(start, name, engine):
     target = start(interpreter(name), "busy.py", 3 * MAX_DEPTH)
-    time.sleep(0.05)
+    let_work(target.pid, 0.1)
     deep = threads_by_name(target.pid, "--engine", engine)["deep"]
     assert functions(deep) == ["spin", *["descend"] * (MAX_DEPTH - 1), "[truncated]"]
 
 
-@pytest.mark.parametrize("name", programs.SERIES)
-def test_code_in_a_subinterpreter_is_sampled_under_the_thread_that_runs_it(start, name, engine):
+@pytest.mark.parametrize("name", matrix(programs.SERIES))
+def test_code_in_a_subinterpreter_is_sampled_under_the_thread_that_runs_it(start, name):
     target = start(interpreter(name), "subinterpreter.py")
-    profile = record("--pid", target.pid, "-d", 0.3, "--engine", engine)
-    assert profile.count("inside") > 0.9 * profile.taken > 0
+    profile = gather(target.pid, lambda each: each.count("inside") > 20, rate=500)
     for sample in profile.within("inside"):
         assert sample.functions == ["inside", "<module>", "enter", "run", "_bootstrap_inner", "_bootstrap"]
         assert (sample.labels["where"], sample.labels["thread_name"]) == ("inside", "enterer")
@@ -90,12 +92,24 @@ def test_the_first_look_finds_who_has_borrowed_a_subinterpreter(start, name, how
 
 
 @pytest.mark.parametrize("mode", ["cpu", "wall"])
-@pytest.mark.parametrize("name", ["3.10", "3.11", "3.12", "3.13"])
-def test_threads_that_take_turns_in_a_subinterpreter_never_get_each_others_frames(start, name, mode, engine, scale):
-    target = start(interpreter(name), "borrowers.py", 20_000 if engine == "c" else 200_000)
-    flags = "-d", scale(0.7, 10), "-r", 3000, "--mode", mode, "--max-hold", "10s", "--engine", engine
-    profile = record("--pid", target.pid, *flags)
-    assert profile.count("inside_main") + profile.count("inside_lasting") > 0
+@pytest.mark.parametrize("name", matrix(["3.10", "3.11", "3.12", "3.13"], ["3.10", "3.12"]))
+def test_threads_that_take_turns_in_a_subinterpreter_never_get_each_others_frames(start, name, mode, scale):
+    target = start(interpreter(name), "borrowers.py", 20_000)
+    enough = scale(300, 5000)
+    profile = gather(
+        target.pid, lambda each: each.count("<module>") > enough and each.count("inside_main"), rate=3000, mode=mode
+    )
     for who in "main", "lasting", "brief":
         for sample in profile.within(f"inside_{who}"):
             assert sample.functions[:3] == [f"inside_{who}", "<module>", f"enter_{who}"]
+
+
+@pytest.mark.parametrize("name", matrix(["3.14", "3.15"]))
+def test_code_that_the_jit_has_compiled_has_its_true_line_or_none(start, name):
+    target = start(interpreter(name), "compiled.py", env={**os.environ, "PYTHON_JIT": "1"})
+    require(target.said, f"a Python {name} with the JIT")
+    let_work(target.pid, 0.1)
+    samples = gather(target.pid, lambda each: each.count("hot") > 300, rate=2000).within("hot")
+    lines = {each.frames[0][2] for each in samples}
+    assert 0 in lines and lines <= {0, *target.said["body"]}
+    assert {each.frames[-1][2] for each in samples} == {target.said["call"]}

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from ci import programs
-from tests.harness import dump, functions, interpreter, record, require, stillframe, wait_until_parked
+from tests.harness import dump, functions, gather, interpreter, matrix, record, require, stillframe, wait_until_parked
 
 
 def test_suspended_tasks_equal_the_programs_own_view(start, python, engine):
@@ -18,7 +18,7 @@ def test_suspended_tasks_equal_the_programs_own_view(start, python, engine):
     assert len(tasks) >= 15 and "tasks" not in dump(target.pid)
 
 
-@pytest.mark.parametrize("name", programs.GEVENT_SERIES)
+@pytest.mark.parametrize("name", matrix(programs.GEVENT_SERIES))
 def test_parked_greenlets_equal_the_programs_own_view(start, name, engine):
     target = start(require(programs.with_gevent(name), f"gevent on {name}"), "greenlets.py")
     wait_until_parked(target.pid)
@@ -30,22 +30,20 @@ def test_parked_greenlets_equal_the_programs_own_view(start, name, engine):
     )
 
 
-@pytest.mark.parametrize("name", [*programs.SERIES, "uvloop"])
+@pytest.mark.parametrize("name", [*matrix(programs.SERIES), "uvloop"])
 def test_cpu_samples_carry_their_tasks_name_and_labels(start, name):
     python = require(programs.frameworks(), "uvloop") if name == "uvloop" else interpreter(name)
     target = start(python, "busy_tasks.py", *[name] * (name == "uvloop"))
-    for flags in ("-r", 3000), ("-r", 300, "--engine", "python"):
-        profile = record("--pid", target.pid, "-d", 0.5, "--max-hold", "1s", *flags)
-        for side, task_name in ("a", "named"), ("b", target.said):
-            found = {(each.labels["side"], each.labels.get("task_name")) for each in profile.within(f"work_{side}")}
-            assert found == {(side, task_name)} or (not found and "python" in flags)
+    profile = gather(target.pid, lambda each: min(each.count("work_a"), each.count("work_b")) > 100, rate=3000)
+    for side, task_name in ("a", "named"), ("b", target.said):
+        found = {(each.labels["side"], each.labels.get("task_name")) for each in profile.within(f"work_{side}")}
+        assert found == {(side, task_name)}
 
 
 @pytest.mark.parametrize("name", ["3.10", "3.12", "3.15"])
-def test_a_task_that_is_resumed_all_the_time_is_never_under_a_wrong_label(start, name, engine, scale):
+def test_a_task_that_is_resumed_all_the_time_is_never_under_a_wrong_label(start, name, scale):
     target = start(interpreter(name), "busy_tasks.py")
-    flags = ["-r", 1000, "--tasks", "--max-hold", "1s", "--engine", engine]
-    profile = record("--pid", target.pid, "-d", scale(1.5, 20), *flags)
+    profile = gather(target.pid, scale(1000, 20_000), rate=1000, features=["labels", "auto_labels", "tasks"])
     assert profile.time_by("state", "main").keys() == {"suspended"}
     for step in "ab":
         assert profile.time_by("step", f"wait_{step}").keys() <= {step}
@@ -61,16 +59,21 @@ def test_ten_thousand_tasks_are_dumped_without_a_stop_and_sampled_without_bias(s
     assert sorted(map(int, numbers)) == list(range(10_000))
     assert "10000 tasks with the same stack" in stillframe("dump", "--pid", target.pid, "--tasks").stdout
 
-    profile = record("--pid", target.pid, "-d", 3, "--tasks")
+    profile = record("--pid", target.pid, "-d", 1, "--tasks")
     assert "held: never" in profile.stderr
-    assert profile.time_by("state", "idle") == {"suspended": pytest.approx(10_000 * 3e9, rel=0.25)}
+    # Each tick reads one task in so many, which then stands for them all: so the sum is off by one such at most.
+    suspended = sum(each.time for each in profile.samples if each.labels.get("state") == "suspended")
+    assert suspended == pytest.approx(10_000 * profile.message.duration_nanos, rel=1 / 7)
+    assert profile.time_by("state", "idle").keys() == {"suspended"}
 
 
-def test_wall_mode_shows_each_tasks_time_in_await_and_who_waits(start, engine):
+def test_wall_mode_shows_each_tasks_time_in_await_and_who_waits(start):
     target = start(interpreter("3.13"), "tasks.py")
-    profile = record("--pid", target.pid, "-d", 2, "--tasks", "--engine", engine, "-r", 200)
-    suspended = [sample for sample in profile.samples if sample.labels["state"] == "suspended"]
-    assert sum(sample.time for sample in suspended) == pytest.approx(2e9 * len(target.said), rel=0.15)
+    wait_until_parked(target.pid)
+    profile = gather(target.pid, 300, rate=200, features=["labels", "auto_labels", "tasks"])
+    suspended = [sample for sample in profile.samples if sample.labels.get("state") == "suspended"]
+    whole = profile.message.duration_nanos * len(target.said)
+    assert sum(sample.time for sample in suspended) == pytest.approx(whole, rel=1 / 5)
     assert {each.labels["awaited_by"] for each in suspended if each.labels["task_name"] == "child of gather"} == {
         "gather"
     }
@@ -106,7 +109,6 @@ def test_locals_are_shown_bounded_and_nothing_is_called(start, python, engine):
 def test_a_process_that_joins_a_recording_has_its_automatic_labels_from_the_first_tick(start):
     shell = start(interpreter("3.12"), "busy_tasks.py", prefix=["sh", "-c", '"$@"; exit', "sh"])
     on_one_cpu = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]  # the helper then runs as soon as it is told
-    for _ in range(8):
-        flags = "--subprocesses", "-d", 0.2, "-r", 2000, "--max-hold", "1s"
-        profile = record("--pid", shell.pid, *flags, prefix=on_one_cpu)
+    for _ in range(3):
+        profile = record("--pid", shell.pid, "-r", 2000, "--max-hold", "1s", cpu=0.1, prefix=on_one_cpu)
         assert profile.time_by("task_name", "serve").keys() == {"named", shell.said}

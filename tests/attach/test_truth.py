@@ -1,17 +1,20 @@
 """Never lie: every sample of a hostile program is a stack that existed, under its own label."""
 
 import os
-import zlib
 from contextlib import nullcontext
 
 import pytest
 
-from tests.harness import apart, interpreter, pin, record
+from tests.chance import at_most
+from tests.harness import apart, everyday, gather, interpreter, matrix, pin
 
 SCENARIOS = ["calls", "through_c", "generators", "exceptions", "system_calls", "tasks", "code"]
 ROOTS = (["run", "<module>"], ["run", "run", "_bootstrap_inner", "_bootstrap"])
 ASYNCIO = ["_run", "_run_once", "run_forever", "run_until_complete"]
-LONGEST_ROUND = 3  # seconds, whose samples fit the limit on label sets even if each has its own
+LONGEST_ROUND = 4000  # samples, which fit the limit on a label's values even if each has its own
+# The rates of docs/safety.md.
+DROPPED, DROPPED_AMONG_NEW_THREADS = 0.01, 0.01
+FALSE_WITHOUT_A_STOP = {"calls": 0.02, "tasks": 0.001}
 
 
 def is_true_of_code(sample):
@@ -51,72 +54,54 @@ def judge(profile, stacks):
     return sum(each.count for each in judged), false
 
 
-def hunt(start, python, scenario, wanted, *flags, threads=1):
-    target = start(python, "hostile.py", scenario, threads)
-    judged = taken = dropped = 0
+def hunt(start, python, scenario, wanted, threads=1):
+    target, everywhere = start(python, "hostile.py", scenario, threads), os.sched_getaffinity(0)
+    taken = dropped = 0
     false = []
-    seconds = spent = 0.3
-    stops, everywhere = zlib.crc32(f"{python}{scenario}".encode()) >> 8 & 1, os.sched_getaffinity(0)
-    while judged < wanted:
-        # Half of all rounds stop the thread. In the others it is mostly preempted.
-        stops = not stops
-        with apart() if stops else nullcontext(os.sched_getaffinity(0)) as cpus:
-            pin(target.pid, cpus if threads == 1 else everywhere)
-            profile = record("--pid", target.pid, "-d", seconds, "-r", 5000, "--max-hold", "10s", *flags)
-        count, wrong = judge(profile, set(target.said))
-        judged, taken, dropped, false = judged + count, taken + profile.taken, dropped + profile.dropped, false + wrong
-        assert judged or spent < 10
-        seconds = min(max(1.1 * (wanted - judged) * spent / (judged or wanted), 0.3), LONGEST_ROUND)
-        spent += seconds
-    target.kill()
-    print(f"\n{scenario}: {taken} taken, {dropped} dropped, {judged} judged, {sum(s.count for s in false)} false")
-    return false, taken, dropped
+    for stops in True, False:  # otherwise the thread is displaced
+        judged = 0
+        while judged < wanted / 2:
+            with apart() if stops else nullcontext(everywhere) as cpus:
+                pin(target.pid, cpus if threads == 1 or stops else everywhere)
+                profile = gather(target.pid, lambda each: each.taken >= min(wanted / 2, LONGEST_ROUND), rate=5000)
+            count, wrong = judge(profile, set(target.said))
+            judged, taken, dropped = judged + count, taken + profile.taken, dropped + profile.dropped
+            false += wrong
+    print(f"\n{scenario}: {taken} taken, {dropped} dropped, {sum(each.count for each in false)} false")
+    assert false == []
+    assert dropped <= at_most(DROPPED, taken + dropped)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_no_sample_of_a_hostile_program_is_false(start, python, scenario, scale):
-    false, taken, dropped = hunt(start, python, scenario, scale(500, 15_000))
-    assert false == []
-    assert dropped < 0.05 * taken
+    hunt(start, python, scenario, scale(400, 15_000))
 
 
-@pytest.mark.parametrize("name", ["3.11", "3.13t", "3.14t"])
+@pytest.mark.parametrize("name", matrix(["3.11", "3.13t", "3.14t"], ["3.11", "3.14t"]))
 @pytest.mark.parametrize("scenario", ["through_c", "system_calls", "code"])
 def test_no_sample_of_several_busy_threads_is_false(start, name, scenario, scale):
-    false, _, _ = hunt(start, interpreter(name), scenario, scale(300, 5000), threads=3)
-    assert false == []
+    hunt(start, interpreter(name), scenario, scale(300, 5000), threads=3)
 
 
-@pytest.mark.parametrize("name", ["3.9", "3.11", "3.14t"])
-@pytest.mark.parametrize("scenario", ["through_c", "generators", "code"])
-def test_no_sample_of_the_python_engine_is_false(start, name, scenario, scale):
-    false, _, _ = hunt(start, interpreter(name), scenario, scale(100, 2000), "--engine", "python")
-    assert false == []
-
-
-@pytest.mark.parametrize("name", ["3.10", "3.11", "3.15"])
+@pytest.mark.parametrize("name", ["3.10", everyday("3.11", when=False), "3.15"])
 @pytest.mark.parametrize("scenario", ["calls", "tasks"])
 def test_nonblocking_never_stops_and_drops_what_it_cannot_trust(start, name, scenario, scale):
     target = start(interpreter(name), "hostile.py", scenario)
-    taken = dropped = wrong = 0
-    while taken <= scale(50, 500):  # how few are kept depends on the machine
-        profile = record("--pid", target.pid, "-d", scale(1, 5), "-r", 2000, "--nonblocking")
-        assert "held: never, no thread was stopped" in profile.comments
-        wrong += sum(each.count for each in judge(profile, set(target.said))[1])
-        taken, dropped = taken + profile.taken, dropped + profile.dropped
-    print(f"\n{scenario}: {taken} taken, {dropped} dropped, {wrong} false")
-    # This mode can be wrong, by as much as docs/safety.md says: the bound is on all ticks, as few may be kept.
-    assert wrong < 0.05 * (taken + dropped)
+    with apart() as cpus:
+        pin(target.pid, cpus)
+        profile = gather(target.pid, scale(500, 10_000), rate=2000, nonblocking=True)
+    wrong = sum(each.count for each in judge(profile, set(target.said))[1])
+    print(f"\n{scenario}: {profile.taken} taken, {profile.dropped} dropped, {wrong} false")
+    assert "held: never, no thread was stopped" in profile.comments
+    assert wrong <= at_most(FALSE_WITHOUT_A_STOP[scenario], profile.taken)
 
 
 @pytest.mark.parametrize("mode", ["cpu", "wall"])
 def test_under_constant_thread_churn_few_samples_fail_and_none_is_anothers(start, python, mode, scale):
     target = start(python, "churn.py")
-    profile = record("--pid", target.pid, "-d", scale(1, 10), "-r", 1000, "--mode", mode, "--max-hold", "10s")
-    assert profile.dropped < 0.01 * profile.taken, profile.stderr
-    assert profile.count("work") > 20
+    profile = gather(target.pid, lambda each: each.count("work") > scale(100, 2000), rate=1000, mode=mode)
+    print(f"\nchurn: {profile.taken} taken, {profile.dropped} dropped")
+    assert profile.dropped <= at_most(DROPPED_AMONG_NEW_THREADS, profile.taken + profile.dropped)
     for sample in profile.within("work"):
         assert sample.functions == ["work", "brief", "run", "_bootstrap_inner", "_bootstrap"]
-        assert sample.labels.get("thread_name", sample.labels["number"]) == sample.labels["number"]
-    named = sum(sample.count for sample in profile.within("work") if "thread_name" in sample.labels)
-    assert named > 0.95 * profile.count("work")
+        assert sample.labels["thread_name"] == sample.labels["number"]

@@ -1,8 +1,5 @@
 import os
 import re
-import shutil
-import subprocess
-import sys
 from argparse import ArgumentTypeError
 
 import pytest
@@ -10,7 +7,7 @@ import pytest
 from attach.errors import Unsupported
 from attach.layout import Version, offsets_for
 from sampler.cli import values
-from tests.harness import ROOT, Recorded, dump, interpreter, stillframe, threads_by_name
+from tests.harness import Recorded, dump, interpreter, stillframe, threads_by_name
 
 
 @pytest.mark.parametrize(
@@ -113,13 +110,15 @@ def test_an_unwritable_output_is_refused_before_anything_starts(tmp_path, name, 
 
 def test_the_default_output_is_pprof_under_a_printed_name_with_a_summary(start, tmp_path):
     target = start(interpreter("3.12"), "busy.py")
-    done = stillframe("record", "--pid", target.pid, "--duration", "500ms", "--mode", "CPU", "--verbose", cwd=tmp_path)
+    done = stillframe(
+        "record", "--pid", target.pid, "--duration", "500ms", "-r", 1000, "--mode", "CPU", "--verbose", cwd=tmp_path
+    )
     assert os.listdir(tmp_path) == [done.stdout.strip()]
     profile = Recorded(tmp_path / done.stdout.strip())
     assert profile.taken == sum(sample.count for sample in profile.samples) > 0
     assert "engine: C" in done.stderr and f"samples: {profile.taken} taken, 0 dropped" in done.stderr
-    assert re.search(r"rate: [\d.]+ Hz achieved, 100 Hz asked\n  held: [\d.]+ ms in \d+ stops", done.stderr)
-    assert re.search(r"100\.0%  spin \(busy\.py\) +tenant=acme\n", done.stderr) and "\r" not in done.stderr
+    assert re.search(r"rate: [\d.]+ Hz achieved, 1000 Hz asked\n(  .*\n)*  held: [\d.]+ ms in \d+ stops", done.stderr)
+    assert re.search(r"\d\.\d%  spin \(busy\.py\) +tenant=acme\n", done.stderr) and "\r" not in done.stderr
 
 
 def test_a_threads_id_stands_for_its_process(start):
@@ -127,14 +126,10 @@ def test_a_threads_id_stands_for_its_process(start):
     assert dump(threads_by_name(target.pid)["parked-0"]["id"])["pid"] == target.pid
 
 
-def test_falling_back_to_the_python_engine_is_announced(start, tmp_path):
-    for package in "attach", "sampler", "stillframe":
-        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("_walk"))
-    target = start(interpreter("3.12"), "busy.py")
-    command = [sys.executable, "-m", "stillframe", "dump", "-v", "--pid", str(target.pid)]
-    done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
-    assert "slower Python engine is used" in done.stderr and "engine: Python" in done.stderr
-    assert "labels: tenant=acme" in done.stdout
+@pytest.mark.parametrize("command", [["record"], ["top"], ["agent", "--store", "s"], ["snapshot", "--store", "s"]])
+def test_sampling_with_the_python_engine_is_refused_with_the_remedy(command, tmp_path):
+    said = stillframe(*command, "--pid", 1, "--engine", "python", status=2, cwd=tmp_path).stderr
+    assert "only takes dumps. Leave the engine out" in said and not os.listdir(tmp_path)
 
 
 def test_a_label_that_finds_nothing_and_a_recording_too_short_to_tick_are_pointed_out(start, tmp_path):
@@ -146,6 +141,6 @@ def test_a_label_that_finds_nothing_and_a_recording_too_short_to_tick_are_pointe
         "--label",
         "b=profile_labels.tenant",
     ]
-    for command in ["dump"], ["record", "-d", 0.2]:
+    for command in ["dump"], ["record", "-d", 0.2, "--mode", "wall"]:
         assert "found no value for a. " in stillframe(*command, *flags, cwd=tmp_path).stderr
     assert "raise --duration or --rate" in stillframe("record", "-d", "10us", "-r", 0.1, *flags, cwd=tmp_path).stderr

@@ -10,6 +10,7 @@ import pytest
 
 from sampler.events import recorder, table
 from stillframe import EventProfile
+from tests.chance import estimate_near
 from tests.harness import TARGETS, record, report, stillframe, stored, wait_until
 
 S = 10**9
@@ -61,9 +62,9 @@ def test_small_events_get_their_fair_chance_even_after_a_huge_one():
         huge()
         small()
     assert values(events)["huge"] == pytest.approx((2000, 2e12))
-    assert values(events)["small"] == pytest.approx((200_000, 20_000), rel=0.08)
+    assert values(events)["small"] == estimate_near((200_000, 20_000), 2000)
     samples = values(events)["small"][0] * -math.expm1(-0.01)
-    assert samples == pytest.approx(round(samples), abs=0.02) and samples / 2000 == pytest.approx(1, rel=0.08)
+    assert samples == pytest.approx(round(samples), abs=0.02) and samples == estimate_near(2000, 2000)
 
 
 def test_misuse_is_an_error():

@@ -14,16 +14,16 @@ def profiler_for(target, **options):
     return Profiler(target.pid, rate=2000, max_hold=10, **options)
 
 
-def test_the_value_is_of_the_same_stop_as_the_stack(start, python, engine):
+def test_the_value_is_of_the_same_stop_as_the_stack(start, python):
     target = start(python, "two_requests.py")
-    profiler = profiler_for(target, engine=engine)
+    profiler = profiler_for(target)
     profiler.set_extractor(
         lambda context: (context["app.request.side"], context["app.request.user"]["id"], "unset" in context),
         reads=["app.request.side", "app.request.user", "unset"],
         labels=lambda value: {"user": value[1], "nothing": None},
     )
     with profiler:
-        samples = samples_of(profiler.start_recording(), 200 if engine == "c" else 30)
+        samples = samples_of(profiler.start_recording(), 200)
     assert {(each.stack[0].function, each.context, each.labels["user"], each.thread) for each in samples} == {
         ("work_a", ("a", 1, False), "1", target.pid),
         ("work_b", ("b", 2, False), "2", target.pid),
@@ -31,8 +31,8 @@ def test_the_value_is_of_the_same_stop_as_the_stack(start, python, engine):
     assert not any("nothing" in each.labels for each in samples)
 
 
-def test_the_view_has_typed_bounded_copies_and_is_read_only(start, engine):
-    with profiler_for(start(interpreter("3.13"), "two_requests.py"), engine=engine) as profiler:
+def test_the_view_has_typed_bounded_copies_and_is_read_only(start):
+    with profiler_for(start(interpreter("3.13"), "two_requests.py")) as profiler:
         profiler.set_extractor(lambda context: context, reads="facts")
         view = samples_of(profiler.start_recording(), 1)[0].context
     assert view == {
@@ -78,7 +78,7 @@ def test_one_that_raises_is_reported_once_and_costs_only_its_own_value(start):
     assert len(warnings) == 2 and "may only add markers" in "".join(warnings) and "labels function" in "".join(warnings)
 
 
-def test_the_target_is_not_held_while_the_extractor_runs_and_it_can_be_replaced(start, engine):
+def test_the_target_is_not_held_while_the_extractor_runs_and_it_can_be_replaced(start):
     target, ran_on = start(interpreter("3.12"), "two_requests.py"), []
 
     def slow(context):
@@ -91,7 +91,7 @@ def test_the_target_is_not_held_while_the_extractor_runs_and_it_can_be_replaced(
             ran_on.append(wait_until(lambda: runtime() > before + 50e6 and status_of(target.pid)))
         return "slow", set(context)
 
-    with profiler_for(target, engine=engine) as profiler:
+    with profiler_for(target) as profiler:
         recording = profiler.start_recording()
         profiler.set_extractor(slow, reads=["facts"])
         samples_of(recording, 1, lambda each: each.context == ("slow", {"facts"}))

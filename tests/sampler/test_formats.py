@@ -39,14 +39,14 @@ def test_go_pprof_keeps_angle_brackets_and_empty_labels(start, tmp_path):
     assert "empty:[]" in raw and "zero:[0]" in raw
 
 
-def test_hostile_names_stay_text_in_every_output(start, tmp_path, engine):
+def test_hostile_names_stay_text_in_every_output(start, tmp_path):
     target = start(interpreter("3.12"), "names.py")
     names = target.said
     labels = [name if len(name) <= MAX_LABEL else name[:MAX_LABEL] + "…" for name in names]
     calls = [name if len(name) <= MAX_NAME else name[:MAX_NAME] + "…" for name in names]
-    flags = ["--pid", target.pid, "--engine", engine]
+    flags = ["--pid", target.pid]
 
-    threads = threads_by_name(target.pid, "--engine", engine)
+    threads = threads_by_name(target.pid)
     for label, call in zip(labels, calls, strict=True):
         assert threads[label]["labels"] == {label: label} and call in functions(threads[label])
 

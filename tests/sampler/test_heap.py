@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from stillframe import HeapProfiler, Unsupported
+from tests.chance import estimate_near
 from tests.harness import (
     STILLFRAME,
     TARGETS,
@@ -45,12 +46,12 @@ def probed(spawn, tmp_path):
 
 
 def test_a_leak_stands_out_of_far_more_churn_with_its_label_and_size(python, tmp_path):
-    profile, truth = heap_of(python, "leak", "--interval", "128KiB", tmp_path=tmp_path)
+    profile, truth = heap_of(python, "leak", "--interval", "64KiB", tmp_path=tmp_path)
     leaked = profile.sum("inuse_space", "leak", endpoint="/upload")
     assert [name for name, _ in profile.types] == ["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"]
-    assert leaked > 0.9 * profile.sum("inuse_space") and leaked == pytest.approx(truth["leak"], rel=0.15)
-    assert profile.sum("inuse_objects", "leak") == pytest.approx(20_000, rel=0.15)
-    assert profile.sum("alloc_space", "churn", endpoint="/search") == pytest.approx(2033 * MB, rel=0.05)
+    assert leaked > 0.9 * profile.sum("inuse_space") and leaked == estimate_near(truth["leak"], truth["leak"] / 2**16)
+    assert profile.sum("inuse_objects", "leak") == estimate_near(20_000, truth["leak"] / 2**16)
+    assert profile.sum("alloc_space", "churn", endpoint="/search") == estimate_near(2033 * MB, 5000)
     assert profile.sum("inuse_space", "churn") < MB and "ended:" not in profile.stderr
     assert all(("trace_id" in each.labels) == bool(each.values["inuse_space"]) for each in profile.within("leak"))
     line = LEAKY.read_text().splitlines().index("        kept.append(bytes(size))") + 1
@@ -65,14 +66,18 @@ def test_a_leak_stands_out_of_far_more_churn_with_its_label_and_size(python, tmp
 def test_estimates_are_unbiased_for_tiny_and_huge_blocks_and_through_realloc(name, allocator, tmp_path):
     environment = {**os.environ, "PYTHONMALLOC": allocator}
     profile, truth = heap_of(interpreter(name), "sizes", "--interval", 8192, tmp_path=tmp_path, env=environment)
-    assert {function: profile.sum("inuse_space", function) for function in truth} == pytest.approx(truth, rel=0.12)
+    assert {function: profile.sum("inuse_space", function) for function in truth} == {
+        function: estimate_near(size, min(size / 8192, 2000)) for function, size in truth.items()
+    }
     assert profile.sum("inuse_space", "huge") == pytest.approx(truth["huge"], rel=0.001)
 
 
 @pytest.mark.parametrize("name", ["3.9", "3.12", "3.14t"])
 def test_threads_have_their_own_labels_and_a_fork_leaves_its_parents_table_alone(name, tmp_path):
     profile, _ = heap_of(interpreter(name), "threads", "--interval", 4096, tmp_path=tmp_path)
-    assert [profile.sum("inuse_space", "leak", tenant=each) for each in "abcd"] == pytest.approx([10 * MB] * 4, rel=0.1)
+    assert [profile.sum("inuse_space", "leak", tenant=each) for each in "abcd"] == [
+        estimate_near(10 * MB, 10 * MB / 4096)
+    ] * 4
     assert not profile.within("huge")
 
 
@@ -111,7 +116,7 @@ def test_snapshots_show_the_leak_in_a_diff_and_frees_leave_the_live_set(probed, 
     (group,) = json.loads(stillframe("diff", "a.pb.gz", "b.pb.gz", "--json", cwd=tmp_path).stdout)["groups"]
     first = group["functions"][0]
     assert first["function"] == "leak" and not first["self"]["noise"]
-    assert first["self"]["after"] - first["self"]["before"] == pytest.approx(30 * MB, rel=0.15)
+    assert first["self"]["after"] - first["self"]["before"] == estimate_near(30 * MB, 30 * MB / 2**15)
     listed = json.loads((tmp_path / "b.json").read_text())["samples"]
     assert sum(each["estimated_bytes"] for each in listed) == pytest.approx(
         report(tmp_path / "b.pb.gz")["total"], rel=0.001
@@ -119,7 +124,10 @@ def test_snapshots_show_the_leak_in_a_diff_and_frees_leave_the_live_set(probed, 
     assert (60_033, {"tenant": "acme"}) in [(each["size"], each["labels"]) for each in listed]
     last = Recorded(tmp_path / "c.pb.gz")
     assert last.sum("inuse_space", "leak") == 0 < last.sum("alloc_space", "leak")
-    assert str(launcher.target) in stillframe("heap", "--pid", launcher.pid, cwd=tmp_path, status=1).stderr
+    assert (
+        str(launcher.target)
+        in stillframe("heap", "--pid", launcher.pid, "--no-subprocesses", cwd=tmp_path, status=1).stderr
+    )
 
 
 def test_the_heap_of_a_killed_program_is_kept_and_a_program_outlives_its_launcher(probed, tmp_path):
@@ -133,8 +141,8 @@ def test_the_heap_of_a_killed_program_is_kept_and_a_program_outlives_its_launche
     launcher.wait()
     worker = launcher.ask("os.fork() or huge() and threading.Event().wait()")
     wait_until(lambda: record("--pid", worker, command="heap").within("huge"))
-    assert not record("--pid", launcher.target, command="heap").within("huge")
-    family = record("--pid", launcher.target, "--subprocesses", command="heap")
+    assert not record("--pid", launcher.target, "--no-subprocesses", command="heap").within("huge")
+    family = record("--pid", launcher.target, command="heap")
     assert {each.labels["pid"] for each in family.within("huge")} == {str(worker)}
 
 

@@ -55,8 +55,8 @@ def test_start_stop_pause_and_resume_say_whether_they_did_anything(target):
 
 
 @pytest.mark.parametrize("mode", ["cpu", "wall"])
-def test_overlapping_recordings_each_have_their_own_span_and_the_gap_has_no_samples(target, engine, mode):
-    with Profiler(target.pid, mode=mode, engine=engine, **PATIENT) as profiler:
+def test_overlapping_recordings_each_have_their_own_span_and_the_gap_has_no_samples(target, mode):
+    with Profiler(target.pid, mode=mode, **PATIENT) as profiler:
         target.ask("only a")
         a = profiler.start_recording()
         enter_phase(target, "only a", a)
@@ -102,7 +102,7 @@ def test_once_the_last_recording_stops_the_target_is_not_touched_and_no_string_i
 import sys, stillframe
 with stillframe.Profiler({target.pid}, rate=500) as profiler:
     with profiler.start_recording() as recording:
-        while not recording.profile().total:
+        while not any(each.values[0] for each in recording.profile().samples()):
             pass
         session = profiler._worker.session
         held = len(session.recorder.ring.strings), len(session.code_strings)

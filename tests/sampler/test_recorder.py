@@ -7,18 +7,17 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from attach import wire
 from attach.decode import Decoder
 from attach.events import Batch, Frame, Sample, Stack
-from attach.slow.encode import Encoder
-from attach.slow.frames import Code
-from attach.wire import Drop, Mode, Value
+from attach.wire import Drop, Mode
+from ci.made_records import MadeRecords
 from sampler.model import ProfileData
 from sampler.profile import Profile
 from sampler.recorder import Recorder
+from sampler.sources.origin import Origin
 from sampler.sources.ticks import TickSource
 from sampler.strings import StringStore
-from sampler.totals import MAX_LABEL_SETS
+from sampler.totals import MAX_LABEL_SETS, MAX_VALUES
 
 ROOT = Stack(Frame("main", "m.py", 2, 1), None)
 STACKS = [ROOT, *(Stack(Frame(f"f{n}", "m.py", n, 1), ROOT) for n in range(4))]
@@ -26,21 +25,21 @@ STACKS = [ROOT, *(Stack(Frame(f"f{n}", "m.py", n, 1), ROOT) for n in range(4))]
 
 class Rig:
     def __init__(self, capacity):
-        self.source, self.now = TickSource(Mode.WALL), 1000
+        self.source, self.now = TickSource(Mode.GIL), 1000
         self.recorder = Recorder(ProfileData(self.source.value_types), capacity)
 
     def feed(self, *contents):
         """A batch with a tick for each stack, labels and drop. Each weighs 10."""
         start, self.now = self.now, self.now + 10 * len(contents)
         samples = [
-            Sample(start + 10 * n, 0, 7, stack, labels, None, [], 1, 0, 0, True, True, drop)
+            Sample(start + 10 * n, 0, 7, stack, labels, None, [], 1, 0, 0, True, 0, drop)
             for n, (stack, labels, drop) in enumerate(contents)
         ]
-        self.take(Batch(1, start, self.now, len(samples), 0, False, samples))
+        self.take(Batch(start, self.now, 0, 0, 0, 10, 1, len(samples), samples=samples))
         return samples
 
     def take(self, batch):
-        self.recorder.take(batch, self.source.weigh(batch, (), 0))
+        self.recorder.take([batch], self.source.weigh([(batch, Origin(1))], 0))
 
     def profile(self, span, **window):
         return Profile._of(self.recorder.profile(span, self.now, 100, **window))
@@ -83,7 +82,7 @@ class RecorderMachine(RuleBasedStateMachine):
             all_own = [each for each in self.samples if each.time >= span.start]
             own = [(each.time, tuple(each.stack), each.labels[0][1]) for each in all_own if not each.drop]
             markers = {marker for marker in self.markers if marker[1] >= span.start}
-            samples = [*profile.samples()]
+            samples = [each for each in profile.samples() if each.values[0]]
             timed = [(each.timestamp, each.stack, each.labels["k"]) for each in samples if each.timestamp]
             assert timed == own[len(own) - len(timed) :]
             found = {marker[:2] for marker in profile.markers}
@@ -96,7 +95,8 @@ class RecorderMachine(RuleBasedStateMachine):
             for each in samples:
                 sums[each.stack, each.labels["k"]] += each.values[0]
             assert sums == Counter(each[1:] for each in own)
-            assert profile.comments[0] == f"samples: {len(own)} taken, {len(all_own) - len(own)} dropped"
+            assert profile.total == 10 * len(all_own)
+            assert f"samples: {len(own)} taken, {len(all_own) - len(own)} dropped" in profile.comments
             assert found == markers or "markers: the buffer was full, so the oldest are missing" in profile.comments
 
     @invariant()
@@ -114,7 +114,7 @@ def test_a_window_has_its_own_samples_and_counts():
     span = rig.recorder.open(rig.now, keep_totals=True)
     rig.feed(*[(ROOT, (), Drop.TORN if n % 4 == 0 else Drop.KEPT) for n in range(20)])
     window = rig.profile(span, since=1050, until=1100)
-    assert [each.timestamp for each in window.samples()] == [1050, 1060, 1070, 1090]
+    assert [each.timestamp for each in window.samples() if each.values[0]] == [1050, 1060, 1070, 1090]
     assert (window.duration, window.comments[0]) == (50, "samples: 4 taken, 1 dropped")
 
 
@@ -149,23 +149,14 @@ def test_the_rings_size_is_the_memory_that_it_takes(traced, ever_new):
 
 def test_memory_stays_flat_under_ever_new_trace_ids_and_code(traced):
     """From the wire on, so that the code cache is counted too."""
-    rig, encoder, code_strings = Rig(200_000), Encoder(), StringStore()
+    rig, made, code_strings = Rig(200_000), MadeRecords(), StringStore()
     decoder, peaks = Decoder(code_strings), []
     rig.recorder.open(0, keep_totals=False)
     for round_ in range(4):
         tracemalloc.reset_peak()
         for first in range(3400 * round_, 3400 * (round_ + 1), 100):
-            rows = b""
-            for n in range(first, first + 100):
-                stack = encoder.stack([(Code(f"made{n}", "made.py", 1, 11, b""), 0)])
-                labels = encoder.values((Value.of("trace_id"), Value.of(f"{n:032x}")))
-                rows += wire.SAMPLE.pack(n, 0, 7, stack, labels, 0, 0, 1, 0, 0, True, True, 0)
-            encoder.record(wire.Record.BATCH, wire.BATCH_HEAD.pack(first, first + 100, 0, 1, 100, False) + rows)
-            if first % 1700 == 0:
-                encoder.reset()
-            for batch in decoder.feed(bytes(encoder.outgoing)):
+            for ((batch,),) in decoder.feed(made.round(first, 100) + (b"" if first % 1700 else made.reset())):
                 rig.take(batch)
-            encoder.outgoing.clear()
         peaks.append(tracemalloc.get_traced_memory()[1])
     assert rig.recorder.tally.taken == 13_600 and 1000 < len(code_strings) < 1700
     assert peaks[-1] < 1.1 * peaks[1]
@@ -187,15 +178,34 @@ def test_totals_follow_distinct_stacks_and_labels_not_samples(traced):
 
 
 @pytest.mark.parametrize("capacity", [0, 100_000])
-def test_ever_new_trace_ids_are_folded_and_other_labels_and_totals_kept(scale, capacity):
-    rig, count = Rig(capacity), scale(30, 1000)
+def test_past_the_limit_the_heaviest_traces_of_the_whole_recording_are_kept(scale, capacity):
+    """Among traces of one tick, every thousandth has ten. 250 endpoints stay exact."""
+    rig, count = Rig(capacity), scale(45, 1000)
     span = rig.recorder.open(0, keep_totals=True)
     for first in range(0, 1000 * count, 1000):
-        labels = ((("trace_id", f"{n:032x}"), ("endpoint", f"/{n % 4}")) for n in range(first, first + 1000))
-        rig.feed(*((ROOT, each, Drop.KEPT) for each in labels))
+        labels = [(("trace_id", f"{n:032x}"), ("endpoint", f"/{n % 250}")) for n in range(first, first + 1000)]
+        rig.feed(*((ROOT, each, Drop.KEPT) for each in labels[:1] * 9 + labels))
     profile = rig.profile(span)
-    assert sum(each.timestamp is None for each in profile.samples()) == MAX_LABEL_SETS + 4
-    assert "labels: too many, so later values are [other] for trace_id" in profile.comments
-    assert {key: each.total for key, each in profile.group_by("endpoint").items()} == {
-        f"/{n}": 2500 * count for n in range(4)
-    }
+    assert sum(each.timestamp is None for each in profile.samples()) <= MAX_LABEL_SETS
+    assert "labels: too many, so all but the heaviest values are [other] for trace_id" in profile.comments
+    by_trace, by_endpoint = Counter(), Counter()
+    for each in profile.samples():
+        by_trace[each.labels["trace_id"]] += each.values[1]
+        by_endpoint[each.labels["endpoint"]] += each.values[1]
+    assert {by_trace[f"{n:032x}"] for n in range(0, 1000 * count, 1000)} == {100}
+    assert by_endpoint == {f"/{n}": (40 + 90 * (n == 0)) * count for n in range(250)}
+
+
+@pytest.mark.parametrize("values", [MAX_VALUES, 3 * MAX_VALUES])
+def test_a_users_label_is_exact_up_to_ten_thousand_values_and_then_keeps_its_heaviest(values):
+    rig = Rig(0)
+    span = rig.recorder.open(0, keep_totals=True)
+    for state in "abc":
+        users = [*range(values), *[values - 1] * 5] if state == "a" or values == MAX_VALUES else []
+        rig.feed(*((ROOT, (("user", str(n)), ("kind", state)), Drop.KEPT) for n in users))
+    profile = rig.profile(span)
+    users = Counter()
+    for each in profile.samples():
+        users[each.labels["user"]] += each.values[0]
+    assert ("[other]" in users) == (values > MAX_VALUES) and MAX_VALUES <= len(users) < 2.5 * MAX_VALUES
+    assert users[str(values - 1)] == (18 if values == MAX_VALUES else 6)

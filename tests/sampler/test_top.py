@@ -84,6 +84,6 @@ def test_hostile_names_cannot_drive_the_terminal(spawn, start):
 
 def test_piped_it_prints_plain_tables(start):
     target = start(interpreter("3.12"), "busy.py")
-    text = stillframe("top", "--pid", target.pid, "-d", 1, "--interval", 0.25, "--by", "tenant").stdout
-    assert "\x1b" not in text and re.search(r"100.0% .* tenant=acme\n +100.0% +100.0% .* spin ", text)
+    text = stillframe("top", "--pid", target.pid, "-d", 2, "--interval", 0.4, "-r", 500, "--by", "tenant").stdout
+    assert "\x1b" not in text and re.search(r"([\d.]+%) .* tenant=acme\n +\1 +\1 .* spin ", text)
     assert text.count("Our overhead") > 1

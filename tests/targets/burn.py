@@ -57,18 +57,6 @@ def released():
     burn("light", 0.002)
 
 
-def released_by_amount():
-    """Each part is so much work, however long the thread is held. In `released` a long hold cuts the part short."""
-
-    def work(seconds, step):
-        end = time.thread_time() + seconds
-        while time.thread_time() < end:
-            step()
-
-    burn("heavy", 0.006, lambda seconds: work(seconds, lambda: hashlib.sha256(BLOCK)))
-    burn("light", 0.002, lambda seconds: work(seconds, lambda: sum(range(2000))))
-
-
 def short_calls():
     """Each call into C is over sooner than it could be read without a stop."""
     start = time.thread_time()

@@ -15,8 +15,14 @@ def first():
 
 
 def second():
-    end = time.monotonic() + 0.5
-    while time.monotonic() < end:
+    time.sleep(0.3)  # in which a profiler finds it
+    end = time.process_time() + 0.3
+    while time.process_time() < end:
+        pass
+
+
+def last():
+    while True:
         pass
 
 
@@ -32,6 +38,8 @@ def obey():
     if order == "exec-after-main-thread":
         time.sleep(0.3)
         become(program)
+    if order == "end-main-thread":
+        last()
 
 
 if sys.argv[1:]:

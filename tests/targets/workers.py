@@ -32,6 +32,9 @@ def by_forkserver():
 if __name__ == "__main__":
     existing = multiprocessing.get_context("fork").Process(target=early, daemon=True)
     existing.start()
+    if sys.argv[1:]:
+        existing.kill()
+        existing.join()
     print("{}", flush=True)
     sys.stdin.readline()
     existing.terminate()

@@ -14,9 +14,9 @@ from attach.objects.instances import attribute
 from attach.objects.states import older_states
 from attach.objects.variables import closure_value, local_named
 from attach.plans import Action, Kind, Plan, Step
-from attach.slow.copies import copy_value
-from attach.slow.frames import Place, chain_of_thread, places_of
-from attach.slow.scalars import mark, scalar
+from attach.reference.copies import copy_value
+from attach.reference.frames import Place, chain_of_thread, places_of
+from attach.reference.scalars import mark, scalar
 from attach.wire import Tag, Value
 
 _MAX_MATCHES = 16

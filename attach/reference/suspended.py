@@ -10,8 +10,8 @@ from attach.memory import PAGE
 from attach.objects import coroutines
 from attach.objects.heap import Heap
 from attach.objects.tasks import all_tasks
-from attach.slow.frames import chain_from, places_of
-from attach.slow.labels import Subject
+from attach.reference.frames import chain_from, places_of
+from attach.reference.labels import Subject
 
 Listed = tuple[int, bool]  # an address, and whether it is a greenlet's
 

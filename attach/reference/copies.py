@@ -19,7 +19,7 @@ from attach.limits import (
 from attach.objects.dicts import Entries
 from attach.objects.heap import Flag, Heap
 from attach.objects.variables import value_in, variables_of
-from attach.slow.scalars import mark, scalar
+from attach.reference.scalars import mark, scalar
 from attach.wire import Tag, Value
 
 _MAX_TYPE_NAME = 64

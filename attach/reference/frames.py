@@ -1,11 +1,13 @@
 """A thread state's Python frames."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from attach.errors import TornRead
 from attach.limits import MAX_DEPTH, MAX_LINE_TABLE, MAX_NAME
 from attach.objects.heap import REFERENCE_TAGS, Heap
+from attach.wire import NO_LINE
 
 _CODE_UNIT = 2
 
@@ -57,6 +59,14 @@ def chain_of_thread(heap: Heap, thread_state: int) -> Iterator[int]:
         frame, outer = heap.word(cframe + layout.cframe_frame), heap.word(cframe + layout.cframe_previous)
         entered_from = heap.word(outer + layout.cframe_frame) if frame else None
     return chain_from(heap, frame, entered_from, layout.owner_shim is not None)
+
+
+def places_of_thread(heap: Heap, thread_state: int) -> Iterator[Place]:
+    """Code that the JIT has compiled does not keep its frame's instruction up to date."""
+    frames = list(islice(chain_of_thread(heap, thread_state), 2 * MAX_DEPTH))
+    is_compiled = heap.layout.thread_executor and heap.word(thread_state + heap.layout.thread_executor)
+    for place in places_of(heap, frames):
+        yield place._replace(offset=NO_LINE) if is_compiled and place.frame == frames[0] else place
 
 
 def chain_from(heap: Heap, frame: int, entered_from: int | None = None, ends_in_shim: bool = False) -> Iterator[int]:

@@ -13,9 +13,9 @@ from attach.objects.heap import Heap
 from attach.objects.instances import attribute
 from attach.objects.states import ThreadState, interpreters, thread_states
 from attach.plans import Plan, Step
-from attach.slow.copies import copy_locals
-from attach.slow.frames import Code, chain_of_thread, places_of
-from attach.slow.labels import Subject, labels_of
+from attach.reference.copies import copy_locals
+from attach.reference.frames import Code, places_of_thread
+from attach.reference.labels import Subject, labels_of
 from attach.wire import Value
 
 _ATTACHED = 1
@@ -135,7 +135,7 @@ def _is_in_gil(heap: Heap, states: list[ThreadState], address: int) -> bool:
 def read_thread(heap: Heap, states: list[ThreadState], plans: Iterable[Plan], with_locals: bool = False) -> Reading:
     states = list(_still_its_own(heap, states))
     active = [state for state in states if not _is_idle(heap, state)]
-    stacks = [list(islice(places_of(heap, chain_of_thread(heap, each.address)), MAX_DEPTH + 1)) for each in active]
+    stacks = [list(islice(places_of_thread(heap, each.address), MAX_DEPTH + 1)) for each in active]
     subject = Subject(list(chain(*stacks)), 0)
     innermost = next((state for state, stack in zip(active, stacks, strict=True) if stack), None)
     if innermost and heap.layout.thread_context is not None:

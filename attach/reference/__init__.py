@@ -1,0 +1,38 @@
+"""The reference reader: one look at a process, in plain Python on python-ptrace.
+
+It is `dump --engine python`, and the oracle against which the C helper is tested. It does not sample.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from attach.dump import Look
+from attach.errors import AttachError
+from attach.modules import Modules
+from attach.plans import Plan
+from attach.runtime import Runtime
+from attach.wire import Settings
+
+# Our own directory goes last on the path, and the working directory not at all.
+_MAIN = "import sys; sys.path.append(sys.argv[1]); from attach.reference.reader import main; main()"
+
+
+def look(runtime: Runtime, plans: Sequence[Plan], settings: Settings) -> Look:
+    """The reader is a process in a session of its own, so that suspending us cannot keep a thread stopped."""
+    facts = [*vars(runtime.layout).items(), *Modules(runtime, greenlets=settings.tasks).news()]
+    root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    process = runtime.process
+    request = pickle.dumps((process.pid, facts, plans, settings))
+    command = [sys.executable, "-P", "-c", _MAIN, root]
+    done = subprocess.run(command, input=request, stdout=subprocess.PIPE, start_new_session=True)
+    if not process.is_alive() or process.stat(process.living_thread()).stack_start != runtime.stack_start:
+        raise process.gone()
+    if done.returncode:
+        raise AttachError(f"the Python engine ended with status {done.returncode}. Leave out --engine python.")
+    answer: Look | AttachError = pickle.loads(done.stdout)
+    if isinstance(answer, AttachError):
+        raise answer
+    return answer

@@ -1,0 +1,100 @@
+#include "batch.h"
+
+#include <string.h>
+
+#include "accounts.h"
+#include "dormant.h"
+#include "events.h"
+#include "family.h"
+#include "sample.h"
+#include "scheduler.h"
+#include "tick.h"
+#include "timer.h"
+
+#define IDLE_BATCH_PERIOD (2 * SECOND)
+#define FEW_TARGETS 4
+#define WORTH_TELLING (10 * MILLISECOND) /* of one thread's CPU time; or a period, if that is less */
+
+void batch_begin(struct target *target)
+{
+    tick_reconsider(target);
+    for (u32 i = 0; i < target->threads.count; i++) {
+        target->threads.items[i]->has_standing = false;
+        target->threads.items[i]->since_tick = target->ticks;
+    }
+    target->scanned_at = target->clock_read_at = target->counted_period = 0;
+    target->batch_first_tick = target->ticks;
+    target->stalled_before = timer_stalled();
+    target->batch_start = target->tasks_sampled_at = now();
+}
+
+static void send_threads_cpu(struct target *target)
+{
+    static struct buffer rows;
+    rows.size = 0;
+    for (u32 i = 0; i < target->hot.count && target->threads.count > 1; i++) {
+        struct thread *thread = target->hot.items[i];
+        if (target->has_switches)
+            thread_has_run(thread);
+        u64 row[] = {thread->tid, thread->scheduling.runtime - thread->runtime_reported};
+        if (row[1] >= MIN(WORTH_TELLING, settings.period) && !thread->gone)
+            buffer_append(&rows, row, sizeof row);
+    }
+    for (u32 i = 0; i < target->hot.count; i++)
+        target->hot.items[i]->runtime_reported = target->hot.items[i]->scheduling.runtime;
+    if (rows.size)
+        wire_record(THREADS_CPU, NULL, 0, &rows);
+}
+
+static void send(struct target *target)
+{
+    for (u32 i = 0; i < target->threads.count; i++)
+        sample_complete(target->threads.items[i]);
+    struct batch batch = {
+        .start = target->batch_start,
+        .end = now(),
+        .stalled = timer_stalled() - target->stalled_before,
+        .counted = settings.mode == EVENTS ? events_counted(target) : accounts_take_own(target),
+        .reaped = accounts_take_reaped(target),
+        .period = settings.period,
+        .pid = target->pid,
+        .ticks = target->ticks - target->batch_first_tick,
+        .late_samples = target->late_samples,
+        .skipped_ticks = target->holds.skipped_ticks,
+        .doublings = target->holds.most_doublings,
+        .has_own_sigurg = target->has_own_sigurg,
+        .is_last = target->account.has_ended,
+    };
+    memcpy(batch.name, target->name, sizeof batch.name);
+    if (settings.mode != EVENTS)
+        send_threads_cpu(target);
+    wire_batch(&batch, &target->samples);
+    target->samples.size = target->late_samples = target->holds.skipped_ticks = 0;
+    target->holds.most_doublings = target->holds.doublings;
+    target->batch_first_tick = target->ticks;
+    target->batch_start = batch.end;
+    target->stalled_before += batch.stalled;
+}
+
+static bool may_wait(const struct target *target, u64 time)
+{
+    const struct account *account = &target->account;
+    return target_count > FEW_TARGETS && !account->has_ended && account->own == account->own_reported
+        && dormant_is_silent(target) && time < target->batch_start + IDLE_BATCH_PERIOD;
+}
+
+void batch_send_all(bool is_routine)
+{
+    accounts_read_all();
+    for (u32 i = 0; i < target_count; i++) {
+        struct target *target = targets[i];
+        target->lost |= target->has_layout && (target->account.has_ended || !target_has_same_image(target));
+    }
+    family_drop_lost_layouts();
+    u64 time = now();
+    for (u32 i = 0; i < target_count; i++)
+        if (!is_routine || !may_wait(targets[i], time))
+            send(targets[i]);
+    wire_record(ROUND_END, NULL, 0, NULL);
+    family_remove_ended();
+}

@@ -1,0 +1,167 @@
+#include "procfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SPARE_DESCRIPTORS 16
+#define PAGE 4096
+#define MAX_TEXT (1 << 20)
+
+/* Fields of `stat`, and two of the kernel's flags in it. */
+enum { PARENT = 4, FLAGS = 9, REAPED_USER = 16, REAPED_SYSTEM, STACK_START = 28, IGNORED = 33,
+       EXIT_SIGNAL = 38, PROCESSOR = 39, POLICY = 41 };
+#define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
+
+static char text[MAX_TEXT];
+
+bool procfs_may_keep(int descriptor)
+{
+    static struct rlimit limit;
+    if (!limit.rlim_max) /* the helper raises its limit to this */
+        getrlimit(RLIMIT_NOFILE, &limit);
+    return (rlim_t)descriptor + SPARE_DESCRIPTORS < limit.rlim_max;
+}
+
+/* The kernel gives a long list a page at a time. */
+static ssize_t read_text(int file)
+{
+    ssize_t size = 0, part;
+    do
+        size += MAX(part = pread(file, text + size, MIN(4 * PAGE, sizeof text - 1 - size), size), 0);
+    while (part > 3 * PAGE / 4);
+    text[size] = 0;
+    return size ? size : part;
+}
+
+/* Opening costs more than reading, so a file stays open while two thirds of all descriptors are left for processes. */
+const char *procfs_read(struct thread *thread, enum task_file which)
+{
+    static const char *const names[] = {"schedstat", "sched", "stat", "status", "children", "syscall"};
+    int file = thread->files[which];
+    if (file < 0) {
+        snprintf(text, sizeof text, "%d/%s", thread->tid, names[which]);
+        file = openat(thread->target->directory, text, O_RDONLY | O_CLOEXEC);
+    }
+    ssize_t size = file < 0 ? -1 : read_text(file);
+    thread->gone |= size < 0 && (errno == ENOENT || errno == ESRCH) && which < CHILDREN;
+    if (file >= 0 && which != SYSCALL && procfs_may_keep(3 * file))
+        thread->files[which] = file;
+    else if (file >= 0)
+        close(file);
+    return size > 0 ? text : NULL;
+}
+
+void procfs_close(struct thread *thread, enum task_file from)
+{
+    for (int i = from; i < TASK_FILES; i++) {
+        if (thread->files[i] >= 0)
+            close(thread->files[i]);
+        thread->files[i] = -1;
+    }
+}
+
+u64 procfs_number(const char *in, const char *label)
+{
+    u64 number = 0;
+    const char *at = strstr(in, label);
+    for (at = at ? at + strlen(label) : ""; *at && *at != '\n'; at++)
+        number = *at == '.' ? number : *at >= '0' && *at <= '9' ? 10 * number + *at - '0' : 0;
+    return number;
+}
+
+static bool parse_stat(struct task_stat *stat)
+{
+    char *name = strchr(text, '('), *at = strrchr(text, ')');
+    if (!name || at < name || !at[1])
+        return false;
+    *stat = (struct task_stat){.state = at[2]};
+    memcpy(stat->name, name + 1, MIN((size_t)(at - name - 1), sizeof stat->name - 1));
+    u64 fields[POLICY + 1] = {0};
+    for (int field = 2; *at && field <= POLICY; at++)
+        if (*at == ' ')
+            field++;
+        else
+            fields[field] = 10 * fields[field] + *at - '0';
+    stat->parent = fields[PARENT];
+    stat->processor = fields[PROCESSOR];
+    stat->stack_start = fields[STACK_START];
+    stat->reaped = (fields[REAPED_USER] + fields[REAPED_SYSTEM]) * (SECOND / sysconf(_SC_CLK_TCK));
+    stat->is_fork = fields[FLAGS] & PF_FORKNOEXEC;
+    stat->is_thread = fields[EXIT_SIGNAL] > NSIG; /* it is -1 */
+    stat->is_exiting = fields[FLAGS] & PF_EXITING;
+    stat->is_realtime = fields[POLICY] == SCHED_FIFO || fields[POLICY] == SCHED_RR || fields[POLICY] == SCHED_DEADLINE;
+    stat->ignores_children = fields[IGNORED] >> (SIGCHLD - 1) & 1;
+    return true;
+}
+
+bool procfs_stat(int directory, const char *path, struct task_stat *stat)
+{
+    int file = openat(directory, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool is_read = read_text(file) > 0;
+    close(file);
+    return is_read && parse_stat(stat);
+}
+
+void procfs_list(int directory, void (*each)(void *context, pid_t number), void *context)
+{
+    struct entry {
+        u64 inode, offset;
+        unsigned short size;
+        char type, name[];
+    };
+    u64 entries[2048];
+    lseek(directory, 0, SEEK_SET);
+    for (long size; (size = syscall(SYS_getdents64, directory, entries, sizeof entries)) > 0;)
+        for (long at = 0; at < size;) {
+            const struct entry *entry = (struct entry *)((char *)entries + at);
+            if (atoi(entry->name))
+                each(context, atoi(entry->name));
+            at += entry->size;
+        }
+}
+
+bool thread_stat(struct thread *thread, struct task_stat *stat)
+{
+    struct target *target = thread->target;
+    if (!procfs_read(thread, STAT) || !parse_stat(stat))
+        return false;
+    memcpy(thread->kernel_name, stat->name, sizeof stat->name);
+    if (thread->tid == target->pid)
+        memcpy(target->name, stat->name, sizeof stat->name);
+    thread->scheduling.processor = stat->processor;
+    thread->scheduling.is_realtime = stat->is_realtime;
+    thread->gone |= stat->state == 'X';
+    target->lost |= target->has_layout && stat->stack_start && stat->stack_start != target->stack_start;
+    return stat->state != 'Z' && stat->state != 'X';
+}
+
+bool thread_has_signal(struct thread *thread, const char *set, int signal)
+{
+    char *at = procfs_read(thread, STATUS) ? strstr(text, set) : NULL;
+    return at && strtoull(at + strlen(set), NULL, 16) >> (signal - 1) & 1;
+}
+
+long thread_call(struct thread *thread, u64 *first_argument)
+{
+    char *at = text;
+    long call = procfs_read(thread, SYSCALL) ? strtol(text, &at, 10) : -1;
+    *first_argument = strtoull(at, NULL, 16);
+    return at == text ? -1 : call;
+}
+
+u64 thread_futex(struct thread *thread)
+{
+    u64 address;
+    return thread_call(thread, &address) == SYS_futex ? address : 0;
+}

@@ -1,0 +1,154 @@
+#include "scheduler.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "procfs.h"
+#include "seat.h"
+
+#define OUR_SWITCHES (50 * MICROSECOND)
+#define LONG_SLEEP (2 * OUR_SWITCHES)
+#define RUNTIME "\nse.sum_exec_runtime"
+
+void scheduler_probe(struct target *target)
+{
+    struct thread leader = {.target = target, .tid = target->pid};
+    memset(leader.files, -1, sizeof leader.files);
+    const char *text = procfs_read(&leader, SCHED);
+    target->has_sched = text && strstr(text, RUNTIME) && seat_has_clock();
+    bool may_be_unborn = target->has_sched ? !procfs_number(text, RUNTIME) : target->is_descendant;
+    text = procfs_read(&leader, SCHEDSTAT);
+    target->has_schedstat = text && seat_has_counts() && (may_be_unborn || strcmp(text, "0 0 0\n"));
+    target->has_switches = target->has_sched || target->has_schedstat || seat_has_switches();
+    procfs_close(&leader, SCHEDSTAT);
+}
+
+static void note_runtime(struct thread *thread, u64 runtime)
+{
+    struct scheduling *seen = &thread->scheduling;
+    if (runtime < seen->runtime) /* a thread that calls exec takes its leader's id */
+        thread->runtime_reported = thread->runtime_credited = seen->runtime = runtime;
+    thread->target->accounted += runtime - seen->runtime;
+    seen->runtime = runtime;
+}
+
+/* Of `sched`, or else of `status`. The processor is in `stat`, which is read only after a migration. */
+static bool read_departures(struct thread *thread)
+{
+    struct scheduling *seen = &thread->scheduling;
+    const struct target *target = thread->target;
+    const char *text = procfs_read(thread, target->has_sched ? SCHED : STATUS);
+    u64 migrations = seen->migrations + 1;
+    if (text && target->has_sched) {
+        seen->left_at = procfs_number(text, "\nse.exec_start");
+        seen->departures = procfs_number(text, "\nnr_switches");
+        migrations = procfs_number(text, "\nse.nr_migrations");
+        if (!target->has_schedstat)
+            note_runtime(thread, procfs_number(text, RUNTIME));
+    } else if (text) {
+        seen->preemptions = procfs_number(text, "\nnonvoluntary_ctxt_switches:");
+        seen->departures = procfs_number(text, "\nvoluntary_ctxt_switches:") + seen->preemptions;
+    }
+    if ((target->has_sched || target->has_schedstat) && (migrations != seen->migrations || seen->processor == NO_PROCESSOR))
+        thread_stat(thread, &(struct task_stat){0});
+    seen->migrations = migrations;
+    seen->is_stale = false;
+    return !thread->gone;
+}
+
+static bool is_runnable(struct thread *thread)
+{
+    struct task_stat stat;
+    return thread_stat(thread, &stat) && stat.state == 'R';
+}
+
+/* The run time lags by up to a scheduler tick, but the count of arrivals rises the moment a thread gets a CPU.
+ * So does `left_at`, which the kernel also sets on arrival. With neither, any runnable thread of another processor
+ * may have arrived. */
+static bool counters_have_moved(struct thread *thread)
+{
+    struct scheduling *seen = &thread->scheduling, before = *seen;
+    const struct target *target = thread->target;
+    if (target->has_schedstat) {
+        char *at = (char *)procfs_read(thread, SCHEDSTAT);
+        if (at) {
+            note_runtime(thread, strtoull(at, &at, 10));
+            strtoull(at, &at, 10);
+            seen->arrivals = strtoull(at, NULL, 10);
+        }
+        bool have_moved = !at || seen->runtime != before.runtime || seen->arrivals != before.arrivals;
+        seen->latest_run = seen->arrivals == before.arrivals + 1 ? seen->runtime - before.runtime : 0;
+        seen->is_stale |= have_moved || seen->processor == NO_PROCESSOR;
+        return have_moved;
+    }
+    bool may_run = !target->has_sched && is_runnable(thread) && seen->processor != sched_getcpu();
+    return !target->has_switches || !read_departures(thread) || may_run || seen->left_at != before.left_at
+        || seen->departures != before.departures;
+}
+
+bool thread_has_run(struct thread *thread)
+{
+    bool has_run = counters_have_moved(thread);
+    if (has_run && !thread->gone) {
+        thread->parked = false;
+        thread->may_have_forked = true;
+        thread->active_at = thread->active_at ? now() : 1; /* a first look says nothing of when it ran */
+    }
+    return has_run;
+}
+
+/* With no run time of its own, its process's is the nearest thing. */
+static u64 runtime_of(struct thread *thread)
+{
+    return thread->target->has_schedstat ? thread->scheduling.runtime : target_cpu(thread->target);
+}
+
+/* Whether it has run since the first look for all the time that we slept, but for what our own switches take.
+ * We learn that from the threads which fall short by least. */
+static bool ran_throughout(struct thread *thread)
+{
+    static u64 switches = OUR_SWITCHES;
+    u64 shortfall = seat_slept() - MIN(seat_slept(), runtime_of(thread) - thread->scheduling.runtime_before);
+    switches += shortfall < switches ? -(switches / 8) : switches / 64 + 1;
+    return shortfall < MIN(3 * switches / 2, seat_slept() / 2);
+}
+
+void thread_note_first_look(struct thread *thread)
+{
+    struct scheduling *seen = &thread->scheduling;
+    thread_has_run(thread);
+    if (seen->is_stale)
+        read_departures(thread);
+    seen->runtime_before = runtime_of(thread);
+    seen->preemptions_before = seen->preemptions;
+}
+
+bool thread_was_displaced(struct thread *thread)
+{
+    struct scheduling *seen = &thread->scheduling;
+    const struct target *target = thread->target;
+    /* One that ran for all the time that we slept needs no `sched`, which is the dearest file to read. */
+    if (seat_slept() > LONG_SLEEP && seen->latest_run + OUR_SWITCHES > seat_slept() && is_runnable(thread) && seen->processor == sched_getcpu()) {
+        seen->departures = seen->arrivals;
+        seen->is_stale = false;
+        return true;
+    }
+    if (!target->has_switches || thread->parked || (seen->is_stale && !read_departures(thread)) || seen->processor != sched_getcpu())
+        return false;
+    if (target->has_sched)
+        return seat_has_displaced(seen->left_at) && (!seat_is_late() || is_runnable(thread));
+    return seen->preemptions > seen->preemptions_before && is_runnable(thread) && ran_throughout(thread);
+}
+
+enum whereabouts thread_whereabouts(struct thread *thread)
+{
+    struct scheduling *seen = &thread->scheduling;
+    const struct target *target = thread->target;
+    if (thread->gone || (seen->is_stale && !read_departures(thread)))
+        return NOWHERE;
+    if (target->has_switches && seen->processor == sched_getcpu())
+        return OFF_CPU;
+    bool is_on = target->has_schedstat ? seen->arrivals > seen->departures : !thread->parked && is_runnable(thread);
+    return is_on ? ON_ANOTHER_CPU : OFF_CPU;
+}

@@ -1,0 +1,24 @@
+/* Where a thread is, by the scheduler's counters.
+ *
+ * State R covers a thread on a CPU and one that waits for it. `schedstat` counts a thread's arrivals on a CPU, and
+ * `sched` or `status` its departures, so one on another CPU has arrived once more than it has left. On our own CPU
+ * none runs, and the one that counts is the one that we displaced: `sched` says that it left as we arrived.
+ *
+ * Some kernels have no `sched`, and some give zeros in `schedstat`. gVisor has neither, nor the counts in `status`. */
+#pragma once
+#include "target.h"
+
+enum whereabouts { NOWHERE, OFF_CPU, ON_ANOTHER_CPU };
+
+/* Finds out which counters this process shows. */
+void scheduler_probe(struct target *target);
+
+/* Whether it has had a CPU since the last call, or may have. This is the cheap question.
+ * A no proves that a thread has stayed off its CPU; without `has_switches` none ever comes. */
+bool thread_has_run(struct thread *thread);
+/* These go on from thread_has_run. */
+bool thread_was_displaced(struct thread *thread);
+enum whereabouts thread_whereabouts(struct thread *thread);
+
+/* With no `sched`, a displaced thread is known by having run since a look a moment before. This is that look. */
+void thread_note_first_look(struct thread *thread);

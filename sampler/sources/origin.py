@@ -1,0 +1,61 @@
+"""What is known of the process that a batch comes from, and the frames that stand in where a sample has none."""
+
+from enum import Enum, auto
+from functools import lru_cache
+
+from attach.events import Batch, Frame, Labels, Sample, Stack
+from attach.wire import Role
+
+NATIVE = Stack(Frame("[native]"), None)
+START_UP = Stack(Frame("[interpreter start-up]"), None)
+SHUTDOWN = Stack(Frame("[interpreter shutdown]"), None)
+UNSAMPLED = Stack(Frame("[unsampled]"), None)
+_PROGRAM_ROOTS = ("<module>", "_run_module_as_main")
+
+
+class Gap(Enum):
+    """Why no sample stands for some time."""
+
+    MISSED = auto()
+    DROPPED = auto()
+    NOT_YET_READ = auto()
+    UNREADABLE = auto()
+    NOT_PYTHON = auto()
+
+
+class Origin:
+    def __init__(self, pid: int, parent: "Origin | None" = None) -> None:
+        self.pid = pid
+        self._root = parent.root if parent else None
+        self.labels: Labels = ()
+        self.is_python = False  # it has been sampled as one
+        self.gap: Gap | None = None  # of its time while it is not sampled, once we have looked at it
+        self.starting_until = 0  # the last time at which its interpreter was known not to run yet
+        self.is_interpreter = False  # its program is `python` itself, with no code of its own besides
+        self.has_begun = True  # to run its script
+
+    @property
+    def root(self) -> "Origin":
+        """The process that the user named."""
+        return self._root or self
+
+    def stack_of(self, sample: Sample) -> Stack:
+        """Of a sample that was read. They must come in the order of time."""
+        if stack := sample.stack:
+            self.has_begun = self.has_begun or [*stack][-1].function in _PROGRAM_ROOTS
+            return stack
+        if sample.role == Role.PYTHON_THREAD and sample.tid == self.pid and self.is_interpreter:
+            return SHUTDOWN if self.has_begun else START_UP
+        return SHUTDOWN if sample.role == Role.SHUTTING_DOWN else NATIVE
+
+    def unread(self, batch: Batch) -> tuple[Stack, Gap]:
+        """For time in which the helper could not read it. One that we never saw is judged by its name."""
+        gap = self.gap or (Gap.NOT_YET_READ if batch.name.startswith("python") else Gap.NOT_PYTHON)
+        if gap == Gap.NOT_YET_READ:
+            return UNSAMPLED, gap
+        return _named("not Python" if gap == Gap.NOT_PYTHON else "not readable", batch.name), gap
+
+
+@lru_cache(maxsize=1000)
+def _named(kind: str, program: str) -> Stack:
+    return Stack(Frame(f"[{kind}: {program}]"), UNSAMPLED)

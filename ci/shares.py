@@ -40,7 +40,7 @@ def host(kind: str) -> Iterator[None]:
 
 @contextmanager
 def command_of(case: str, python: str) -> Iterator[list[str]]:
-    """With the library or the server that the case needs. The database's client is in the frameworks' Python."""
+    """With the library or the server that the case needs."""
     with ExitStack() as stack:
         scratch, more = stack.enter_context(tempfile.TemporaryDirectory()), []
         if case == "callbacks":
@@ -48,9 +48,10 @@ def command_of(case: str, python: str) -> Iterator[list[str]]:
             subprocess.run(["cc", "-shared", "-fPIC", "-pthread", _TARGETS / "callbacks.c", "-o", *more], check=True)
         if case == "database":
             with socket.create_server(("127.0.0.1", 0)) as listener:
-                python, more = str(programs.frameworks()), [str(listener.getsockname()[1])]
+                more = [str(listener.getsockname()[1])]
             server = "redis-server", "--bind", "127.0.0.1", "--port", *more, "--save", ""
             stack.enter_context(_running(*server, cwd=scratch, stdout=subprocess.DEVNULL))
+            more += map(str, Path(programs.frameworks()).parents[1].glob("lib/*/site-packages"))
             for _ in range(3000):
                 with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", int(more[0]))):
                     break

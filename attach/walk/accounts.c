@@ -84,6 +84,12 @@ void accounts_read_all(void)
     }
 }
 
+bool accounts_has_vanished(const struct target *target)
+{
+    const struct target *parent = family_member(target->account.parent);
+    return target->account.has_ended && parent && parent->account.ignores_children;
+}
+
 u64 accounts_take_own(struct target *target)
 {
     u64 before = target->account.own_reported;

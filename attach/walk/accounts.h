@@ -11,6 +11,8 @@ void accounts_begin(struct target *target);
 void accounts_read(struct target *target);
 /* Reads every target's, and passes those of the ended ones to their parents. */
 void accounts_read_all(void);
+/* It has ended under a parent that ignores SIGCHLD, so the kernel has kept its last moments for nobody. */
+bool accounts_has_vanished(const struct target *target);
 /* Each gives what is new since its last call. */
 u64 accounts_take_own(struct target *target);
 u64 accounts_take_reaped(struct target *target);

@@ -46,6 +46,16 @@ static void send_threads_cpu(struct target *target)
         wire_record(THREADS_CPU, NULL, 0, &rows);
 }
 
+/* The CPU time that its samples stand for. That of a brief child also stands for those which no tick met. */
+static u64 estimate_cpu(const struct target *target, const struct batch *batch)
+{
+    const struct sample *samples = (const struct sample *)target->samples.data;
+    u64 running = 0, elapsed = batch->end - batch->start;
+    for (size_t i = 0; i < target->samples.size / sizeof *samples; i++)
+        running += samples[i].state == RUNNING ? samples[i].count : 0;
+    return running * (elapsed - MIN(elapsed, batch->stalled)) / batch->ticks;
+}
+
 static void send(struct target *target)
 {
     for (u32 i = 0; i < target->threads.count; i++)
@@ -66,6 +76,8 @@ static void send(struct target *target)
         .is_last = target->account.has_ended,
     };
     memcpy(batch.name, target->name, sizeof batch.name);
+    if (settings.mode != EVENTS && batch.ticks && accounts_has_vanished(target))
+        batch.counted = estimate_cpu(target, &batch);
     if (settings.mode != EVENTS)
         send_threads_cpu(target);
     wire_batch(&batch, &target->samples);

@@ -108,7 +108,7 @@ static void scan(struct target *target, u64 cpu)
     threads_list(target);
     for (u32 i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
-        if (!thread->hot && thread_has_run(thread))
+        if (thread_has_run(thread) && !thread->hot) /* a hot one may belong to another seat's tick, and be behind */
             thread_warm(thread);
         if (i % 16 == 0)
             pending_serve();
@@ -161,9 +161,14 @@ static bool search_for_displaced(struct target *target)
     if (asks_clock ? (target->searched_cpu = target_cpu(target)) == before : dormant_stays(target, tick.time))
         return false;
     target->was_displaced = search(target, take_if_displaced, asks_clock ? target->searched_cpu : 0);
-    if (!target->was_displaced)
-        family_find_children(target);
-    return target->was_displaced;
+    if (target->was_displaced)
+        return true;
+    u32 newcomer = target_count;
+    family_find_children(target);
+    for (u32 end = target_count; newcomer < end; newcomer++)
+        if (search_for_displaced(targets[newcomer]))
+            return true;
+    return false;
 }
 
 /* At most one thread was displaced. It is looked for first where this processor's last one was. */

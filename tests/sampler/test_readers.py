@@ -61,7 +61,7 @@ def test_a_peers_text_is_read_with_its_functions_and_files(start, tmp_path, peer
         FOLDED.rstrip().encode(),
         ("# taken on Monday\n\n" + FOLDED.replace("\n", "  \n\n")).encode(),
         FOLDED.replace(" 3", "\t3.0").encode(),
-        gzip.compress(FOLDED.encode()),
+        gzip.compress(FOLDED.encode(), mtime=0),
     ],
 )
 def test_folded_text_reads_the_same_however_it_was_saved(tmp_path, data):

@@ -9,11 +9,13 @@ import psutil
 import pytest
 
 from attach.procfs import cpu_time
+from ci import shares
 from stillframe import Profiler
-from tests.chance import share_near
+from tests.chance import DEVIATIONS, share_near
 from tests.harness import (
     TARGETS,
     Recorded,
+    everyday,
     finished,
     gather,
     helper_of,
@@ -52,6 +54,26 @@ def test_a_fork_for_each_short_job_is_sampled(start, mode, scale):
     assert profile.sum("cpu", "job") / profile.sum("cpu") == share_near(
         0.015 * scale(150, 2000) / seconds, running, 0.03
     )
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("host", [everyday(each, when=each == "one CPU") for each in shares.HOSTS])
+def test_a_fork_is_sampled_from_its_first_tick(start, host, scale):
+    """Its master sleeps for the few ticks of each job."""
+    with shares.host(host):
+        profile, _ = run_jobs(start(interpreter("3.12"), "prefork.py", 1, scale(400, 1500), 10), rate=250)
+    share = profile.sum("cpu", "first_half") / profile.sum("cpu", "job")
+    print(f"\nthe first half has {share:.1%}")
+    assert share == share_near(0.5, profile.count("job"), 0.03)
+
+
+@pytest.mark.alone
+def test_the_children_of_a_parent_that_ignores_them_keep_their_time(start, scale):
+    """The kernel keeps no count of them, so the total is an estimate. Their own figures leave out their exits."""
+    with shares.host("one CPU"):
+        profile, seconds = run_jobs(start(interpreter("3.12"), "ignoring.py", scale(100, 2000), 20), rate=100)
+    # Each job has two samples, give or take a half.
+    assert profile.sum("cpu") / 1e9 == pytest.approx(seconds, rel=0.05 + DEVIATIONS * 0.25 / scale(100, 2000) ** 0.5)
 
 
 @pytest.mark.parametrize("rate", [0.1, 3, 3000])

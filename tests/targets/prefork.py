@@ -13,10 +13,19 @@ import time
 workers, jobs, job_ms = map(int, sys.argv[1:4])
 
 
-def job():
-    end = time.process_time() + job_ms / 1000
+def work_until(end):
     while time.process_time() < end:
         sum(range(300))
+
+
+def first_half(end):
+    work_until(end)
+
+
+def job():
+    start = time.process_time()
+    first_half(start + job_ms / 2000)
+    work_until(start + job_ms / 1000)
 
 
 def run_all():

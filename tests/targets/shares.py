@@ -1,7 +1,7 @@
 """Programs in which it is hard to see who has the CPU. A line on stdin is answered with the CPU time that each
 function has had, by its thread's own clock, and with that of the whole process.
 
-shares.py CASE [ARGUMENT]
+shares.py CASE [ARGUMENT...]
 """
 
 import asyncio
@@ -146,7 +146,8 @@ def server():
     return asyncio.run, main()
 
 
-def database(port):
+def database(port, packages):
+    sys.path.append(packages)
     import redis
 
     client = redis.Redis(port=int(port))

@@ -22,7 +22,7 @@ _DROPS = {
     ),
 }
 _GAPS = {
-    Gap.MISSED: ("no tick fell on it", "Raise --rate or --duration, and see `stillframe doctor` for a CPU limit"),
+    Gap.MISSED: ("no tick fell on it", "Raise --rate or --duration, and give stillframe CPU time of its own"),
     Gap.DROPPED: ("its samples were dropped", ""),
     Gap.NOT_YET_READ: (
         "new Python processes used it before they could be attached to",
@@ -121,7 +121,7 @@ class Tally:
         if (late := min(self._late / (self.taken or 1), 1)) > _TOO_MUCH:
             lines.append(
                 f"late: the scheduler kept stillframe waiting for {late:.0%} of the samples, "
-                "so calls that wake a thread may have too much. Give stillframe the target's priority."
+                "so shares may be far off. Give stillframe at least a quarter of the target's CPU request or weight."
             )
         if not self._holds:
             return [*lines, "held: never, no thread was stopped"]

@@ -369,15 +369,19 @@ def get(port, path):
 
 
 @contextmanager
-def cpu_limited_cgroup(cpus):
-    """Gives the words that run a command in a new cgroup with this limit."""
+def cpu_cgroup(limit=None, weight=None):
+    """Gives the words that run a command in a new cgroup, with a limit in CPUs or a multiple of the usual weight."""
     require_root()
     old_style = Path("/sys/fs/cgroup/cpu").exists()
     group = Path("/sys/fs/cgroup", "cpu" * old_style, f"stillframe-test-{os.getpid()}")
     require(os.access(group.parent, os.W_OK), "a writable cgroup tree")
     group.mkdir()
     try:
-        (group / ("cpu.cfs_quota_us" if old_style else "cpu.max")).write_text(str(int(cpus * 100_000)))
+        if limit:
+            (group / ("cpu.cfs_quota_us" if old_style else "cpu.max")).write_text(str(int(limit * 100_000)))
+        if weight:
+            name, usual = ("cpu.shares", 1024) if old_style else ("cpu.weight", 100)
+            (group / name).write_text(str(int(weight * usual)))
         yield ["sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "sh"]
     finally:
         group.rmdir()

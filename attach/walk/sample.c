@@ -70,7 +70,7 @@ static void drop(struct thread *thread, enum state state, enum drop cause, u64 h
 
 static void add(struct thread *thread, const struct sample *sample)
 {
-    thread->target->late_samples += sample->state == RUNNING && settings.mode != EVENTS && seat_is_late();
+    thread->target->late_samples += sample->state == RUNNING && settings.mode != EVENTS && seat_may_mislead();
     if (settings.mode == WALL && thread->target->has_layout) {
         thread->standing = *sample;
         thread->has_standing = true;
@@ -246,6 +246,7 @@ static bool begin_running(struct thread *thread)
     if (thread->stopping)
         return false;
     retire_standing(thread);
+    seat_note_sample();
     thread->active_at = tick.time;
     if (!thread->gone && thread->target->has_switches) /* its counters have just been read, through the directory */
         thread->target->confirmed_at = MAX(thread->target->confirmed_at, tick.time);

@@ -15,14 +15,18 @@
 #define LATE_BY_TIMER (250 * MICROSECOND) /* where that is not shown, and so for a move, which itself takes time */
 #define SAME_INSTANT (2 * MICROSECOND)
 #define HOPELESS 24   /* late wakes more than prompt ones */
-#define RESPITE 1000  /* ticks, before we try again */
+#define RESPITE 1000  /* ticks, before we try again; twice as many after each try that fails, up to: */
+#define MOST_DOUBLINGS 4
+#define TRIAL 48 /* periods of the targets' CPU time */
 
 static int own_counts, own_clock;
 static bool has_counts, has_clock, has_switches;
 static cpu_set_t allowed;
 static int seat = NO_PROCESSOR, highest = NO_PROCESSOR;
 static struct { u64 all, bursts; } credits[CPU_SETSIZE];
-static u32 lateness, respite;
+static u32 lateness, respite, failures;
+static struct { u64 cpu, samples, late_wakes; } trial;
+static bool has_failed_trial;
 
 static struct {
     u64 slept_at, at, runtime, waited, arrivals;
@@ -76,6 +80,34 @@ void seat_credit(int processor, u64 cpu, bool in_short_bursts)
     credits[processor].all += cpu;
     credits[processor].bursts += cpu * in_short_bursts;
     highest = MAX(highest, processor);
+    trial.cpu += cpu;
+}
+
+void seat_note_sample(void)
+{
+    trial.samples++;
+}
+
+static void begin_respite(void)
+{
+    respite = RESPITE << MIN(failures, MOST_DOUBLINGS);
+    failures++;
+    lateness = HOPELESS / 2;
+}
+
+/* With less weight than a target, we may be late whenever it runs and prompt whenever it sleeps. Few wakes are then
+ * late, but they are the ones that count, and the samples fall far short of its CPU time. */
+static void review_trial(u64 period)
+{
+    u64 expected = trial.cpu / period, missing = expected - MIN(expected, trial.samples);
+    if (expected < TRIAL)
+        return;
+    has_failed_trial = 5 * missing > 2 * expected && 2 * trial.late_wakes > missing;
+    if (!respite && has_failed_trial)
+        begin_respite();
+    else if (!respite)
+        failures = 0;
+    trial = (typeof(trial)){0};
 }
 
 /* The one that we are on counts double, as a move costs as much as a tick. */
@@ -87,6 +119,7 @@ static u64 merit(int processor)
 u32 seat_choose(int seats[MAX_SEATS], u64 period)
 {
     int best = NO_PROCESSOR;
+    review_trial(period);
     for (int processor = 0; processor <= highest; processor++) {
         credits[processor].all -= (credits[processor].all + MEMORY - 1) / MEMORY;
         credits[processor].bursts -= (credits[processor].bursts + BURST_MEMORY - 1) / BURST_MEMORY;
@@ -198,6 +231,11 @@ bool seat_is_late(void)
     return wake.is_late;
 }
 
+bool seat_may_mislead(void)
+{
+    return wake.is_late || has_failed_trial;
+}
+
 u64 seat_kept_since(u64 time)
 {
     struct timespec own;
@@ -209,14 +247,13 @@ u64 seat_kept_since(u64 time)
 
 bool seat_accept_wake(void)
 {
+    trial.late_wakes += wake.is_late;
     if (respite) {
         respite--;
         return true;
     }
     lateness = wake.is_late ? lateness + 1 : lateness - (lateness > 0);
-    if (lateness == HOPELESS) {
-        respite = RESPITE;
-        lateness = HOPELESS / 2;
-    }
+    if (lateness == HOPELESS)
+        begin_respite();
     return !wake.is_late;
 }

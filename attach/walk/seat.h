@@ -17,6 +17,8 @@ bool seat_has_switches(void);
 
 /* Python threads have used this much of the processor. */
 void seat_credit(int processor, u64 cpu, bool in_short_bursts);
+/* A thread has been found on a CPU. */
+void seat_note_sample(void);
 /* For the next period, the main one first. Returns their number. */
 u32 seat_choose(int seats[MAX_SEATS], u64 period);
 /* Whether it is one that we were started with, and the scheduler has been letting us in. */
@@ -36,6 +38,8 @@ bool seat_has_displaced(u64 left_at);
 u64 seat_slept(void);
 /* Whether the scheduler made us wait. We then get in where a thread sleeps or wakes another: no random instant. */
 bool seat_is_late(void);
+/* That, or late wakes have been costing much of the samples, so that the rest are no fair draw. */
+bool seat_may_mislead(void);
 /* How long we have kept the processor from others since then: that time, less any in which we lost it too. */
 u64 seat_kept_since(u64 time);
 /* Counts this wake, and says whether to tick now. We try again after a late one, unless most of them are. */

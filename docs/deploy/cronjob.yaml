@@ -32,7 +32,7 @@ spec:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true
               resources:
-                requests: {cpu: 50m, memory: 64Mi}
+                requests: {cpu: 250m, memory: 64Mi} # a quarter of a target's CPU, so that the scheduler lets it in
                 limits: {memory: 256Mi}
               volumeMounts:
                 - {name: profiles, mountPath: /profiles}

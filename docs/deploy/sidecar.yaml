@@ -31,7 +31,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
           resources: # no CPU limit: throttled during a stop, the agent would keep the shop's thread waiting
-            requests: {cpu: 50m, memory: 96Mi}
+            requests: {cpu: 250m, memory: 96Mi} # a quarter of the shop's CPU, so that the scheduler lets it in
             limits: {memory: 256Mi}
           livenessProbe:
             httpGet: {path: /healthz, port: 6060}

@@ -26,7 +26,7 @@ from tests.chance import at_most
 from tests.harness import (
     TARGETS,
     apart,
-    cpu_limited_cgroup,
+    cpu_cgroup,
     dump,
     finished,
     functions,
@@ -302,7 +302,7 @@ def test_the_agent_counts_the_ticks_that_long_holds_cost(busy, agent):
 
 def test_a_throttled_profiler_takes_fewer_stops_and_doctor_foresees_it(start, spawn, tmp_path):
     deep = start(interpreter("3.12"), "busy.py", 5000)  # so that most of our time, and our throttling, is in holds
-    with cpu_limited_cgroup(0.1) as prefix:
+    with cpu_cgroup(limit=0.1) as prefix:
         recording = start_recording(spawn, tmp_path / "p.pb.gz", "--pid", deep.pid, "--rate", 10_000, prefix=prefix)
         assert "is sampled less often" in recording.stderr.readline()
         recording.kill_family()

@@ -9,6 +9,7 @@ from ci import programs, shares
 from tests.chance import share_near
 from tests.harness import (
     apart,
+    cpu_cgroup,
     everyday,
     finished,
     gather,
@@ -33,6 +34,21 @@ def begin(spawn):
         return target
 
     return begin
+
+
+@pytest.fixture
+def record_under(spawn, tmp_path):
+    """The profile of so many CPU seconds, by a stillframe that `prefix` starts, and the target's clocks around it."""
+
+    def record_under(prefix, target, seconds, rate=500):
+        recording = start_recording(spawn, tmp_path / "p.pb.gz", "--pid", target.pid, "-r", rate, prefix=prefix)
+        before = target.ask()
+        let_work(target.pid, seconds)
+        after = target.ask()
+        recording.terminate()
+        return finished(recording, tmp_path / "p.pb.gz"), before, after
+
+    return record_under
 
 
 def assert_agrees(case, target, profile, before, after, bias=BIAS):
@@ -73,7 +89,7 @@ def test_the_shares_hold_where_threads_must_be_stopped_and_in_a_wall_profile(beg
 
 
 @pytest.mark.parametrize(("hidden", "bias"), [(["schedstat"], BIAS), (["sched"], 0.08), (["sched", "schedstat"], 0.08)])
-def test_a_kernel_that_shows_fewer_counters_still_gives_the_shares(begin, spawn, tmp_path, hidden, bias, scale):
+def test_a_kernel_that_shows_fewer_counters_still_gives_the_shares(begin, record_under, tmp_path, hidden, bias, scale):
     """`schedstat` reads as zeros and `sched` as empty, in a mount namespace."""
     require_root()
     (tmp_path / "schedstat").write_text("0 0 0\n")
@@ -83,9 +99,15 @@ def test_a_kernel_that_shows_fewer_counters_still_gives_the_shares(begin, spawn,
         pids = [target.pid, *(each.pid for each in target.descendants())]
         mounts = [f"mount --bind {tmp_path}/{name} /proc/{pid}/task/{pid}/{name}" for name in hidden for pid in pids]
         prefix = [tool("unshare"), "--mount", "sh", "-c", " && ".join([*mounts, 'exec "$@"']), "sh"]
-        recording = start_recording(spawn, tmp_path / "p.pb.gz", "--pid", target.pid, "-r", 500, prefix=prefix)
-        before = target.ask()
-        let_work(target.pid, scale(2, 20))
-        after = target.ask()
-        recording.terminate()
-        assert_agrees("round_trip", target, finished(recording, tmp_path / "p.pb.gz"), before, after, bias)
+        profile, *marks = record_under(prefix, target, scale(2, 20))
+    assert_agrees("round_trip", target, profile, *marks, bias)
+
+
+@pytest.mark.parametrize(("case", "weight"), [("round_trip", 0.25), ("round_trip", 0.05), ("bursts", 0.1)])
+def test_a_sidecar_gives_the_shares_or_says_that_its_weight_is_too_small(begin, record_under, case, weight, scale):
+    with shares.host("one CPU"), shares.command_of(case, interpreter("3.12")) as command:
+        target = begin(command)
+        with cpu_cgroup(weight=weight) as prefix:
+            profile, *marks = record_under(prefix, target, scale(1.5, 20), rate=100)
+    if weight >= 0.25 or not any(line.startswith(("late: ", "incomplete: ")) for line in profile.comments):
+        assert_agrees(case, target, profile, *marks, bias=0.05)

@@ -4,10 +4,11 @@ import argparse
 import re
 from pathlib import Path
 
-from ci.bench import agent, chart, dumps, heap, peers, strings, views, web
+from ci.bench import agent, chart, dumps, heap, peers, shares, strings, views, web
 from ci.bench.tables import print_table
 
 OTHERS = {
+    "shares": shares.report,
     "web": web.report,
     "dump": dumps.report,
     "agent": agent.report,

@@ -30,16 +30,18 @@ class Profiler(NamedTuple):
     command: Callable[[Job], list[object]]
 
 
+def profile_of(job: Job) -> Profile:
+    path = next(job.output.parent.glob(f"{job.output.name}*"))
+    if path.suffix == ".mojo":
+        subprocess.run([PEERS / "bin/mojo2austin", path, path := path.with_name("text")], check=True)
+    return Profile.load(path)
+
+
 def samples_in(function: str, job: Job, said: str) -> int:
     # With --blocking in CPU mode, CPython's sampler finds its target stopped, and writes an empty file.
     if ticks := re.search(r"(?:ticks:|Captured) (\d+)", said.replace(",", "")):
         return int(ticks[1])
-    path = next(job.output.parent.glob(f"{job.output.name}*"))
-    if path.suffix == ".mojo":
-        subprocess.run([PEERS / "bin/mojo2austin", path, path := path.with_name("text")], check=True)
-    return sum(
-        each.values[0] for each in Profile.load(path).samples() if any(x.function == function for x in each.stack)
-    )
+    return sum(each.values[0] for each in profile_of(job).samples() if any(x.function == function for x in each.stack))
 
 
 def stillframe(python: str, *flags: str) -> Profiler:

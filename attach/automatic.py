@@ -29,7 +29,7 @@ START_MARK = "\0"
 
 
 def plans_for(explicit: Iterable[Plan], labels: Collection[str], profile_labels: bool = True) -> list[Plan]:
-    """All that an engine runs, best first: the user's own, `profile_labels`, and the automatic `labels`."""
+    """All that the helper runs, best first: the user's own, `profile_labels`, and the automatic `labels`."""
     automatic = [
         Plan(source.action, key, parse_path(source.path), _GROUPS.index(label) + 1 if label in _GROUPS else 0)
         for key, (_, source) in _KEYS.items()
@@ -42,7 +42,7 @@ def plans_for(explicit: Iterable[Plan], labels: Collection[str], profile_labels:
 
 
 def keys_of(labels: Collection[str]) -> list[str]:
-    """Under which an engine reports these labels, whether they are explicit or automatic."""
+    """Under which the helper reports these labels, whether they are explicit or automatic."""
     return [*labels, *(key for key, (_, source) in _KEYS.items() if source.label in labels)]
 
 
@@ -62,7 +62,7 @@ class Resolver:
         return self._misread - self._understood
 
     def interpret(self, key: str, text: str | None) -> Found | None:
-        """One key and value from an engine. A `text` of None marks a path that broke."""
+        """One key and value from the helper. A `text` of None marks a path that broke."""
         if key not in _KEYS:
             return Found(_EXPLICIT, key, text) if key and text is not None else None
         library, source = _KEYS[key]

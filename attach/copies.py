@@ -1,4 +1,4 @@
-"""Python values from what an engine copied: frames' variables, and what an extractor reads.
+"""Python values from what the helper copied: frames' variables, and what an extractor reads.
 
 A value is a scalar; or the mark `<` and a type's name; or a container's opening mark, its items, and `)` or, if it
 has more, `+`. Locals are, for each frame, the mark `f` and then each variable's name and value.

@@ -1,4 +1,4 @@
-"""Label plans: where in a thread's context a label's value is, as data that an engine runs."""
+"""Label plans: where in a thread's context a label's value is, as data that the helper runs."""
 
 import re
 from enum import IntEnum

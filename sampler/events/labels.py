@@ -1,4 +1,4 @@
-"""The calling thread's own labels: `profile_labels`, and the endpoint by the plans that engines run from outside."""
+"""The calling thread's own labels: `profile_labels`, and the endpoint by the plans that the helper runs."""
 
 import contextvars
 import sys

@@ -120,8 +120,8 @@ class Tally:
             lines.append(f"slowed: {self.skipped_ticks} ticks were skipped, as holds were longer than --max-hold")
         if (late := min(self._late / (self.taken or 1), 1)) > _TOO_MUCH:
             lines.append(
-                f"late: the scheduler kept stillframe waiting for {late:.0%} of the samples, "
-                "so shares may be far off. Give stillframe at least a quarter of the target's CPU request or weight."
+                f"late: {late:.0%} of the samples were taken late, so shares may be far off. Let stillframe run on "
+                "the target's CPUs, with at least a quarter of its CPU request or weight."
             )
         if not self._holds:
             return [*lines, "held: never, no thread was stopped"]

@@ -54,6 +54,17 @@ static void link_state(struct thread *thread, const struct interpreter *interpre
     thread_warm(thread);
 }
 
+/* A state is made by its thread's parent, and has no id or the parent's until it is bound. A snapshot can have the
+ * id from before that and the flag from after, or from the state's last owner. So they are read afresh, in order. */
+static u64 bound_pthread(const struct target *target, u64 state, u64 serial)
+{
+    struct { u64 serial_before, is_bound, pthread, serial_after; } seen;
+    struct iovec ranges[] = {{(void *)(state + layout->thread_serial), 8}, {(void *)(state + layout->thread_bound), 8},
+                             {(void *)(state + layout->thread_pthread), 8}, {(void *)(state + layout->thread_serial), 8}};
+    bool is_read = memory_read(&target->memory, &seen, sizeof seen, ranges, 4) == sizeof seen;
+    return is_read && seen.serial_before == serial && seen.serial_after == serial && (i32)seen.is_bound > 0 ? seen.pthread : 0;
+}
+
 /* New states are put at the list's head with a rising serial, so only its start is walked. */
 static void adopt_new_states(struct target *target, struct interpreter *interpreter, u64 time)
 {
@@ -70,11 +81,9 @@ static void adopt_new_states(struct target *target, struct interpreter *interpre
         if (serial == FIRST_SERIAL)
             interpreter->first_state = address;
         newest = newest ? newest : serial;
-        u64 next = read_word(address + layout->thread_next), pthread = read_word(address + layout->thread_pthread);
-        /* A state is made by its thread's parent, and has no id or the parent's until it is bound.
-         * A fork's has its parent's id until it first runs. */
+        u64 next = read_word(address + layout->thread_next), pthread = bound_pthread(target, address, serial);
         struct thread *thread = NULL;
-        if (pthread && read_int(address + layout->thread_bound) > 0) {
+        if (pthread) { /* a fork's descriptor has its parent's id until it first runs */
             thread = thread_inside(target, read_int(pthread + layout->pthread_tid));
             torn = false;
         }

@@ -145,6 +145,8 @@ enum outcome sample_stopped(struct stop *stop, struct thread *thread)
     if (!thread)
         return outcome;
     holds_note(thread->target, hold);
+    /* A stop takes microseconds to arrive, unless the thread makes a system call first: then it lands there. */
+    thread->target->late_samples += whole && thread->was_in_python && !reading->in_python;
     if (!wanted || outcome == PENDING)
         drop(thread, RUNNING, KEPT, hold);
     else
@@ -224,7 +226,8 @@ static void catch(struct thread *thread, int attempts)
             return;
         thread_whereabouts(thread);
     }
-    if (!runtime_is_in_python(thread) && read_sparing_a_stop(thread))
+    thread->was_in_python = runtime_is_in_python(thread);
+    if (!thread->was_in_python && read_sparing_a_stop(thread))
         conclude(thread, true, RUNNING, DROP_TORN, 0);
     else if (privileges_allow_stop(thread))
         stop_and_sample(thread);

@@ -54,6 +54,7 @@ struct thread {
     bool parked;     /* seen off its CPU, and has not run since */
     bool may_have_forked;
     bool stopping;   /* a stop was asked for and has not arrived */
+    bool was_in_python; /* just before that */
     bool gone;
     u32 failures;    /* to read it outside Python without a stop, fading */
 

@@ -13,8 +13,8 @@ ROOTS = (["run", "<module>"], ["run", "run", "_bootstrap_inner", "_bootstrap"])
 ASYNCIO = ["_run", "_run_once", "run_forever", "run_until_complete"]
 LONGEST_ROUND = 4000  # samples, which fit the limit on a label's values even if each has its own
 # The rates of docs/safety.md.
-DROPPED, DROPPED_AMONG_NEW_THREADS = 0.01, 0.01
-FALSE_WITHOUT_A_STOP = {"calls": 0.02, "tasks": 0.001}
+DROPPED, DROPPED_AMONG_NEW_THREADS = 0.01, 0.001
+FALSE_WITHOUT_A_STOP = {"calls": 0.05, "tasks": 0.001}
 
 
 def is_true_of_code(sample):

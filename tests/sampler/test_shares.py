@@ -88,6 +88,19 @@ def test_the_shares_hold_where_threads_must_be_stopped_and_in_a_wall_profile(beg
     assert_agrees(case, target, profile, *marks, bias=0.05 if mode == "cpu" else BIAS)
 
 
+def test_stops_that_keep_landing_in_the_next_system_call_are_called_late(spawn):
+    """An event loop that polls every few microseconds, for about a seventh of its time."""
+    loop = "import asyncio\nasync def poll():\n  print(1, flush=True)\n  while True: await asyncio.sleep(0)"
+    with apart() as cpus:
+        target = spawn(tool("taskset"), "-c", *cpus, interpreter("3.12"), "-c", f"{loop}\nasyncio.run(poll())")
+        target.hear()
+        stopped = gather(target.pid, 1000, rate=2000)
+    displaced = gather(target.pid, 1000, rate=2000)
+    truth, found = (each.sum("cpu", "select") / each.sum("cpu") for each in (displaced, stopped))
+    assert truth < 0.7
+    assert any(line.startswith("late: ") for line in stopped.comments) or found == share_near(truth, 500, 0.1)
+
+
 @pytest.mark.parametrize(("hidden", "bias"), [(["schedstat"], BIAS), (["sched"], 0.08), (["sched", "schedstat"], 0.08)])
 def test_a_kernel_that_shows_fewer_counters_still_gives_the_shares(begin, record_under, tmp_path, hidden, bias, scale):
     """`schedstat` reads as zeros and `sched` as empty, in a mount namespace."""

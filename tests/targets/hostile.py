@@ -10,6 +10,7 @@ import asyncio
 import contextvars
 import json
 import os
+import selectors
 import sys
 import threading
 
@@ -102,7 +103,7 @@ for side, padding in ("a", "pass"), ("b", "x = y = z = 0"):
 
 def drive(scenario, rounds):
     if scenario == "tasks":
-        return asyncio.run(both_tasks(rounds))
+        return asyncio.SelectorEventLoop(NoPolling()).run_until_complete(both_tasks(rounds))
     a, b, shared = globals()["a_" + scenario], globals()["b_" + scenario], {}
     for _ in range(rounds):
         labels.set({"side": "a"})
@@ -112,6 +113,13 @@ def drive(scenario, rounds):
         b()
         shared["side"] = "neither"
     return None
+
+
+class NoPolling(selectors.DefaultSelector):
+    """Nearly every stop would land in the loop's system call, and none in a task."""
+
+    def select(self, timeout=None):
+        return []
 
 
 async def both_tasks(rounds):

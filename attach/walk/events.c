@@ -194,7 +194,7 @@ static void sample_trapped(struct thread *thread, struct trap *trap)
 static struct thread *thread_for(pid_t tid)
 {
     for (u32 i = 0; i < target_count; i++) {
-        struct thread *thread = targets[i]->has_layout ? thread_if_any(targets[i], tid) : NULL;
+        struct thread *thread = thread_if_any(targets[i], tid);
         if (thread)
             return thread;
     }
@@ -207,11 +207,11 @@ static void serve_trap(struct trap *trap, struct thread *thread, bool is_samplin
         if (thread)
             forget(thread);
         launch_reap(trap->tid); /* its own parent hears of the exit only once we have */
-    } else if (!thread || !is_sampling || trap->kind == TRAP_EXEC || thread->target->has_own_sigurg) {
+    } else if (!thread || !is_sampling || trap->kind == TRAP_EXEC || !thread->target->has_layout || thread->target->has_own_sigurg) {
         if (thread) {
             thread->is_traced = false;
             if (trap->kind == TRAP_EXEC) {
-                thread->target->lost = true;
+                thread->target->lost = thread->target->has_layout;
                 disarm_all(thread->target); /* the caller's counter is known by the id that it had */
             } else {
                 disarm(thread);

@@ -87,6 +87,7 @@ class CpuLedger:
         self._accounts.clear()
 
     def _enter(self, batch: Batch, origin: Origin, interval: float) -> list[int]:
+        interval = max(interval, batch.period)  # a batch can be brief, or all stalled
         enough = min(_OWN_ACCOUNT_TICKS * interval, _OWN_ACCOUNT_TIME)
         # An ended child's last moments come with its parent's batch, into the family's account.
         is_complete = not batch.is_last or origin.root is origin

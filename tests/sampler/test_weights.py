@@ -61,6 +61,11 @@ def test_a_sample_never_stands_for_more_than_chance_explains():
     assert times([batch(250, sample("a"))]) == {"a": 90, "[unsampled]": 160}
 
 
+def test_a_batch_in_which_the_helper_was_stalled_throughout_is_still_weighed():
+    stalled, origin = batch(10, sample("a"), ticks=1)
+    assert times([(stalled._replace(stalled=250 * MS), origin)])["a"] == 10
+
+
 SAMPLES = st.builds(sample, st.sampled_from("ab"), st.integers(1, 3), st.sampled_from([Drop.KEPT, Drop.TORN]))
 BATCHES = st.builds(
     lambda cpu, samples, **more: batch(cpu, *samples, **more),

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from attach.events import Batch, Labels
-from sampler.model import ProfileData
+from sampler.model import ProfileData, Timed
 from sampler.ring import Dropped, Ring
 from sampler.sources.ticks import Weighed
 from sampler.tally import Tally, describe_counts
@@ -101,7 +101,10 @@ class Recorder:
             stack = 0
             for frame in reversed([*each.stack]):
                 stack = profile.call(stack, *frame)
-            profile.add(stack, profile.label_set(each.labels), each.values)
+            if older and not profile.timeline:  # it keeps sums only
+                profile.add(stack, profile.label_set(each.labels), each.values)
+            else:
+                profile.add_timed(Timed(each.time, 0, stack, profile.label_set(each.labels), each.values, None))
         profile.clock_start, profile.duration = first, max(min(end, _NEVER if until is None else until) - first, 0)
         profile.start_time = first + self._epoch()
 

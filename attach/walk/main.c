@@ -108,7 +108,8 @@ static void take_tick(u64 due)
         wait_for(NULL, 0, due = now() + BETWEEN_LOOKS);
     }
     seat_note_wake(due);
-    if (seat_accept_wake()) {
+    /* Where waiting is sampled too, a tick that a stranger has delayed must stand: our threads were waiting then. */
+    if (seat_accept_wake() || (settings.mode != CPU && !tick_has_displaced_any())) {
         timer_begin_tick();
         tick_take();
     }

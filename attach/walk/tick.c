@@ -235,6 +235,18 @@ bool tick_take_first_look(void)
     return is_needed;
 }
 
+bool tick_has_displaced_any(void)
+{
+    for (u32 i = 0; i < target_count; i++) {
+        for (u32 j = 0; j < targets[i]->hot.count && !dormant_is(targets[i]); j++) {
+            thread_has_run(targets[i]->hot.items[j]);
+            if (thread_was_displaced(targets[i]->hot.items[j]))
+                return true;
+        }
+    }
+    return false;
+}
+
 void tick_take(void)
 {
     bool has_displaced = take_displaced();

@@ -17,6 +17,7 @@ extern struct settings settings;
 
 /* Where the kernel has no `sched`, a tick needs a look a moment before it. Returns whether it took one. */
 bool tick_take_first_look(void);
+bool tick_has_displaced_any(void);
 void tick_take(void);
 /* Has every thread read afresh, as more is now known of the target. */
 void tick_reconsider(struct target *target);

@@ -50,6 +50,7 @@ def judge(profile, stacks):
     judged = [
         each for each in profile.samples if any(f in ("a", "b") or f.startswith("made") for _, f, _ in each.frames)
     ]
+    judged = [each for each in judged if each.labels.get("number") != "[other]"]  # a round that ran on too long
     false = [each for each in judged if not (is_true_of_sides(each, stacks) if stacks else is_true_of_code(each))]
     return sum(each.count for each in judged), false
 

@@ -93,8 +93,9 @@ def test_overlapping_recordings_each_have_their_own_span_and_the_gap_has_no_samp
     if mode == "wall":  # a sample that stands for a long sleep does not reach back into the gap
         assert 0 < of_c.filter(thread_name="parked").total <= of_c.duration
     end_of_a = a.start_time + of_a.duration
-    shared = [each for each in of_a.samples() if each.timestamp >= b.start_time]
-    assert shared == [each for each in of_b.samples() if each.timestamp < end_of_a] != []
+    # Time that was unsampled as `a` ended may have gone to a later sample.
+    shared = [each for each in of_a.samples() if each.values[0] and each.timestamp >= b.start_time]
+    assert shared == [each for each in of_b.samples() if each.values[0] and each.timestamp < end_of_a] != []
 
 
 def test_once_the_last_recording_stops_the_target_is_not_touched_and_no_string_is_held(target, spawn, tmp_path):

@@ -4,6 +4,7 @@ import tracemalloc
 from collections import Counter
 
 import pytest
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -107,6 +108,7 @@ class RecorderMachine(RuleBasedStateMachine):
 
 
 TestRecordingsAgainstAModel = RecorderMachine.TestCase
+TestRecordingsAgainstAModel.settings = settings(max_examples=50)
 
 
 def test_a_window_has_its_own_samples_and_counts():

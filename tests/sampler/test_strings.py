@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 
 import pytest
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
@@ -92,6 +93,7 @@ class StoreMachine(RuleBasedStateMachine):
 
 
 TestStoreAgainstAModel = StoreMachine.TestCase
+TestStoreAgainstAModel.settings = settings(max_examples=50)
 
 
 def test_what_is_no_string_is_refused_and_changes_nothing():

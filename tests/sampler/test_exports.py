@@ -61,7 +61,7 @@ def test_firefox_profiler_reads_threads_times_markers_and_labels(recorded, spawn
         functions = json.loads(ask("thread", "functions", "--json", "--thread", threads["spinner"]))["functions"]
         markers, labels = (ask("thread", "markers", "--list", "--thread", threads[x]) for x in ("Markers", "spinner"))
         fields = [ask("marker", "info", re.search(r"m-\d+", each)[0]) for each in (markers, labels)]
-    assert threads.keys() == {"MainThread", "spinner", "parked", "Markers"}
+    assert threads.keys() - {"Unsampled"} == {"MainThread", "spinner", "parked", "Markers"}
     assert {each["name"]: each["selfSamples"] for each in functions}["spin"] == sampled(recorded.filter(phase="start"))
     assert "deploy" in markers and "version: 1.2" in fields[0] and "phase: start" in fields[1]
     written = json.loads(path.read_text())

@@ -60,7 +60,7 @@ def test_hostile_names_stay_text_in_every_output(start, tmp_path):
 
     stacks = [line.rpartition(" ") for line in folded.splitlines()]
     assert all(int(count) > 0 for _, _, count in stacks)
-    frames = {frame for stack, _, _ in stacks for frame in stack.split(";")}
+    frames = {frame for stack, _, _ in stacks for frame in stack.split(";")} - {"[unsampled]"}
     assert all(re.fullmatch(r".+ \(.+:\d+\)", frame) for frame in frames)
     assert {"a\\x3bb", "x\\ny", "\\x1b[2J", "\\udcff", "计算"} <= {frame.partition(" (")[0] for frame in frames}
 

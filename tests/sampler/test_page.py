@@ -166,14 +166,19 @@ def test_a_marker_or_a_drag_on_the_timeline_selects_a_range(visit, start, tmp_pa
         recording.stop_and_write(tmp_path / "p.html")
     page = visit(tmp_path / "p.html")
     phases = page.locator("#labels details", has_text="phase").locator(".value")
+
+    def shown():
+        """Time in which the helper had no CPU is unsampled, and has no phase."""
+        return [text.rstrip("0123456789.%") for text in phases.all_text_contents() if not text.startswith("(none)")]
+
     page.locator("#markers button", has_text="early <b>").click()
-    assert phases.all_text_contents() == ["early100.0%"]
+    assert shown() == ["early"]
     box = page.locator("#timeline").bounding_box()
     page.mouse.move(box["x"] + 0.85 * box["width"], box["y"] + 20)
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"], box["y"] + 20)
     page.mouse.up()
-    assert phases.all_text_contents() == ["late100.0%"] and "time=" in page.url
+    assert shown() == ["late"] and "time=" in page.url
 
 
 def test_a_diff_is_red_where_it_grew_and_blue_where_it_shrank(visit, tmp_path):

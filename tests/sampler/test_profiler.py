@@ -137,7 +137,7 @@ def test_a_flight_recorder_is_read_without_a_break_and_says_that_it_lost_its_sta
         recent, everything = flight.profile(), whole.profile()
         assert any(line.startswith("start lost") for line in recent.comments) and not everything.lost_start
         assert 100 < sampled(recent) < 210 and sampled(everything) > 550
-        assert f"samples: {sampled(everything)} taken" in everything.comments[1]
+        assert any(line.startswith(f"samples: {sampled(everything)} taken") for line in everything.comments)
         assert recent.duration < everything.duration
 
 
@@ -224,7 +224,7 @@ def test_threads_are_chosen_by_name_pattern_or_id(target):
         with Profiler(target.pid, mode="wall", threads=threads, **PATIENT) as profiler:
             recording = profiler.start_recording()
             wait_until(lambda: sampled(recording.profile()) > 20)  # noqa: B023
-            assert set(recording.profile().group_by("thread_name")) == expected
+            assert {each.labels["thread_name"] for each in recording.profile().samples() if each.values[0]} == expected
 
 
 def test_features_say_what_is_read_and_what_the_target_has(start, target):

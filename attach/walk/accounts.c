@@ -8,13 +8,6 @@
 #include "procfs.h"
 #include "scheduler.h"
 
-static bool counts_children;
-
-void accounts_count_children(void)
-{
-    counts_children = true;
-}
-
 /* The clock is read by PID, so it counts only if the directory shows afterwards that the process is still there. */
 static void read_through_stat(struct target *target, u64 own)
 {
@@ -24,7 +17,7 @@ static void read_through_stat(struct target *target, u64 own)
     snprintf(path, sizeof path, "%d/stat", target->pid);
     errno = 0;
     bool is_read = procfs_stat(target->directory, path, &stat);
-    if (!is_read && (errno == EMFILE || errno == ENFILE))
+    if (!is_read && procfs_lacks_descriptors())
         return;
     if (!is_read || stat.state == 'X') {
         /* A thread that calls exec takes its leader's place, and one look can fall between. */
@@ -43,9 +36,8 @@ static void read_through_stat(struct target *target, u64 own)
 /* A process that has not run has reaped nobody. */
 void accounts_read(struct target *target)
 {
-    struct timespec time;
     target->account.read_at = now();
-    u64 own = clock_gettime(target->clock, &time) ? 0 : time.tv_sec * SECOND + time.tv_nsec;
+    u64 own = read_clock(target->clock);
     if (!target->account.has_ended && (!own || own != target->account.own_at_stat))
         read_through_stat(target, own);
 }
@@ -99,5 +91,5 @@ u64 accounts_take_own(struct target *target)
 u64 accounts_take_reaped(struct target *target)
 {
     u64 before = target->account.reaped_explained;
-    return counts_children ? (target->account.reaped_explained = MAX(before, target->account.reaped)) - before : 0;
+    return family_is_followed() ? (target->account.reaped_explained = MAX(before, target->account.reaped)) - before : 0;
 }

@@ -5,7 +5,6 @@
 #pragma once
 #include "target.h"
 
-void accounts_count_children(void);
 /* Its time so far is no part of the recording. */
 void accounts_begin(struct target *target);
 void accounts_read(struct target *target);

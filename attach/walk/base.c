@@ -105,11 +105,17 @@ void table_clear(struct table *table)
     *table = (struct table){0};
 }
 
-u64 now(void)
+u64 read_clock(clockid_t clock)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    if (clock_gettime(clock, &time))
+        return 0;
     return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+u64 now(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
 }
 
 u64 random_below(u64 limit)

@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 typedef uint8_t u8;
 typedef uint32_t u32;
@@ -42,5 +43,7 @@ void table_clear(struct table *table);
 
 u64 hash_bytes(const u8 *data, size_t size);
 u64 mix(u64 a, u64 b);
+/* In nanoseconds; 0 if it cannot be read, as that of a process which is gone. */
+u64 read_clock(clockid_t clock);
 u64 now(void);
 u64 random_below(u64 limit);

@@ -33,9 +33,7 @@ static u64 mean(void)
 
 static u64 own_cpu(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 /* In a storm the mean period doubles until overflows are cheap, and afterwards it halves again. Their cost is

@@ -43,18 +43,13 @@ static void report_failure(pid_t pid, int error)
     wire_record(FAILED, (i32[]){pid, error}, 2 * sizeof(i32), NULL);
 }
 
-static bool lacks_descriptors(void)
-{
-    return errno == EMFILE || errno == ENFILE;
-}
-
 static bool open_layout(struct target *target)
 {
     static u64 serial;
     target->layout.serial = ++serial;
     target->has_layout = true;
     target->lost = !target_open_memory(target);
-    if (target->lost && lacks_descriptors())
+    if (target->lost && procfs_lacks_descriptors())
         report_failure(target->pid, errno);
     for (u32 i = 0; i < target->threads.count; i++)
         thread_find_inner_tid(target->threads.items[i]);
@@ -113,7 +108,7 @@ static struct target *add(pid_t pid, bool is_descendant)
 static void add_descendant(pid_t pid)
 {
     static bool has_reported;
-    if (family_member(pid) || pid == getpid() || pid == getppid() || add(pid, true) || !lacks_descriptors() || has_reported)
+    if (family_member(pid) || pid == getpid() || pid == getppid() || add(pid, true) || !procfs_lacks_descriptors() || has_reported)
         return;
     report_failure(pid, errno);
     has_reported = true;
@@ -209,8 +204,12 @@ void family_search(void)
 void family_follow(void)
 {
     follows = true;
-    accounts_count_children();
     find_descendants(0, true);
+}
+
+bool family_is_followed(void)
+{
+    return follows;
 }
 
 void family_watch(pid_t pid, bool is_descendant)
@@ -256,7 +255,9 @@ void family_drop_lost_layouts(void)
 {
     for (u32 i = 0; i < target_count; i++) {
         struct target *target = targets[i];
-        if (!target->lost || (target->maps >= 0 && target_change_reader(target) && !(target->lost = false)))
+        if (target->lost && target->maps >= 0 && target_change_reader(target))
+            target->lost = false;
+        if (!target->lost)
             continue;
         pending_abandon(target);
         for (u32 j = 0; j < target->threads.count; j++)

@@ -9,6 +9,7 @@ extern struct target **targets;
 extern u32 target_count;
 
 void family_follow(void);
+bool family_is_followed(void);
 /* Whether what is found from now on was born during the sampling, so that all its time counts. */
 void family_set_sampling(bool is_sampling);
 struct target *family_member(pid_t pid);

@@ -31,6 +31,11 @@ bool procfs_may_keep(int descriptor)
     return (rlim_t)descriptor + SPARE_DESCRIPTORS < limit.rlim_max;
 }
 
+bool procfs_lacks_descriptors(void)
+{
+    return errno == EMFILE || errno == ENFILE;
+}
+
 /* The kernel gives a long list a page at a time. */
 static ssize_t read_text(int file)
 {

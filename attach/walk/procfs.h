@@ -15,6 +15,8 @@ struct task_stat {
 
 /* Whether this many descriptors can stay open, and leave room for those that are opened for a moment. */
 bool procfs_may_keep(int descriptor);
+/* Whether that is why the last call failed, by errno. */
+bool procfs_lacks_descriptors(void);
 /* The text lasts until the next call. NULL if there is none; a thread that has ended is marked gone. */
 const char *procfs_read(struct thread *thread, enum task_file which);
 void procfs_close(struct thread *thread, enum task_file from);

@@ -238,11 +238,9 @@ bool seat_may_mislead(void)
 
 u64 seat_kept_since(u64 time)
 {
-    struct timespec own;
     u64 elapsed = now() - time;
-    if (elapsed < LATE_BY_TIMER || !has_counts || clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own))
-        return elapsed;
-    return MIN(elapsed, own.tv_sec * SECOND + own.tv_nsec - wake.runtime);
+    u64 own = elapsed >= LATE_BY_TIMER && has_counts ? read_clock(CLOCK_THREAD_CPUTIME_ID) : 0;
+    return own ? MIN(elapsed, own - wake.runtime) : elapsed;
 }
 
 bool seat_accept_wake(void)

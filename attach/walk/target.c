@@ -139,8 +139,6 @@ bool target_confirm(struct target *target)
 
 u64 target_cpu(struct target *target)
 {
-    struct timespec time;
-    if (target->account.has_ended || clock_gettime(target->clock, &time))
-        return MAX(target->account.own, target->accounted);
-    return time.tv_sec * SECOND + time.tv_nsec;
+    u64 cpu = target->account.has_ended ? 0 : read_clock(target->clock);
+    return cpu ?: MAX(target->account.own, target->accounted);
 }

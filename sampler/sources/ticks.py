@@ -68,9 +68,9 @@ class TickSource:
         self._labels.clear()
 
     def _values(self, count: int, wall: int, cpu: int) -> tuple[int, ...]:
-        return (
-            (count, cpu) if self._mode == Mode.CPU else (count, wall, cpu) if self._mode == Mode.WALL else (count, wall)
-        )
+        if self._mode == Mode.CPU:
+            return count, cpu
+        return (count, wall, cpu) if self._mode == Mode.WALL else (count, wall)
 
     def _of_batch(
         self, batch: Batch, origin: Origin, interval: float, cpus: list[int], earliest: int

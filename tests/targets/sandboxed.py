@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+from attach.procfs import cpu_time
+
 HERE = Path(__file__).parent
 STILLFRAME = [sys.executable, "-m", "stillframe"]
 
@@ -18,9 +20,8 @@ def start(*words):
 
 
 def let_work(process, seconds):
-    clock, patience = ~process.pid << 3 | 2, time.monotonic() + 120
-    goal = time.clock_gettime(clock) + seconds
-    while time.clock_gettime(clock) < goal:
+    goal, patience = cpu_time(process.pid) + 1e9 * seconds, time.monotonic() + 120
+    while cpu_time(process.pid) < goal:
         assert time.monotonic() < patience, "the target is frozen"
         time.sleep(0.02)
 

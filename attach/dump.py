@@ -51,9 +51,9 @@ def look(helper: Helper, runtime: Runtime, settings: Settings, is_descendant: bo
     patience = time.monotonic() + _PATIENCE
     while unread and time.monotonic() < patience:
         time.sleep(0.002)
-        again = [sample for sample in _tick(helper, runtime, settings._replace(tasks=False)) if sample.tid in unread]
-        seen |= {sample.tid: sample for sample in again if not sample.drop}
-        unread = {sample.tid for sample in again if sample.drop}
+        if again := _tick(helper, runtime, settings._replace(tasks=False)):  # after long holds, ticks are skipped
+            seen |= {sample.tid: sample for sample in again if sample.tid in unread and not sample.drop}
+            unread &= {sample.tid for sample in again if sample.drop}
 
     threads = [_activity_of(sample) for sample in seen.values() if sample.role != Role.NATIVE_THREAD]
     tasks = [_activity_of(sample) for sample in suspended if not sample.drop]

@@ -68,9 +68,14 @@ static void drop(struct thread *thread, enum state state, enum drop cause, u64 h
     emit(thread, &sample);
 }
 
+static bool is_late(enum state state)
+{
+    return state == RUNNING && settings.mode != EVENTS && seat_may_mislead();
+}
+
 static void add(struct thread *thread, const struct sample *sample)
 {
-    thread->target->late_samples += sample->state == RUNNING && settings.mode != EVENTS && seat_may_mislead();
+    thread->target->late_samples += is_late(sample->state);
     if (settings.mode == WALL && thread->target->has_layout) {
         thread->standing = *sample;
         thread->has_standing = true;
@@ -146,11 +151,12 @@ enum outcome sample_stopped(struct stop *stop, struct thread *thread)
         return outcome;
     holds_note(thread->target, hold);
     /* A stop takes microseconds to arrive, unless the thread makes a system call first: then it lands there. */
-    thread->target->late_samples += whole && thread->was_in_python && !reading->in_python;
+    enum state state = stop->in_sleep ? BLOCKED : RUNNING;
+    thread->target->late_samples += whole && thread->was_in_python && !reading->in_python && !is_late(state);
     if (!wanted || outcome == PENDING)
         drop(thread, RUNNING, KEPT, hold);
     else
-        conclude(thread, whole, stop->in_sleep ? BLOCKED : RUNNING, DROP_TORN, hold);
+        conclude(thread, whole, state, DROP_TORN, hold);
     return outcome;
 }
 
@@ -310,5 +316,8 @@ void sample_off_cpu(struct thread *thread)
             return;
         }
     }
-    drop(thread, BLOCKED, DROP_UNSTEADY, 0);
+    if (thread_stat(thread, &stat) && stat.state == 'R') /* it takes the processor from us in every reading */
+        take_moving(thread, 0);
+    else
+        drop(thread, BLOCKED, DROP_UNSTEADY, 0);
 }

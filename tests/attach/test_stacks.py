@@ -67,11 +67,14 @@ def test_a_stack_of_5000_frames_is_read_whole(start, python):
 
 
 @pytest.mark.parametrize("name", ["3.9", "3.14"])
-def test_past_the_limit_the_innermost_frames_are_kept_under_a_truncated_root(start, name, engine):
-    target = start(interpreter(name), "busy.py", 3 * MAX_DEPTH)
+@pytest.mark.parametrize("shares_cpu", [False, True])
+def test_past_the_limit_the_innermost_frames_are_kept_under_a_truncated_root(start, name, engine, shares_cpu):
+    """On one CPU the thread takes it from us in the middle of every reading that long, so it has to be stopped."""
+    prefix = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] * shares_cpu
+    target = start(interpreter(name), "busy.py", 3 * MAX_DEPTH, prefix=prefix)
     let_work(target.pid, 0.1)
-    deep = threads_by_name(target.pid, "--engine", engine)["deep"]
-    assert functions(deep) == ["spin", *["descend"] * (MAX_DEPTH - 1), "[truncated]"]
+    deep = threads_by_name(target.pid, "--engine", engine, prefix=prefix)["deep"]
+    assert deep["running"] and functions(deep) == ["spin", *["descend"] * (MAX_DEPTH - 1), "[truncated]"]
 
 
 @pytest.mark.parametrize("name", matrix(programs.SERIES))

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +14,17 @@
 static pid_t child;
 static int orphans = -1;
 static bool adopts_orphans;
+static void (*inherited_action)(int);
+
+int launch_prepare(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    inherited_action = signal(SIGCHLD, SIG_DFL);
+    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
 
 void launch(char **command, bool adopts)
 {
@@ -27,6 +39,7 @@ void launch(char **command, bool adopts)
         sigset_t none;
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, NULL);
+        signal(SIGCHLD, inherited_action);
         execvp(command[0], command);
         error = errno;
         _exit(write(report[1], &error, sizeof error) < 0 ? 126 : 127);

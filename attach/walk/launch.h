@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+/* Gives a descriptor for SIGCHLD. Call it before a launch, or a command that ends at once goes unheard. */
+int launch_prepare(void);
 /* With `adopts`, its orphans become our children, so that they can be found. */
 void launch(char **command, bool adopts);
 /* Their PIDs, as text; or NULL. */

@@ -278,10 +278,6 @@ static void stand_apart(void)
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     stop_prepare();
-    signal(SIGCHLD, SIG_DFL);
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    children = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
@@ -314,6 +310,7 @@ int main(int count, char **arguments)
     fcntl(records, F_SETFD, FD_CLOEXEC);
     fcntl(records, F_SETFL, O_NONBLOCK);
     seat_prepare();
+    children = launch_prepare();
     if ((counts_from_birth = count > 4))
         launch(arguments + 4, atoi(arguments[3]));
     stand_apart();

@@ -239,12 +239,23 @@ for _ in range(16):
     assert {line.split(" (")[0] for line in said} == {"stillframe has no file descriptors left", "dumped"}
 
 
-def test_a_command_starts_with_the_signals_that_a_shell_would_give_it(path):
+SHELLS = [["env"], ["env", "--ignore-signal=CHLD"]]
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_command_that_ends_before_the_helper_is_ready_gives_its_status(spawn, path, shell):
+    """strace keeps the helper back, just after it has started the command."""
+    slow = [tool("strace"), "-fqq", "-o", os.devnull, "-e", "trace=setsid", "-e", "inject=setsid:delay_enter=300ms"]
+    recording = spawn(*slow, *shell, *STILLFRAME, "record", "-o", path, "--", "sh", "-c", "exit 4")
+    assert recording.wait(60) == 4
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_command_starts_with_the_signals_that_a_shell_would_give_it(path, shell):
     show = ["grep", "^Sig[BI]", "/proc/self/status"]
-    ours = stillframe("record", "-o", path, "--", *show).stdout
-    masks = [
-        [int(mask, 16) & 0x7FFFFFFF for mask in said.split()[1::2]] for said in (ours, subprocess.check_output(show))
-    ]
+    ours = stillframe("record", "-o", path, "--", *show, prefix=shell).stdout
+    theirs = subprocess.check_output([*shell, *show])
+    masks = [[int(mask, 16) & 0x7FFFFFFF for mask in said.split()[1::2]] for said in (ours, theirs)]
     assert masks[0] == masks[1] and len(masks[0]) == 2  # the next two are the C library's own
 
 

@@ -22,6 +22,7 @@ from attach.events import (
     Labels,
     Launched,
     Lost,
+    Named,
     Round,
     Sample,
     Stack,
@@ -150,6 +151,10 @@ class Decoder:
                 self._reset()
             case Record.LOST:
                 return Lost(*wire.NUMBER.unpack(body))
+            case Record.NAMED:
+                tid, stand_in = wire.NAMED_HEAD.unpack_from(body)
+                name = next(values_in(body, wire.NAMED_HEAD.size))
+                return Named(tid, Value(Tag.BYTES, False, stand_in.partition(b"\0")[0]).text, name.text)
             case Record.LAUNCHED:
                 return Launched(*memoryview(body).cast("i"))
             case Record.EXITED:

@@ -98,6 +98,14 @@ class Lost(NamedTuple):
     pid: int
 
 
+class Named(NamedTuple):
+    """A thread was still starting when its first samples were sent, so they had a stand-in for its name."""
+
+    tid: int
+    stand_in: str
+    name: str
+
+
 class Launched(NamedTuple):
     pid: int
     errno: int
@@ -115,4 +123,4 @@ class Flushed(NamedTuple):
     time: int
 
 
-Event = Round | Found | Failed | Lost | Launched | Exited | Finished | Flushed
+Event = Round | Found | Failed | Lost | Named | Launched | Exited | Finished | Flushed

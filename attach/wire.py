@@ -46,6 +46,7 @@ class Record(IntEnum):
     ROUND_END = 12  # the batches since the last one cover the same time
     FOUND = 13  # NUMBER three times: a descendant, its parent, and whether it has that one's layout
     FAILED = 14  # NUMBER twice: a process that could not be watched or read, and errno
+    NAMED = 15  # NAMED_HEAD, then a value: the name that has turned up for a thread
 
 
 class Tag(IntEnum):
@@ -141,6 +142,7 @@ VALUE_HEAD = Struct("=B?I")  # Tag, whether it was cut short, size
 CODE_HEAD = Struct("ii")  # first line, line format
 NODE = Struct("IIi")  # caller, code, offset
 NO_LINE = -(2**31)  # as an offset
+NAMED_HEAD = Struct("=i16s")  # the thread, and the name that its samples have had so far
 THREAD_CPU = Struct("QQ")  # thread, time
 BATCH_HEAD = Struct("6Q4IB??5x16s")  # the fields of attach.events.Batch, up to its name
 SAMPLE = Struct("QQIIIIIIIB?BB")  # the fields of attach.events.Sample

@@ -4,7 +4,7 @@ Strings, frames, stacks and label sets are each stored once and known by number,
 with what is distinct in it, not with the number of samples.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from sampler.strings import StringStore, entry_of
@@ -169,11 +169,10 @@ class ProfileData:
         index = self._index
         return self.label_sets.intern(tuple(sorted([(index(store, key), index(store, text)) for key, text in labels])))
 
-    def give_label(self, key: str, value: str) -> None:
-        """To every sample that has no label with this key."""
+    def relabel(self, change: Callable[[dict[str, str]], dict[str, str]]) -> None:
         sets, totals = [self.labels_of(each) for each in range(len(self.label_sets))], self.totals
         self.label_sets, self.totals = Table(()), {}
-        numbers = [self.label_set(({key: value} | labels).items()) for labels in sets]
+        numbers = [self.label_set(change(labels).items()) for labels in sets]
         for (stack, label_set), values in totals.items():
             self.add(stack, numbers[label_set], values)
         self.timeline = [each._replace(label_set=numbers[each.label_set]) for each in self.timeline]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from attach.errors import AttachError, LaunchError, NotPython, OutOfDescriptors, TargetGone, Unsupported
-from attach.events import Batch, Event, Exited, Failed, Finished, Flushed, Found, Launched, Lost, Round
+from attach.events import Batch, Event, Exited, Failed, Finished, Flushed, Found, Launched, Lost, Named, Round
 from attach.helper import Helper, HelperDied, Notify
 from attach.plans import Plan
 from attach.procfs import INEXACT_SCHEDULER, Process, has_exact_scheduler
@@ -27,6 +27,7 @@ _ANSWER_PATIENCE = 5.0
 _ENDING_PATIENCE = 0.3
 _SHORT_ROUND = 200_000_000
 _NAMED_PIDS = 5
+_MAX_LATE_NAMES = 10_000
 LEFT_OUT = "process {} has Python descendants, whose events are left out. --subprocesses includes them."
 
 Subject = int | list[str] | re.Pattern[str]
@@ -65,6 +66,7 @@ class Session:
         self._events: deque[Event] = deque()
         self._unweighed: list[tuple[Batch, Member]] = []
         self._deadline = self._unanswered = 0
+        self._late_names: dict[tuple[str | None, str | None], str] = {}  # by thread id and stand-in
         self._has_outlived_root = self._labels_root_late = False
 
         process = runtime = None
@@ -121,9 +123,15 @@ class Session:
         if not options.event and not has_exact_scheduler():
             data.comments.append(f"inexact: {INEXACT_SCHEDULER}")
         data.libraries = self._look_at_libraries()
-        if self._labels_root_late:
-            data.give_label("pid", str(self.pid))
+        if self._labels_root_late or self._late_names:
+            data.relabel(self._with_hindsight)
         return data
+
+    def _with_hindsight(self, labels: dict[str, str]) -> dict[str, str]:
+        """Adds what was not yet known when a sample was taken."""
+        if name := self._late_names.get((labels.get("thread_id"), labels.get("thread_name"))):
+            labels = labels | {"thread_name": name}
+        return {"pid": str(self.pid)} | labels if self._labels_root_late else labels
 
     def _look_at_libraries(self) -> list[Library]:
         """Those of the first process, for formats with a timeline: as they are, or were when last seen."""
@@ -276,6 +284,10 @@ class Session:
                 self.follower.end(pid)
             case Lost(pid):
                 self.follower.lose(pid)
+            case Named(tid, stand_in, name) if name != stand_in:
+                if len(self._late_names) == _MAX_LATE_NAMES:
+                    del self._late_names[next(iter(self._late_names))]
+                self._late_names[str(tid), stand_in] = name
             case Launched(pid, error):
                 if error:
                     raise LaunchError(self._command[0], error)

@@ -11,6 +11,11 @@ static void remember(struct thread *thread, const struct buffer *read)
 {
     if (!read->size || (read->size > VALUE_HEAD + strlen(MADE_UP) && !memcmp(read->data + VALUE_HEAD, MADE_UP, strlen(MADE_UP))))
         return;
+    if (!thread->name.size && *thread->stand_in) {
+        struct { i32 tid; char stand_in[sizeof thread->stand_in]; } head = {.tid = thread->tid};
+        memcpy(head.stand_in, thread->stand_in, sizeof head.stand_in);
+        wire_record(NAMED, &head, sizeof head, read);
+    }
     thread->name.size = 0;
     buffer_append(&thread->name, read->data, read->size);
 }
@@ -34,9 +39,10 @@ void names_fill_in(struct thread *thread)
         runtime_read_name(thread, &name);
     if (name.size && target_confirm(thread->target))
         remember(thread, &name);
-    const char *otherwise = thread->tid == thread->target->pid ? "MainThread" : thread->kernel_name;
+    if (!thread->name.size && !*thread->stand_in)
+        strcpy(thread->stand_in, thread->tid == thread->target->pid ? "MainThread" : thread->kernel_name);
     name.size = 0;
-    memcpy(wire_value(&name, TAG_BYTES, false, strlen(otherwise)), otherwise, strlen(otherwise));
+    memcpy(wire_value(&name, TAG_BYTES, false, strlen(thread->stand_in)), thread->stand_in, strlen(thread->stand_in));
     u32 number = wire_values(thread->name.size ? &thread->name : &name);
 
     const struct buffer *samples = &thread->target->samples;

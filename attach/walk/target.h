@@ -65,6 +65,7 @@ struct thread {
     struct { u64 slot, hash, until; } known_name;
     struct buffer name;  /* the last that `threading` had for it */
     char kernel_name[16];
+    char stand_in[16]; /* its name until `threading` has one */
     bool has_nameless_samples;
 
     /* Wall mode: the last sample stands for every tick from `since_tick` until the next. */

@@ -254,3 +254,15 @@ def test_each_thread_keeps_one_name_through_its_whole_life(start):
     profile = gather(start(interpreter("3.12"), "churn.py").pid, 1500, rate=2000, mode="wall")
     names = {(each.labels["thread_id"], each.labels["thread_name"]) for each in profile.samples if each.count}
     assert len(names) == len(dict(names)) > 20
+
+
+def test_samples_that_were_sent_while_a_thread_was_starting_get_its_name(start):
+    target = start(interpreter("3.12"), "slow_start.py")
+
+    def is_done(profile):
+        if profile.count("before") and not target.said:
+            target.said = target.ask()
+        return profile.count("after")
+
+    profile = gather(target.pid, is_done)
+    assert {each.labels["thread_name"] for each in [*profile.within("before"), *profile.within("after")]} == {"slow"}

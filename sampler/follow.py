@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 _FIRST_RETRY, _LAST_RETRY = 0.001, 1.0
 _FIRST_IMPORT_CHECK = 0.05
 _START_PATIENCE = 2.0  # seconds in which a new process may yet turn out to be Python
-_START_UP_CPU = 100_000_000  # a process that has used more has begun to run its script
 _SPARE_DESCRIPTORS = 24
 
 
@@ -256,7 +255,7 @@ class Follower:
         member.is_put_off = False
         member.is_python, member.gap, member.complaint = True, Gap.NOT_YET_READ, ""
         member.is_interpreter = os.path.basename(runtime.process.executable()).startswith("python")
-        member.has_begun = not member.starting_until and cpu_time(member.pid) > _START_UP_CPU
+        member.has_begun = False
         self._welcome(member, runtime)
 
     def _modules_of(self, runtime: Runtime) -> Modules:

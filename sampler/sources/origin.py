@@ -10,7 +10,6 @@ NATIVE = Stack(Frame("[native]"), None)
 START_UP = Stack(Frame("[interpreter start-up]"), None)
 SHUTDOWN = Stack(Frame("[interpreter shutdown]"), None)
 UNSAMPLED = Stack(Frame("[unsampled]"), None)
-_PROGRAM_ROOTS = ("<module>", "_run_module_as_main")
 
 
 class Gap(Enum):
@@ -32,7 +31,7 @@ class Origin:
         self.gap: Gap | None = None  # of its time while it is not sampled, once we have looked at it
         self.starting_until = 0  # the last time at which its interpreter was known not to run yet
         self.is_interpreter = False  # its program is `python` itself, with no code of its own besides
-        self.has_begun = True  # to run its script
+        self.has_begun = False  # a sample has shown it running its script
 
     @property
     def root(self) -> "Origin":
@@ -42,7 +41,7 @@ class Origin:
     def stack_of(self, sample: Sample) -> Stack:
         """Of a sample that was read. They must come in the order of time."""
         if stack := sample.stack:
-            self.has_begun = self.has_begun or [*stack][-1].function in _PROGRAM_ROOTS
+            self.has_begun = self.has_begun or _is_of_script([*stack][-1])
             return stack
         if sample.role == Role.PYTHON_THREAD and sample.tid == self.pid and self.is_interpreter:
             return SHUTDOWN if self.has_begun else START_UP
@@ -54,6 +53,11 @@ class Origin:
         if gap == Gap.NOT_YET_READ:
             return UNSAMPLED, gap
         return _named("not Python" if gap == Gap.NOT_PYTHON else "not readable", batch.name), gap
+
+
+def _is_of_script(root: Frame) -> bool:
+    """The interpreter runs some frozen modules as it starts, and they too are roots."""
+    return root.function == "_run_module_as_main" or (root.function == "<module>" and "<frozen " not in root.file)
 
 
 @lru_cache(maxsize=1000)

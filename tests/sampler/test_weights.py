@@ -30,6 +30,18 @@ def times(*rounds):
     return {function: time / MS for function, time in found.items()}
 
 
+def test_time_without_frames_is_start_up_until_the_script_itself_has_been_seen():
+    origin, bare = Origin(1), sample("")._replace(stack=None)
+    origin.is_interpreter = True
+
+    def after(file):
+        origin.stack_of(bare._replace(stack=Stack(Frame("<module>", file), None)))
+        return origin.stack_of(bare).frame.function
+
+    assert after("<frozen getpath>") == after("<frozen importlib._bootstrap>") == "[interpreter start-up]"
+    assert after("script.py") == "[interpreter shutdown]"
+
+
 def test_a_busy_thread_has_its_own_time_and_the_light_ones_share_the_rest():
     samples = [sample("busy")] * 10 + [sample("light", tid=2), sample("other", tid=3)]
     assert times([batch(250, *samples, threads_cpu={1: 200 * MS, 2: 11 * MS})]) == {

@@ -40,10 +40,12 @@ class Origin:
 
     def stack_of(self, sample: Sample) -> Stack:
         """Of a sample that was read. They must come in the order of time."""
+        runs_script = sample.tid == self.pid and self.is_interpreter
         if stack := sample.stack:
-            self.has_begun = self.has_begun or _is_of_script([*stack][-1])
+            if runs_script and not self.has_begun:
+                self.has_begun = _is_of_script([*stack][-1])
             return stack
-        if sample.role == Role.PYTHON_THREAD and sample.tid == self.pid and self.is_interpreter:
+        if sample.role == Role.PYTHON_THREAD and runs_script:
             return SHUTDOWN if self.has_begun else START_UP
         return SHUTDOWN if sample.role == Role.SHUTTING_DOWN else NATIVE
 

@@ -1,7 +1,7 @@
 """Self and total time per function, for each value of a label."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from sampler.formats.frames import NO_FRAMES
@@ -87,6 +87,16 @@ def _outermost(callers: Sequence[int], keys: Sequence[Hashable]) -> bytearray:
             following, stack = next_sibling[stack], callers[stack]
         stack = following
     return marks
+
+
+def add_up(groups: dict[str | None, Group], more: Iterable[tuple[str | None, Group]]) -> None:
+    """Adds those of another part of the same profile."""
+    for label, group in more:
+        if known := groups.get(label):
+            for function, (own, total) in group.functions.items():
+                before = known.functions.get(function, (0, 0))
+                known.functions[function] = Times(before[0] + own, before[1] + total)
+        groups[label] = Group(known.total + group.total, known.functions) if known else group
 
 
 def ranked(group: Group, by_total: bool = False) -> list[tuple[Function, Times]]:

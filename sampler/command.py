@@ -1,6 +1,9 @@
 """A command that a profiler has started."""
 
+import signal
 from typing import Protocol
+
+ENDING_SIGNALS = frozenset({signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT})
 
 
 class _Child(Protocol):

@@ -7,18 +7,11 @@ with what is distinct in it, not with the number of samples.
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from sampler.facts import Facts
 from sampler.strings import StringStore, entry_of
 
-_CAVEATS = (
-    "incomplete: ",
-    "samples: ",
-    "late: ",
-    "inexact: ",
-    "labels: ",
-    "start lost: ",
-    "table full: ",
-    "probe failed: ",
-)
+OTHER = "[other]"  # in place of the values of a label that has too many
+REQUEST_KEYS = frozenset({"trace_id", "span_id", "task_name", "awaited_by"})  # labels that name one request
 _Item = TypeVar("_Item", bound=Hashable)
 
 
@@ -77,6 +70,16 @@ class Timed(NamedTuple):
     context: Any = None  # an extractor's value, which no format may write
 
 
+class Block(NamedTuple):
+    """One of a heap's live samples. Two snapshots that have the same block share its sampling error."""
+
+    stack: int
+    label_set: int
+    id: int
+    size: int
+    bytes: int  # that it stands for
+
+
 class Marker(NamedTuple):
     """Times are as time.monotonic_ns() counts."""
 
@@ -104,8 +107,7 @@ class ProfileData:
         self.start_time = 0  # nanoseconds since the epoch; this and the duration are 0 if unknown
         self.duration = 0
         self.clock_start = 0  # the same moment, on the clock of the timeline and the markers
-        self.lost_start = False
-        self.comments: list[str] = []
+        self.facts = Facts()
         self.markers: list[Marker] = []
         self.libraries: list[Library] = []
         self.strings = Table("")
@@ -114,13 +116,14 @@ class ProfileData:
         self.label_sets: Table[tuple[tuple[int, int], ...]] = Table(())
         self.totals: dict[tuple[int, int], list[int]] = {}  # of all samples, by stack and label set
         self.timeline: list[Timed] = []  # those of them whose time is known, in its order
+        self.blocks: list[Block] = []  # those of them that are live in a heap
         self._token = object()  # stands for this profile in a store, without keeping it alive
 
     def without_samples(self) -> "ProfileData":
         copy = ProfileData(self.value_types, self.period)
-        copy.main, copy.lost_start = self.main, self.lost_start
+        copy.main, copy.facts = self.main, self.facts
         copy.start_time, copy.duration, copy.clock_start = self.start_time, self.duration, self.clock_start
-        copy.comments, copy.markers, copy.libraries = self.comments, self.markers, self.libraries
+        copy.markers, copy.libraries = self.markers, self.libraries
         return copy
 
     def copy(self) -> "ProfileData":
@@ -128,7 +131,13 @@ class ProfileData:
         copy.strings, copy.locations = self.strings.copy(), self.locations.copy()
         copy.stacks, copy.label_sets = self.stacks.copy(), self.label_sets.copy()
         copy.totals, copy.timeline = {key: values[:] for key, values in self.totals.items()}, self.timeline[:]
+        copy.blocks = self.blocks[:]
         return copy
+
+    def share_tables(self, owner: "ProfileData") -> None:
+        """So that a number means the same in both. This one must still be empty."""
+        self.strings, self.locations = owner.strings, owner.locations
+        self.stacks, self.label_sets = owner.stacks, owner.label_sets
 
     def call(self, caller: int, function: str, file: str, line: int, first_line: int) -> int:
         """The stack that is `caller` with one more frame."""
@@ -176,6 +185,7 @@ class ProfileData:
         for (stack, label_set), values in totals.items():
             self.add(stack, numbers[label_set], values)
         self.timeline = [each._replace(label_set=numbers[each.label_set]) for each in self.timeline]
+        self.blocks = [each._replace(label_set=numbers[each.label_set]) for each in self.blocks]
 
     def add(self, stack: int, label_set: int, values: Sequence[int]) -> None:
         totals = self.totals.get((stack, label_set))
@@ -185,6 +195,14 @@ class ProfileData:
         for index, value in enumerate(values):
             totals[index] += value
 
+    def add_columns(self, keys: Iterable[tuple[int, int]], columns: Iterable[Iterable[int]]) -> None:
+        """Many samples at once: their stacks and label sets, and their values by type."""
+        known, add, width = self.totals.get, self.totals.setdefault, len(self.value_types)
+        rows = [known(key) or add(key, [0] * width) for key in keys]
+        for index, column in enumerate(columns):
+            for row, value in zip(rows, column, strict=True):
+                row[index] += value
+
     def add_timed(self, sample: Timed) -> None:
         self.add(sample.stack, sample.label_set, sample.values)
         self.timeline.append(sample)
@@ -193,6 +211,15 @@ class ProfileData:
     def counted(self) -> int | None:
         """Which of the values is the number of samples, if any is."""
         return self.value_types.index(_SAMPLES) if _SAMPLES in self.value_types else None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the main value is a state, which does not add up over time."""
+        return self.value_types[self.main].name.startswith("inuse_")
+
+    def choose_main(self, main: int) -> None:
+        self.period *= self.value_types[main].unit == self.value_types[self.main].unit
+        self.main = main
 
     def total(self) -> int:
         return sum(values[self.main] for values in self.totals.values())
@@ -221,13 +248,9 @@ class ProfileData:
         return {key: values for key, values in left.items() if any(values)}
 
     def describe_types(self) -> str:
-        """pprof has only the comments to tell GIL time from wall time."""
-        of_gil = any(line.startswith("stillframe ") and ", gil mode" in line for line in self.comments)
+        """GIL time has the same types as wall time."""
+        of_gil = any(method.kind == "gil" for method in self.facts.methods)
         return ", ".join(f"{name}/{unit}" for name, unit in self.value_types) + " of the GIL's holder" * of_gil
-
-    def caveats(self) -> list[str]:
-        """The comments that a reader of its figures should see."""
-        return [line for line in self.comments if line.startswith(_CAVEATS)]
 
     def locations_of(self, stack: int) -> Iterator[int]:
         """Innermost first."""

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from attach.events import Frame
 from sampler import formats, transform
+from sampler.comments import comments_of
+from sampler.facts import Facts
+from sampler.merging import merge
 from sampler.model import Library, Marker, ProfileData, ValueType
 from sampler.output import Output
 from sampler.strings import StringStore
@@ -48,7 +51,7 @@ class Profile:
 
     def merge(self, *others: "Profile") -> Self:
         """A new profile with the samples of this one and the others, which must have the same value types."""
-        return self._of(transform.merge([self._data, *(each._data for each in others)]))
+        return self._of(merge([self._data, *(each._data for each in others)]))
 
     def filter(self, labels: Mapping[str, str | None] | None = None, /, **more: str | None) -> Self:
         """A new profile with the samples that have all these labels. None asks for those without the key."""
@@ -148,7 +151,12 @@ class Profile:
     @property
     def lost_start(self) -> bool:
         """Whether the oldest samples are missing, because the profiler's buffer was full."""
-        return self._data.lost_start
+        return self._data.facts.lost_start is not None
+
+    @property
+    def facts(self) -> Facts:
+        """How it was taken, and what it lacks."""
+        return self._data.facts
 
     @property
     def markers(self) -> tuple[Marker, ...]:
@@ -160,8 +168,8 @@ class Profile:
 
     @property
     def comments(self) -> tuple[str, ...]:
-        """Among them, how many samples were taken and dropped, and why."""
-        return tuple(self._data.comments)
+        """Its facts, in English."""
+        return tuple(comments_of(self._data.facts))
 
     def __repr__(self) -> str:
         name, unit = self._data.value_types[self._data.main]

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from attach.events import Batch, Labels
+from sampler.facts import Facts
 from sampler.model import ProfileData, Timed
 from sampler.ring import Dropped, Ring
 from sampler.sources.ticks import Weighed
-from sampler.tally import Tally, describe_counts
+from sampler.tally import Tally, by_cause
 from sampler.totals import Linked, Totals
 
 _NEVER = 1 << 63
@@ -93,7 +94,7 @@ class Recorder:
         is_whole = start == span.start and until is None
         older = span.older if is_whole else None
         profile = older.profile() if older else self._blank.without_samples()
-        profile.markers, profile.lost_start = [], not older and max(ring.lost_until, ring.marker_lost_at) >= start
+        profile.markers, has_lost_start = [], not older and max(ring.lost_until, ring.marker_lost_at) >= start
         # Batches overlap in time, so the ring may still have a part of what came before the latest loss.
         first = start if older else max(start, ring.lost_until + 1)
         drops = ring.export(profile, first, start, _NEVER if until is None else until)
@@ -108,16 +109,16 @@ class Recorder:
         profile.clock_start, profile.duration = first, max(min(end, _NEVER if until is None else until) - first, 0)
         profile.start_time = first + self._epoch()
 
-        if is_whole and not profile.lost_start:
-            profile.comments = span.tally.describe(None if self._counts_events else rate)
+        if is_whole and not has_lost_start:
+            facts = span.tally.facts(None if self._counts_events else rate)
         else:
             causes: Counter[int] = Counter()
             for drop in drops:
                 causes[drop.cause] += drop.ticks
-            profile.comments = describe_counts(sum(each.values[self._counted] for each in profile.timeline), causes)
-        if profile.lost_start:
-            profile.comments.append(f"start lost: the buffer was full, so it begins {(first - start) / 1e9:.1f} s late")
-        elif older and ring.marker_lost_at >= start:
-            profile.comments.append("markers: the buffer was full, so the oldest are missing")
-        profile.comments += older.describe() if older else []
+            facts = Facts(taken=sum(each.values[self._counted] for each in profile.timeline), drops=by_cause(causes))
+        profile.facts = facts._replace(
+            lost_start=first - start if has_lost_start else None,
+            lost_markers=bool(older) and ring.marker_lost_at >= start,
+            folded_keys=older.folded_keys if older else (),
+        )
         return profile

@@ -10,10 +10,12 @@ from attach.errors import AttachError, LaunchError, NotPython, OutOfDescriptors,
 from attach.events import Batch, Event, Exited, Failed, Finished, Flushed, Found, Launched, Lost, Named, Round
 from attach.helper import Helper, HelperDied, Notify
 from attach.plans import Plan
-from attach.procfs import INEXACT_SCHEDULER, Process, has_exact_scheduler
+from attach.procfs import Process, has_exact_scheduler
 from attach.target import attach_to, open_process, python_descendants
 from attach.wire import Drop, Settings
 from sampler import __version__
+from sampler.command import ENDING_SIGNALS
+from sampler.facts import Method
 from sampler.follow import Follower, Member, libraries_of
 from sampler.model import Library, ProfileData
 from sampler.options import Options
@@ -26,6 +28,7 @@ _LAUNCHER_PATIENCE = 0.05  # seconds without an interpreter, after which a comma
 _ANSWER_PATIENCE = 5.0
 _ENDING_PATIENCE = 0.3
 _SHORT_ROUND = 200_000_000
+_NEGLIGIBLE = 0.01  # of a run
 _NAMED_PIDS = 5
 _MAX_LATE_NAMES = 10_000
 LEFT_OUT = "process {} has Python descendants, whose events are left out. --subprocesses includes them."
@@ -65,7 +68,8 @@ class Session:
         self._period = options.period
         self._events: deque[Event] = deque()
         self._unweighed: list[tuple[Batch, Member]] = []
-        self._deadline = self._unanswered = 0
+        self._deadline = self._unanswered = self._first_start = 0
+        self._was_interrupted = False  # the command was told to end, or ran for a time without being sampled
         self._late_names: dict[tuple[str | None, str | None], str] = {}  # by thread id and stand-in
         self._has_outlived_root = self._labels_root_late = False
 
@@ -117,15 +121,27 @@ class Session:
         """Of all that has been caught up with."""
         options, waiting = self.options, self._source.outstanding(self.caught_up_to - 1)
         data = self.recorder.profile(span, self.caught_up_to, options.rate, since, until, waiting)
-        kind = f"event {options.event}" if options.event else f"{options.mode.name.lower()} mode"
-        unstopped = options.nonblocking and not options.event
-        data.comments.insert(0, f"stillframe {__version__}, {kind}" + ", read without stops" * unstopped)
-        if not options.event and not has_exact_scheduler():
-            data.comments.append(f"inexact: {INEXACT_SCHEDULER}")
+        kind = "event" if options.event else options.mode.name.lower()
+        method = Method(__version__, kind, str(options.event or ""), 0, options.nonblocking and not options.event)
+        data.facts = data.facts._replace(
+            methods=(method,),
+            whole_runs=int(until is None and self._covers_the_command(data)),
+            is_inexact=not options.event and not has_exact_scheduler(),
+        )
         data.libraries = self._look_at_libraries()
         if self._labels_root_late or self._late_names:
             data.relabel(self._with_hindsight)
         return data
+
+    def _covers_the_command(self, data: ProfileData) -> bool:
+        """A recording that a program starts just after its profiler misses only a moment, and counts."""
+        has_ended_by_itself = self.command_status is not None and self.command_status >= 0 and not self._runs_on
+        has_start = data.clock_start - self._first_start <= _NEGLIGIBLE * data.duration
+        return has_ended_by_itself and has_start and not self._was_interrupted and not self.failure
+
+    @property
+    def _runs_on(self) -> bool:
+        return self.command_is_running or bool(self.options.subprocesses and self.follower.expects_python)
 
     def _with_hindsight(self, labels: dict[str, str]) -> dict[str, str]:
         """Adds what was not yet known when a sample was taken."""
@@ -141,6 +157,7 @@ class Session:
         return self._libraries
 
     def signal_command(self, number: int) -> None:
+        self._was_interrupted |= number in ENDING_SIGNALS
         self._helper.signal_command(number)
 
     def set_extractor(self, plans: Sequence[Plan], extract: Extract | None) -> None:
@@ -165,7 +182,7 @@ class Session:
         options, now = self.options, time.monotonic_ns()
         if options.duration and not self._deadline:
             self._deadline = now + round(1e9 * options.duration)
-        self.is_sampling, self.caught_up_to = not self.failure, now
+        self.is_sampling, self.caught_up_to, self._first_start = not self.failure, now, self._first_start or now
         duration, max_hold = self._deadline and max(self._deadline - now, 1), round(1e9 * options.max_hold)
         self._helper.start(
             Settings(
@@ -305,6 +322,7 @@ class Session:
             case Finished(at):
                 self._weigh()
                 self.is_sampling, self.caught_up_to = False, at
+                self._was_interrupted |= self._runs_on
                 self.has_ended |= 0 < self._deadline <= at
                 self._settle()
                 self._source.forget_all()

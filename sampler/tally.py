@@ -5,37 +5,13 @@ from collections.abc import Sequence
 
 from attach.events import Batch
 from attach.wire import Drop
+from sampler.facts import Facts
 from sampler.sources.origin import Gap
 from sampler.sources.ticks import Weighed
 
-_TOO_MUCH = 0.1
-# What happened, and what to do if it happens much.
-_DROPS = {
-    Drop.TORN: ("stopped in the middle of an update", "Report this, unless a compiler such as Nuitka made that code"),
-    Drop.UNSTEADY: ("changed while it was read without a stop", "Leave out --nonblocking, if you gave it"),
-    Drop.REFUSED: ("could not be stopped, as under another tracer", "`stillframe doctor --pid PID` names the obstacle"),
-    Drop.LATE: ("did not stop in time", "Record for longer, or give the target more CPU"),
-    Drop.MOVED: ("had moved on from the event", "A higher --every leaves more time for each"),
-    Drop.OUT_OF_REACH: (
-        "could not be held without risking a descendant's setuid privileges",
-        "Give stillframe CAP_SYS_PTRACE, or the target's CPUs",
-    ),
-}
-_GAPS = {
-    Gap.MISSED: ("no tick fell on it", "Raise --rate or --duration, and give stillframe CPU time of its own"),
-    Gap.DROPPED: ("its samples were dropped", ""),
-    Gap.NOT_YET_READ: (
-        "new Python processes used it before they could be attached to",
-        "Profile a longer run of them, or start them by fork",
-    ),
-    Gap.UNREADABLE: ("processes that could not be read used it", "See the warnings about them"),
-    Gap.NOT_PYTHON: ("programs that are not Python used it", "--no-subprocesses leaves them out"),
-}
 
-
-def describe_counts(taken: int, drops: Counter[int]) -> list[str]:
-    causes = [f"dropped: {count} {_DROPS[Drop(cause)][0]}" for cause, count in drops.most_common() if count]
-    return [f"samples: {taken} taken, {drops.total()} dropped", *causes]
+def by_cause(drops: Counter[int]) -> dict[str, int]:
+    return {Drop(cause).name.lower(): count for cause, count in drops.items() if count}
 
 
 class Tally:
@@ -94,40 +70,20 @@ class Tally:
                 return min(1000 * micros, self.longest_hold)
         return 0
 
-    def _shortfall(self, has_times: bool) -> list[str]:
-        """The largest cause and its remedy, if over a tenth is missing."""
-        dropped = self.dropped / (self.dropped + self.taken or 1)
-        unsampled = self.unsampled.total() / (self._total or 1) if has_times else 0
-        if max(dropped, unsampled) <= _TOO_MUCH:
-            return []
-        if unsampled > _TOO_MUCH and (gap := self.unsampled.most_common(1)[0][0]) != Gap.DROPPED:
-            cause, remedy = _GAPS[gap]
-            return [f"incomplete: {unsampled:.0%} of the time is [unsampled], mostly because {cause}. {remedy}."]
-        cause, remedy = _DROPS[Drop(self.drops.most_common(1)[0][0])]
-        return [f"incomplete: {dropped:.0%} of the samples were dropped, mostly because the thread {cause}. {remedy}."]
-
-    def describe(self, rate_asked: float | None) -> list[str]:
-        """The same lines stand in the closing summary and in the profile's comments. Events have no rate."""
-        lines = [*self._shortfall(rate_asked is not None), *describe_counts(self.taken, self.drops)]
-        for gap, time in self.unsampled.most_common():
-            if 1000 * time >= self._total > 0:
-                lines.append(f"unsampled: {time / self._total:.1%} of the time, as {_GAPS[gap][0]}")
+    def facts(self, rate_asked: float | None) -> Facts:
+        """Events have no rate."""
+        facts = Facts(
+            taken=self.taken,
+            drops=by_cause(self.drops),
+            total=self._total,
+            unsampled={gap.name.lower(): time for gap, time in self.unsampled.items()},
+            late=self._late,
+            skipped_ticks=self.skipped_ticks,
+            stops=self._holds.total(),
+            held=self.held,
+            longest_hold=self.longest_hold,
+            hold_percentiles=(self.hold_percentile(0.5), self.hold_percentile(0.99)),
+        )
         if rate_asked is None:
-            lines.append(f"counted: {self._counted} events by the kernel")
-        else:
-            lines.append(f"rate: {self.rate:.1f} Hz achieved, {rate_asked:g} Hz asked")
-        if self.skipped_ticks:
-            lines.append(f"slowed: {self.skipped_ticks} ticks were skipped, as holds were longer than --max-hold")
-        if (late := min(self._late / (self.taken or 1), 1)) > _TOO_MUCH:
-            lines.append(
-                f"late: {late:.0%} of the samples were taken late, so shares may be far off. Let stillframe run on "
-                "the target's CPUs, with at least a quarter of its CPU request or weight."
-            )
-        if not self._holds:
-            return [*lines, "held: never, no thread was stopped"]
-        median, high = self.hold_percentile(0.5), self.hold_percentile(0.99)
-        return [
-            *lines,
-            f"held: {self.held / 1e6:.1f} ms in {self._holds.total()} stops (median {median // 1000} us, "
-            f"99th percentile {high // 1000} us, longest {self.longest_hold // 1000} us)",
-        ]
+            return facts._replace(counted=self._counted)
+        return facts._replace(rates_asked=(rate_asked,), rate=round(self.rate, 3), ticked_time=self._ticked_time)

@@ -10,14 +10,12 @@ from itertools import islice
 from typing import Protocol
 
 from attach.events import Frame, Labels
-from sampler.model import ProfileData
+from sampler.model import OTHER, REQUEST_KEYS, ProfileData
 
 MAX_LABEL_SETS = 20_000
 MAX_VALUES = 10_000
 MAX_COMBINATIONS = 200_000
 MAX_KEYS = 256
-OTHER = "[other]"
-_REQUEST_KEYS = {"trace_id", "span_id", "task_name", "awaited_by"}
 _KEPT_REQUESTS = 2_000
 _MAX_REMEMBERED = 60_000
 
@@ -63,9 +61,9 @@ class Totals:
                 profile.add(stack, label_set, values)
         return profile
 
-    def describe(self) -> list[str]:
-        folded = ", ".join(sorted(self._folded_keys)[:MAX_KEYS])
-        return [f"labels: too many, so all but the heaviest values are {OTHER} for {folded}"] if folded else []
+    @property
+    def folded_keys(self) -> tuple[str, ...]:
+        return tuple(sorted(self._folded_keys)[:MAX_KEYS])
 
     def _number(self, stack: Linked | None) -> int:
         if len(self._stacks) > _MAX_REMEMBERED:
@@ -83,7 +81,7 @@ class Totals:
         """Only if the combinations of the keys are still far too many does the most varied key give way further."""
         weights = self._weights()
         keys = sorted(weights, key=lambda key: -weights[key].total())[:MAX_KEYS]
-        room = {key: _KEPT_REQUESTS if key in _REQUEST_KEYS else MAX_VALUES for key in keys}
+        room = {key: _KEPT_REQUESTS if key in REQUEST_KEYS else MAX_VALUES for key in keys}
         self._keep_heaviest(weights, room)
         while len(self._sums) > MAX_COMBINATIONS:
             weights = self._weights()

@@ -1,20 +1,20 @@
 """New profiles from old ones. Each operation takes time in proportion to what it copies."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from itertools import islice
 
-from sampler.errors import ProfileError
-from sampler.model import Location, ProfileData
+from sampler.model import OTHER, Block, Location, ProfileData
+
+Place = tuple[str, str, int, int]  # a location, with its strings
 
 
 class Copier:
     """Takes one profile's stacks and label sets into another, each once."""
 
-    def __init__(self, source: ProfileData, target: ProfileData, new_paths: Mapping[str, str] | None = None) -> None:
-        self._source, self.target, self._new_paths = source, target, new_paths or {}
+    def __init__(self, source: ProfileData, target: ProfileData, move: Callable[[Place], Place] | None = None) -> None:
+        self._source, self.target, self._move = source, target, move
         self._locations: dict[int, int] = {}
         self._stacks: dict[tuple[int, int], int] = {}
         self._label_sets: dict[int, int] = {}
@@ -34,8 +34,9 @@ class Copier:
     def _location(self, number: int) -> int:
         strings, intern = self._source.strings, self.target.strings.intern
         function, file, line, first_line = self._source.locations[number]
-        path = self._new_paths.get(strings[file], strings[file])
-        copy = self.target.locations.intern(Location(intern(strings[function]), intern(path), line, first_line))
+        place = strings[function], strings[file], line, first_line
+        name, path, line, first_line = self._move(place) if self._move else place
+        copy = self.target.locations.intern(Location(intern(name), intern(path), line, first_line))
         self._locations[number] = copy
         return copy
 
@@ -57,6 +58,15 @@ def _distribute(source: ProfileData, place: Callable[[int], tuple[Copier, int] |
             copier, root = found
             copy = timed._replace(stack=copier.stack(timed.stack, root), label_set=copier.label_set(timed.label_set))
             copier.target.timeline.append(copy)
+    for stack, label_set, *rest in source.blocks:
+        if found := places[label_set]:
+            copier, root = found
+            copier.target.blocks.append(Block(copier.stack(stack, root), copier.label_set(label_set), *rest))
+
+
+def copy_into(target: ProfileData, source: ProfileData) -> None:
+    place = Copier(source, target), 0
+    _distribute(source, lambda _: place)
 
 
 def select(source: ProfileData, wanted: Mapping[str, Collection[str | None]]) -> ProfileData:
@@ -104,7 +114,7 @@ def with_root_frames(source: ProfileData, keys: Sequence[str]) -> ProfileData:
 
 
 def relabelled(source: ProfileData, change: Callable[[dict[str, str]], Mapping[str, str]]) -> ProfileData:
-    """Without its timeline."""
+    """Without its timeline and its blocks."""
     copier = Copier(source, source.without_samples())
     label_set_for = cache(lambda number: copier.target.label_set(change(source.labels_of(number)).items()))
     for (stack, label_set), values in source.totals.items():
@@ -113,9 +123,9 @@ def relabelled(source: ProfileData, change: Callable[[dict[str, str]], Mapping[s
 
 
 def truncated(source: ProfileData, depth: int) -> ProfileData:
-    """Deeper stacks keep their innermost frames, under a root that says so. Without its timeline."""
+    """Deeper stacks keep their innermost frames, under a root that says so. Without its timeline and its blocks."""
     target = source.copy()
-    target.totals, target.timeline, depths = {}, [], [0]
+    target.totals, target.timeline, target.blocks, depths = {}, [], [], [0]
     for caller, _ in [*source.stacks][1:]:
         depths.append(depths[caller] + 1)
     for (stack, label_set), values in source.totals.items():
@@ -126,73 +136,26 @@ def truncated(source: ProfileData, depth: int) -> ProfileData:
     return target
 
 
-def with_main(source: ProfileData, main: int) -> ProfileData:
-    copy = source.copy()
-    copy.main = main
-    copy.period *= source.value_types[main].unit == source.value_types[source.main].unit
-    return copy
-
-
-def _without_extra_cpu(source: ProfileData) -> ProfileData:
-    if not source.has_extra_cpu or source.main == 2:
+def with_heaviest(source: ProfileData, keys: Collection[str], most: int, spared: Collection[int]) -> ProfileData:
+    """Each of these keys keeps its heaviest values and those in the `spared` label sets. The others become [other]."""
+    weights: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    numbers = {source.strings.numbers[key] for key in keys if key in source.strings.numbers}
+    for (_, label_set), values in source.totals.items():
+        for key, value in source.label_sets[label_set]:
+            if key in numbers:
+                weights[key][value] += values[source.main]
+    kept = {(key, value) for key, each in weights.items() for value, _ in each.most_common(most)}
+    kept.update(pair for label_set in spared for pair in source.label_sets[label_set])
+    names = [source.strings[key] for key, each in weights.items() if any((key, value) not in kept for value in each)]
+    if not names:
         return source
-    copy = source.copy()
-    copy.value_types = copy.value_types[:2]
-    copy.totals = {key: values[:2] for key, values in copy.totals.items() if any(values[:2])}
-    copy.timeline = [each._replace(values=each.values[:2]) for each in copy.timeline if any(each.values[:2])]
-    return copy
+    number_of = source.strings.numbers
 
+    def fold(labels: dict[str, str]) -> dict[str, str]:
+        return labels | {
+            key: OTHER for key in names if key in labels and (number_of[key], number_of[labels[key]]) not in kept
+        }
 
-def require_same_types(profiles: Sequence[ProfileData], names: Sequence[str] = ("one", "another")) -> None:
-    first, second = (each.describe_types() for each in profiles)
-    if first != second and len({_without_extra_cpu(each.without_samples()).describe_types() for each in profiles}) > 1:
-        raise ProfileError(
-            f"profiles of different types cannot be combined: {names[0]} has {first}, and {names[1]} has {second}. "
-            "Look at each by itself."
-        )
-
-
-def merge(sources: Iterable[ProfileData]) -> ProfileData:
-    """Their sum. Its duration is the time that any of them covers, so profiles taken side by side count once."""
-    heads: list[ProfileData] = []
-    for source in sources:  # one at a time, so that each can be freed
-        if not heads:
-            merged = source.without_samples()
-        heads.append(source.without_samples())
-        require_same_types([heads[0], source])
-        if source.value_types != merged.value_types:  # CPU time that only some have would not be the sum's
-            source, merged = _without_extra_cpu(source), _without_extra_cpu(merged)
-        place = Copier(source, merged), 0
-        _distribute(source, lambda _: place)  # noqa: B023
-    merged.start_time = min((each.start_time for each in heads if each.start_time), default=0)
-    merged.clock_start = min((each.clock_start for each in heads if each.clock_start), default=0)
-    merged.duration = _covered((each.start_time, each.duration) for each in heads)
-    merged.comments = _merged_comments(heads) if len(heads) > 1 else merged.comments
-    merged.lost_start = any(each.lost_start for each in heads)
-    markers = {(*marker[:3], repr(marker.payload)): marker for each in heads for marker in each.markers}
-    merged.markers = sorted(markers.values(), key=lambda marker: marker.start)
-    merged.libraries = list(dict.fromkeys(library for each in heads for library in each.libraries))
-    merged.timeline.sort(key=lambda timed: timed.time)
-    return merged
-
-
-def _merged_comments(heads: Sequence[ProfileData]) -> list[str]:
-    """How they were taken, and the sums of their counts."""
-    lines = [line for each in heads for line in each.comments]
-    counts: Counter[int] = Counter()
-    for found in filter(None, (re.fullmatch(r"samples: (\d{1,18}) taken, (\d{1,18}) dropped", each) for each in lines)):
-        counts.update({1: int(found[1]), 2: int(found[2])})
-    return [
-        *dict.fromkeys(line for line in lines if line.startswith(("stillframe ", "labels: "))),
-        *[f"samples: {counts[1]} taken, {counts[2]} dropped"] * bool(counts),
-        f"merged from {len(heads)} profiles",
-    ]
-
-
-def _covered(spans: Iterable[tuple[int, int]]) -> int:
-    """A span whose start is unknown is taken to overlap no other."""
-    covered = reached = 0
-    for start, duration in sorted(spans):
-        covered += max(start + duration - max(start, reached), 0) if start else duration
-        reached = max(reached, start + duration) if start else 0
-    return covered
+    folded = relabelled(source, fold)
+    folded.facts = source.facts._replace(folded_keys=tuple({*source.facts.folded_keys, *names}))
+    return folded

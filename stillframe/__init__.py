@@ -18,6 +18,7 @@ from sampler import __version__
 from sampler.command import Command
 from sampler.errors import ProfileError
 from sampler.events.recorder import EventProfile
+from sampler.facts import Facts
 from sampler.heap import HeapProfiler
 from sampler.model import Library, Marker
 from sampler.profile import Profile, Sample
@@ -33,6 +34,7 @@ __all__ = [
     "Command",
     "Dump",
     "EventProfile",
+    "Facts",
     "Frame",
     "HeapProfiler",
     "Library",

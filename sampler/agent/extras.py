@@ -6,9 +6,9 @@ from contextlib import suppress
 from attach.errors import AttachError
 from attach.heap_table import HeapTable
 from attach.procfs import Process
-from sampler import transform
 from sampler.errors import ProfileError
 from sampler.events.reader import EventTable, tables_in
+from sampler.merging import merge
 from sampler.model import ProfileData
 from sampler.sinks.query import HEAP, LIVE
 from sampler.sources.heap import HeapSource
@@ -57,7 +57,7 @@ class Extras:
             self._warn_once(f"no target has an event profile named {name} so far.")
         for kind, parts in profiles.items():
             try:
-                yield kind, transform.merge(parts)
+                yield kind, merge(parts)
             except ProfileError as error:
                 self._warn_once(f"{kind}: {error}")
 

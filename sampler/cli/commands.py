@@ -47,6 +47,8 @@ def _diff(parser: ArgumentParser) -> None:
     add("before", metavar="BEFORE", help="pprof, folded text or a store")
     add("after", nargs="?", metavar="AFTER", help="leave it out to compare a store's time --since with that before it")
     flags.add_viewing(parser)
+    text = "what to even out (default: auto, which is none for whole runs and live memory, and otherwise duration)"
+    add("--scale", type=values.word, choices=("auto", "none", "duration", "total"), default="auto", help=text)
     add(
         "--threshold",
         type=values.percentage,

@@ -2,117 +2,90 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from sampler import transform
 from sampler.cli import console
-from sampler.cli.inputs import load_sides, narrowed, require_store
-from sampler.cli.tables import amount, group_name, kind_of, name_of
-from sampler.comparison import NOISE, Change, Comparison, FunctionChange, GroupChange, scale_of
-from sampler.model import ProfileData
+from sampler.cli.differences import MAX_GROUPS, Heading, as_json, as_text, excesses_of
+from sampler.cli.inputs import conditions_of, gathering_of, missing_keys, missing_values, sides_of
+from sampler.comparison.changes import Comparison, Side
+from sampler.comparison.noise import NOISE, are_one_heap
+from sampler.comparison.scaling import scaling_of
+from sampler.gathering import Gathering
+from sampler.merging import require_same_types
+from sampler.model import REQUEST_KEYS, ProfileData
 from sampler.output import Output
-from sampler.text import printable
-
-_MAX_GROUPS = 20
 
 
 def run(arguments: Namespace) -> int:
     output = Output(arguments.output) if arguments.output else None
-    paths = arguments.before, arguments.after or arguments.before
-    require_store(paths, arguments)
-    sides = load_sides(arguments.before, arguments.after, arguments)
-    wholes = [*sides.values()]
-    transform.require_same_types(wholes, paths)
-    before, after = narrowed(wholes, arguments)
-    comparison = Comparison(before, after, scale_of(wholes[0], wholes[1]))
-    notes = [*_notes(comparison, sides)]
-    if output:
-        from sampler.formats.html import encode_changes
+    inputs, by = sides_of(arguments.before, arguments.after, arguments), arguments.by
+    # No request is on both sides, so the page has no use for their ids.
+    keeps = (lambda key: key not in REQUEST_KEYS) if output else (lambda key: False)
+    gatherings = [gathering_of([each], arguments, keeps, has_lines=bool(output)) for each in inputs]
+    sides, wholes = _read(gatherings, by, is_whole=bool(output))
+    before, after = heads = [each.head for each in sides]
+    require_same_types(heads, names := [each.name for each in inputs])
+    sums = [each.sieve.sums[after.value_types[after.main].name] for each in gatherings]
+    scaling = scaling_of(before, after, (sums[0], sums[1]), arguments.scale)
+    if is_pair := len(wholes) == 2 and scaling.factor == 1 and are_one_heap(*wholes):
+        sides = [Side([one], by, other) for one, other in (wholes, wholes[::-1])]
+    comparison = Comparison(sides[0], sides[1], scaling.factor)
+    heading = Heading(names, heads, conditions_of(arguments), scaling, arguments.scale, is_pair)
 
-        output.write_encoded(encode_changes(comparison.profile, comparison.changes, notes, NOISE))
-        console.say(f"Wrote {output.path}")
-    (overall,) = comparison.groups(None)
-    groups = comparison.groups(arguments.by) if arguments.by else []
+    unknown_keys = [*missing_keys(gatherings, arguments)]
+    for problem in (*unknown_keys, *missing_values(gatherings)):
+        console.warn(problem)
+    if output:
+        _draw(output, wholes, heading, comparison, by)
     if arguments.json:
-        print(json.dumps(_as_json(comparison, overall, groups)))
+        print(json.dumps(as_json(heading, comparison)))
     else:
-        print("\n".join(_as_text(comparison.profile, notes, overall, groups, arguments)))
+        print("\n".join(as_text(heading, comparison, by, arguments.limit)), flush=True)
     if arguments.threshold is None:
         return 0
-    excesses = [*_excesses(overall, groups, arguments)]
-    for excess in excesses[:_MAX_GROUPS]:
-        console.error(f"{excess}, which is over --threshold {100 * arguments.threshold:g}%.")
-    return int(bool(excesses))
+    failures = [*_failures(comparison, bool(unknown_keys), arguments)]
+    for failure in failures[:MAX_GROUPS]:
+        console.error(failure)
+    if not failures:
+        _warn_if_blind(comparison, arguments.threshold)
+    return int(bool(failures))
 
 
-def _notes(comparison: Comparison, sides: dict[str, ProfileData]) -> Iterator[str]:
-    for side, profile in sides.items():
-        over = f", {amount(profile.duration, 'nanoseconds')}" * bool(profile.duration)
-        yield "; ".join([f"{side}{over}", *profile.caveats()])
-    if comparison.basis == "duration":
-        yield f"Before is scaled by {comparison.scale:.3g}, to the duration of after."
-    elif comparison.basis == "total":
-        yield f"A duration is unknown, so only shares are compared: before is scaled by {comparison.scale:.3g}."
+def _read(gatherings: Sequence[Gathering], by: str | None, is_whole: bool) -> tuple[list[Side], list[ProfileData]]:
+    """The profiles themselves are kept if they are wanted whole, or are of live things, which come whole."""
+    wholes = []
+
+    def pieces(gathering: Gathering) -> Iterator[ProfileData]:
+        for piece in [gathering.whole()] if is_whole else gathering.pieces():
+            wholes.extend([piece] * (is_whole or piece.is_live))
+            yield piece
+
+    return [Side(pieces(each), by) for each in gatherings], wholes
 
 
-def _as_json(comparison: Comparison, overall: GroupChange, groups: list[GroupChange]) -> dict[str, object]:
-    def change(each: Change) -> dict[str, object]:
-        return {"before": round(each.before), "after": round(each.after), "noise": each.is_noise}
+def _draw(output: Output, wholes: list[ProfileData], heading: Heading, comparison: Comparison, by: str | None) -> None:
+    from sampler.comparison.overlay import overlay
+    from sampler.formats.html import encode_changes
 
-    def group(each: GroupChange) -> dict[str, object]:
-        functions = [
-            {"function": function.name, "file": function.file, "self": change(own), "total": change(total)}
-            for function, own, total in each.functions
-        ]
-        return {"label": each.label, "total": change(each.total), "functions": functions}
-
-    name, unit = comparison.profile.value_types[comparison.profile.main]
-    head = {"type": name, "unit": unit, "scale": comparison.scale, "total": change(overall.total)}
-    return head | {"groups": [*map(group, groups or [overall])]}
+    both, changes = overlay(wholes[0], wholes[1], heading.scaling.factor, [by] if by else [])
+    output.write_encoded(encode_changes(both, changes, [*heading.lines(), *heading.remarks(comparison, by)], NOISE))
+    console.say(f"Wrote {output.path}")
 
 
-def _as_text(
-    profile: ProfileData, notes: list[str], overall: GroupChange, groups: list[GroupChange], arguments: Namespace
-) -> Iterator[str]:
-    unit = profile.value_types[profile.main].unit
-
-    def growth(change: Change) -> str:
-        return "~" * change.is_noise + amount(change.growth, unit, "+")
-
-    def describe(title: str, group: GroupChange, rows: int | None) -> Iterator[str]:
-        before, after, _ = total = group.total
-        ratio = f"{total.growth / before:+.1%}" if before else "new" if after else "none"
-        yield f"\n{title}: {amount(before, unit)} -> {amount(after, unit)} ({ratio}{', within noise' * total.is_noise})"
-        grew = _leading([each for each in group.functions if each.own.growth > 0], rows)
-        shrank = _leading([each for each in group.functions if each.own.growth < 0][::-1], rows)
-        if grew or shrank:
-            yield f"{'self':>11} {'before':>10} {'after':>10} {'total':>11}  function"
-        for function, own, whole in (*grew, *shrank[::-1]):
-            sides = f"{amount(own.before, unit):>10} {amount(own.after, unit):>10}"
-            yield f"{growth(own):>11} {sides} {growth(whole):>11}  {name_of(function)}"
-
-    yield from map(printable, notes)
-    rows = arguments.limit or None
-    yield from describe(f"All {kind_of(profile)}", overall, 10 if arguments.limit is None else rows)
-    shown = groups[: None if arguments.limit == 0 else _MAX_GROUPS]
-    for group in shown:
-        yield from describe(group_name(arguments.by, group.label), group, 3 if arguments.limit is None else rows)
-    more = f" There are {len(groups) - len(shown)} more groups: --limit 0 shows all." * (len(shown) < len(groups))
-    yield f"\n~ marks a change within sampling noise ({NOISE} standard deviations).{more}"
+def _failures(comparison: Comparison, has_unknown_keys: bool, arguments: Namespace) -> Iterator[str]:
+    """A gate that looks at nothing must not pass."""
+    total = comparison.overall.total
+    if has_unknown_keys or not (total.before or total.after):
+        what = "a label that no sample has" if has_unknown_keys else "profiles in which no sample was chosen"
+        yield f"--threshold cannot judge {what}. Check --by and --where, and that both were recorded under load."
+    else:
+        yield from excesses_of(comparison, arguments.by, arguments.threshold)
 
 
-def _leading(changes: list[FunctionChange], rows: int | None) -> list[FunctionChange]:
-    """The first rows, of which no more than a third are noise."""
-    noise = [each for each in changes if each.own.is_noise][: rows and max(rows // 3, 1)]
-    return [each for each in changes if not each.own.is_noise or rows is None or each in noise][:rows]
-
-
-def _excesses(overall: GroupChange, groups: list[GroupChange], arguments: Namespace) -> Iterator[str]:
-    """What grew, beyond noise, by more than the threshold's share of its group. A new group counts against all."""
-    for name, group in [("all", overall), *((group_name(arguments.by, each.label), each) for each in groups)]:
-        base, of = (group.total.before, name) if group.total.before else (overall.total.before, "all")
-        changes = [(name, group.total), *((name_of(each.function), each.own) for each in group.functions)]
-        for who, change in changes:
-            if not change.is_noise and change.growth > arguments.threshold * base:
-                by = f"by {change.growth / base:.1%}" if base else "from nothing"
-                yield f"{'the total' if who == 'all' else who} grew {by}" + f" of {of}" * (who != of and bool(base))
+def _warn_if_blind(comparison: Comparison, threshold: float) -> None:
+    total = comparison.overall.total
+    if total.before and total.noise > threshold * total.before:
+        console.warn(
+            f"with so few samples, the total would have to grow by {total.noise / total.before:.0%} to stand out from "
+            "noise. Record for longer, or sample more often."
+        )

@@ -10,7 +10,6 @@ from attach.family import descendants
 from attach.procfs import Process
 from attach.rendezvous import EVENTS_VARIABLE, Launch, SharedMemory
 from attach.target import attach_to, open_process
-from sampler import transform
 from sampler.cli import console, record
 from sampler.cli.launching import ENDING, PASSED_ON, Relay, status_of
 from sampler.cli.listing import overview
@@ -19,6 +18,7 @@ from sampler.cli.tables import shortened
 from sampler.cli.writing import default_name, write_all
 from sampler.command import Command
 from sampler.events.reader import EventTable, tables_in
+from sampler.merging import merge
 from sampler.model import ProfileData
 from sampler.output import Output
 from sampler.session import LEFT_OUT
@@ -46,11 +46,13 @@ def run(arguments: Namespace) -> int:
             tables.append((pid, EventTable(memory)))
 
     launch = Launch(arguments.command, lambda address: {EVENTS_VARIABLE: address}, greet, lambda: None)
-    signals.serve(Relay(command := Command(launch), launch.pid))
+    signals.serve(relay := Relay(command := Command(launch), launch.pid))
     command.wait(arguments.duration)
     try:
         wanted = _named(tables, arguments.event.name)
-        written = _write(_sum([_read(pid, table, wanted) for pid, table in wanted]), outputs, arguments)
+        profile = _sum([_read(pid, table, wanted) for pid, table in wanted])
+        profile.facts = profile.facts._replace(whole_runs=int(relay.has_ended_by_itself))
+        written = _write(profile, outputs, arguments)
     except Unsupported as error:
         console.error(str(error))
         written = False
@@ -99,7 +101,9 @@ def _read(pid: int, table: EventTable, among: _Tables) -> ProfileData:
 
 def _sum(profiles: list[ProfileData]) -> ProfileData:
     """One that has not been used yet does not know its type."""
-    return transform.merge([each for each in profiles if each.totals] or profiles[:1])
+    profile = merge([each for each in profiles if each.totals] or profiles[:1])
+    profile.facts = profile.facts._replace(parts=1)  # the processes of one run
+    return profile
 
 
 def _write(profile: ProfileData, outputs: list[Output], arguments: Namespace) -> bool:

@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
         console.error(str(error))
         return status or 1
     if arguments.command and not profiler._source.is_final:
-        data.comments.append("ended: with no shutdown, by a signal, os._exit or exec (--subprocesses follows an exec)")
+        data.facts = data.facts._replace(has_ended_abruptly=True)
     written = write_all(data, outputs, arguments.root_labels, overview(data))
     for output in lists:
         output.write_encoded(profiler._json().encode())

@@ -4,104 +4,97 @@ import os
 import time
 from argparse import Namespace
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
-from sampler import transform
 from sampler.cli import console
 from sampler.cli.tables import shortened
 from sampler.errors import ProfileError
-from sampler.model import ProfileData
+from sampler.gathering import Gathering, Input
+from sampler.model import REQUEST_KEYS
 from sampler.readers import load
-from sampler.sinks.query import Catalogue, Window, load_remaining
+from sampler.readers.sieve import Sieve
+from sampler.sinks.query import Catalogue, Window
 
 _SUGGESTIONS = 8
 
 
-def load_all(paths: Sequence[str], arguments: Namespace) -> ProfileData:
-    """Files and stores, merged."""
+def inputs_of(paths: Sequence[str], arguments: Namespace) -> list[Input]:
     window = Window(arguments.since, arguments.until)
-    profile = _merged([(path, _files(path, window, arguments)) for path in paths], arguments)
-    if paths[1:] and profile.value_types[profile.main].name.startswith("inuse_"):
-        console.warn(
-            "what is live in each is added up, which is right only for different processes. `diff` compares two."
-        )
-    return profile
-
-
-def require_store(paths: Sequence[str], arguments: Namespace) -> None:
-    if (arguments.since, arguments.until) != (None, None) and not any(map(_is_store, paths)):
+    if window != Window() and not any(map(_is_store, paths)):
         raise ProfileError("--since and --until choose among a store's files. Give its directory.")
+    inputs = []
+    for path in paths:
+        if _is_store(path):
+            catalogue = Catalogue(path, arguments.type)
+            names = catalogue.require(catalogue.within(window), window)
+        inputs.append(Input(path, catalogue.paths(names), True) if _is_store(path) else Input(path, [path]))
+    return inputs
 
 
-def load_sides(before: str, after: str | None, arguments: Namespace) -> dict[str, ProfileData]:
-    """By a name for each. One store is compared with itself, over as long a time before --since."""
+def sides_of(before: str, after: str | None, arguments: Namespace) -> list[Input]:
+    """One store is compared with itself, over as long a time before --since."""
     if after and not (_is_store(before) and os.path.realpath(before) == os.path.realpath(after) and arguments.since):
-        return {f"{side}: {path}": load_all([path], arguments) for side, path in (("before", before), ("after", after))}
+        return inputs_of([before, after], arguments)
     if not _is_store(before) or arguments.since is None:
         raise ProfileError("there is nothing to compare with. Give BEFORE and AFTER, or one store and --since.")
     catalogue, since, until = Catalogue(before, arguments.type), arguments.since, arguments.until or time.time()
     early, late = Window(since - (until - since), since), Window(since, until)
     later = catalogue.require(catalogue.within(late), late)
     earlier = catalogue.require(sorted({*catalogue.within(early)} - {*later}), early)
-    return {
-        f"{side}: {before} {Window(names[0].start / 1000, names[-1].end / 1000)}": _merged(
-            [(before, catalogue.paths(names))], arguments
-        )
-        for side, names in (("before", earlier), ("after", later))
-    }
+    return [
+        Input(f"{before} {Window(names[0].start / 1000, names[-1].end / 1000)}", catalogue.paths(names), True)
+        for names in (earlier, later)
+    ]
 
 
 def _is_store(path: str) -> bool:
     return os.path.isdir(os.path.expanduser(path))
 
 
-def _files(path: str, window: Window, arguments: Namespace) -> list[str]:
-    if not _is_store(path):
-        return [path]
-    catalogue = Catalogue(path, arguments.type)
-    return catalogue.paths(catalogue.require(catalogue.within(window), window))
+def conditions_of(arguments: Namespace) -> dict[str, list[str]]:
+    wanted = defaultdict(list)
+    for key, value in dict.fromkeys(arguments.where):
+        wanted[key].append(value)
+    return dict(wanted)
 
 
-def _merged(inputs: Sequence[tuple[str, list[str]]], arguments: Namespace) -> ProfileData:
-    """Each input is a name and its files. The value that --type names becomes the main one."""
-    (name, files), *others = inputs
-    profile = transform.merge(_each(inputs)) if others or files[1:] else load(files[0])
-    names = [each.name.lower() for each in profile.value_types]
-    if arguments.type in names:
-        return transform.with_main(profile, names.index(arguments.type))
-    if arguments.type and not _is_store(name):
-        raise ProfileError(f"{name} has no values of type {arguments.type}. Give one of {', '.join(names)}.")
-    return profile
+def gathering_of(
+    inputs: Sequence[Input], arguments: Namespace, keeps: Callable[[str], bool], has_lines: bool, may_thin: bool = True
+) -> Gathering:
+    """It has the labels that --by names and that `keeps` wants. Where all groups are printed, none is thinned."""
+    sieve = Sieve(conditions_of(arguments), lambda key: key == arguments.by or keeps(key), has_lines)
+    prints_all = arguments.limit == 0 or arguments.json
+    thinned = REQUEST_KEYS & {arguments.by} if may_thin and not prints_all else ()
+    return Gathering(inputs, sieve, console.warn, arguments.type, thinned)
 
 
-def _each(inputs: Sequence[tuple[str, list[str]]]) -> Iterator[ProfileData]:
-    first = None
-    for name, files in inputs:
-        for profile in load_remaining(files):
-            first = first or profile.without_samples()
-            transform.require_same_types([first, profile], [inputs[0][0], name])
-            yield profile
-
-
-def narrowed(profiles: Sequence[ProfileData], arguments: Namespace) -> list[ProfileData]:
-    """With only the samples that --where asks for. Says so if a label that was named is not there."""
-    wanted = defaultdict(set)
-    for key, value in arguments.where:
-        wanted[key].add(value)
-    keys = set().union(*(each.label_keys() for each in profiles))
-    for key in sorted({*wanted, arguments.by} - keys - {None}):
+def missing_keys(gatherings: Sequence[Gathering], arguments: Namespace) -> Iterator[str]:
+    """A sentence for each label that was named and is not there. They must have been read."""
+    keys = set().union(*(each.sieve.keys for each in gatherings))
+    for key in sorted({*conditions_of(arguments), arguments.by} - keys - {None}):
         known = f"There are {_some(sorted(keys))}" if keys else "There are no labels"
-        console.warn(f"no sample has the label {shortened(key)}. {known}.")
-    for key in wanted.keys() & keys:
-        values = _values_of(profiles, key)
-        for value in sorted(wanted[key] - set(values)):
-            console.warn(f"no sample has {shortened(key)}={shortened(value)}. There are {_some(values)}.")
-    return [transform.select(each, wanted) if wanted else each for each in profiles]
+        yield f"no sample has the label {shortened(key)}. {known}."
 
 
-def _values_of(profiles: Sequence[ProfileData], key: str) -> list[str]:
-    labels = (each.labels_of(label_set) for each in profiles for label_set in range(len(each.label_sets)))
-    return [value for value, _ in Counter(each[key] for each in labels if key in each).most_common()]
+def missing_values(gatherings: Sequence[Gathering]) -> Iterator[str]:
+    keys = set().union(*(each.sieve.keys for each in gatherings))
+    for key, value in sorted(set.intersection(*(each.sieve.unseen for each in gatherings))):
+        if key in keys:
+            values = _latest_values(gatherings, key)
+            verb = "The latest are" if any(each.paths[1:] for one in gatherings for each in one.inputs) else "There are"
+            yield f"no sample has {shortened(key)}={shortened(value)}." + f" {verb} {_some(values)}." * bool(values)
+
+
+def _latest_values(gatherings: Sequence[Gathering], key: str) -> list[str]:
+    """The heaviest first. A pipe cannot be read again."""
+    amounts: Counter[str] = Counter()
+    for path in filter(os.path.isfile, (each.paths[-1] for one in gatherings for each in one.inputs)):
+        with suppress(ProfileError):
+            profile = load(path, Sieve(keeps=key.__eq__, has_lines=False))
+            for (_, label_set), values in profile.totals.items():
+                amounts.update(dict.fromkeys(profile.labels_of(label_set).values(), values[profile.main]))
+    return [value for value, _ in amounts.most_common()]
 
 
 def _some(texts: Sequence[str]) -> str:

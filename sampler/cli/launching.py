@@ -9,7 +9,7 @@ from contextlib import suppress
 from attach.helper import PROGRAM
 from attach.procfs import Process
 from sampler.cli import console
-from sampler.command import Command
+from sampler.command import ENDING_SIGNALS, Command
 
 ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 PASSED_ON = ENDING | {signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH, signal.SIGALRM}
@@ -28,9 +28,16 @@ class Relay:
         """Call it while the signals are blocked."""
         self._command, self._pid = command, pid
         self._witness = _new_witness()
+        self._was_told_to_end = False
+
+    @property
+    def has_ended_by_itself(self) -> bool:
+        """A command that is told to end may well exit with 0."""
+        return (status := self._command.returncode) is not None and status >= 0 and not self._was_told_to_end
 
     def __call__(self, info: signal.struct_siginfo) -> None:
         number = info.si_signo
+        self._was_told_to_end |= number in ENDING_SIGNALS
         if info.si_code == _FROM_TERMINAL:  # a hang-up goes only to a session's leader
             has_it = number != signal.SIGHUP or os.getsid(0) != os.getpid()
         else:

@@ -10,18 +10,16 @@ from sampler.model import ProfileData
 _MAX_GROUPS = 20
 
 
-def headline(profile: ProfileData) -> str:
-    name, unit = profile.value_types[profile.main]
-    over = f" {'after' if name.startswith('inuse_') else 'over'} {amount(profile.duration, 'nanoseconds')}"
-    return (
-        f"{amount(profile.total(), unit)} {'of ' * (unit != 'count')}{kind_of(profile)}{over * bool(profile.duration)}"
-    )
+def headline(profile: ProfileData, total: float) -> str:
+    unit = profile.value_types[profile.main].unit
+    over = f" {'after' if profile.is_live else 'over'} {amount(profile.duration, 'nanoseconds')}"
+    return f"{amount(total, unit)} {'of ' * (unit != 'count')}{kind_of(profile)}{over * bool(profile.duration)}"
 
 
 def listing(
     profile: ProfileData, groups: dict[str | None, Group], by: str | None, rows: int | None, by_total: bool, remedy: str
 ) -> Iterator[str]:
-    unit, total = profile.value_types[profile.main].unit, profile.total()
+    unit, total = profile.value_types[profile.main].unit, sum(group.total for group in groups.values())
     shown = [*groups.items()][: rows and max(rows, _MAX_GROUPS)]
     for label, group in shown:
         if by:
@@ -45,4 +43,4 @@ def overview(profile: ProfileData) -> str:
         if group.total
     }
     table = listing(profile, groups, by, 3 if by else 8, False, "`stillframe report` shows them")
-    return "\n".join([*opening(profile, headline(profile)), *table, ""])
+    return "\n".join([*opening(profile, headline(profile, profile.total())), *table, ""])

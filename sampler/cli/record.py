@@ -43,7 +43,10 @@ def run_with(arguments: Namespace, summarize: Callable[[ProfileData], str], **mo
         while not profiler.wait(1 if sys.stderr.isatty() and not arguments.command else None):
             _show_progress(profiler, recording, arguments)
         found_python = profiler.statistics.attachments > 0
-        written = _write(profiler, recording, outputs, arguments, summarize) if found_python else _found_nothing()
+        data = recording.cut()._data
+        if relay and not relay.has_ended_by_itself:
+            data.facts = data.facts._replace(whole_runs=0)
+        written = _write(profiler, data, outputs, arguments, summarize) if found_python else _found_nothing()
         if profiler.command:
             status = _outlast(profiler, profiler.command)
             return 1 if status == 0 and found_python and not written else status
@@ -73,13 +76,12 @@ def _found_nothing() -> bool:
 
 def _write(
     profiler: Profiler,
-    recording: Recording,
+    data: ProfileData,
     outputs: list[Output],
     arguments: Namespace,
     summarize: Callable[[ProfileData], str],
 ) -> bool:
     """Returns whether all went well."""
-    data = recording.cut()._data
     written = write_all(data, outputs, arguments.root_labels, summarize(data))
     warn_of_unused_labels(arguments, data.label_keys())
     if written and not arguments.outputs and not arguments.command:

@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 
 from sampler.cli.tables import shortened
+from sampler.comments import details_of, shortfall_of
 from sampler.model import ProfileData
 
 _GROUPS = 8
@@ -20,8 +21,7 @@ _Function = tuple[int, int]  # its name and its file
 
 def opening(profile: ProfileData, headline: str) -> list[str]:
     """What is missing is said first."""
-    first = [line for line in profile.comments if line.startswith("incomplete: ")]
-    return [*first, headline, *(f"  {line}" for line in profile.comments[1:] if line not in first)]
+    return [*shortfall_of(profile.facts), headline, *(f"  {line}" for line in details_of(profile.facts))]
 
 
 def summarize(profile: ProfileData) -> str:

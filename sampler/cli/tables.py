@@ -6,6 +6,7 @@ from sampler.analysis import Function
 from sampler.formats.frames import short_path
 from sampler.model import ProfileData
 from sampler.text import printable
+from sampler.units import base_of
 
 _SCALES = {
     "nanoseconds": ((1e9, " s"), (1e6, " ms"), (1e3, " us"), (1, " ns")),
@@ -15,6 +16,8 @@ _MAX_NAME = 100
 
 
 def amount(value: float, unit: str, sign: str = "") -> str:
+    unit, factor = base_of(unit)
+    value *= factor
     least = 1, {"nanoseconds": " s", "bytes": " B"}.get(unit, "")
     size, name = next((each for each in _SCALES.get(unit, ()) if abs(value) >= 0.9995 * each[0]), least)
     scaled = value / size
@@ -31,7 +34,7 @@ def kind_of(profile: ProfileData) -> str:
         name
     )
     name = name.replace("inuse_", "live ")
-    return known or printable(name if unit in ("count", *_SCALES) else f"{name} ({unit})")
+    return known or printable(name if base_of(unit)[0] in ("count", *_SCALES) else f"{name} ({unit})")
 
 
 def shortened(text: str, width: int = _MAX_NAME) -> str:

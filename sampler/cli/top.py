@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from math import ceil
 from typing import Any, NamedTuple
 
-from sampler import transform
 from sampler.analysis import Analysis, ranked
 from sampler.cli import console
 from sampler.cli.reading import sampling_options
 from sampler.cli.tables import amount, group_name, kind_of, place_of, share, shortened
+from sampler.merging import merge
 from sampler.model import ProfileData
 from sampler.profiler import Profiler, Statistics
 
@@ -50,7 +50,7 @@ class _View:
     def advance(self) -> None:
         profile, before, self._counted = self._recording.cut()._data, self._counted, self._statistics()
         self._intervals.append(_Interval(profile, before, self._counted))
-        self._profile = transform.merge(each.profile for each in self._intervals)
+        self._profile = merge(each.profile for each in self._intervals)
 
     def toggle_pause(self) -> None:
         if not self.profiler.pause():

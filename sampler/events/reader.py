@@ -9,6 +9,7 @@ from attach.memory import Memory, ProcessMemory
 from attach.procfs import Process
 from sampler import __version__
 from sampler.events import table
+from sampler.facts import Facts, Method
 from sampler.model import ProfileData, ValueType
 
 # A pprof's values are whole numbers.
@@ -63,9 +64,7 @@ class EventTable:
         profile = ProfileData(types, min(round(rate * factor), MAX_VALUE))
         profile.duration = max(now - self._since, 0)
         profile.start_time = time.time_ns() - profile.duration
-        profile.comments = [
-            f"stillframe {__version__}, event app:{name}, " + (f"sample rate {rate:g}" if rate else "every one")
-        ]
+        profile.facts = Facts(methods=(Method(__version__, "event", f"app:{name}", rate),))
         stacks, label_sets, sums, remainders = {0: 0}, {0: profile.label_set(of_process.items())}, {}, [0.0, 0.0]
         for at, contents, count, weight in records:
             if isinstance(contents, dict):

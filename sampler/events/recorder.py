@@ -15,8 +15,9 @@ from attach.rendezvous import EVENTS_VARIABLE, hand_over
 from sampler.events.labels import own_labels
 from sampler.events.reader import MAX_VALUE, EventTable, scale_of
 from sampler.events.table import Writer
+from sampler.model import OTHER
 from sampler.profile import Profile
-from sampler.totals import MAX_KEYS, MAX_LABEL_SETS, OTHER
+from sampler.totals import MAX_KEYS, MAX_LABEL_SETS
 
 MAX_VALUES = 1000
 _chance = random.Random()  # the application's own sequence is not disturbed

@@ -62,6 +62,7 @@ def encode(profile: ProfileData) -> bytes:
     meta = {
         "version": VERSION,
         "product": f"stillframe {__version__}",
+        "stillframe": profile.facts.as_json(),
         "startTime": profile.start_time / 1e6,
         "shutdownTime": None,
         "interval": interval / 1e6,

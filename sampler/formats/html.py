@@ -9,9 +9,11 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from sampler.comments import comments_of
 from sampler.formats.frames import NO_FRAMES, origin_of
 from sampler.model import ProfileData, Table
 from sampler.text import printable
+from sampler.units import base_of
 
 _SOURCES = Path(__file__).with_name("page")
 _SCRIPTS = ("text", "state", "model", "tree", "flame", "labels", "tables", "timeline", "main")
@@ -21,7 +23,8 @@ def encode(profile: ProfileData) -> bytes:
     untimed, main = profile.untimed(), profile.main
     keys = [*untimed, *((each.stack, each.label_set) for each in profile.timeline)]
     weights = [*(values[main] for values in untimed.values()), *(each.values[main] for each in profile.timeline)]
-    data = _data(profile, keys, weights, profile.comments)
+    data = _data(profile, keys, weights, comments_of(profile.facts))
+    data["facts"] = profile.facts.as_json()
     if profile.timeline:
         data["timeline"] = _timeline(profile, first=len(untimed))
     return _page(data)
@@ -47,7 +50,8 @@ def _data(
     started = datetime.fromtimestamp(profile.start_time // 10**9, UTC)
     return {
         "type": printable(name),
-        "unit": printable(unit),
+        "unit": printable(base_of(unit)[0]),
+        "factor": base_of(unit)[1],
         "started": f"{started:%Y-%m-%d %H:%M:%S} UTC" if profile.start_time else None,
         "duration": profile.duration,
         "comments": [*map(printable, comments)],

@@ -1,26 +1,37 @@
 """Gzipped pprof, as `go tool pprof` and most backends read it."""
 
 import gzip
+import json
 import os
 from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
 
+from sampler.comments import comments_of
+from sampler.errors import ProfileError
 from sampler.model import ProfileData, Table
 
+FACTS_MARK = "#stillframe "  # pprof's reports leave out a comment that begins with #
 _MAPPING = 1
 
 
 @cache
-def message_class() -> Any:
-    """The Profile message. A private pool keeps it apart from any other pprof schema in the process."""
+def message_class(name: str = "Profile") -> Any:
+    """One of profile.proto's. A private pool keeps it apart from any other pprof schema in the process."""
     with open(os.path.join(os.path.dirname(__file__), "profile.binpb"), "rb") as file:
         schema = descriptor_pool.DescriptorPool().AddSerializedFile(file.read())
-    return message_factory.GetMessageClass(schema.message_types_by_name["Profile"])
+    return message_factory.GetMessageClass(schema.message_types_by_name[name])
 
 
 def encode(profile: ProfileData) -> bytes:
+    try:
+        return gzip.compress(_message(profile).SerializeToString(), compresslevel=6, mtime=0)
+    except ValueError:
+        raise ProfileError("a sum is past 2^63, which pprof cannot hold. Merge less, or use a larger unit.") from None
+
+
+def _message(profile: ProfileData) -> Any:
     message = message_class()(time_nanos=profile.start_time, duration_nanos=profile.duration, period=profile.period)
     # pprof's strings must be valid UTF-8, and Python's need not be.
     message.string_table.extend(text.encode(errors="backslashreplace") for text in profile.strings)
@@ -34,7 +45,9 @@ def encode(profile: ProfileData) -> bytes:
     main = message.sample_type[profile.main]
     message.period_type.CopyFrom(main)
     message.default_sample_type = main.type
-    message.comment.extend([string(comment) for comment in profile.comments])
+    facts = profile.facts.as_json()
+    comments = comments_of(profile.facts) + [FACTS_MARK + json.dumps(facts, separators=(",", ":"))] * bool(facts)
+    message.comment.extend([string(comment) for comment in comments])
     message.mapping.add(id=_MAPPING, filename=string("python"), has_functions=True)
 
     functions = Table((0, 0, -1))
@@ -54,4 +67,7 @@ def encode(profile: ProfileData) -> bytes:
         sample = message.sample.add(location_id=profile.locations_of(stack), value=values)
         for key, value in profile.label_sets[label_set]:
             sample.label.add(key=key, str=value or empty)
-    return gzip.compress(message.SerializeToString(), compresslevel=6, mtime=0)
+    if profile.blocks:
+        indices = {key: index for index, key in enumerate(profile.totals)}
+        message.block.extend(number for each in profile.blocks for number in (indices[each[:2]], *each[2:]))
+    return message

@@ -5,8 +5,9 @@ import json
 from sampler import __version__
 from sampler.formats.frames import NO_FRAMES
 from sampler.model import ProfileData, Table
+from sampler.units import base_of
 
-_UNITS = ("nanoseconds", "microseconds", "milliseconds", "seconds", "bytes")
+_UNITS = ("nanoseconds", "bytes")
 
 
 def encode(profile: ProfileData) -> bytes:
@@ -31,9 +32,14 @@ def encode(profile: ProfileData) -> bytes:
             paths[stack] = f"[{','.join([numbers[each] for each in profile.locations_of(stack)][::-1])}]"
 
     name, unit = profile.value_types[profile.main]
-    weights = [weight for _, weight in samples]
-    head = {"$schema": "https://www.speedscope.app/file-format-schema.json", "exporter": f"stillframe {__version__}"}
+    unit, factor = base_of(unit)
+    weights = [weight * factor for _, weight in samples]
+    head: dict[str, object] = {
+        "$schema": "https://www.speedscope.app/file-format-schema.json",
+        "exporter": f"stillframe {__version__}",
+    }
     body = {"type": "sampled", "name": name, "unit": unit if unit in _UNITS else "none", "startValue": 0}
+    head |= {"stillframe": facts} if (facts := profile.facts.as_json()) else {}
     whole = head | {"shared": {"frames": frames}, "profiles": [body | {"endValue": sum(weights), "weights": weights}]}
     text = json.dumps(whole, separators=(",", ":")).removesuffix("}]}")
     return f'{text},"samples":[{",".join([paths[stack] for stack, _ in samples])}]}}]}}'.encode()

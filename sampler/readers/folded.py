@@ -6,7 +6,8 @@ from decimal import Decimal
 from typing import TextIO
 
 from sampler.model import Location, ProfileData, ValueType
-from sampler.readers import MAX_BYTES, Unreadable, too_large
+from sampler.readers import MAX_BYTES, MAX_DEPTH, Unreadable, too_deep, too_large
+from sampler.readers.sieve import Sieve
 
 MAX_LINE = 64 << 20
 _COUNT = re.compile(r"\+?[0-9]{1,19}(?:\.[0-9]{0,19})?(?:[eE]\+?[0-9]{1,2})?")
@@ -15,17 +16,17 @@ _AUSTIN_THREAD = re.compile(r"P(\d+);T(?:\d+:)?(\w+)(?:;|$)")
 _CPYTHON_THREAD = re.compile(r"tid:(\d+)(?:;|$)")
 
 
-def decode(text: TextIO) -> ProfileData:
+def decode(text: TextIO, sieve: Sieve) -> ProfileData:
     notes: dict[str, str] = {}
     profile = ProfileData([ValueType("samples", "count")])
     locations = _Locations(profile)
-    is_austin = False
+    is_austin = has_samples = False
     for number, line in _lines(text):
         if line.startswith("#"):
             key, _, value = line[1:].partition(":")
             notes[key.strip().lower()] = value.strip().lower()
             continue
-        if not profile.totals and (is_austin := "austin" in notes and bool(_AUSTIN_THREAD.match(line.split()[0]))):
+        if not has_samples and (is_austin := "austin" in notes and bool(_AUSTIN_THREAD.match(line.split()[0]))):
             profile.value_types, profile.main = (*profile.value_types, _austin_type(notes)), 1
         *stack, count = line.rsplit(None, 1)
         weight, labels, frames = _count(count, number), {}, "".join(stack)
@@ -34,9 +35,14 @@ def decode(text: TextIO) -> ProfileData:
         elif thread := _CPYTHON_THREAD.match(frames):
             labels = {"thread_id": thread[1]}
         names = frames[thread.end() if thread else 0 :].split(";")
-        stack_number = profile.stack_of([locations[name] for name in names if name])
-        profile.add(stack_number, profile.label_set(labels.items()), (1, 1000 * weight) if is_austin else (weight,))
-    if not profile.totals:
+        if len(names) > MAX_DEPTH:
+            raise too_deep()
+        values, has_samples = (1, 1000 * weight) if is_austin else (weight,), True
+        for (name, _), amount in zip(profile.value_types, values, strict=True):
+            sieve.sums[name] += amount
+        if (label_set := sieve.label_set(profile, labels)) is not None:
+            profile.add(profile.stack_of([locations[name] for name in names if name]), label_set, values)
+    if not has_samples:
         raise Unreadable("it has no samples. Record again, while the target works.")
     if is_austin:
         profile.period, profile.duration = (_microseconds(notes, key) for key in ("interval", "duration"))

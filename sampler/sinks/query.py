@@ -1,12 +1,10 @@
 """Chooses a store's profiles by kind and time."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sampler.errors import ProfileError
-from sampler.model import ProfileData
-from sampler.readers import load
 from sampler.sinks.names import PROFILE, Name, kind_for, names_in, text_of_kind
 from sampler.times import utc_text
 
@@ -33,7 +31,10 @@ class Catalogue:
     def __init__(self, directory: str, wanted: str | None) -> None:
         """`wanted` is a kind or a value's name. With none, it takes the store's one kind, or its one kind of time."""
         self.directory = os.path.expanduser(directory)
-        names = [each for each in names_in(self.directory, refuse_newer=True) if each.extension == PROFILE]
+        try:
+            names = [each for each in names_in(self.directory, refuse_newer=True) if each.extension == PROFILE]
+        except PermissionError:
+            raise ProfileError(f"{directory} is private. Read it as the user who writes it, or as root.") from None
         self.kind = _kind_among({each.kind for each in names}, wanted, directory)
         self._is_state = self.kind.startswith(kind_for(LIVE)) or (self.kind == HEAP and "alloc_" not in str(wanted))
         self._names = [each for each in names if each.kind == self.kind]
@@ -53,16 +54,6 @@ class Catalogue:
 
     def paths(self, names: Sequence[Name]) -> list[str]:
         return [os.path.join(self.directory, str(name)) for name in names]
-
-
-def load_remaining(paths: Sequence[str]) -> Iterator[ProfileData]:
-    """A writer's retention may delete some meanwhile."""
-    for path in paths:
-        try:
-            yield load(path)
-        except ProfileError:
-            if os.path.lexists(path) or path == paths[-1]:
-                raise
 
 
 def _kind_among(kinds: set[str], wanted: str | None, directory: str) -> str:

@@ -10,7 +10,8 @@ from attach.errors import AttachError
 from attach.events import Frame
 from attach.heap_table import Entry, Header, HeapTable
 from sampler import __version__
-from sampler.model import ProfileData, ValueType
+from sampler.facts import Facts, Method
+from sampler.model import Block, ProfileData, ValueType
 from sampler.strings import StringStore
 
 VALUE_TYPES = [
@@ -27,6 +28,11 @@ class _Held(NamedTuple):
 
     def ids(self) -> Iterator[int]:
         return chain.from_iterable(each[:2] for each in (*self.frames, *self.labels))
+
+
+def _id_of(entry: Entry) -> int:
+    """The same in every snapshot, and in the copy that a fork has. Python hashes numbers alike in every run."""
+    return hash((entry.time, entry.stamp, entry.thread)) % 2**62
 
 
 class HeapSource:
@@ -76,11 +82,13 @@ class HeapSource:
             )
             values[2 * entry.is_live] += entry.objects - before[0]
             values[2 * entry.is_live + 1] += entry.bytes - before[1]
+            if entry.is_live and 0 < entry.size <= round(entry.bytes):
+                profile.blocks.append(Block(stack, label_set, _id_of(entry), entry.size, round(entry.bytes)))
         profile.totals = {key: [*map(round, values)] for key, values in sums.items() if any(values)}
         profile.period = max((each.interval for each in self._headers), default=0)
         profile.duration = max((now - each.started for each in self._headers if 0 < each.started < now), default=0)
         profile.start_time = time.time_ns() - profile.duration
-        profile.comments = [f"stillframe {__version__}, heap, a sample for {profile.period} bytes", *self._caveats()]
+        profile.facts = self._facts(profile.period)
         return profile
 
     def start_again(self) -> None:
@@ -88,18 +96,18 @@ class HeapSource:
             (pid, each.stamp): (each.objects, each.bytes) for pid, each in self._entries if not each.is_live
         }
 
-    def _caveats(self) -> Iterator[str]:
+    def _facts(self, interval: int) -> Facts:
         taken, unread, unrecorded = (
             sum(getattr(each, name) for each in self._headers) for name in ("taken", "unread", "unrecorded")
         )
-        yield f"samples: {taken - unrecorded} taken, {unrecorded} dropped"
-        yield f"live: {sum(entry.is_live for _, entry in self._entries)} samples"
-        if unrecorded:
-            yield f"table full: {unrecorded} samples are missing from what is in use. Raise --interval or --table-size"
-        if unread:
-            yield f"unread: {unread} samples have no stack, and are under [native]"
-        if any(each.has_failed for each in self._headers):
-            yield "probe failed: it ran out of memory, and this is the heap as it was then"
+        return Facts(
+            methods=(Method(__version__, "heap", interval=interval),),
+            taken=taken - unrecorded,
+            live=sum(entry.is_live for _, entry in self._entries),
+            unrecorded=unrecorded,
+            unread=unread,
+            has_probe_failed=any(each.has_failed for each in self._headers),
+        )
 
     @property
     def is_final(self) -> bool:

@@ -50,6 +50,7 @@ function showTitle() {
   byId("title").textContent = title;
   document.title = `${title} · stillframe`;
   byId("comments").append(...data.comments.map((comment) => element("li", {}, comment)));
+  byId("about").open = isDiff; // what was compared, and on which scale
 }
 
 const SHORTCUTS = new Map([

@@ -17,7 +17,10 @@ function tableRow(sums, at, whole, id, place) {
   const { name, file, origin } = functions[id];
   const choose = button(String(at), () => change({ chosen: id === state.chosen ? null : id }), {}, name);
   const cells = [sums.self, sums.total].map((each) => numberCell(each.at(at), whole));
-  return element("tr", { className: origin ? "library" : "" }, ...cells, element("td", { className: "named", title: `${name}\n${file}` }, choose, faint(place)));
+  const total = sums.total.at(at);
+  const status = statusOf(total) ? [element("span", { className: `status ${trendOf(total)}` }, statusOf(total))] : [];
+  const named = element("td", { className: "named", title: `${name}\n${file}` }, ...status, choose, faint(place));
+  return element("tr", { className: origin ? "library" : "" }, ...cells, named);
 }
 
 function heading(column, text) {

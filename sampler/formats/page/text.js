@@ -18,7 +18,9 @@ const SCALES = {
   bytes: [[2 ** 30, " GiB"], [2 ** 20, " MiB"], [2 ** 10, " KiB"], [1, " B"]],
 };
 
-function amount(value, unit = data.unit) {
+/** In the profile's own unit, unless another is given. */
+function amount(given, otherUnit) {
+  const [value, unit] = otherUnit ? [given, otherUnit] : [given * data.factor, data.unit];
   if (!Object.hasOwn(SCALES, unit)) {
     return Math.round(value).toLocaleString("en") + (unit === "count" ? "" : ` ${unit}`);
   }
@@ -33,8 +35,11 @@ const isNoise = (sum) => sum.change ** 2 <= data.noise ** 2 * sum.variance;
 const trendOf = (sum) => (isNoise(sum) ? "faint" : sum.change > 0 ? "grew" : "shrank");
 const signed = (sum) => (isNoise(sum) ? "~" : "") + (sum.change > 0 ? "+" : "") + amount(sum.change);
 
+/** "new" or "gone", for what only one side has. Weights and changes are rounded. */
+const statusOf = (sum) => (!isDiff || isNoise(sum) || sum.weight - Math.abs(sum.change) / 2 > 1e-6 * sum.weight ? "" : sum.change > 0 ? "new" : "gone");
+
 function describeChange(sum) {
-  const change = isNoise(sum) ? "within noise" : signed(sum);
+  const change = isNoise(sum) ? "within noise" : statusOf(sum) || signed(sum);
   return `${amount(sum.weight - sum.change / 2)} → ${amount(sum.weight + sum.change / 2)} (${change})`;
 }
 

@@ -1,0 +1,1 @@
+"""Two profiles on one scale, and how far their differences stand out from sampling noise."""

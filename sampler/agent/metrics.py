@@ -24,6 +24,8 @@ def _lines(agent: Agent) -> Iterator[str]:
         ("buffer_bytes", "Memory in the circular buffer.", counts.buffered),
         ("files_written_total", "Files put in the store.", archive.written),
         ("write_failures_total", "Failed writes to the store.", archive.failures),
+        ("files_given_up_total", "Files that could not be written, and will not be tried again.", archive.lost),
+        ("files_evicted_total", "Files deleted early because the volume was full.", archive.store.evicted),
     ):
         yield from _head(name, text)
         yield f"stillframe_{name} {value}"

@@ -1,9 +1,9 @@
-"""The agent's HTTP server: who may ask, and how many at once."""
+"""The agent's HTTP server: who may ask, for what, and how many at once."""
 
 import base64
 import hmac
 import ipaddress
-import logging
+import os
 import socket
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -12,15 +12,15 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
-from waitress.server import create_server
-
 from attach.errors import AttachError
+from sampler.agent import connections
+from sampler.agent.peers import Peers, UnknownPeer
 from sampler.errors import ProfileError
 from sampler.text import printable
 
 TEXT = "text/plain; charset=utf-8"
-_THREADS, _MAX_CONNECTIONS, _MAX_HEADER = 16, 64, 16 << 10
-_OPEN_PATH = "/healthz"
+_HEALTH, _METRICS = "/healthz", "/metrics"
+_WITH_A_TOKEN = "start the agent with --token-file or STILLFRAME_TOKEN, and send that token"
 
 
 class Answer(NamedTuple):
@@ -36,12 +36,13 @@ class Denial(Exception):
 
 
 class Request(NamedTuple):
-    query: Mapping[str, str]
+    query: Mapping[str, str]  # in lower case, with no blank value
     is_abandoned: Callable[[], bool]
 
 
 class Route(NamedTuple):
     answer: Callable[[Request], Answer]
+    parameters: tuple[str, ...] = ()  # any other is refused
     slots: threading.Semaphore | None = None  # shared by the routes that together may serve only so many
 
 
@@ -61,11 +62,19 @@ def listen(place: tuple[str, int], has_token: bool) -> socket.socket:
 
 def serve(listener: socket.socket, routes: Mapping[str, Route], token: str | None) -> None:
     """In the background, until we exit."""
+    peers = None if token else Peers(listener)
 
     def application(environ: dict[str, Any], start: Callable[..., object]) -> Iterable[bytes]:
         headers = [("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")]
         try:
-            answer = _answer(environ, routes, token)
+            path = environ["PATH_INFO"].rstrip("/") or "/"
+            if token and path != _HEALTH:
+                _require_token(environ, token)
+            if peers and path != _HEALTH:
+                _require_literal_host(environ)
+            if peers and path not in (_HEALTH, _METRICS):
+                _require_our_user(environ, peers)
+            answer = _answer(environ, path, routes)
         except (Denial, AttachError, ProfileError, ValueError) as error:
             status = error.status if isinstance(error, Denial) else 400 if isinstance(error, ValueError) else 404
             answer = Answer(f"{printable(str(error))}\n".encode(), status=status)
@@ -76,42 +85,60 @@ def serve(listener: socket.socket, routes: Mapping[str, Route], token: str | Non
         start(f"{answer.status} {HTTPStatus(answer.status).phrase}", [("Content-Type", answer.type), *headers])
         return [answer.body]
 
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    server = create_server(
-        application,
-        sockets=[listener],
-        threads=_THREADS,
-        connection_limit=_MAX_CONNECTIONS,
-        channel_timeout=30,
-        channel_request_lookahead=1,  # notices a client that has gone
-        max_request_header_size=_MAX_HEADER,
-        max_request_body_size=1024,
-        outbuf_overflow=1 << 40,  # never to a temporary file: the root may be read-only
-        asyncore_loop_timeout=5,
-        asyncore_use_poll=True,
-        ident="stillframe",
-    )
-    threading.Thread(target=server.run, name="http", daemon=True).start()
+    connections.serve(listener, application)
 
 
-def _answer(environ: dict[str, Any], routes: Mapping[str, Route], token: str | None) -> Answer:
-    path = environ["PATH_INFO"].rstrip("/") or "/"
-    if token and path != _OPEN_PATH and not hmac.compare_digest(_credential(environ), token.encode()):
-        raise Denial(401, "Send the token, as `Authorization: Bearer TOKEN` or as a password.")
-    if not token and path != _OPEN_PATH and not _is_literal(environ.get("HTTP_HOST", "localhost")):
-        raise Denial(403, "Without a token, ask for localhost or an IP address: any other name could be a web site's.")
+def _answer(environ: dict[str, Any], path: str, routes: Mapping[str, Route]) -> Answer:
     if path not in routes:
         raise Denial(404, f"There is no such page. There are {', '.join(routes)}.")
     if environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
         raise Denial(405, "Use GET.")
-    answer, slots = routes[path]
+    answer, _, slots = routes[path]
+    query = _query(environ["QUERY_STRING"], path, routes)
     if slots and not slots.acquire(blocking=False):
         raise Denial(429, "Too many such requests are in progress. Try again when one has ended.")
     try:
-        return answer(Request(dict(parse_qsl(environ["QUERY_STRING"])), environ["waitress.client_disconnected"]))
+        return answer(Request(query, environ["waitress.client_disconnected"]))
     finally:
         if slots:
             slots.release()
+
+
+def _query(text: str, path: str, routes: Mapping[str, Route]) -> dict[str, str]:
+    """A parameter that was passed over would have the client take the answer for what it asked."""
+    query, taken = dict[str, str](), routes[path].parameters
+    for spelled, value in parse_qsl(text, keep_blank_values=True):
+        if (key := spelled.strip().lower()) not in taken:
+            others = " and ".join(other for other, route in routes.items() if key in route.parameters)
+            remedy = f"It takes {', '.join(taken) or 'none'}" + f"; {key} is for {others}" * bool(others)
+            raise ValueError(f"{path} has no parameter {spelled!r}. {remedy}")
+        if key in query:
+            raise ValueError(f"{key} is given twice. Give it once")
+        if not value.strip():
+            raise ValueError(f"{key} is blank. Give it a value, or leave it out")
+        query[key] = value.strip().lower()
+    return query
+
+
+def _require_token(environ: dict[str, Any], token: str) -> None:
+    if not hmac.compare_digest(_credential(environ), token.encode()):
+        raise Denial(401, "Send the token, as `Authorization: Bearer TOKEN` or as a password.")
+
+
+def _require_literal_host(environ: dict[str, Any]) -> None:
+    if not _is_literal(environ.get("HTTP_HOST", "localhost")):
+        raise Denial(403, "Without a token, ask for localhost or an IP address: any other name could be a web site's.")
+
+
+def _require_our_user(environ: dict[str, Any], peers: Peers) -> None:
+    ours = os.geteuid()
+    rule = f"Without a token, the agent answers only {f'user {ours} and ' * bool(ours)}root"
+    try:
+        user = peers.user_at(environ["REMOTE_ADDR"], int(environ["REMOTE_PORT"]))
+    except UnknownPeer as error:
+        raise Denial(403, f"{rule}, and it cannot tell who you are: {error}. To ask anyway, {_WITH_A_TOKEN}.") from None
+    if user not in (0, ours):
+        raise Denial(403, f"{rule}, and you are user {user}. Ask with sudo, or {_WITH_A_TOKEN}.")
 
 
 def _credential(environ: dict[str, Any]) -> bytes:

@@ -14,6 +14,7 @@ from sampler.errors import ProfileError
 from sampler.profiler import Profiler
 from sampler.sinks.archive import Archive
 from sampler.sinks.names import DUMP
+from sampler.sinks.store import Store
 from sampler.target import Dump
 
 Wait = Callable[[float], bool]  # for so many seconds; says whether we are to end
@@ -22,11 +23,11 @@ _POLL = 0.05
 
 
 @contextmanager
-def turn(directory: str, subject: str, patience: float, wait: Wait) -> Iterator[None]:
+def turn(store: Store, subject: str, patience: float, wait: Wait) -> Iterator[None]:
     """Waits until no other run, of ours or of cron's, takes the same subject on this machine into this store."""
     place = f"{os.uname().nodename} {os.readlink('/proc/self/ns/pid')} {subject}"
     byte = int.from_bytes(hashlib.sha256(os.fsencode(place)).digest()[:4])
-    with open(os.path.join(directory, ".stillframe-lock"), "ab") as file:
+    with store.lock_file() as file:
         until = time.monotonic() + patience
         while True:
             try:

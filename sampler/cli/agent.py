@@ -27,6 +27,7 @@ def run(arguments: Namespace) -> int:
             console.say(f"Wrote {path}")
 
     archive, profiler = archive_for(arguments, saved), profiler_for(arguments, arguments.buffer, console.say)
+    archive.store.require(FLIGHT)
     settings = Settings(kind_of(arguments), *(getattr(arguments, name) for name in Settings._fields[1:]))
     extras = Extras(arguments.heap, arguments.event, partial(process_labels, arguments), console.warn)
     with profiler:
@@ -43,4 +44,4 @@ def run(arguments: Namespace) -> int:
         elif not profiler.is_active:
             console.say(f"Process {arguments.pid} has exited. --match would wait for its restart.")
         archive.drain(_LAST_PUSH)
-    return int(bool(profiler.error or archive.unsaved))
+    return int(bool(profiler.error or archive.problem))

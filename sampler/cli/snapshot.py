@@ -58,11 +58,11 @@ def _once(arguments: Namespace, archive: Archive, ending: threading.Event) -> bo
     subject = f"--match {arguments.match.pattern!r}" if arguments.match else f"process {arguments.pid}"
     problems: list[str] = []
     try:
-        with snapshot.turn(archive.store.directory, subject, arguments.duration + _TURN_PATIENCE, ending.wait):
+        with snapshot.turn(archive.store, subject, arguments.duration + _TURN_PATIENCE, ending.wait):
             profiler, dump = profiler_for(arguments, buffer=0), partial(dump_of, arguments)
             problems += snapshot.take(profiler, dump, archive, kind_of(arguments), arguments.duration, ending.wait)
     except (AttachError, ProfileError) as error:
         problems.append(str(error))
     for problem in problems:
         console.error(problem)
-    return not problems and not archive.unsaved
+    return not problems and not archive.problem

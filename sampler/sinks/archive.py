@@ -1,5 +1,6 @@
 """A store and its spools: where the agent and snapshots put all that they take."""
 
+import errno
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -8,7 +9,7 @@ from sampler.formats import pprof
 from sampler.model import ProfileData
 from sampler.sinks.names import Name
 from sampler.sinks.spool import Spool
-from sampler.sinks.store import Store
+from sampler.sinks.store import NO_ROOM, SPOOL, Store
 
 _MAX_UNSAVED = 8 << 20
 
@@ -20,8 +21,15 @@ class Archive:
         """`saved` is told each path."""
         self.store, self.spools = store, spools
         self.written = self.failures = self.lost = 0
+        self.problem: str | None = None  # why the store cannot be written, for as long as that is so
         self.unsaved: deque[tuple[Name, bytes, str]] = deque()
         self._warn, self._saved = warn, saved
+        self._has_told_of_eviction = False
+        store.before_evicting_upload = self._count_evicted
+        if spools:
+            store.require(SPOOL)
+        if not store.can_be_private:
+            warn(f"the file system of {store.directory} lets every user read its files. Mount it with a stricter mode.")
 
     def keep(self, profile: ProfileData, kind: str, within: str = "") -> None:
         """One that goes `within` a subdirectory repeats samples of others, so it is not pushed."""
@@ -31,20 +39,55 @@ class Archive:
 
     def put(self, name: Name, data: bytes, within: str = "") -> None:
         """What cannot be written waits in memory for the next time."""
-        self.unsaved.append((name, data, within))
-        try:
-            while self.unsaved:
-                path = self.store.put(*self.unsaved[0])
-                self.unsaved.popleft()
-                self.written += 1
-                self._saved(path)
-        except OSError as error:
+        if error := self._write(name, data, within):
+            self.unsaved.append((name, data, within))
+        else:
+            error = self._catch_up()
+        self.problem = f"{error.strerror}. {_remedy(error)}" if error else None
+        if error:
             self.failures += 1
-            self._warn(f"cannot write to {self.store.directory}: {error.strerror}. Make room, or lower --max-size.")
+            self._warn(f"cannot write to {self.store.directory}: {self.problem}")
+        elif self.store.evicted and not self._has_told_of_eviction:
+            self._has_told_of_eviction = True
+            self._warn(
+                f"the volume of {self.store.directory} is full, so the oldest files go before their time. "
+                "Make room, or lower --max-size."
+            )
         while sum(len(each) for _, each, _ in self.unsaved) > _MAX_UNSAVED:
-            self.lost += 1
-            self._warn(f"gave up writing {self.unsaved.popleft()[0]}")
+            self._give_up(self.unsaved.popleft()[0])
         self.store.prune()
+
+    def _write(self, name: Name, data: bytes, within: str) -> OSError | None:
+        try:
+            path = self.store.put(name, data, within)
+        except OSError as error:
+            return error
+        self.written += 1
+        self._saved(path)
+        return None
+
+    def _catch_up(self) -> OSError | None:
+        """Tries all that waits, the newest first, so that one which can never be written holds up no other."""
+        waiting, last_error = [*self.unsaved], None
+        self.unsaved.clear()
+        for each in reversed(waiting):
+            error = self._write(*each)
+            if error and error.errno in NO_ROOM:  # something newer did fit, and the oldest go
+                self._give_up(each[0])
+            elif error:
+                self.unsaved.appendleft(each)
+                last_error = error
+        return last_error
+
+    def _give_up(self, name: Name) -> None:
+        self.lost += 1
+        self._warn(f"gave up writing {name}")
+
+    def _count_evicted(self, name: Name) -> None:
+        for spool in self.spools:
+            if name in spool.waiting():
+                spool.counts["given_up"] += 1
+                self._warn(f"gave up pushing {name} to {spool.backend.address}: the store's volume is full")
 
     def drain(self, seconds: float) -> bool:
         """Returns whether no upload is left."""
@@ -55,3 +98,11 @@ class Archive:
         for spool in left:
             self._warn(f"{len(spool.waiting())} uploads for {spool.backend.address} wait in the spool for the next run")
         return not left
+
+
+def _remedy(error: OSError) -> str:
+    if error.errno in NO_ROOM:
+        return "Deleting old profiles does not free enough, so make room on its volume."
+    if error.errno == errno.EROFS:
+        return "Mount it for writing, or give --store another directory."
+    return "Put that right, or give --store another directory."

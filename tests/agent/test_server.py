@@ -30,7 +30,8 @@ def test_go_pprof_fetches_a_profile_and_overlapping_requests_share_samples(agent
 def test_it_serves_dumps_without_locals_the_flight_pages_and_metrics(agent, target):
     running = agent("--pid", target.pid, "--listen", ":0", "--period", 0.2, "--flight", 0.5)
     wait_until(lambda: len(stored(running.store)) > 5)
-    (process,) = json.loads(dumped := running.get("/dump?locals=1"))["processes"]
+    (process,) = json.loads(dumped := running.get("/dump"))["processes"]
+    running.get("/dump?locals=1", 400)
     assert functions(process["threads"][0])[0] == "spin" and b"locals" not in dumped
     assert b"labels: tenant=acme" in running.get(f"/dump?format=text&pid={target.pid}")
     assert Recorded(running.get("/flight?seconds=300ms")).message.duration_nanos == pytest.approx(3e8, rel=0.5)

@@ -12,6 +12,7 @@ from attach.events import (
     NO_CONTEXT,
     TRUNCATED,
     Batch,
+    Ended,
     Event,
     Exited,
     Failed,
@@ -151,6 +152,9 @@ class Decoder:
                 self._reset()
             case Record.LOST:
                 return Lost(*wire.NUMBER.unpack(body))
+            case Record.ENDED:
+                pid, status = memoryview(body).cast("i")
+                return Ended(pid, None if status < 0 else status)
             case Record.NAMED:
                 tid, stand_in = wire.NAMED_HEAD.unpack_from(body)
                 name = next(values_in(body, wire.NAMED_HEAD.size))

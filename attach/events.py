@@ -98,6 +98,13 @@ class Lost(NamedTuple):
     pid: int
 
 
+class Ended(NamedTuple):
+    """A Python process is over. Its last samples are yet to come."""
+
+    pid: int
+    wait_status: int | None  # None if it cannot be known
+
+
 class Named(NamedTuple):
     """A thread was still starting when its first samples were sent, so they had a stand-in for its name."""
 
@@ -123,4 +130,4 @@ class Flushed(NamedTuple):
     time: int
 
 
-Event = Round | Found | Failed | Lost | Named | Launched | Exited | Finished | Flushed
+Event = Round | Found | Failed | Lost | Ended | Named | Launched | Exited | Finished | Flushed

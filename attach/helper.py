@@ -99,6 +99,9 @@ class Helper:
     def follow_descendants(self) -> None:
         self._send("follow")
 
+    def watch_endings(self) -> None:
+        self._send("endings")
+
     def watch(self, pid: int, is_descendant: bool = False) -> None:
         """A descendant is one that the user did not name. It is never traced where that could cost it privileges."""
         self._send(f"watch pid={pid} descendant={is_descendant:d}")

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from attach.errors import AccessDenied, OutOfDescriptors, TargetGone
@@ -31,6 +32,12 @@ class Stat(NamedTuple):
 def has_exact_scheduler() -> bool:
     """attach/walk/scheduler.h says what the helper needs of it."""
     return os.path.exists("/proc/self/sched")
+
+
+@cache
+def has_full_stat() -> bool:
+    """In gVisor's `stat` the flags, the start of the stack and the exit status are always 0."""
+    return bool(Process(os.getpid()).stat().stack_start)
 
 
 def cpu_time(pid: int) -> int:

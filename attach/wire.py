@@ -4,6 +4,7 @@ We send lines of text:
 
     plan ACTION GROUP STEP...   the first step only carries the key
     follow                      watch every descendant of a watched process too
+    endings                     say how each Python process has ENDED
     watch pid=N descendant=0|1  count a process's CPU time, until a batch is its last
     target pid=N KEY=NUMBER...  a watched process's layout; it is sampled until it is LOST
     update pid=N KEY=NUMBER...  more facts about it
@@ -47,6 +48,7 @@ class Record(IntEnum):
     FOUND = 13  # NUMBER three times: a descendant, its parent, and whether it has that one's layout
     FAILED = 14  # NUMBER twice: a process that could not be watched or read, and errno
     NAMED = 15  # NAMED_HEAD, then a value: the name that has turned up for a thread
+    ENDED = 16  # NUMBER twice: a Python process, and its status as wait(2) gives it, or -1 if that is unknown
 
 
 class Tag(IntEnum):

@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from attach.endings import Ending
 from attach.errors import AttachError, LaunchError, NotPython, OutOfDescriptors, TargetGone, Unsupported
-from attach.events import Batch, Event, Exited, Failed, Finished, Flushed, Found, Launched, Lost, Named, Round
+from attach.events import Batch, Ended, Event, Exited, Failed, Finished, Flushed, Found, Launched, Lost, Named, Round
 from attach.helper import Helper, HelperDied, Notify
 from attach.plans import Plan
 from attach.procfs import Process, has_exact_scheduler
@@ -31,6 +32,7 @@ _SHORT_ROUND = 200_000_000
 _NEGLIGIBLE = 0.01  # of a run
 _NAMED_PIDS = 5
 _MAX_LATE_NAMES = 10_000
+_LATE_NAME_MARGIN = 5_000_000_000  # for samples with the stand-in that are still on their way
 LEFT_OUT = "process {} has Python descendants, whose events are left out. --subprocesses includes them."
 
 Subject = int | list[str] | re.Pattern[str]
@@ -70,7 +72,9 @@ class Session:
         self._unweighed: list[tuple[Batch, Member]] = []
         self._deadline = self._unanswered = self._first_start = 0
         self._was_interrupted = False  # the command was told to end, or ran for a time without being sampled
-        self._late_names: dict[tuple[str | None, str | None], str] = {}  # by thread id and stand-in
+        # Each name and when it came, by thread id and stand-in.
+        self._late_names: dict[tuple[str | None, str | None], tuple[str, int]] = {}
+        self._endings: list[tuple[int, Ending]] = []
         self._has_outlived_root = self._labels_root_late = False
 
         process = runtime = None
@@ -145,8 +149,8 @@ class Session:
 
     def _with_hindsight(self, labels: dict[str, str]) -> dict[str, str]:
         """Adds what was not yet known when a sample was taken."""
-        if name := self._late_names.get((labels.get("thread_id"), labels.get("thread_name"))):
-            labels = labels | {"thread_name": name}
+        if late := self._late_names.get((labels.get("thread_id"), labels.get("thread_name"))):
+            labels = labels | {"thread_name": late[0]}
         return {"pid": str(self.pid)} | labels if self._labels_root_late else labels
 
     def _look_at_libraries(self) -> list[Library]:
@@ -159,6 +163,15 @@ class Session:
     def signal_command(self, number: int) -> None:
         self._was_interrupted |= number in ENDING_SIGNALS
         self._helper.signal_command(number)
+
+    def watch_endings(self) -> None:
+        """From now on they are kept until they are taken."""
+        self._helper.watch_endings()
+
+    def take_endings(self) -> list[tuple[int, Ending]]:
+        """The Python processes that have ended since the last call, and how."""
+        endings, self._endings = self._endings, []
+        return endings
 
     def set_extractor(self, plans: Sequence[Plan], extract: Extract | None) -> None:
         """Samples that were read by the old plans go to the old extractor."""
@@ -301,10 +314,12 @@ class Session:
                 self.follower.end(pid)
             case Lost(pid):
                 self.follower.lose(pid)
+            case Ended(pid, status):
+                self._endings.append((pid, Ending.of(status)))
             case Named(tid, stand_in, name) if name != stand_in:
                 if len(self._late_names) == _MAX_LATE_NAMES:
                     del self._late_names[next(iter(self._late_names))]
-                self._late_names[str(tid), stand_in] = name
+                self._late_names[str(tid), stand_in] = name, time.monotonic_ns()
             case Launched(pid, error):
                 if error:
                     raise LaunchError(self._command[0], error)
@@ -349,10 +364,17 @@ class Session:
                 follower.end(batch.pid)
         if follower.left_out:
             self._warn_once("descendants", self.pid, LEFT_OUT.format(self.pid))
+        self._forget_late_names()
         self._rounds += 1
         self._heard_until = max([self._heard_until, *(batch.end for batch in batches)])
         if self._rounds.bit_count() == 1:  # ever more seldom, as a process loads most of them early
             self._look_at_libraries()
+
+    def _forget_late_names(self) -> None:
+        """Those that came before every recording began. While there is any, each profile has to be relabelled."""
+        oldest = min((span.start for span in self.recorder.spans), default=0) - _LATE_NAME_MARGIN
+        while self._late_names and self._late_names[key := next(iter(self._late_names))][1] < oldest:
+            del self._late_names[key]
 
     def _follow_launcher(self) -> None:
         """A shell or `uv run` is of no interest itself: the user means the Python that it starts."""

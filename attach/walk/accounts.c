@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "endings.h"
 #include "family.h"
 #include "procfs.h"
 #include "scheduler.h"
@@ -25,6 +26,8 @@ static void read_through_stat(struct target *target, u64 own)
         own = target->accounted;
     }
     account->own = account->own_at_stat = MAX(account->own, own);
+    if (account->has_ended || stat.state == 'Z')
+        ending_check(target);
     if (account->has_ended)
         return;
     account->reaped = stat.reaped;

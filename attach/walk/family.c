@@ -10,6 +10,7 @@
 #include "accounts.h"
 #include "batch.h"
 #include "commands.h"
+#include "endings.h"
 #include "events.h"
 #include "launch.h"
 #include "pending.h"
@@ -69,6 +70,8 @@ static void inherit(struct target *fork, const struct target *parent, const stru
     fork->namespaced = parent->namespaced;
     if (!open_layout(fork) || fork->vector != parent->vector)
         target_forget_memory(fork);
+    else
+        ending_expect(fork, true);
 }
 
 static struct target *add(pid_t pid, bool is_descendant)
@@ -227,8 +230,10 @@ void family_set_layout(struct target *target, char *facts)
     if (target->has_layout)
         return;
     parse_layout(target, facts);
-    if (open_layout(target))
-        thread_stat(thread_numbered(target, target->memory.pid), &(struct task_stat){0}); /* it may have called exec since */
+    if (!open_layout(target))
+        return;
+    ending_expect(target, false);
+    thread_stat(thread_numbered(target, target->memory.pid), &(struct task_stat){0}); /* it may have called exec since */
 }
 
 void family_review(void)
@@ -267,8 +272,10 @@ void family_drop_lost_layouts(void)
         bool is_there = procfs_stat(target->directory, "../stat", &stat);
         target->was_python = !is_there || stat.is_exiting;
         target->was_fork = stat.is_fork;
-        if (is_there)
+        if (is_there) {
             memcpy(target->name, stat.name, sizeof stat.name);
+            ending_note_loss(target, &stat);
+        }
         target_forget_memory(target);
         wire_record(LOST, &target->pid, sizeof target->pid, NULL);
         has_news |= !target->is_descendant || !target->was_python;

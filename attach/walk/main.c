@@ -16,6 +16,7 @@
 #include "accounts.h"
 #include "batch.h"
 #include "commands.h"
+#include "endings.h"
 #include "events.h"
 #include "family.h"
 #include "launch.h"
@@ -222,6 +223,8 @@ static void obey(char *line)
         family_watch(pid, strstr(line, " descendant=1"));
     else if (!strcmp(verb, "follow"))
         family_follow();
+    else if (!strcmp(verb, "endings"))
+        endings_watch();
     else if (!strcmp(verb, "target") && target)
         family_set_layout(target, line);
     else if (!strcmp(verb, "update") && target && target->has_layout)
@@ -325,7 +328,8 @@ int main(int count, char **arguments)
         struct pollfd files[] = {{commands, POLLIN, 0},
                                  {watch_children ? children : -1, POLLIN, 0},
                                  {must_send ? records : -1, POLLOUT, 0},
-                                 {events_descriptor(), POLLIN, 0}};
+                                 {events_descriptor(), POLLIN, 0},
+                                 {endings_descriptor(), POLLIN, 0}};
         /* A move can take long, which no stopped thread may wait for. */
         u64 next_tick = ticking ? timer_next(!pending_exist()) : NEVER;
         u64 until = MIN(MIN(has_traps ? 0 : next_flush, deadline), next_tick);
@@ -333,8 +337,10 @@ int main(int count, char **arguments)
             until = MIN(until, next_review);
         if (ticking)
             seat_note_sleep();
-        wait_for(files, 4, pending_exist() ? MIN(until, now() + PENDING_POLL) : until);
+        wait_for(files, 5, pending_exist() ? MIN(until, now() + PENDING_POLL) : until);
 
+        if (files[4].revents) /* first, as its parent is about to reap it */
+            endings_serve();
         bool was_running = launch_is_running();
         if (files[1].revents || files[3].revents || pending_exist() || has_traps)
             serve_children();
@@ -345,6 +351,7 @@ int main(int count, char **arguments)
             family_review();
             next_review = time + REVIEW_PERIOD;
         }
+        endings_review();
         if (time >= deadline) {
             finish();
             must_send = true;

@@ -16,8 +16,8 @@
 #define MAX_TEXT (1 << 20)
 
 /* Fields of `stat`, and two of the kernel's flags in it. */
-enum { PARENT = 4, FLAGS = 9, REAPED_USER = 16, REAPED_SYSTEM, STACK_START = 28, IGNORED = 33,
-       EXIT_SIGNAL = 38, PROCESSOR = 39, POLICY = 41 };
+enum { PARENT = 4, FLAGS = 9, REAPED_USER = 16, REAPED_SYSTEM, THREADS = 20, STACK_START = 28, IGNORED = 33,
+       EXIT_SIGNAL = 38, PROCESSOR = 39, POLICY = 41, EXIT_CODE = 52 };
 #define PF_EXITING 0x4
 #define PF_FORKNOEXEC 0x40
 
@@ -90,14 +90,16 @@ static bool parse_stat(struct task_stat *stat)
         return false;
     *stat = (struct task_stat){.state = at[2]};
     memcpy(stat->name, name + 1, MIN((size_t)(at - name - 1), sizeof stat->name - 1));
-    u64 fields[POLICY + 1] = {0};
-    for (int field = 2; *at && field <= POLICY; at++)
+    u64 fields[EXIT_CODE + 1] = {0};
+    for (int field = 2; *at && *at != '\n' && field <= EXIT_CODE; at++)
         if (*at == ' ')
             field++;
         else
             fields[field] = 10 * fields[field] + *at - '0';
     stat->parent = fields[PARENT];
     stat->processor = fields[PROCESSOR];
+    stat->threads = fields[THREADS];
+    stat->status = fields[EXIT_CODE];
     stat->stack_start = fields[STACK_START];
     stat->reaped = (fields[REAPED_USER] + fields[REAPED_SYSTEM]) * (SECOND / sysconf(_SC_CLK_TCK));
     stat->is_fork = fields[FLAGS] & PF_FORKNOEXEC;

@@ -5,7 +5,8 @@
 struct task_stat {
     char state, name[16];
     pid_t parent;
-    int processor;
+    int processor, threads;
+    int status;      /* of a zombie, as wait(2) gives it */
     u64 stack_start; /* differs after an exec; 0 on its way out */
     u64 reaped;      /* the CPU time of the children that its process has waited for */
     bool is_fork;    /* with no exec since */

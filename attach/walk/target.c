@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "endings.h"
 #include "procfs.h"
 
 #define PID_MEMORY MILLISECOND
@@ -85,6 +86,7 @@ void target_close(struct target *target)
         thread_warm(target->threads.items[i]);
     }
     threads_sweep(target);
+    ending_forget(target);
     close(target->directory);
     free(target->threads.items);
     free(target->hot.items);

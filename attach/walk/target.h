@@ -91,6 +91,14 @@ struct account {
     bool ignores_children, has_ended;
 };
 
+/* See endings.h. */
+struct ending {
+    bool is_python; /* it has had a layout, and has not called exec since */
+    bool is_fork, has_pidfd;
+    int pidfd;
+    u64 doubted_until; /* a new fork may be about to call exec */
+};
+
 struct target {
     pid_t pid;
     int directory; /* /proc/PID/task: it stays this process's, whoever gets the PID next */
@@ -99,6 +107,7 @@ struct target {
     bool is_descendant; /* of the process that the user named */
     bool has_schedstat, has_sched, has_switches;
     struct account account;
+    struct ending ending;
 
     /* Only a Python process has these, and only until it exits or calls exec. */
     bool has_layout, lost;

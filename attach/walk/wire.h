@@ -3,7 +3,7 @@
 #include "base.h"
 
 enum record { CODE = 1, NODES, VALUES, BATCH, RESET, LOST, LAUNCHED, EXITED, FINISHED, FLUSHED,
-              THREADS_CPU, ROUND_END, FOUND, FAILED, NAMED };
+              THREADS_CPU, ROUND_END, FOUND, FAILED, NAMED, ENDED };
 
 /* A string's tag is the width of its characters. */
 enum tag { TAG_LATIN1 = 1, TAG_UCS2 = 2, TAG_UCS4 = 4, TAG_BYTES, TAG_INT, TAG_NEGATIVE, TAG_UUID,

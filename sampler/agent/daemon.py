@@ -9,13 +9,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from attach.errors import TargetGone
-from sampler import transform
 from sampler.agent.budget import Budget
 from sampler.agent.extras import Extras
-from sampler.agent.flight import Flight, Triggers
-from sampler.model import ProfileData
+from sampler.agent.flight import Flight, HotProcesses, Incidents
 from sampler.profiler import Profiler
+from sampler.session import Session
 from sampler.sinks.archive import Archive
+from sampler.sinks.names import names_in
+from sampler.sinks.query import HEAP
 from sampler.sinks.store import FLIGHT
 
 ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
@@ -38,15 +39,19 @@ class Agent:
     ) -> None:
         self.extras = extras
         self.profiler, self.archive, self.settings, self._warn = profiler, archive, settings, warn
+        profiler._call(Session.watch_endings, None)
         self.recording = profiler.start_recording(keep_totals=True)
         self.flight = Flight(profiler, settings.flight)
         self.budget = Budget(profiler, settings.budget, settings.rate, warn)
         self.is_ending = threading.Event()
         self.cutting = threading.Lock()  # while it is held, a period is neither in the recording nor in the store
-        self._triggers = Triggers(settings.trigger_cpu)
+        self._hot, self._incidents = HotProcesses(settings.trigger_cpu), Incidents(self.flight, archive, settings.kind)
         self._ticks = 0
         for _ in extras.collect(profiler.pids):  # events from before our start belong to no period
             pass
+        extras.store_shows_heap = extras.has_heap and any(
+            each.kind == HEAP for each in names_in(archive.store.directory)
+        )
 
     def run(self, signals: set[signal.Signals]) -> None:
         """Until an ending one among these blocked signals comes, or the sampling ends."""
@@ -92,9 +97,4 @@ class Agent:
                 os.waitpid(ended.si_pid, 0)
 
     def _save_triggered(self) -> None:
-        recent: ProfileData | None = None
-        for cause, pid in self._triggers.check(self.profiler.pids):
-            recent = recent or self.flight.last(self.settings.flight)
-            of_process = transform.select(recent, {"pid": [str(pid)]})
-            if of_process.totals and self._triggers.may_fire():
-                self.archive.keep(of_process, f"{self.settings.kind}-{cause}-{pid}", FLIGHT)
+        self._incidents.save(self.profiler._call(Session.take_endings, []), self._hot.check(self.profiler.pids))

@@ -31,6 +31,7 @@ class Extras:
     def __init__(self, heap: bool, events: Sequence[str], describe: Describe, warn: Callable[[str], None]) -> None:
         self.has_heap, self.describe = heap, describe
         self._events, self._warn = events, warn
+        self.store_shows_heap = False  # its latest one has processes
         self._heap = HeapSource()
         self._tables: dict[tuple[int, int, int], EventTable] = {}  # by PID, address and start
         self._warned: set[str] = set()
@@ -39,9 +40,14 @@ class Extras:
         """Each kind with its profile. Events and allocations are those since the last call."""
         if self.has_heap and (heap := heap_of(pids, self.describe, self._heap)):
             self._heap.start_again()
+            self.store_shows_heap = True
             yield HEAP, heap
-        elif self.has_heap and pids:
-            self._warn_once("--heap finds no target with the probe. Start one as `stillframe heap -- CMD`.")
+        elif self.has_heap:
+            if self.store_shows_heap:  # readers take the latest for what is live, so an empty one must follow it
+                self.store_shows_heap = False
+                yield HEAP, self._heap.profile({})
+            if pids:
+                self._warn_once("--heap finds no target with the probe. Start one as `stillframe heap -- CMD`.")
         known, self._tables, profiles = self._tables, {}, dict[str, list[ProfileData]]()
         for pid in pids if self._events else ():
             with suppress(AttachError):

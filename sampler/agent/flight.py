@@ -1,15 +1,26 @@
 """The flight recorder: the last seconds, at any time, and when a target runs hot or dies."""
 
+import os
+import re
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
 
+from attach.endings import Ending
 from attach.procfs import cpu_time
+from sampler import transform
 from sampler.model import ProfileData
 from sampler.profiler import Profiler
+from sampler.sinks.archive import Archive
+from sampler.sinks.names import names_in
+from sampler.sinks.store import FLIGHT
 
 _MAX_TRIGGERS, _TRIGGER_MEMORY = 10, 60.0
+_UNKNOWN, _KEPT_UNKNOWN = "unknown-exit", 5
+_OF_UNKNOWN = re.compile(rf"[a-z]+-{_UNKNOWN}-[0-9]+")
 
 
 class Flight:
@@ -35,27 +46,73 @@ class Flight:
                     self._recordings.popleft().stop()
 
 
-class Triggers:
+class HotProcesses:
     def __init__(self, threshold: float | None) -> None:
         """`threshold` is a share of a core."""
         self._threshold = threshold
         self._clocks: dict[int, int] = {}
         self._hot: set[int] = set()
         self._since = time.monotonic_ns()
-        self._fired: deque[float] = deque(maxlen=_MAX_TRIGGERS)
 
-    def check(self, pids: list[int]) -> Iterator[tuple[str, int]]:
-        """Each cause and process since the last call. One that stays hot counts once."""
+    def check(self, pids: list[int]) -> set[int]:
+        """Those that have run hot since the last call. One that stays hot counts once."""
         now, since, before, was_hot = time.monotonic_ns(), self._since, self._clocks, self._hot
-        self._since, self._clocks = now, {pid: cpu_time(pid) if self._threshold else 0 for pid in pids}
+        self._since, self._clocks = now, {pid: cpu_time(pid) for pid in pids if self._threshold}
         limit = (self._threshold or 0) * (now - since)
         self._hot = {pid for pid, clock in self._clocks.items() if clock - before.get(pid, clock) > limit}
-        yield from (("exit", pid) for pid in before.keys() - self._clocks.keys())
-        yield from (("cpu", pid) for pid in self._hot - was_hot)
+        return self._hot - was_hot
 
-    def may_fire(self) -> bool:
-        """A crash loop must not fill the store."""
-        if len(self._fired) == _MAX_TRIGGERS and time.monotonic() < self._fired[0] + _TRIGGER_MEMORY:
-            return False
-        self._fired.append(time.monotonic())
-        return True
+
+class _Allowance:
+    """A crash loop must not fill the store."""
+
+    def __init__(self) -> None:
+        self._spent: deque[float] = deque(maxlen=_MAX_TRIGGERS)
+
+    @property
+    def is_left(self) -> bool:
+        return len(self._spent) < _MAX_TRIGGERS or time.monotonic() >= self._spent[0] + _TRIGGER_MEMORY
+
+    def spend(self) -> None:
+        self._spent.append(time.monotonic())
+
+
+class Incidents:
+    """Saves the last seconds of a process that has crashed or run hot, or of which we cannot know how it ended."""
+
+    def __init__(self, flight: Flight, archive: Archive, mode: str) -> None:
+        self._flight, self._archive, self._mode = flight, archive, mode
+        # Most unknown endings are routine, and must not keep a crash from being saved.
+        self._for_known, self._for_unknown = _Allowance(), _Allowance()
+
+    def save(self, endings: Sequence[tuple[int, Ending]], hot: Iterable[int]) -> None:
+        recent = cache(lambda: self._flight.last(self._flight.seconds))
+
+        def keep(pid: int, what: str, allowance: _Allowance, even_if_idle: bool = False) -> None:
+            if not allowance.is_left:
+                return
+            profile = transform.select(recent(), {"pid": [str(pid)]})
+            if profile.totals or even_if_idle:
+                allowance.spend()
+                self._archive.keep(profile, f"{self._mode}-{what}-{pid}", FLIGHT)
+
+        for pid, ending in endings:
+            if ending.returncode is not None and not ending.is_routine:
+                keep(pid, f"{ending.cause}-exit", self._for_known, even_if_idle=True)
+        for pid in hot:
+            keep(pid, "cpu", self._for_known)
+        if unknown := [pid for pid, ending in endings if ending.returncode is None]:
+            for pid in unknown[-_MAX_TRIGGERS:]:
+                keep(pid, _UNKNOWN, self._for_unknown)
+            self._delete_older_unknown()
+
+    def _delete_older_unknown(self) -> None:
+        """Those of earlier runs count too. Any other name, and any link, is left alone."""
+        directory = os.path.join(self._archive.store.directory, FLIGHT)
+        with suppress(OSError):
+            names = [each for each in names_in(directory) if _OF_UNKNOWN.fullmatch(each.kind)]
+            names.sort(key=lambda each: (each.end, each.serial))
+            paths = (os.path.join(directory, str(each)) for each in names)
+            for path in [each for each in paths if os.path.isfile(each) and not os.path.islink(each)][:-_KEPT_UNKNOWN]:
+                with suppress(OSError):
+                    os.unlink(path)

@@ -1,27 +1,27 @@
-"""Starts a command with the heap probe, and keeps each probe told of its interpreter's layout."""
+"""Starts a command with the heap probe, keeps each probe told of its interpreter's layout, and sees it end."""
 
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from attach import wire
 from attach.automatic import keys_of
-from attach.errors import AttachError, Unsupported
+from attach.endings import Ending, EndWatch
+from attach.errors import AttachError, TargetGone, Unsupported
 from attach.heap_table import PROBE, HeapTable
 from attach.helper import Notify
 from attach.modules import Modules
 from attach.plans import Plan
-from attach.procfs import Process
+from attach.procfs import Process, has_full_stat
 from attach.rendezvous import PROBE_VARIABLE, Launch, SharedMemory
 from attach.runtime import find_runtime
 
 # New for each request, so the totals of all allocations go without them.
 _FLEETING = ("trace_id", "span_id", "span_name", "trace_and_span_id", "task_name")
 _FORK_SETTLING = 0.3  # seconds: most forks exec at once
-_AFTERLIFE = 30.0
 
 
 class ProbeSettings(NamedTuple):
@@ -31,23 +31,81 @@ class ProbeSettings(NamedTuple):
     subprocesses: bool
 
 
+class Departure(NamedTuple):
+    """A process that leaves the sum. Its table is closed when this is let go."""
+
+    pid: int
+    table: HeapTable
+    ending: Ending | None  # None if it has called exec
+    lifetime: float  # in seconds
+
+
 class _Probe:
-    def __init__(self, pid: int, table: HeapTable, is_fork: bool) -> None:
-        self.pid, self.table, self.is_fork = pid, table, is_fork
-        self.since, self.is_wanted, self.is_tended = time.monotonic(), True, True
+    def __init__(self, pid: int, table: HeapTable, is_fork: bool, is_counted: bool) -> None:
+        self.pid, self.table, self.is_fork, self.is_counted = pid, table, is_fork, is_counted
+        self.is_own = False  # the command's, and not one that another Python has started
+        self.departure: Departure | None = None
         self.modules: Modules | None = None
-        self.process: Process | None = None
+        self._since, self._stack_start = time.monotonic(), 0
+        self._process: Process | None = None
+        self._watch: EndWatch | None = None
+
+    def tend(self) -> None:
+        """What cannot be read just now, as for want of a descriptor, is left for the next time."""
+        if self.departure:
+            return
         with suppress(AttachError):
-            self.process = Process(pid)
+            try:
+                process = self._process = self._process or Process(self.pid)
+            except TargetGone:
+                self.leave(Ending(None))
+                return
+            if self.is_counted and not self._watch:
+                self._watch = EndWatch(process)
+            if self._has_called_exec(process):
+                self.leave(None)
+            elif not process.is_alive():
+                self.leave(self._watch.ending() if self._watch else Ending(None))
+            else:
+                self._keep_told(process)
+
+    def leave(self, ending: Ending | None) -> None:
+        self.departure = self.departure or Departure(self.pid, self.table, ending, time.monotonic() - self._since)
+        self._process = self._watch = self.modules = None
+
+    def _has_called_exec(self, process: Process) -> bool:
+        with suppress(TargetGone):
+            stat = process.stat()
+            self._stack_start = self._stack_start or stat.stack_start
+            has_new_stack = stat.stack_start not in (0, self._stack_start)  # it is 0 on the way out
+            return has_new_stack or (self.is_fork and not stat.is_fork and has_full_stat())
+        return False
+
+    def _keep_told(self, process: Process) -> None:
+        if not self.modules and self.is_fork and time.monotonic() > self._since + _FORK_SETTLING:
+            # Under gVisor, only this shows an exec. A process that is dying has no program.
+            if not HeapTable.of(process) and process.executable():
+                self.leave(None)
+                return
+            self.modules = Modules(find_runtime(process))
+        if news := self.modules and self.modules.news():
+            self.table.tell([wire.update_command(self.pid, news)])
 
 
 class HeapLaunch:
     def __init__(
-        self, command: Sequence[str], settings: ProbeSettings, plans: Sequence[Plan], warn: Notify, inform: Notify
+        self,
+        command: Sequence[str],
+        settings: ProbeSettings,
+        plans: Sequence[Plan],
+        listeners: tuple[Notify, Notify],
+        depart: Callable[[Departure], None],
+        lock: threading.RLock,
     ) -> None:
-        self._settings, self._plans, self._warn, self._inform = settings, plans, warn, inform
+        """A process goes from `tables` to `depart` under the lock, so its holder finds each in one of the two."""
+        self._settings, self._plans, self._depart, self._lock = settings, plans, depart, lock
+        self._warn, self._inform = listeners
         self._probes: dict[int, _Probe] = {}
-        self._lock = threading.Lock()
         try:
             self._file = open(PROBE, "rb")  # noqa: SIM115
         except OSError:
@@ -57,10 +115,10 @@ class HeapLaunch:
         self.launch = Launch(command, self._variables, self._greet, self._tend)
 
     def tables(self) -> dict[int, HeapTable]:
+        """Of the living, and of the command's own Python even if it has ended."""
         with self._lock:
-            return {
-                pid: each.table for pid, each in self._probes.items() if self._settings.subprocesses or not each.is_fork
-            }
+            self._tend()
+            return {pid: each.table for pid, each in self._probes.items() if each.is_counted}
 
     def _variables(self, address: str) -> dict[str, str]:
         # LD_PRELOAD has no way to quote.
@@ -72,7 +130,8 @@ class HeapLaunch:
         }
 
     def _greet(self, pid: int, memory: SharedMemory, is_fork: bool) -> None:
-        probe = _Probe(pid, HeapTable(memory, 0, memory.write), is_fork)
+        probe = _Probe(pid, HeapTable(memory, 0, memory.write), is_fork, self._settings.subprocesses or not is_fork)
+        probe.tend()  # at once, as a fork does not wait for us
         if not is_fork:
             try:
                 runtime = find_runtime(Process(pid))
@@ -84,33 +143,35 @@ class HeapLaunch:
             probe.modules = Modules(runtime)
             self._inform(f"Sampling the heap of process {pid}. `stillframe heap --pid {pid}` takes a snapshot.")
         with self._lock:
+            probe.is_own = not is_fork and self._is_own(pid)
+            if before := self._probes.get(pid):
+                before.tend()
+                before.leave(None)
+                self._remove(before)
             self._probes[pid] = probe
+            # A script may run several in turn, and their heaps were never live together.
+            for earlier in [*self._probes.values()] if probe.is_own else ():
+                earlier.tend()
+                if earlier.departure and earlier is not probe:
+                    self._remove(earlier)
+
+    def _is_own(self, pid: int) -> bool:
+        """Whether it descends from us through no probed process. Without `subprocesses`, no other gets the probe."""
+        if not self._settings.subprocesses:
+            return True
+        with suppress(AttachError):
+            while (pid := int(Process(pid).status()["PPid"])) and pid not in self._probes:
+                if pid == os.getpid():
+                    return True
+        return not self._probes
 
     def _tend(self) -> None:
-        now = time.monotonic()
-        for probe in [*self._probes.values()]:
-            if probe.is_tended:
-                probe.is_wanted = self._keep_told(probe)
-            # Workers end just before their parent, and count. One that was replaced long ago does not.
-            is_stale = not probe.is_tended and now > probe.since + _AFTERLIFE and len(self._probes) > 1
-            if is_stale or not probe.is_wanted:
-                with self._lock:
-                    del self._probes[probe.pid]
+        with self._lock:
+            for probe in [*self._probes.values()]:
+                probe.tend()
+                if probe.departure and not probe.is_own:
+                    self._remove(probe)
 
-    def _keep_told(self, probe: _Probe) -> bool:
-        """Returns whether its table is still of use."""
-        with suppress(AttachError):
-            if (process := probe.process) and process.is_alive():
-                if not probe.modules and time.monotonic() > probe.since + _FORK_SETTLING:
-                    if not HeapTable.of(process):  # it has called exec, so this is a stale copy of its parent's
-                        return False
-                    probe.modules = Modules(find_runtime(process))
-                if news := probe.modules and probe.modules.news():
-                    probe.table.tell([wire.update_command(probe.pid, news)])
-                return True
-        probe.process, probe.is_tended, probe.since = None, False, time.monotonic()
-        with suppress(AttachError):
-            header = probe.table.header()
-            has_worked = bool(probe.modules) or header.taken > header.unrecorded
-            return not probe.is_fork or (self._settings.subprocesses and has_worked)
-        return False
+    def _remove(self, probe: _Probe) -> None:
+        if self._probes.pop(probe.pid, None) and probe.departure and probe.is_counted:
+            self._depart(probe.departure)

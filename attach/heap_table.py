@@ -104,7 +104,7 @@ class HeapTable:
                 contents = data[at + _ENTRY.size : at + min(_ENTRY.size + row[13], row[0])]
                 if row[1] == _CODE:
                     texts[_RECORDS_AT + at] = contents
-                rows += [(row, contents)] * (row[1] in (_BLOCK, _TOTAL) and 0 <= row[4] + row[5] < math.ldexp(1, 62))
+                rows += [(row, contents)] * (row[1] in (_BLOCK, _TOTAL) and 0 < row[4] + row[5] < math.ldexp(1, 62))
         codes = _Codes(texts)
         return header, [self._entry(row, contents, codes) for row, contents in rows]
 

@@ -7,10 +7,11 @@ import signal
 import socket
 import struct
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from attach.errors import LaunchError, TornRead
+from attach.errors import LaunchError, OutOfDescriptors, TornRead
 from attach.memory import Memory
 
 # These tell a launched process where to hand its memory over.
@@ -92,10 +93,16 @@ class Launch:
         with self._listener:
             while status is None or poll.poll(0):
                 if poll.poll(1000 * _TENDING_PERIOD):
-                    with suppress(OSError):
+                    try:
                         self._accept()
+                    except OSError as error:
+                        if error.errno in OutOfDescriptors.NUMBERS:  # the sender stays in the queue
+                            if status is not None:
+                                break
+                            time.sleep(_TENDING_PERIOD)
                 self._tend()
                 status = self._reap() if status is None else status
+        self._tend()
         self._ended.set()
 
     def _reap(self) -> int | None:

@@ -5,12 +5,12 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import IO, Any, Self
+from typing import IO, Any, NamedTuple, Self
 
-from attach.errors import AccessDenied, TargetGone, Unsupported
-from attach.heap_launch import HeapLaunch, ProbeSettings
+from attach.errors import AccessDenied, AttachError, TargetGone, Unsupported
+from attach.heap_launch import Departure, HeapLaunch, ProbeSettings
 from attach.heap_table import MAX_CAPACITY, HeapTable
 from attach.helper import Notify
 from attach.procfs import Process
@@ -24,6 +24,16 @@ from sampler.sources.heap import HeapSource
 INTERVAL, DEPTH, TABLE_SIZE = 512 << 10, 16, 64 << 20
 MIN_INTERVAL, MAX_DEPTH, MIN_TABLE_SIZE = 1, 1000, 64 << 10
 _START_PATIENCE = 10.0
+_KEPT_KILLED, _KEPT_UNKNOWN = 10, 3
+_BRIEF = 1.0  # seconds: a fork that was gone so soon has nearly always called os._exit
+
+
+class LastHeap(NamedTuple):
+    """The heap of a descendant as it was when that was killed, or may have been."""
+
+    pid: int
+    cause: str  # such as "SIGKILL"; or "unknown" if it ended with no shutdown, and the kernel did not say how
+    profile: Profile
 
 
 class HeapProfiler:
@@ -42,6 +52,7 @@ class HeapProfiler:
         subprocesses: bool | None = None,
         on_warning: Notify | None = None,
         on_progress: Notify | None = None,
+        on_killed: Callable[[LastHeap], None] | None = None,
     ) -> None:
         if (pid is None) == (not command) or isinstance(command, str):
             raise ValueError("give either a PID, or a command as a list of words")
@@ -59,6 +70,9 @@ class HeapProfiler:
         self._launch: HeapLaunch | None = None
         self._source, self._lock = HeapSource(), threading.RLock()
         self._was_started_here = False
+        self._on_killed = on_killed
+        self._killed: list[LastHeap] = []
+        self._unknown: list[LastHeap] = []
 
     def __enter__(self) -> Self:
         self._was_started_here = self.start()
@@ -75,15 +89,16 @@ class HeapProfiler:
             if self._process or self._launch:
                 return self._switch(to=True)
             launch, patience = self._launch_command(), time.monotonic() + _START_PATIENCE
-            while not launch.tables() and launch.launch.wait(0.005) is None and time.monotonic() < patience:
-                pass
-            return True
+        while not launch.tables() and launch.launch.wait(0.005) is None and time.monotonic() < patience:
+            pass
+        return True
 
     def stop(self) -> bool:
         """Discards the samples. Returns False if it was not sampling."""
         with self._lock:
-            self._source.update({})
-            return self._switch(to=False)
+            was_sampling = self._switch(to=False)
+            self._source.clear()
+            return was_sampling
 
     @property
     def is_active(self) -> bool:
@@ -98,11 +113,17 @@ class HeapProfiler:
     def command(self) -> Command | None:
         return Command(self._launch.launch) if self._launch else None
 
+    @property
+    def killed(self) -> list[LastHeap]:
+        """Of a command's descendants: the latest that were killed, and then the largest that may have been."""
+        with self._lock:
+            return self._killed + self._unknown
+
     def profile(self) -> Profile:
         """The heap now or, for a command that has ended, as it was before the interpreter shut down."""
         with self._lock:
             pids = self._update()
-            has_several = bool(pids[1:]) or self._labels_every_pid
+            has_several = bool(pids[1:]) or self._source.has_exited or self._labels_every_pid
             return Profile._of(self._source.profile({pid: {"pid": str(pid)} for pid in pids if has_several}))
 
     def write_json(self, destination: str | os.PathLike[str] | IO[str] | IO[bytes]) -> None:
@@ -120,8 +141,33 @@ class HeapProfiler:
         stream.write(text.encode() if is_binary else text)
 
     def _launch_command(self) -> HeapLaunch:
-        self._launch = HeapLaunch(self._words, self._settings, self._plans, *self._listeners)
+        self._launch = HeapLaunch(self._words, self._settings, self._plans, self._listeners, self._depart, self._lock)
         return self._launch
+
+    def _depart(self, departure: Departure) -> None:
+        with suppress(AttachError):  # the program has written over its table
+            self._source.add_exited(departure.table)
+            if (last := self._keep_last_heap(departure)) and self._on_killed:
+                try:
+                    self._on_killed(last)
+                except Exception as error:
+                    self._listeners[0](f"on_killed raised {error!r} for process {last.pid}")
+
+    def _keep_last_heap(self, departure: Departure) -> LastHeap | None:
+        pid, table, ending, lifetime = departure
+        header = table.header()
+        is_in_doubt = ending and ending.returncode is None and not header.is_final and lifetime >= _BRIEF
+        if not (ending and (ending.is_kill or is_in_doubt) and header.epoch & 1):
+            return None
+        source = HeapSource()
+        source.update({pid: table})
+        last = LastHeap(pid, ending.cause, Profile._of(source.profile({pid: {"pid": str(pid)}})))
+        if ending.is_kill:
+            self._killed = [*self._killed, last][-_KEPT_KILLED:]
+            return last
+        # Most of these are routine. One that was killed for want of memory is likely to be among the largest.
+        self._unknown = sorted([*self._unknown, last], key=lambda each: -each.profile.total)[:_KEPT_UNKNOWN]
+        return last if any(each is last for each in self._unknown) else None
 
     def _json(self) -> str:
         return json.dumps({"samples": [*self._source.live_samples()]}) + "\n"

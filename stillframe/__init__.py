@@ -19,7 +19,7 @@ from sampler.command import Command
 from sampler.errors import ProfileError
 from sampler.events.recorder import EventProfile
 from sampler.facts import Facts
-from sampler.heap import HeapProfiler
+from sampler.heap import HeapProfiler, LastHeap
 from sampler.model import Library, Marker
 from sampler.profile import Profile, Sample
 from sampler.profiler import Profiler, Statistics
@@ -37,6 +37,7 @@ __all__ = [
     "Facts",
     "Frame",
     "HeapProfiler",
+    "LastHeap",
     "Library",
     "Marker",
     "Profile",

@@ -69,6 +69,7 @@ static void in_child(void)
     int error = errno;
     if (childs_table >= 0 && table_map(childs_table, launch.capacity)) {
         header->taken = header->unrecorded; /* what it takes from now on shows that it has done more than exec */
+        table_zero_totals();
         hand_over(childs_table, true);
     } else {
         stillframe_heap = NULL;

@@ -66,6 +66,14 @@ void table_empty(void)
     header->started = now();
 }
 
+void table_zero_totals(void)
+{
+    for (u32 i = 0; i < BUCKETS / 16; i++)
+        for (struct entry *entry = entry_at(by_contents[i]); entry; entry = entry_at(entry->next))
+            if (entry->kind == TOTAL)
+                entry->objects = entry->bytes = 0;
+}
+
 struct entry *entry_at(u32 place)
 {
     return place ? (struct entry *)((u8 *)header + place) : NULL;

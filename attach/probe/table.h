@@ -44,6 +44,8 @@ int table_copy(void);
 /* Takes that memory for the table, in place of any other. */
 bool table_map(int file, u64 capacity);
 void table_empty(void);
+/* For a fork: what was allocated before it is its parent's. */
+void table_zero_totals(void);
 
 /* NULL if there is no room, or if entries of its kind would take more than this many sixteenths. */
 struct entry *entry_new(enum record_kind kind, u64 key, size_t length, u32 sixteenths);

@@ -1,7 +1,10 @@
 """`stillframe heap`"""
 
+import os
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
 
 from attach.errors import Unsupported
 from sampler.cli import console
@@ -11,8 +14,41 @@ from sampler.cli.reading import warn_of_unused_labels
 from sampler.cli.signals import HeldSignals
 from sampler.cli.writing import default_name, write_all
 from sampler.command import Command
-from sampler.heap import HeapProfiler
+from sampler.errors import ProfileError
+from sampler.formats import format_of
+from sampler.heap import HeapProfiler, LastHeap
 from sampler.output import Output
+from sampler.transform import with_root_frames
+
+
+class _LastHeapFiles:
+    """A file for each last heap that the profiler keeps, beside the first output that is a file."""
+
+    def __init__(self, paths: Sequence[str], root_labels: Sequence[str]) -> None:
+        files = [each for each in paths if os.path.isfile(each) or not os.path.exists(each)]
+        path = min(files, key=_is_list, default=default_name())
+        self._extension = ".pb.gz" if _is_list(path) else format_of(path).extension
+        self._stem = path[: -len(".json" if _is_list(path) else self._extension)]
+        self._root_labels = root_labels
+        self._written: set[str] = set()
+
+    def save(self, last: LastHeap, kept: Sequence[LastHeap]) -> None:
+        how = "ended with no shutdown, and may have been killed" if last.cause == "unknown" else None
+        event, path = f"Process {last.pid} {how or f'was killed by {last.cause}'}", self._path(last)
+        try:
+            Output(path).write(with_root_frames(last.profile._data, self._root_labels))
+        except ProfileError as error:
+            console.warn(f"{event}: {error}")
+            return
+        self._written.add(path)
+        for old in self._written - {*map(self._path, kept)}:
+            self._written.remove(old)
+            with suppress(OSError):
+                os.unlink(os.path.expanduser(old))
+        console.say(f"{event}. Wrote its last heap to {path}")
+
+    def _path(self, last: LastHeap) -> str:
+        return f"{self._stem}.{'unknown' if last.cause == 'unknown' else 'killed'}-{last.pid}{self._extension}"
 
 
 def run(arguments: Namespace) -> int:
@@ -20,7 +56,8 @@ def run(arguments: Namespace) -> int:
     lists = [Output(path, as_given=True) for path in paths if _is_list(path)]
     outputs = [Output(path) for path in paths if not _is_list(path)]
     given = {name: getattr(arguments, name) for name in ("interval", "depth", "table_size")}
-    profiler = HeapProfiler(
+    last_heaps = _LastHeapFiles(paths, arguments.root_labels)
+    profiler: HeapProfiler = HeapProfiler(
         arguments.pid,
         command=arguments.command,
         features=["labels", *["auto_labels"] * arguments.automatic],
@@ -28,6 +65,7 @@ def run(arguments: Namespace) -> int:
         subprocesses=arguments.subprocesses,
         on_warning=console.warn,
         on_progress=console.say,
+        on_killed=lambda last: last_heaps.save(last, profiler.killed),
         **{name: value for name, value in given.items() if value is not None},
     )
     status = 0

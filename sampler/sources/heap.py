@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from attach.errors import AttachError
-from attach.events import Frame
+from attach.events import TRUNCATED, Frame, Labels
 from attach.heap_table import Entry, Header, HeapTable
 from sampler import __version__
 from sampler.facts import Facts, Method
@@ -20,6 +20,8 @@ VALUE_TYPES = [
     for what, unit in (("objects", "count"), ("space", "bytes"))
 ]
 _NO_STACK = Frame("[native]")
+_EXITED = ("pid", "exited")
+_MAX_EXITED_FRAMES = 100_000
 
 
 class _Held(NamedTuple):
@@ -35,6 +37,29 @@ def _id_of(entry: Entry) -> int:
     return hash((entry.time, entry.stamp, entry.thread)) % 2**62
 
 
+class _ExitedTotals:
+    """What processes that are gone have allocated, all together. As room runs out it loses labels, and then stacks."""
+
+    def __init__(self) -> None:
+        self.sums: dict[tuple[tuple[Frame, ...], Labels], list[float]] = {}
+        self._frames: dict[Frame, Frame] = {}  # so that all processes share them
+        self._size = 0
+
+    def add(self, entry: Entry) -> None:
+        frames, labels = entry.describe()
+        key = tuple(frames[::-1] or [_NO_STACK]), labels
+        if key not in self.sums and 4 * self._size > 3 * _MAX_EXITED_FRAMES:
+            key = key[0], ()
+        if key not in self.sums and self._size > _MAX_EXITED_FRAMES:
+            key = (TRUNCATED,), ()
+        if key not in self.sums:
+            self.sums[tuple(self._frames.setdefault(each, each) for each in key[0]), key[1]] = [0.0, 0.0]
+            self._size += len(key[0]) + len(key[1])
+        sums = self.sums[key]
+        sums[0] += entry.objects
+        sums[1] += entry.bytes
+
+
 class HeapSource:
     def __init__(self) -> None:
         self.strings = StringStore()
@@ -42,6 +67,8 @@ class HeapSource:
         self._entries: list[tuple[int, Entry]] = []
         self._headers: list[Header] = []
         self._baseline: dict[tuple[int, int], tuple[float, float]] = {}
+        self._started: dict[int, int] = {}  # by PID
+        self._exited = _ExitedTotals()
 
     def update(self, tables: Mapping[int, HeapTable], may_skip: bool = False) -> None:
         """Takes a snapshot. Only what is new is decoded, and what was freed lets go of its strings."""
@@ -51,12 +78,27 @@ class HeapSource:
                 read[pid] = table.read()
         self._headers = [header for header, _ in read.values()]
         self._entries = [(pid, entry) for pid, (_, entries) in read.items() for entry in entries]
+        # Stamps begin again in the next program or process that has a PID.
+        started, self._started = self._started, {pid: header.started for pid, (header, _) in read.items()}
+        renewed = {pid for pid, since in self._started.items() if started.get(pid, since) != since}
+        self._baseline = {key: sums for key, sums in self._baseline.items() if key[0] not in renewed}
         before, self._held = self._held, {}
         for pid, entry in self._entries:
             key = pid, entry.stamp
-            self._held[key] = before.pop(key) if key in before else self._hold(entry)
+            self._held[key] = before.pop(key) if key in before and pid not in renewed else self._hold(entry)
         self.strings.unintern_all(id_ for held in before.values() for id_ in held.ids())
         self.strings.advance_generation()
+
+    def add_exited(self, table: HeapTable) -> None:
+        """Nothing of that process is live any more, but what it has allocated stays in the totals."""
+        header = table.header()
+        for entry in table.read()[1] if header.taken else ():
+            if not entry.is_live:
+                self._exited.add(entry)
+
+    def clear(self) -> None:
+        self.update({})
+        self._exited = _ExitedTotals()
 
     def _hold(self, entry: Entry) -> _Held:
         (frames, labels), intern = entry.describe(), self.strings.intern
@@ -84,6 +126,13 @@ class HeapSource:
             values[2 * entry.is_live + 1] += entry.bytes - before[1]
             if entry.is_live and 0 < entry.size <= round(entry.bytes):
                 profile.blocks.append(Block(stack, label_set, _id_of(entry), entry.size, round(entry.bytes)))
+        for (frames, labels), (objects, size) in self._exited.sums.items():
+            stack = 0
+            for each in frames:
+                stack = profile.call(stack, *each)
+            values = sums.setdefault((stack, profile.label_set(dict([_EXITED, *labels]).items())), [0.0] * 4)
+            values[0] += objects
+            values[1] += size
         profile.totals = {key: [*map(round, values)] for key, values in sums.items() if any(values)}
         profile.period = max((each.interval for each in self._headers), default=0)
         profile.duration = max((now - each.started for each in self._headers if 0 < each.started < now), default=0)
@@ -108,6 +157,10 @@ class HeapSource:
             unread=unread,
             has_probe_failed=any(each.has_failed for each in self._headers),
         )
+
+    @property
+    def has_exited(self) -> bool:
+        return bool(self._exited.sums)
 
     @property
     def is_final(self) -> bool:

@@ -153,13 +153,6 @@ def test_with_subprocesses_a_spawned_python_is_probed_too():
     assert not record(*command, command="heap").within("huge")
 
 
-def test_with_subprocesses_a_fork_that_lives_for_a_moment_counts():
-    script = "import os\nif os.fork(): os.wait()\nelse: kept = bytes(10**8); os._exit(0)"
-    assert (
-        record("--subprocesses", "--", interpreter("3.12"), "-c", script, command="heap").sum("inuse_space") > 99 * MB
-    )
-
-
 def test_a_full_table_is_counted_and_reported(tmp_path):
     profile, _ = heap_of(interpreter("3.12"), "leak", "--table-size", "64KiB", "--interval", "64k", tmp_path=tmp_path)
     assert profile.dropped > 1000 and f"table full: {profile.dropped} samples" in profile.stderr
@@ -211,3 +204,19 @@ def test_the_agent_collects_heaps_and_a_report_takes_the_latest(probed, agent):
     assert {each.labels["pid"] for profile in running.stop() for each in profile.samples} == {str(launcher.target)}
     assert report(running.store, "--type", "heap")["total"] == pytest.approx(300 * MB, rel=0.05)
     assert report(running.store, "--type", "alloc_space")["total"] == pytest.approx(100 * MB, rel=0.05)
+
+
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_a_stores_latest_heap_is_empty_once_its_last_process_has_gone(probed, agent, is_restarted):
+    launcher = probed(mark=(mark := unique()))
+    launcher.ask("huge()")
+    running = agent(*(flags := ("--match", mark, "--heap", "--period", 0.05)))
+    wait_until(lambda: any(each.within("huge") for each in stored(running.store, "*_heap_*")))
+    if is_restarted:
+        running.stop()
+    os.kill(launcher.target, signal.SIGKILL)
+    launcher.wait()
+    running = agent(*flags) if is_restarted else running
+    wait_until(lambda: not stored(running.store, "*_heap_*")[-1].samples)
+    running.stop()
+    assert report(running.store, "--type", "heap")["total"] == 0

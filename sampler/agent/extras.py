@@ -8,6 +8,7 @@ from attach.heap_table import HeapTable
 from attach.procfs import Process
 from sampler.errors import ProfileError
 from sampler.events.reader import EventTable, tables_in
+from sampler.heap import INTERVAL
 from sampler.merging import merge
 from sampler.model import ProfileData
 from sampler.sinks.query import HEAP, LIVE
@@ -32,7 +33,7 @@ class Extras:
         self.has_heap, self.describe = heap, describe
         self._events, self._warn = events, warn
         self.store_shows_heap = False  # its latest one has processes
-        self._heap = HeapSource()
+        self._heap = HeapSource(INTERVAL)
         self._tables: dict[tuple[int, int, int], EventTable] = {}  # by PID, address and start
         self._warned: set[str] = set()
 

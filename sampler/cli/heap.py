@@ -1,6 +1,7 @@
 """`stillframe heap`"""
 
 import os
+import resource
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -72,6 +73,7 @@ def run(arguments: Namespace) -> int:
     if arguments.command:
         signals = HeldSignals(PASSED_ON)
         launch = profiler._launch_command().launch
+        _raise_descriptor_limit()
         signals.serve(Relay(command := Command(launch), launch.pid))
         status = status_of(command)
     try:
@@ -91,6 +93,13 @@ def run(arguments: Namespace) -> int:
         print(paths[0])
     warn_of_unused_labels(arguments, data.label_keys())
     return status or int(not written)
+
+
+def _raise_descriptor_limit() -> None:
+    """Each living descendant takes up to three. The command has been started, and keeps the limit that it had."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _is_list(path: str) -> bool:

@@ -61,8 +61,9 @@ class _ExitedTotals:
 
 
 class HeapSource:
-    def __init__(self) -> None:
-        self.strings = StringStore()
+    def __init__(self, interval: int = 0) -> None:
+        """`interval` is what a profile says until a table has been read."""
+        self.strings, self._interval = StringStore(), interval
         self._held: dict[tuple[int, int], _Held] = {}  # by PID and stamp
         self._entries: list[tuple[int, Entry]] = []
         self._headers: list[Header] = []
@@ -134,7 +135,7 @@ class HeapSource:
             values[0] += objects
             values[1] += size
         profile.totals = {key: [*map(round, values)] for key, values in sums.items() if any(values)}
-        profile.period = max((each.interval for each in self._headers), default=0)
+        profile.period = self._interval = max((each.interval for each in self._headers), default=self._interval)
         profile.duration = max((now - each.started for each in self._headers if 0 < each.started < now), default=0)
         profile.start_time = time.time_ns() - profile.duration
         profile.facts = self._facts(profile.period)

@@ -112,6 +112,23 @@ signal.pause()"""
         assert last.profile.total == megabytes(100) and heap.profile().total < 20 * MB
 
 
+def test_a_program_that_follows_an_exec_is_not_given_the_stacks_of_the_one_before():
+    script = "import signal\ndef {0}(): return bytes(10**8)\nsignal.signal(signal.SIGUSR1, lambda *_: {1})\n"
+    script += "kept = {0}()\nsignal.pause()"
+    second = script.format("second", 0)
+    first = script.format("first", "__import__('os').execv((s := __import__('sys')).executable, s.argv[1:])")
+    python = interpreter("3.12")
+    with HeapProfiler(command=[python, "-c", first, python, "-c", second], interval=5 * MB, subprocesses=True) as heap:
+        try:
+            wait_until(lambda: Recorded.of(heap.profile()).sum("inuse_space", "first"))
+            heap.command.send_signal(signal.SIGUSR1)
+            wait_until(lambda: Recorded.of(heap.profile()).sum("inuse_space", "second"), timeout=20)
+            profile = Recorded.of(heap.profile())
+        finally:
+            heap.command.send_signal(signal.SIGKILL)
+    assert profile.sum("inuse_space", "first") == 0 and profile.sum("alloc_space", "first", pid="exited") > 99 * MB
+
+
 def test_the_totals_of_exited_workers_lose_their_stacks_rather_than_grow_without_bound(monkeypatch):
     monkeypatch.setattr("sampler.sources.heap._MAX_EXITED_FRAMES", 20)
     script = """import os

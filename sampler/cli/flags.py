@@ -144,13 +144,13 @@ def add_unattended(parser: ArgumentParser) -> None:
     add("--max-age", type=values.duration, default=7 * 86_400, metavar="T", help="of stored files (default: 7d)")
     add("--max-size", type=values.size, default=1 << 30, metavar="BYTES", help="of the store (default: 1GiB)")
     for key, default in (
-        ("service", "its OTEL_SERVICE_NAME, or its script"),
+        ("service", "its OTEL_SERVICE_NAME, or its application or script"),
         ("host", "our host name"),
         ("pod", "in Kubernetes, our host name"),
         ("container", "the id in its cgroup"),
     ):
         add(f"--{key}", type=str.strip, metavar="NAME", help=f"the label `{key}` (default: {default})")
-    text = "pyroscope+https://HOST, otlp+https://HOST or s3://BUCKET/PREFIX; repeatable"
+    text = "pyroscope+https://HOST, otlp+https://HOST, s3://BUCKET/PREFIX, or otlp for OTEL_EXPORTER_OTLP_*; repeatable"
     add("--push", type=values.backend, action="append", default=[], metavar="URL", help=text)
     text = "such as 'X-Scope-OrgID: shop'; repeatable. Others can see a command line: give secrets another way"
     add("--push-header", type=values.header, action="append", default=[], metavar="HEADER", help=text)
@@ -158,5 +158,6 @@ def add_unattended(parser: ArgumentParser) -> None:
     add("--push-ca", type=values.readable, metavar="FILE", help="certificates to trust, in place of the system's")
     text = "keep from Pyroscope and OTLP (default: thread_id,thread_name,task_name,awaited_by,pid)"
     add("--push-omit", type=values.words, metavar="LABELS", help=text)
+    add("--push-trace-ids", action="store_true", help="give Pyroscope the label trace_id; it must be 2.1 or later")
     add("--spool-size", type=values.size, default=64 << 20, metavar="BYTES", help="for each backend (default: 64MiB)")
     add_sampling(parser, subprocesses=False)

@@ -48,8 +48,10 @@ def dump_of(arguments: Namespace, pid: int, tasks: bool = False) -> Dump:
 
 def archive_for(arguments: Namespace, saved: Callable[[str], None]) -> Archive:
     omitted = _TOO_VARIED if arguments.push_omit is None else arguments.push_omit
-    access = Access(dict([*arguments.push_header_file, *arguments.push_header]), arguments.push_ca, omitted)
-    backends = {each.address: each for each in (backend_at(protocol, url, access) for protocol, url in arguments.push)}
+    headers = dict([*arguments.push_header_file, *arguments.push_header])
+    access = Access(headers, arguments.push_ca, omitted, arguments.push_trace_ids)
+    given = [backend_at(protocol, url, access, console.warn) for protocol, url in arguments.push]
+    backends = {each.address: each for each in given}
     store = Store(arguments.store, arguments.max_age, arguments.max_size)
     spools = [Spool(store, each, arguments.spool_size, console.warn) for each in backends.values()]
     return Archive(store, spools, console.warn, saved)

@@ -7,14 +7,9 @@ from typing import Any
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceRequest
 
 from sampler import __version__
-from sampler.model import ProfileData, Table
+from sampler.model import ProfileData, Table, ValueType
 
-_OF_THE_RESOURCE = {
-    "service": "service.name",
-    "host": "host.name",
-    "pod": "k8s.pod.name",
-    "container": "container.name",
-}
+_OF_THE_RESOURCE = {"service": "service.name", "host": "host.name", "pod": "k8s.pod.name"}
 _RENAMED = {"thread_name": "thread.name", "thread_id": "thread.id", "pid": "process.pid"}
 _NUMERIC = ("thread.id", "process.pid")
 
@@ -26,7 +21,7 @@ def encode(profile: ProfileData) -> bytes:
     by_resource: dict[tuple[tuple[str, str], ...], list[tuple[dict[str, Any], list[int]]]] = {}
     for (stack, label_set), values in profile.totals.items():
         labels = profile.labels_of(label_set)
-        resource = tuple((name, labels.pop(key)) for key, name in _OF_THE_RESOURCE.items() if key in labels)
+        resource = _take_resource(labels)
         fields = {"stack_index": stacks.intern(stack), "link_index": links.intern(_take_link(labels))}
         indices = [attributes.intern((_RENAMED.get(key, key), value)) for key, value in labels.items()]
         by_resource.setdefault(resource, []).append((fields | {"attribute_indices": indices}, values))
@@ -37,13 +32,11 @@ def encode(profile: ProfileData) -> bytes:
             group.resource.attributes.add(key=key).value.string_value = value
         scope = group.scope_profiles.add()
         scope.scope.name, scope.scope.version = "stillframe", __version__
-        for column, (name, unit) in enumerate(profile.value_types):
+        for column in sorted(range(len(profile.value_types)), key=profile.main.__ne__):  # viewers show the first
             one = scope.profiles.add(time_unix_nano=profile.start_time, duration_nano=profile.duration)
-            one.period = profile.period
-            one.sample_type.type_strindex, one.sample_type.unit_strindex = strings.intern(name), strings.intern(unit)
-            one.period_type.type_strindex, one.period_type.unit_strindex = map(
-                strings.intern, profile.value_types[profile.main]
-            )
+            sample_type, (period_type, one.period) = profile.value_types[column], _period_of(profile, column)
+            one.sample_type.type_strindex, one.sample_type.unit_strindex = map(strings.intern, sample_type)
+            one.period_type.type_strindex, one.period_type.unit_strindex = map(strings.intern, period_type)
             for sample, values in samples:
                 one.samples.add(values=[values[column]], **sample)
             # From the contents, so that a receiver can tell a retry.
@@ -64,6 +57,20 @@ def encode(profile: ProfileData) -> bytes:
             any_value.string_value = value
     tables.string_table.extend(strings)
     return request.SerializeToString()
+
+
+def _period_of(profile: ProfileData, column: int) -> tuple[ValueType, int]:
+    """Receivers multiply a number of samples by its period to get time. Our rate varies and our times are measured,
+    so that number is given no period in time. Pyroscope refuses a period of 0, as it then has no name for the type."""
+    if column == profile.counted:
+        return profile.value_types[column], 1
+    return profile.value_types[profile.main], profile.period or 1
+
+
+def _take_resource(labels: dict[str, str]) -> tuple[tuple[str, str], ...]:
+    is_id = re.fullmatch("[0-9a-f]{12}|[0-9a-f]{64}", labels.get("container", ""))
+    names = _OF_THE_RESOURCE | {"container": "container.id" if is_id else "container.name"}
+    return tuple((name, labels.pop(key)) for key, name in names.items() if key in labels)
 
 
 def _take_link(labels: dict[str, str]) -> tuple[bytes, bytes]:

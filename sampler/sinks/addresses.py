@@ -1,20 +1,24 @@
 """Which backend a URL means. No message here quotes the URL, which may hold a password."""
 
+from collections.abc import Callable
 from importlib import import_module
 from urllib.parse import SplitResult, urlsplit
 
 from sampler.errors import ProfileError
+from sampler.sinks import exporter
 from sampler.sinks.backend import Access, Backend
 
 _CLASSES = {"pyroscope": "Pyroscope", "otlp": "Otlp", "s3": "S3"}
 _EXTRAS = {"otlp": "otlp", "s3": "cloud"}
-_BY_PATH = {"/ingest": "pyroscope", "/v1development/profiles": "otlp"}
+_PATHS = {"pyroscope": "/ingest", "otlp": exporter.PATH}
 _BY_PORT = {4040: "pyroscope", 4318: "otlp"}
-_FORMS = "Give pyroscope+https://HOST, otlp+https://HOST or s3://BUCKET/PREFIX"
+_FORMS = "Give pyroscope+https://HOST, otlp+https://HOST, otlp or s3://BUCKET/PREFIX"
 
 
 def protocol_of(text: str) -> tuple[str, SplitResult]:
-    """Raises ValueError."""
+    """The URL has the protocol's path. Raises ValueError."""
+    if text.strip().lower() == "otlp":
+        return "otlp", exporter.required_endpoint()
     try:
         url = urlsplit(text.strip())
         port = url.port
@@ -27,18 +31,21 @@ def protocol_of(text: str) -> tuple[str, SplitResult]:
         return "s3", url
     if scheme not in ("http", "https") or not url.hostname or protocol not in ("", "pyroscope", "otlp"):
         raise ValueError(f"it is no backend's URL. {_FORMS}")
-    by_path = next((name for path, name in _BY_PATH.items() if url.path.rstrip("/").endswith(path)), "")
+    by_path = next((name for name, path in _PATHS.items() if url.path.rstrip("/").endswith(path)), "")
     if not (protocol := protocol or by_path or _BY_PORT.get(port or 0, "")):
         raise ValueError(f"it does not say which protocol to speak. {_FORMS}")
-    return protocol, url._replace(scheme=scheme)
+    path = _PATHS[protocol]
+    return protocol, url._replace(scheme=scheme, path=url.path.rstrip("/").removesuffix(path) + path)
 
 
-def backend_at(protocol: str, url: SplitResult, access: Access) -> Backend:
+def backend_at(protocol: str, url: SplitResult, access: Access, warn: Callable[[str], None]) -> Backend:
     try:
         module = import_module(f"sampler.sinks.{protocol}")
     except ImportError as error:
         extra = _EXTRAS.get(protocol)
         remedy = f"Install stillframe with its extra: pip install '.[{extra}]'" if extra else "Install stillframe again"
         raise ProfileError(f"pushing to {protocol} needs {error.name}. {remedy}.") from None
+    if protocol == "otlp":
+        access = exporter.access_to(url, access, warn)
     backend: Backend = getattr(module, _CLASSES[protocol])(url, access)
     return backend

@@ -7,13 +7,15 @@ from typing import NamedTuple
 from sampler.model import ProfileData
 from sampler.sinks.names import Name
 
-TIMEOUT = 15.0
-
 
 class Access(NamedTuple):
     headers: Mapping[str, str]
     authority: str | None  # a file of certificates to trust
     omitted: Collection[str]  # labels that a backend with series is spared
+    has_trace_ids: bool = False  # whether Pyroscope gets them
+    timeout: float = 15.0  # seconds, for a whole request
+    client: tuple[str, str | None] | None = None  # the files of our own certificate and its key
+    is_compressed: bool = True  # OTLP's requests
 
 
 class Refused(Exception):

@@ -8,35 +8,43 @@ from urllib.parse import SplitResult
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceResponse
 
-from sampler import transform
 from sampler.formats import otlp
 from sampler.model import ProfileData
-from sampler.readers import unpack
-from sampler.sinks.backend import Access, Backend, Refused
+from sampler.sinks.backend import Access, Refused
 from sampler.sinks.endpoint import Endpoint
-from sampler.sinks.names import Name
-from sampler.sinks.parts import in_parts
-
-_MAX_SAMPLES, _MAX_BYTES = 50_000, 4 << 20  # well under the 20 MiB that a collector takes by default
-_RETRIED = {429, 502, 503, 504}
-_HEADERS = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"}
+from sampler.sinks.parts import Part
+from sampler.sinks.series import MAX_BYTES, SeriesBackend, is_outage
 
 
-class Otlp(Backend):
+class Otlp(SeriesBackend):
     protocol = "otlp"
 
     def __init__(self, url: SplitResult, access: Access) -> None:
-        self._endpoint, self._omitted = Endpoint(url, "/v1development/profiles", access), access.omitted
+        super().__init__(access.omitted)
+        self._endpoint, self._is_compressed = Endpoint(url, access, _is_passing), access.is_compressed
         self.address = self._endpoint.address
 
     def uploads(self, profile: ProfileData) -> Iterator[bytes]:
-        kept = transform.relabelled(profile, lambda labels: {k: v for k, v in labels.items() if k not in self._omitted})
-        return in_parts(kept, _MAX_SAMPLES, _MAX_BYTES)
+        return self._parts(self._spared(profile))
 
-    def send(self, name: Name, data: bytes) -> None:
-        answer = self._endpoint.post({}, _HEADERS, gzip.compress(otlp.encode(unpack(data)), 6), _RETRIED)
+    def _max_bytes(self, profile: ProfileData) -> int:
+        """Pyroscope makes a pprof of each type in a request, and they all count towards one burst."""
+        return MAX_BYTES // len(profile.value_types)
+
+    def _post(self, part: Part) -> None:
+        headers, body = {"Content-Type": "application/x-protobuf"}, otlp.encode(part.profile)
+        if self._is_compressed:
+            headers["Content-Encoding"], body = "gzip", gzip.compress(body, 6)
+        answer = self._endpoint.post({}, headers, body)
         with suppress(DecodeError):
             partial = ExportProfilesServiceResponse.FromString(answer).partial_success
             if partial.rejected_profiles:
                 reason = self._endpoint.redacted(partial.error_message)
                 raise Refused(f"{partial.rejected_profiles} of its profiles were rejected: {reason}")
+
+
+def _is_passing(status: int, answer: str) -> bool:
+    """The protocol makes 500 final, but Pyroscope gives it, with these words, for its rate limit and its outages."""
+    if status == 500:
+        return "failed to make a GRPC request" in answer and is_outage(answer)
+    return status in (429, 502, 503, 504)

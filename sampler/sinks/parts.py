@@ -1,22 +1,34 @@
 """Splits a profile into uploads that a backend takes."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from sampler.formats import pprof
 from sampler.model import ProfileData
 from sampler.transform import Copier
 
 
-def in_parts(profile: ProfileData, max_samples: int, max_bytes: int) -> Iterator[bytes]:
-    """Gzipped pprof. The limit on bytes holds before compression."""
-    samples = [*profile.totals.items()]
+class Part(NamedTuple):
+    profile: ProfileData
+    data: bytes  # the same, as gzipped pprof
+
+
+def in_parts(profile: ProfileData, max_samples: int, max_bytes: int, step: int = 0) -> Iterator[Part]:
+    """The limit on bytes holds before compression. Each part starts `step` nanoseconds after the one before."""
+    samples, start = [*profile.totals.items()], profile.start_time
     pending = [samples[at : at + max_samples] for at in range(0, len(samples), max_samples)]
     while pending:
-        part, copier = pending.pop(), Copier(profile, profile.without_samples())
-        for (stack, label_set), values in part:
-            copier.target.add(copier.stack(stack), copier.label_set(label_set), values)
-        data = pprof.encode(copier.target)
-        if int.from_bytes(data[-4:], "little") > max_bytes and len(part) > 1:  # gzip ends in the unpacked size
-            pending += part[: len(part) // 2], part[len(part) // 2 :]
+        chosen, part = pending.pop(), profile
+        if len(chosen) < len(samples):
+            copier = Copier(profile, part := profile.without_samples())
+            part.start_time = start
+            for (stack, label_set), values in chosen:
+                part.add(copier.stack(stack), copier.label_set(label_set), values)
+        data = pprof.encode(part)
+        size = int.from_bytes(data[-4:], "little")  # gzip ends in the unpacked size
+        if size > max_bytes and len(chosen) > 1:
+            length = -(-len(chosen) // (size // max_bytes + 1))
+            pending += [chosen[at : at + length] for at in range(0, len(chosen), length)]
         else:
-            yield data
+            yield Part(part, data)
+            start += step

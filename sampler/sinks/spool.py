@@ -1,21 +1,21 @@
-"""Uploads wait on disk, as files of the store's own format, and a thread sends them oldest first."""
+"""Uploads wait on disk, as files of the store's own format, and a thread sends them."""
 
 import fcntl
 import hashlib
 import os
-import random
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from sampler.model import ProfileData
 from sampler.sinks.backend import Backend, Postponed, Refused
 from sampler.sinks.names import Name, names_in
+from sampler.sinks.retries import LONGEST_PAUSE, Retries
 from sampler.sinks.store import SPOOL, Store
 
-_FIRST_RETRY, _LAST_RETRY = 0.5, 60.0
 _OTHERS_POLL = 1.0
 
 
@@ -29,6 +29,7 @@ class Spool:
         self._directory = os.path.join(store.directory, self._within)
         self._has_news, self._is_hurried = threading.Event(), threading.Event()
         self._counting = threading.Lock()
+        self._retries, self._complaints = Retries(), 0
         threading.Thread(target=self._run, name="push", daemon=True).start()
 
     def waiting(self) -> list[Name]:
@@ -65,39 +66,66 @@ class Spool:
             self.counts["given_up"] += 1
         self._warn(f"gave up pushing {name} to {self.backend.address}: {reason}")
 
-    def _claim(self, name: Name, settle: Callable[[bytes], None]) -> None:
+    def _claim(self, name: Name, settle: Callable[[bytes], None]) -> bool:
         """Deletes the upload once `settle` returns. One that another writer or thread has is passed over."""
         with suppress(FileNotFoundError, BlockingIOError), open(self._path(name), "r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if os.fstat(file.fileno()).st_nlink:
                 settle(file.read())
                 os.unlink(self._path(name))
+                return True
+        return False
 
     def _send(self, name: Name, data: bytes) -> None:
+        """Raises Postponed if the upload is to stay."""
         try:
             self.backend.send(name, data)
-            self.counts["sent"] += 1
-        except Postponed:
-            raise
+        except Postponed as error:
+            if self._retries.failed(name, error.delay):
+                raise
+            reason = f"it keeps failing while others arrive: {error}"
         except Exception as error:  # a damaged file must not block those behind it
-            self.counts["failures"] += 1
-            self._give_up(name, str(error) if isinstance(error, Refused) else f"it is damaged ({type(error).__name__})")
+            reason = str(error) if isinstance(error, Refused) else f"it is damaged ({type(error).__name__})"
+        else:
+            self.counts["sent"] += 1
+            self._retries.arrived()
+            self._complaints = 0
+            return
+        self.counts["failures"] += 1
+        self._give_up(name, reason)
+
+    def _try(self, name: Name) -> bool:
+        """Returns whether it was ours to try."""
+        try:
+            return self._claim(name, partial(self._send, name))
+        except Postponed as error:
+            self._complain(error)
+        except OSError as error:
+            self._retries.failed(name, 0)
+            self._complain(error)
+        return True
+
+    def _complain(self, error: Exception) -> None:
+        self.counts["failures"] += 1
+        self._complaints += 1
+        if self._complaints.bit_count() == 1:  # ever more seldom
+            self._warn(f"cannot push to {self.backend.address}, and will try again: {error}")
 
     def _run(self) -> None:
-        failures = 0
         while True:
             self._has_news.clear()
-            try:
-                for name in self.waiting():
-                    self._claim(name, lambda data: self._send(name, data))  # noqa: B023
-                    failures = 0
-                self._has_news.wait(_OTHERS_POLL if self.waiting() else None)
-            except (Postponed, OSError) as error:
-                self.counts["failures"] += 1
-                failures += 1
-                if failures.bit_count() == 1:  # ever more seldom
-                    self._warn(f"cannot push to {self.backend.address}, and will try again: {error}")
+            if self._is_hurried.is_set():
                 self._is_hurried.clear()
-                time.sleep(asked := max(getattr(error, "delay", 0), 0))
-                backoff = min(_FIRST_RETRY * 2 ** min(failures - 1, 20), _LAST_RETRY) * random.uniform(0.8, 1.2)
-                self._is_hurried.wait(backoff - asked)
+                self._retries.hurry()
+            try:
+                due, pause = self._retries.order(self.waiting())
+            except OSError as error:
+                self._complain(error)
+                due, pause = [], LONGEST_PAUSE
+            has_tried = False
+            for name in due:
+                has_tried |= self._try(name)
+                if self._retries.is_order_stale:
+                    break
+            if not has_tried:
+                self._has_news.wait(min(pause or _OTHERS_POLL, _OTHERS_POLL) if due else pause)

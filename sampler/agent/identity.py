@@ -4,11 +4,15 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import pairwise
+from urllib.parse import unquote
 
 import psutil
 
-_TAKE_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
+from attach.environ import environment_of
+from attach.errors import AttachError
+from attach.procfs import Process
+from sampler.agent.programs import program_of
+
 _MAX_ANCESTORS = 4
 
 
@@ -25,30 +29,35 @@ def labels_of(pid: int, given: Mapping[str, str | None]) -> dict[str, str]:
 
 
 def _service(pid: int) -> str:
-    """A worker that runs `python -c`, as multiprocessing's do, is named after its parent."""
+    environment = {}
+    with suppress(AttachError):
+        environment = environment_of(Process(pid))
+    return _configured(environment) or _by_command_line(pid, environment)
+
+
+def _configured(environment: Mapping[str, str]) -> str:
+    pairs = (each.partition("=") for each in environment.get("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
+    attributes = {key.strip(): unquote(value.strip()) for key, _, value in pairs}
+    return environment.get("OTEL_SERVICE_NAME", "").strip() or attributes.get("service.name", "")
+
+
+def _by_command_line(pid: int, environment: Mapping[str, str]) -> str:
+    """A worker that runs `python -c`, as multiprocessing's do, or whose title says no more than its server's name,
+    is named after its parent."""
+    name = "python"
     with suppress(psutil.Error):
         process = psutil.Process(pid)
-        with suppress(psutil.AccessDenied):
-            if name := process.environ().get("OTEL_SERVICE_NAME"):
-                return name
         for each in (process, *process.parents()[:_MAX_ANCESTORS]):
-            if name := _program(each.cmdline()):
-                return name if each is process or each.exe() == process.exe() else "python"
-    return "python"
-
-
-def _program(words: list[str]) -> str:
-    """The script or module, never its arguments: they may be secrets."""
-    if words and not os.path.basename(words[0]).startswith("python"):
-        return os.path.basename(re.split(r"[\s:]", words[0])[0])
-    for before, word in pairwise(words):
-        if re.match(r"-[a-zA-Z]*c$|-c|-$", word):
-            break
-        if not word.startswith("-") and before not in _TAKE_A_VALUE:
-            return os.path.basename(word.rstrip("/")).removesuffix(".py")
-        if word.startswith("-m") and word[2:]:
-            return word[2:]
-    return ""
+            program = program_of(each.cmdline(), environment)
+            if not program.name:
+                continue
+            is_foreign = each is not process and each.exe() != process.exe()
+            if is_foreign or (name != "python" and not program.server):  # it only started the server
+                break
+            name = program.name
+            if name != program.server:
+                break
+    return name
 
 
 def _container(pid: int) -> str:

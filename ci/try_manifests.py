@@ -1,4 +1,5 @@
-"""Has a real kube-apiserver, with etcd, accept the manifests of docs/deploy/ and the `kubectl debug` recipe.
+"""Has a real kube-apiserver, with etcd, accept the manifests of docs/deploy/ and the `kubectl debug` recipe,
+and checks which of them Pod Security admits.
 
     python -m ci.try_manifests
 
@@ -15,6 +16,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import yaml
+
 from ci import programs
 
 DEPLOY = Path(__file__).parents[1] / "docs/deploy"
@@ -25,21 +28,30 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def pod_of(manifest: str) -> str:
+    """Pod Security only warns of a Deployment or a CronJob. It is their pods that it refuses."""
+    spec = next(yaml.safe_load_all((DEPLOY / manifest).read_text()))["spec"]
+    template = (spec["jobTemplate"]["spec"] if "jobTemplate" in spec else spec)["template"]
+    return json.dumps({**template, "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "shop"}})
+
+
 def main(programs_at: Path, scratch: Path, stack: ExitStack) -> None:
     def start(program: str, *flags: str) -> subprocess.Popen[bytes]:
         process = stack.enter_context(subprocess.Popen([programs_at / program, *flags], cwd=scratch, stderr=log))
         stack.callback(process.kill)
         return process
 
-    def kubectl(*words: object, check: bool = True) -> str:
+    def kubectl(*words: object, check: bool = True, refusal: str = "", given: str = "") -> str:
         access = (
             f"--server=https://127.0.0.1:{port}",
             f"--token={token}",
             f"--certificate-authority={scratch}/apiserver.crt",
         )
         command = [str(each) for each in (programs_at / "kubectl", *access, f"--cache-dir={scratch}/cache", *words)]
-        done = subprocess.run(command, capture_output=True, text=True, env={"KUBECONFIG": os.devnull})
-        if check and done.returncode:
+        done = subprocess.run(command, input=given, capture_output=True, text=True, env={"KUBECONFIG": os.devnull})
+        if refusal:
+            assert done.returncode and "violates PodSecurity" in done.stderr and refusal in done.stderr, done
+        elif check and done.returncode:
             sys.exit(done.stderr)
         return done.stdout
 
@@ -72,10 +84,24 @@ def main(programs_at: Path, scratch: Path, stack: ExitStack) -> None:
     recipe = next(
         line for line in (DEPLOY.parent / "deploy.md").read_text().splitlines() if line.startswith("kubectl debug")
     )
-    kubectl(*recipe.replace("POD", "shop").replace(" -it", "").replace("docs/deploy", str(DEPLOY)).split()[1:])
+    debug = recipe.replace("POD", "shop").replace(" -it", "").replace("docs/deploy", str(DEPLOY)).split()[1:]
+    kubectl(*debug)
     (debugger,) = json.loads(kubectl("get", "pod", "shop", "-o", "json"))["spec"]["ephemeralContainers"]
     assert debugger["securityContext"]["capabilities"]["add"] == ["SYS_PTRACE"] and debugger["targetContainerName"]
     print("pod/shop has the debug container")
+
+    for level in "baseline", "restricted":
+        labels = {"pod-security.kubernetes.io/enforce": level}
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": level, "labels": labels}}
+        account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": level}}
+        kubectl("create", "-f-", given=yaml.safe_dump_all([namespace, account]))
+        create = "create", "--validate=strict", "-n", level, "-f-"
+        kubectl(*create, given=pod_of("sidecar.yaml"), refusal="SYS_PTRACE")
+        kubectl(*create, given=pod_of("cronjob.yaml"), refusal="hostPID")
+        kubectl(*create, given=pod_of("sidecar-restricted.yaml"))
+        kubectl("-n", level, *debug, refusal="SYS_PTRACE")
+        print(f"{level} admits sidecar-restricted.yaml, and refuses sidecar.yaml, cronjob.yaml and the debug container")
+    kubectl("apply", "--validate=strict", "--warnings-as-errors", "-n", level, "-f", DEPLOY / "sidecar-restricted.yaml")
 
 
 with tempfile.TemporaryDirectory() as directory, ExitStack() as running:

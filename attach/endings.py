@@ -38,14 +38,13 @@ class Ending(NamedTuple):
 
     @property
     def cause(self) -> str:
-        """One word, fit for a file's name."""
         if self.returncode is None:
             return "unknown"
         if self.returncode >= 0:
-            return f"status{self.returncode}"
+            return f"status {self.returncode}"
         with suppress(ValueError):
             return signal.Signals(-self.returncode).name
-        return f"signal{-self.returncode}"
+        return f"signal {-self.returncode}"
 
 
 class EndWatch:

@@ -108,6 +108,8 @@ def _cost(facts: Facts) -> Iterator[str]:
 
 
 def _warnings(facts: Facts) -> Iterator[str]:
+    if facts.endings:
+        yield f"ending of the process: {', '.join(facts.endings)}"
     if facts.unreadable_parts:
         yield f"missing: {facts.unreadable_parts} of the stored files could not be read, and their time is left out"
     if (late := min(facts.late / (facts.taken or 1), 1)) > _TOO_MUCH:

@@ -45,6 +45,8 @@ class Facts(NamedTuple):
     lost_markers: bool = False
     folded_keys: tuple[str, ...] = ()  # labels of which some values became [other]
 
+    endings: tuple[str, ...] = ()  # of a process that crashed or was killed: as `SIGKILL`, `status 1` or `unknown`
+
     live: int | None = None  # this and what follows are samples of the heap
     unrecorded: int = 0  # the table was full
     unread: int = 0

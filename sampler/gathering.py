@@ -20,6 +20,7 @@ class Input(NamedTuple):
     name: str
     paths: Sequence[str]
     is_store: bool = False
+    is_needed: bool = True  # it is an error if none of its files can be read
 
 
 class Gathering:
@@ -36,11 +37,12 @@ class Gathering:
         self._warn, self._main, self._thinned = warn, main, thinned
         self._sum, self._limit, self._unreadable = Sum(), _MAX_LABEL_SETS, 0
 
-    def whole(self) -> ProfileData:
-        (profile,) = self.pieces(None)
+    def whole(self, more: Sequence[ProfileData] = ()) -> ProfileData:
+        """`more` are parts that are in no file."""
+        (profile,) = self.pieces(None, more)
         return profile
 
-    def pieces(self, size: int | None = _PIECE) -> Iterator[ProfileData]:
+    def pieces(self, size: int | None = _PIECE, more: Sequence[ProfileData] = ()) -> Iterator[ProfileData]:
         """Each sample is in one of them. The last has the duration and the facts of all."""
         for source in self.inputs:
             for part in self._parts_of(source):
@@ -48,6 +50,8 @@ class Gathering:
                 profile = self._sum.profile
                 if size and len(profile.stacks) + len(profile.totals) > size and not profile.is_live:
                     yield self._take()
+        for part in more:
+            self._add(part, self.inputs[-1])
         if (largest := max(self.sieve.sums.values(), key=abs, default=0)) not in range(-(2**63), 2**63):
             raise ProfileError(f"the values add up to {largest:.3g}, past the limit of 2^63. Check who wrote them.")
         yield self._take()
@@ -60,14 +64,14 @@ class Gathering:
                 part = load(path, self.sieve, self._sum.profile)
             except ProfileError as error:
                 failure = error
-                if source.paths[1:] and os.path.lexists(path):
+                if source.is_store and os.path.lexists(path):
                     self._unreadable += 1
-                    if self._unreadable <= _MAX_WARNINGS:
+                    if self._unreadable <= _MAX_WARNINGS and (source.paths[1:] or not source.is_needed):
                         self._warn(str(error))
                 continue
             has_any = True
             yield part
-        if failure and not has_any:
+        if failure and source.is_needed and not has_any:
             raise failure
 
     def _add(self, part: ProfileData, source: Input) -> None:

@@ -69,7 +69,7 @@ class HeapProfiler:
         self._process = None if pid is None else open_process(options.checked_pid(pid))
         self._launch: HeapLaunch | None = None
         self._source, self._lock = HeapSource(), threading.RLock()
-        self._was_started_here = False
+        self._was_started_here = self._was_switched = False
         self._on_killed = on_killed
         self._killed: list[LastHeap] = []
         self._unknown: list[LastHeap] = []
@@ -124,7 +124,10 @@ class HeapProfiler:
         with self._lock:
             pids = self._update()
             has_several = bool(pids[1:]) or self._source.has_exited or self._labels_every_pid
-            return Profile._of(self._source.profile({pid: {"pid": str(pid)} for pid in pids if has_several}))
+            data = self._source.profile({pid: {"pid": str(pid)} for pid in pids if has_several})
+            status = self._launch.launch.returncode if self._launch and not self._was_switched else None
+            data.facts = data.facts._replace(whole_runs=int(status is not None and status >= 0))
+            return Profile._of(data)
 
     def write_json(self, destination: str | os.PathLike[str] | IO[str] | IO[bytes]) -> None:
         """The live samples, the largest first, to a file or to a stream of text or bytes."""
@@ -161,7 +164,9 @@ class HeapProfiler:
             return None
         source = HeapSource()
         source.update({pid: table})
-        last = LastHeap(pid, ending.cause, Profile._of(source.profile({pid: {"pid": str(pid)}})))
+        data = source.profile({pid: {"pid": str(pid)}})
+        data.facts = data.facts._replace(endings=(ending.cause,))
+        last = LastHeap(pid, ending.cause, Profile._of(data))
         if ending.is_kill:
             self._killed = [*self._killed, last][-_KEPT_KILLED:]
             return last
@@ -190,6 +195,7 @@ class HeapProfiler:
         tables = [table for table in self._tables().values() if table.header().epoch & 1 != to]
         for table in tables:
             table.switch(self._settings.interval, self._settings.depth)
+        self._was_switched |= bool(tables)
         return bool(tables)
 
     def _tables(self) -> dict[int, HeapTable]:

@@ -52,8 +52,8 @@ def _cost(count: int, rounds: int, seconds: int) -> tuple[object, ...]:
             used = cpu_seconds(pids)
             time.sleep(seconds)
             shares.append(100 * (cpu_seconds(pids) - used) / seconds)
-        rate = next(line for line in Profile.load(max(store.glob("*.pb.gz"))).comments if line.startswith("rate"))
-        return count, spread(shares), rate.split()[1], f"{sum(megabytes(pid, 'VmHWM') for pid in pids):.0f}"
+        rate = Profile.load(max(store.glob("*.pb.gz"))).facts.rate
+        return count, spread(shares), f"{rate:.1f}", f"{sum(megabytes(pid, 'VmHWM') for pid in pids):.0f}"
 
 
 def _soak() -> Iterator[tuple[object, ...]]:

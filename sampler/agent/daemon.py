@@ -38,7 +38,7 @@ class Agent:
         self, profiler: Profiler, archive: Archive, settings: Settings, extras: Extras, warn: Callable[[str], None]
     ) -> None:
         self.extras = extras
-        self.profiler, self.archive, self.settings, self._warn = profiler, archive, settings, warn
+        self.profiler, self.archive, self.settings, self.warn = profiler, archive, settings, warn
         profiler._call(Session.watch_endings, None)
         self.recording = profiler.start_recording(keep_totals=True)
         self.flight = Flight(profiler, settings.flight)

@@ -88,22 +88,23 @@ class Incidents:
     def save(self, endings: Sequence[tuple[int, Ending]], hot: Iterable[int]) -> None:
         recent = cache(lambda: self._flight.last(self._flight.seconds))
 
-        def keep(pid: int, what: str, allowance: _Allowance, even_if_idle: bool = False) -> None:
+        def keep(pid: int, what: str, allowance: _Allowance, ending: Ending | None = None) -> None:
             if not allowance.is_left:
                 return
             profile = transform.select(recent(), {"pid": [str(pid)]})
-            if profile.totals or even_if_idle:
+            profile.facts = profile.facts._replace(endings=(ending.cause,) if ending else ())
+            if profile.totals or (ending and ending.returncode is not None):  # a crash is news even with no sample
                 allowance.spend()
                 self._archive.keep(profile, f"{self._mode}-{what}-{pid}", FLIGHT)
 
         for pid, ending in endings:
             if ending.returncode is not None and not ending.is_routine:
-                keep(pid, f"{ending.cause}-exit", self._for_known, even_if_idle=True)
+                keep(pid, "exit", self._for_known, ending)
         for pid in hot:
             keep(pid, "cpu", self._for_known)
         if unknown := [pid for pid, ending in endings if ending.returncode is None]:
             for pid in unknown[-_MAX_TRIGGERS:]:
-                keep(pid, _UNKNOWN, self._for_unknown)
+                keep(pid, _UNKNOWN, self._for_unknown, Ending(None))
             self._delete_older_unknown()
 
     def _delete_older_unknown(self) -> None:

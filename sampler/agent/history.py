@@ -3,15 +3,15 @@
 import os
 import time
 from collections.abc import Sequence
-from itertools import chain
 
-from sampler import transform
 from sampler.agent.daemon import Agent
 from sampler.agent.server import Denial
 from sampler.errors import ProfileError
-from sampler.model import ProfileData
+from sampler.gathering import Gathering, Input
+from sampler.model import REQUEST_KEYS, ProfileData
+from sampler.readers.sieve import Sieve
 from sampler.sinks.names import PROFILE, Name, names_in, text_of_kind
-from sampler.sinks.query import Catalogue, Window, load_remaining
+from sampler.sinks.query import Catalogue, Window
 
 MAX_STORED_BYTES = 8 << 20
 
@@ -20,13 +20,15 @@ def profile_of(agent: Agent, window: Window, wanted: str | None) -> ProfileData:
     """`wanted` is a kind or a value's name, as `--type` takes it."""
     profile = _of_kind(agent, window, wanted or agent.settings.kind)
     values = [each.name.lower() for each in profile.value_types]
-    return transform.with_main(profile, values.index(wanted)) if wanted in values else profile
+    if wanted in values:
+        profile.choose_main(values.index(wanted))
+    return profile
 
 
 def _of_kind(agent: Agent, window: Window, wanted: str) -> ProfileData:
     store, kind = agent.archive.store, agent.settings.kind
     if wanted not in (kind, "samples") and (kind, wanted) != ("wall", "cpu"):  # which has CPU time too
-        return _merged(store.directory, _stored_of_another_kind(store.directory, wanted, kind, window), [], window)
+        return _merged(agent, _stored_of_another_kind(store.directory, wanted, kind, window), [], window)
     if window == Window():
         return agent.flight.last(agent.flight.seconds)
     with agent.cutting:
@@ -35,7 +37,7 @@ def _of_kind(agent: Agent, window: Window, wanted: str) -> ProfileData:
             return recent
         current = agent.recording.profile()._data
     current.timeline = []
-    return _merged(store.directory, names, [current] * window.overlaps(current.start_time / 1e9, time.time()), window)
+    return _merged(agent, names, [current] * window.overlaps(current.start_time / 1e9, time.time()), window)
 
 
 def _from_flight(agent: Agent, window: Window, stored: Sequence[Name]) -> ProfileData | None:
@@ -45,7 +47,7 @@ def _from_flight(agent: Agent, window: Window, stored: Sequence[Name]) -> Profil
     if any(each.writer != agent.archive.store.writer for each in stored):
         return None
     recent = agent.flight.last(seconds, until=window.until)
-    return recent if recent.duration and not recent.lost_start else None
+    return recent if recent.duration and recent.facts.lost_start is None else None
 
 
 def _profiles_in(directory: str) -> list[Name]:
@@ -64,14 +66,13 @@ def _stored_of_another_kind(directory: str, wanted: str, ours: str, window: Wind
         raise ValueError(f"the store has no profiles of type {wanted!r}. Give one of {kinds}") from None
 
 
-def _merged(directory: str, names: Sequence[Name], unstored: Sequence[ProfileData], window: Window) -> ProfileData:
-    paths = [os.path.join(directory, str(name)) for name in names]
+def _merged(agent: Agent, names: Sequence[Name], unstored: Sequence[ProfileData], window: Window) -> ProfileData:
+    paths = [os.path.join(agent.archive.store.directory, str(name)) for name in names]
     if not paths and not unstored:
         raise Denial(404, f"There is no profile {window}. Ask for another time.")
     if sum(os.path.getsize(path) for path in paths if os.path.exists(path)) > MAX_STORED_BYTES:
         raise Denial(413, "That range is too much for the agent. Ask for less, or use `stillframe report STORE`.")
-    return _load(paths, unstored)
-
-
-def _load(paths: Sequence[str], unstored: Sequence[ProfileData]) -> ProfileData:
-    return transform.merge(chain(load_remaining(paths), unstored))
+    stored = Gathering(
+        [Input("the store", paths, True, is_needed=not unstored)], Sieve(), agent.warn, thinned=REQUEST_KEYS
+    )
+    return stored.whole(unstored)

@@ -74,15 +74,16 @@ def run(arguments: Namespace) -> int:
         signals = HeldSignals(PASSED_ON)
         launch = profiler._launch_command().launch
         _raise_descriptor_limit()
-        signals.serve(Relay(command := Command(launch), launch.pid))
+        signals.serve(relay := Relay(command := Command(launch), launch.pid))
         status = status_of(command)
     try:
         data = profiler.profile()._data
     except Unsupported as error:
         console.error(str(error))
         return status or 1
-    if arguments.command and not profiler._source.is_final:
-        data.facts = data.facts._replace(has_ended_abruptly=True)
+    if arguments.command:
+        is_whole = relay.has_ended_by_itself and data.facts.is_whole_run
+        data.facts = data.facts._replace(has_ended_abruptly=not profiler._source.is_final, whole_runs=int(is_whole))
     written = write_all(data, outputs, arguments.root_labels, overview(data))
     for output in lists:
         output.write_encoded(profiler._json().encode())

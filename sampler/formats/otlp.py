@@ -1,16 +1,19 @@
 """An OTLP export request. Entry 0 of each of its tables is empty, and a profile has one sample type."""
 
 import hashlib
+import json
 import re
+from itertools import accumulate, pairwise
 from typing import Any
 
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceRequest
 
 from sampler import __version__
-from sampler.model import ProfileData, Table, ValueType
+from sampler.model import ProfileData, Table
 
 _OF_THE_RESOURCE = {"service": "service.name", "host": "host.name", "pod": "k8s.pod.name"}
 _RENAMED = {"thread_name": "thread.name", "thread_id": "thread.id", "pid": "process.pid"}
+_FACTS = "stillframe.facts"
 _NUMERIC = ("thread.id", "process.pid")
 
 
@@ -18,13 +21,14 @@ def encode(profile: ProfileData) -> bytes:
     """Its strings must be valid UTF-8, as those are that come from a pprof."""
     request, strings = ExportProfilesServiceRequest(), profile.strings.copy()
     attributes, links, stacks = Table(("", "")), Table((bytes(16), bytes(8))), Table(0)
+    facts = json.dumps(profile.facts.as_json(), separators=(",", ":"))
     by_resource: dict[tuple[tuple[str, str], ...], list[tuple[dict[str, Any], list[int]]]] = {}
-    for (stack, label_set), values in profile.totals.items():
+    for (stack, label_set), row in profile.totals.items():
         labels = profile.labels_of(label_set)
         resource = _take_resource(labels)
         fields = {"stack_index": stacks.intern(stack), "link_index": links.intern(_take_link(labels))}
         indices = [attributes.intern((_RENAMED.get(key, key), value)) for key, value in labels.items()]
-        by_resource.setdefault(resource, []).append((fields | {"attribute_indices": indices}, values))
+        by_resource.setdefault(resource, []).append((fields | {"attribute_indices": indices}, row))
 
     for resource, samples in by_resource.items():
         group = request.resource_profiles.add()
@@ -34,11 +38,14 @@ def encode(profile: ProfileData) -> bytes:
         scope.scope.name, scope.scope.version = "stillframe", __version__
         for column in sorted(range(len(profile.value_types)), key=profile.main.__ne__):  # viewers show the first
             one = scope.profiles.add(time_unix_nano=profile.start_time, duration_nano=profile.duration)
-            sample_type, (period_type, one.period) = profile.value_types[column], _period_of(profile, column)
+            sample_type, period_type = profile.value_types[column], profile.value_types[profile.main]
+            one.period = profile.period or 1  # with 0, Pyroscope has no name for the type
             one.sample_type.type_strindex, one.sample_type.unit_strindex = map(strings.intern, sample_type)
             one.period_type.type_strindex, one.period_type.unit_strindex = map(strings.intern, period_type)
-            for sample, values in samples:
-                one.samples.add(values=[values[column]], **sample)
+            one.attribute_indices.extend([attributes.intern((_FACTS, facts))] * (facts != "{}"))
+            values = _values_of(profile, [row for _, row in samples], column)
+            for (sample, _), value in zip(samples, values, strict=True):
+                one.samples.add(values=[value], **sample)
             # From the contents, so that a receiver can tell a retry.
             one.profile_id = hashlib.sha256(repr(resource).encode() + one.SerializeToString()).digest()[:16]
 
@@ -59,12 +66,13 @@ def encode(profile: ProfileData) -> bytes:
     return request.SerializeToString()
 
 
-def _period_of(profile: ProfileData, column: int) -> tuple[ValueType, int]:
-    """Receivers multiply a number of samples by its period to get time. Our rate varies and our times are measured,
-    so that number is given no period in time. Pyroscope refuses a period of 0, as it then has no name for the type."""
-    if column == profile.counted:
-        return profile.value_types[column], 1
-    return profile.value_types[profile.main], profile.period or 1
+def _values_of(profile: ProfileData, rows: list[list[int]], column: int) -> list[int]:
+    """Receivers multiply a number of samples by the period to get time. Our rate varies and our times are measured, so
+    that number is the time in periods. What rounding takes from one sample goes to the next, and the sum is right."""
+    if column != profile.counted or not profile.period or profile.value_types[profile.main].unit != "nanoseconds":
+        return [row[column] for row in rows]
+    sums = accumulate((row[profile.main] for row in rows), initial=profile.period // 2)
+    return [after // profile.period - before // profile.period for before, after in pairwise(sums)]
 
 
 def _take_resource(labels: dict[str, str]) -> tuple[tuple[str, str], ...]:

@@ -25,8 +25,16 @@ def message_class(name: str = "Profile") -> Any:
 
 
 def encode(profile: ProfileData) -> bytes:
+    return pack(serialize(profile))
+
+
+def pack(data: bytes) -> bytes:
+    return gzip.compress(data, compresslevel=6, mtime=0)
+
+
+def serialize(profile: ProfileData) -> bytes:
     try:
-        return gzip.compress(_message(profile).SerializeToString(), compresslevel=6, mtime=0)
+        return bytes(_message(profile).SerializeToString())
     except ValueError:
         raise ProfileError("a sum is past 2^63, which pprof cannot hold. Merge less, or use a larger unit.") from None
 

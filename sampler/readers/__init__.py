@@ -8,6 +8,7 @@ import zlib
 from typing import IO
 
 from sampler.errors import ProfileError
+from sampler.formats.digest import MARK
 from sampler.model import ProfileData
 from sampler.readers.sieve import Sieve
 
@@ -31,15 +32,17 @@ class Unreadable(Exception):
 
 def load(path: str, sieve: Sieve | None = None, tables: ProfileData | None = None) -> ProfileData:
     """It may share the tables of `tables`."""
+    sieve = sieve or Sieve()
     try:
         with open(os.path.expanduser(path), "rb") as file:
-            if os.fstat(file.fileno()).st_size > MAX_BYTES:
+            if (size := os.fstat(file.fileno()).st_size) > MAX_BYTES:
                 raise too_large()
             if file.peek(2)[:2] != b"\x1f\x8b":
-                return _read(file, MAX_BYTES, sieve or Sieve(), tables)
+                return _read(file, MAX_BYTES, sieve, tables, size)
             packed = _all_of(file, MAX_BYTES)
         most = min(_ALWAYS_ALLOWED + _MAX_EXPANSION * len(packed), MAX_BYTES)
-        return _read(io.BufferedReader(gzip.GzipFile(fileobj=io.BytesIO(packed))), most, sieve or Sieve(), tables)
+        unpacked: io.BufferedReader = io.BufferedReader(gzip.GzipFile(fileobj=io.BytesIO(packed)))
+        return _read(unpacked, most, sieve, tables, int.from_bytes(packed[-4:], "little"))
     except MemoryError:
         problem = "it needs more memory than there is. Allow more, or record for less time."
     except EOFError:
@@ -62,8 +65,13 @@ def unpack(data: bytes) -> ProfileData:
     return pprof.decode(gzip.decompress(data), Sieve())
 
 
-def _read(file: io.BufferedReader, most: int, sieve: Sieve, tables: ProfileData | None) -> ProfileData:
+def _read(file: io.BufferedReader, most: int, sieve: Sieve, tables: ProfileData | None, size: int) -> ProfileData:
+    """`size` is what the file says that it unpacks to, and `most` what it may."""
     head = file.peek(_HEAD)[:_HEAD]
+    if head.startswith(MARK):
+        from sampler.readers import digest, pprof
+
+        return digest.read(file, size, most, sieve, tables) or pprof.decode(_all_of(file, most), sieve, tables)
     if not head:
         raise Unreadable("it is empty. Record again, while the target works.")
     if head.startswith(b"MOJ") and _BINARY.match(head, 3):

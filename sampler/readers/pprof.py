@@ -72,12 +72,14 @@ class _Decoder:
             for index, id_, size, bytes_ in zip(numbers, numbers, numbers, numbers, strict=False):
                 if index in by_index and 0 < size <= bytes_:
                     profile.blocks.append(Block(by_index[index][0], by_index[index][1], id_, size, bytes_))
-        for (name, _), column in zip(profile.value_types, columns, strict=True):
-            self._sieve.sums[name] += sum(column)
+        self._sieve.count(profile, columns)
         return profile
 
     def _samples(self, width: int) -> _Samples:
-        if self._profile.facts.methods and self._sieve.rules_out(self._data):
+        def may_have(_: str, value: str) -> bool:
+            return value.encode(errors="backslashreplace") in self._data
+
+        if self._profile.facts.methods and self._sieve.rules_out(may_have):  # our labels are all plain strings
             return [False], [], message_class("Values").FromString(self._data).sample.value[:]
         self._read_locations()
         samples = self._message.sample[:]

@@ -1,7 +1,7 @@
 """What is kept of the profiles that are read. Most of a traced service's profile is ids that nobody has asked for."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from sampler.model import ProfileData
 
@@ -31,10 +31,13 @@ class Sieve:
             return None
         return profile.label_set([each for each in labels.items() if self.keeps(each[0])])
 
-    def rules_out(self, data: bytes) -> bool:
-        """Whether none of a file's samples can pass or teach us anything, given that it has each label as UTF-8."""
+    def rules_out(self, may_have: Callable[[str, str], bool]) -> bool:
+        """Whether none of a file's samples can pass, or has a label that we have yet to see."""
         if not self.where or not self.keys.issuperset(self.where):
             return False
-        pairs = ((key, value) for key, values in self.where.items() for value in values)
-        present = {pair for pair in pairs if pair[1].encode(errors="backslashreplace") in data}
+        present = {(key, value) for key, values in self.where.items() for value in values if may_have(key, value)}
         return len({key for key, _ in present}) < len(self.where) and present.isdisjoint(self.unseen)
+
+    def count(self, profile: ProfileData, columns: Iterable[Iterable[int]]) -> None:
+        for (name, _), column in zip(profile.value_types, columns, strict=True):
+            self.sums[name] += sum(column)

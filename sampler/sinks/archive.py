@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from sampler.formats import pprof
+from sampler.formats import digest
 from sampler.model import ProfileData
 from sampler.sinks.names import Name
 from sampler.sinks.spool import Spool
@@ -33,7 +33,7 @@ class Archive:
 
     def keep(self, profile: ProfileData, kind: str, within: str = "") -> None:
         """One that goes `within` a subdirectory repeats samples of others, so it is not pushed."""
-        self.put(self.store.name(profile.start_time, profile.duration, kind), pprof.encode(profile), within)
+        self.put(self.store.name(profile.start_time, profile.duration, kind), digest.encode(profile), within)
         for spool in self.spools if profile.totals and not within else ():
             spool.add(profile, kind)
 

@@ -11,7 +11,7 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from sampler.errors import ProfileError
-from sampler.formats import pprof
+from sampler.formats import digest
 from sampler.model import ProfileData
 from sampler.sinks.backend import Access, Backend, Postponed, Refused
 from sampler.sinks.names import Name
@@ -56,7 +56,7 @@ class S3(Backend):
             raise ProfileError(f"cannot use {self.address}. Check the URL and the AWS_ variables.") from None
 
     def uploads(self, profile: ProfileData) -> Iterator[bytes]:
-        yield pprof.encode(profile)
+        yield digest.encode(profile)
 
     def send(self, name: Name, data: bytes) -> None:
         try:

@@ -12,7 +12,7 @@ from functools import partial
 
 from sampler.model import ProfileData
 from sampler.sinks.backend import Backend, Postponed, Refused
-from sampler.sinks.names import Name, names_in
+from sampler.sinks.names import Name
 from sampler.sinks.retries import LONGEST_PAUSE, Retries
 from sampler.sinks.store import SPOOL, Store
 
@@ -33,7 +33,7 @@ class Spool:
         threading.Thread(target=self._run, name="push", daemon=True).start()
 
     def waiting(self) -> list[Name]:
-        return names_in(self._directory)
+        return self._store.names(self._within)
 
     def add(self, profile: ProfileData, kind: str) -> None:
         for data in self.backend.uploads(profile):
@@ -68,7 +68,7 @@ class Spool:
 
     def _claim(self, name: Name, settle: Callable[[bytes], None]) -> bool:
         """Deletes the upload once `settle` returns. One that another writer or thread has is passed over."""
-        with suppress(FileNotFoundError, BlockingIOError), open(self._path(name), "r+b") as file:
+        with suppress(FileNotFoundError, BlockingIOError), self._store.open(name, self._within) as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if os.fstat(file.fileno()).st_nlink:
                 settle(file.read())

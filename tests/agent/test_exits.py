@@ -6,13 +6,16 @@ import os
 import pytest
 
 from sampler.sinks.names import names_in
+from stillframe import Profile
 from tests.harness import interpreter, stored, unique, wait_until
 
 PIDFD_OPEN, IOCTL = 434, {"x86_64": 16, "aarch64": 29}[os.uname().machine]
 
 
 def kinds(running):
-    return {each.kind for each in names_in(running.store / "flight")}
+    """Each file's kind, and the ending that it tells of."""
+    flights = running.store / "flight"
+    return {each.kind: Profile.load(flights / str(each)).facts.endings for each in names_in(flights)}
 
 
 @pytest.fixture
@@ -38,8 +41,8 @@ def ask_for_endings(master):
         "os.execlp('sleep', 'sleep', '0.1')",
     ):
         master.ask(f"work(), {routine}")
-    crashes = {"SIGSEGV": "ctypes.string_at(0)", "SIGKILL": "die('SIGKILL')", "status1": "1 / 0"}
-    return {f"cpu-{cause}-exit-{master.ask(f'work(), {line}')}" for cause, line in crashes.items()}
+    crashes = {"SIGSEGV": "ctypes.string_at(0)", "SIGKILL": "die('SIGKILL')", "status 1": "1 / 0"}
+    return {f"cpu-exit-{master.ask(f'work(), {line}')}": (cause,) for cause, line in crashes.items()}
 
 
 @pytest.mark.skipif(tuple(map(int, os.uname().release.split(".")[:2])) < (6, 15), reason="pidfds keep no status")
@@ -79,8 +82,8 @@ def test_unknown_endings_are_marked_and_few_are_kept_and_they_leave_room_for_a_c
     workers = [master.ask("work(0.06)") for _ in range(14)]
     wait_until(lambda: running.log.count("unknown-exit") >= 10)
     master.kill()  # we do not reap it, so it is a zombie
-    wait_until(lambda: f"cpu-SIGKILL-exit-{master.pid}" in kinds(running))
+    running.says(f"_cpu-exit-{master.pid}_")
     running.stop()
-    ours = {kind for kind in kinds(running) if int(kind.rpartition("-")[2]) in workers}
+    ours = {each.kind for each in names_in(flights) if int(each.kind.rpartition("-")[2]) in workers}
     assert len(ours) == 4 and all("-unknown-exit-" in kind for kind in ours)
     assert earlier.exists() and link.is_symlink() and stranger.exists()

@@ -178,9 +178,12 @@ def test_totals_equal_the_stores_after_an_outage_and_at_a_lowered_rate(receive, 
         agent("--match", unique(), *urls)
         wait_until(lambda: not any(running.store.glob("spool/*/*.pb.gz")))
     assert len({each.labels.get("trace_id") for profile in profiles for each in profile.samples}) > 20
+    total, period = sum(each.sum("cpu") for each in profiles), 10**9 // 2000
+    converted = {"otlp": {CPU["pyroscope"]: pytest.approx(total, abs=period / 2 * len(profiles))}, "pyroscope": {}}
+    assert period * sum(each.taken for each in profiles) < 0.9 * total
     for protocol, server in servers.items():
         times = {kind: total for kind, total in server.totals().items() if ":cpu:nanoseconds:" in kind}
-        assert times == {CPU[protocol]: sum(each.sum("cpu") for each in profiles)}
+        assert times == {CPU[protocol]: total, **converted[protocol]}
 
 
 def test_trace_ids_go_to_pyroscope_on_request_and_its_series_limit_names_the_label(receive, pushing):

@@ -90,7 +90,7 @@ class RecorderMachine(RuleBasedStateMachine):
             assert found <= markers and not (profile.lost_start and (keep_totals or self.capacity == 10**6))
             if profile.lost_start:
                 assert any(line.startswith("start lost") for line in profile.comments)
-                assert profile.comments[0].startswith(f"samples: {len(timed)} taken")
+                assert profile.facts.taken == len(timed)
                 continue
             sums = Counter()
             for each in samples:
@@ -189,7 +189,7 @@ def test_past_the_limit_the_heaviest_traces_of_the_whole_recording_are_kept(scal
         rig.feed(*((ROOT, each, Drop.KEPT) for each in labels[:1] * 9 + labels))
     profile = rig.profile(span)
     assert sum(each.timestamp is None for each in profile.samples()) <= MAX_LABEL_SETS
-    assert "labels: too many, so all but the heaviest values are [other] for trace_id" in profile.comments
+    assert "labels: too many, so some values are [other] for trace_id" in profile.comments
     by_trace, by_endpoint = Counter(), Counter()
     for each in profile.samples():
         by_trace[each.labels["trace_id"]] += each.values[1]

@@ -140,9 +140,10 @@ def with_heaviest(source: ProfileData, keys: Collection[str], most: int, spared:
     """Each of these keys keeps its heaviest values and those in the `spared` label sets. The others become [other]."""
     weights: defaultdict[int, Counter[int]] = defaultdict(Counter)
     numbers = {source.strings.numbers[key] for key in keys if key in source.strings.numbers}
+    other = source.strings.numbers.get(OTHER)
     for (_, label_set), values in source.totals.items():
         for key, value in source.label_sets[label_set]:
-            if key in numbers:
+            if key in numbers and value != other:
                 weights[key][value] += values[source.main]
     kept = {(key, value) for key, each in weights.items() for value, _ in each.most_common(most)}
     kept.update(pair for label_set in spared for pair in source.label_sets[label_set])

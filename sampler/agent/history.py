@@ -13,7 +13,7 @@ from sampler.readers.sieve import Sieve
 from sampler.sinks.names import PROFILE, Name, names_in, text_of_kind
 from sampler.sinks.query import Catalogue, Window
 
-MAX_STORED_BYTES = 8 << 20
+MAX_STORED_BYTES = 12 << 20
 
 
 def profile_of(agent: Agent, window: Window, wanted: str | None) -> ProfileData:

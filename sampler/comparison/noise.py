@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable
+from math import inf
 
 from sampler.model import Block, ProfileData
 
@@ -53,6 +54,11 @@ def _held(profile: ProfileData, keys: Collection[str]) -> Counter[Hashable]:
 
 def _samples_in(profile: ProfileData, values: list[int], amount: float) -> float:
     """How many samples are behind this part of these values, or would be behind unsampled time; 0 if unknown."""
+    if profile.has_extra_cpu and profile.main == 2:  # most of its samples are of threads that use none
+        return max(min(values[0] or inf, abs(amount) / (profile.period or 1)), 1)
+    if profile.value_types[profile.main].name.endswith("_objects") and profile.main + 1 < len(values):
+        interval = max((each.interval for each in profile.facts.methods if each.kind == "heap"), default=0)
+        return max(values[profile.main + 1] / interval, 1) if interval else 0
     if (counted := profile.counted) is not None and (values[counted] or not profile.period):
         return max(values[counted], 0)
     if profile.value_types[0] == ("events", "count") and not profile.period:  # every one was kept

@@ -44,8 +44,8 @@ def encode(profile: ProfileData) -> bytes:
             one.period_type.type_strindex, one.period_type.unit_strindex = map(strings.intern, period_type)
             one.attribute_indices.extend([attributes.intern((_FACTS, facts))] * (facts != "{}"))
             values = _values_of(profile, [row for _, row in samples], column)
-            for (sample, _), value in zip(samples, values, strict=True):
-                one.samples.add(values=[value], **sample)
+            for (sample, _), amount in zip(samples, values, strict=True):
+                one.samples.add(values=[amount], **sample)
             # From the contents, so that a receiver can tell a retry.
             one.profile_id = hashlib.sha256(repr(resource).encode() + one.SerializeToString()).digest()[:16]
 

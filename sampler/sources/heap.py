@@ -124,7 +124,7 @@ class HeapSource:
                 self._baseline.get((pid, entry.stamp), (0, 0)),
             )
             values[2 * entry.is_live] += entry.objects - before[0]
-            values[2 * entry.is_live + 1] += entry.bytes - before[1]
+            values[2 * entry.is_live + 1] += round(entry.bytes) if entry.is_live else entry.bytes - before[1]
             if entry.is_live and 0 < entry.size <= round(entry.bytes):
                 profile.blocks.append(Block(stack, label_set, _id_of(entry), entry.size, round(entry.bytes)))
         for (frames, labels), (objects, size) in self._exited.sums.items():

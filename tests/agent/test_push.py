@@ -134,13 +134,13 @@ def test_large_uploads_that_another_run_spooled_with_one_timestamp_arrive_whole_
 def test_cpu_wall_and_gil_time_arrive_as_different_types(receive, pushing, protocol):
     receiver = receive(server := Pyroscope())
     to = pushing(f"{protocol}+http://{receiver.place}")
-    for kind, times in ("cpu", {"cpu": 11}), ("wall", {"wall": 22, "cpu": 33}), ("gil", {"wall": 44}):
+    for kind, times in ("cpu", {"cpu": 10**7}), ("wall", {"wall": 22, "cpu": 33}), ("gil", {"wall": 44}):
         data = period([("work", 1)])
         data.value_types = (data.value_types[0], *(ValueType(name, "nanoseconds") for name in times))
         data.totals = {key: [1, *times.values()] for key in data.totals}
         to.push(data, kind=kind)
     assert {kind: total for kind, total in server.totals().items() if kind.split(":")[2] == "nanoseconds"} == {
-        CPU[protocol]: 11,
+        **dict.fromkeys((CPU[protocol], CPU["pyroscope"]), 10**7),
         "wall:wall:nanoseconds:wall:nanoseconds": 22,
         "wall:cpu:nanoseconds:wall:nanoseconds": 33,
         "gil:gil:nanoseconds:gil:nanoseconds": 44,

@@ -9,11 +9,14 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from sampler.analysis import Analysis, add_up
+from sampler.gathering import Gathering, Input
+from sampler.readers.sieve import Sieve
 from sampler.sinks.archive import Archive
 from sampler.sinks.store import Store
 from sampler.times import moment
 from stillframe import Profile
-from tests.harness import ROOT, made_profile, report, stillframe, times_of
+from tests.harness import ROOT, Recorded, go_pprof, made_profile, report, stillframe, times_of, unique
 
 HOUR, S = 3600, 10**9
 WRITER = """import sys, time
@@ -108,6 +111,60 @@ def test_kinds_are_not_mixed_and_a_newer_format_is_not_passed_over(history):
     assert report(history, "--type", "gil")["total"] == 10**7
     (history / "20300101T000000Z_anything.v2.pb.gz").touch()
     assert "newer stillframe" in stillframe("report", history, "--type", "cpu", status=1).stderr
+
+
+def traced(minute, count=400):
+    labels = ({"endpoint": f"/{n % 2}", "trace_id": f"{minute:016x}{n:016x}"} for n in range(count))
+    return [(f"main;view{n % 50}:{n % 3}", 1 + (n == 7), each) for n, each in enumerate(labels)]
+
+
+@pytest.fixture
+def traced_store(tmp_path):
+    for minute in range(6):
+        keep(tmp_path, 60 * (10 - minute), traced(minute))
+    return tmp_path
+
+
+def test_a_traced_store_gives_its_endpoints_its_lines_and_any_one_trace_and_go_reads_its_files(traced_store):
+    groups = report(traced_store, "--by", "endpoint")["groups"]
+    assert [(each["label"], each["total"]) for each in groups] == [("/1", 6 * 201 * 10**7), ("/0", 12 * S)]
+    said = stillframe("report", traced_store, "--where", f"trace_id={4:016x}{7:016x}", "--lines").stdout
+    assert said.startswith("20.0 ms of CPU time over 360 s, 0.1% of all") and "view7 (/srv/app.py:1)" in said
+    said = stillframe("report", traced_store, "--where", f"trace_id={9:032x}f", "--where", "endpoint=/2").stderr
+    assert "no sample has endpoint=/2. The latest are /1, /0" in said and "no sample has trace_id=" in said
+    stillframe("report", traced_store, "-o", traced_store / "all.pb.gz")
+    assert len(Profile.load(traced_store / "all.pb.gz").group_by("trace_id")) == 2400
+    assert "of 4010ms total" in go_pprof("-top", "-unit=ms", max(traced_store.glob("2*")))
+
+
+def test_a_damaged_file_costs_only_itself_and_is_reported(traced_store, agent):
+    path = min(traced_store.glob("2*"))
+    path.write_bytes(path.read_bytes()[:-40])
+    done = stillframe("report", traced_store)
+    assert done.stdout.startswith("20.1 s of CPU time over 300 s\n  missing: 1 of the stored files")
+    assert f"cannot read {path}: it is cut off" in done.stderr
+    running = agent("--match", unique(), "--listen", 0, "--store", traced_store)
+    served = Recorded(running.get("/?since=1h&format=pprof"))
+    assert served.sum("cpu") == 5 * 401 * 10**7 and any(line.startswith("missing: 1") for line in served.comments)
+    assert "it is cut off" in stillframe("report", traced_store, "--until", "590s", status=1).stderr
+
+
+def test_memory_does_not_grow_with_the_files_and_pieces_add_up(traced_store, monkeypatch):
+    def gathering(copies, keeps, **options):
+        paths = sorted(map(str, traced_store.glob("2*")))[:copies]
+        return Gathering([Input("s", paths, True)], Sieve(keeps=keeps.__eq__, has_lines=False), pytest.fail, **options)
+
+    few, many = (gathering(copies, "endpoint").whole() for copies in (1, 6))
+    assert (len(many.strings), len(many.totals), many.total()) == (len(few.strings), len(few.totals), 6 * few.total())
+    groups = {}
+    for piece in (pieces := [*gathering(6, "endpoint").pieces(size=1)]):
+        add_up(groups, Analysis(piece).groups("endpoint").items())
+    assert len(pieces) > 5 and groups == Analysis(many).groups("endpoint") and pieces[-1].duration == many.duration
+    monkeypatch.setattr("sampler.gathering._MAX_LABEL_SETS", 500)
+    monkeypatch.setattr("sampler.gathering._KEPT_VALUES", 6)
+    thinned = Profile._of(gathering(6, "trace_id", thinned=["trace_id"]).whole())
+    assert thinned.group_by("trace_id").keys() == {"[other]", *(f"{minute:016x}{7:016x}" for minute in range(6))}
+    assert thinned.total == many.total() and thinned.facts.folded_keys == ("trace_id",)
 
 
 def test_a_store_of_format_1_opens():

@@ -55,6 +55,8 @@ def test_firefox_profiler_reads_threads_times_markers_and_labels(recorded, spawn
 
         # Its `load` command would give the daemon only half a second to start.
         spawn(*command, "--daemon", path, "--session", "test", env=environment)
+        # A client that comes too early takes the session for a stale one, and deletes its socket.
+        wait_until(lambda: os.path.exists(f"{sessions}/current.txt"), "the daemon to start")
         wait_until(lambda: "spinner" in ask("profile", "info", "--all", check=False), "the profile to load", 60)
         (process,) = json.loads(ask("profile", "info", "--all", "--json"))["processes"]
         threads = {each["name"]: each["threadHandle"] for each in process["threads"]}

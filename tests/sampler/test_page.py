@@ -183,9 +183,16 @@ def test_a_marker_or_a_drag_on_the_timeline_selects_a_range(visit, start, tmp_pa
 
 def test_a_diff_is_red_where_it_grew_and_blue_where_it_shrank(visit, tmp_path):
     made_profile([("a", 200), ("b", 800), ("c", 500)]).write(tmp_path / "before.pb.gz")
-    made_profile([("a", 800), ("b", 200), ("c", 510)]).write(tmp_path / "after.pb.gz")
+    made_profile([("a", 800), ("b", 200), ("c", 510), ("d", 30)]).write(tmp_path / "after.pb.gz")
     stillframe("diff", "before.pb.gz", "after.pb.gz", "-o", "d.html", cwd=tmp_path)
     page = visit(tmp_path / "d.html")
     grew, shrank, same = (colour_at(page, share, 1) for share in (0.3, 0.6, 0.9))
     assert grew[0] > grew[2] + 50 and shrank[2] > shrank[0] + 50 and abs(same[0] - same[2]) < 15
-    assert page.locator("#functions tbody td:first-child").all_text_contents() == ["+6.00 s", "-6.00 s", "~+100 ms"]
+    assert page.locator("#functions tbody td:first-child").all_text_contents() == [
+        "+6.00 s",
+        "-6.00 s",
+        "+300 ms",
+        "~+100 ms",
+    ]
+    assert page.locator("#functions tr:has(.status) .named").all_text_contents() == ["newdapp.py"]
+    expect(page.get_by_text("before: before.pb.gz")).to_be_visible()

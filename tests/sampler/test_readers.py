@@ -2,7 +2,9 @@
 
 import gzip
 import re
+import struct
 import subprocess
+import zlib
 from contextlib import suppress
 
 import pytest
@@ -11,9 +13,13 @@ from hypothesis import strategies as st
 
 from ci import programs
 from ci.programs import PEERS
-from sampler.readers import MAX_BYTES
+from sampler.formats import digest
+from sampler.formats import pprof as formats
+from sampler.formats.pprof import message_class
+from sampler.readers import MAX_BYTES, load
+from sampler.readers.sieve import Sieve
 from stillframe import Profile, ProfileError
-from tests.harness import TARGETS, go_pprof, interpreter, made_profile, report, require, stillframe, times_of
+from tests.harness import TARGETS, go_pprof, interpreter, made_profile, report, require, stillframe, times_of, tool
 
 FOLDED = "main;read a file;parse 3\nmain;计算 4\n"
 
@@ -110,3 +116,69 @@ def test_a_damaged_pprof_is_refused_or_read_and_never_crashes(pprof, damage):
         profile = Profile.load(path)
         assert sum(each.total for each in profile.group_by("n").values()) == profile.total
         assert profile.text("html")
+
+
+def test_an_older_format_names_its_converter(tmp_path):
+    for data in (
+        struct.pack("<13Q", 0, 3, 0, 10_000, 0, 1, 1, 0x400000, 0, 1, 0, 0, 0),
+        struct.pack(">5I", 0, 3, 0, 10_000, 0),
+        b"heap profile: 1: 8 [2: 16] @ heap/1048576\n1: 8 [2: 16] @ 0x40 0x41\n",
+        b"--- contention:\ncycles/second=1\n",
+        gzip.compress(b"goroutine profile: total 1\n1 @ 0x40\n"),
+    ):
+        (tmp_path / "p").write_bytes(data)
+        with pytest.raises(ProfileError, match="go tool pprof -proto"):
+            Profile.load(tmp_path / "p")
+
+
+def test_what_is_past_the_limits_is_refused_in_little_memory(tmp_path, pprof):
+    packer = zlib.compressobj(wbits=31)
+    parts = [gzip.decompress(pprof.read_bytes()), *[b"\x12\x00" * (1 << 19)] * 60]
+    (tmp_path / "bomb").write_bytes(b"".join(map(packer.compress, parts)) + packer.flush())
+    little = [tool("prlimit"), f"--data={200 << 20}"]
+    assert "over 300 times its size" in stillframe("report", tmp_path / "bomb", status=1, prefix=little).stderr
+    (tmp_path / "deep").write_text("f;" * 100_001 + "g 1\n")
+    assert "over 100,000 frames" in stillframe("report", tmp_path / "deep", status=1).stderr
+    (tmp_path / "large").write_text(f"f {2**62}\n" * 2)
+    assert (
+        "past the limit of 2^63"
+        in stillframe("report", tmp_path / "large", "-o", tmp_path / "o.pb.gz", status=1).stderr
+    )
+    with pytest.raises(ProfileError, match=r"past 2\^63"):
+        Profile.load(tmp_path / "large").write(tmp_path / "o.pb.gz")
+
+
+@pytest.mark.parametrize(("unit", "shown"), [("μs", "1.50 s"), ("Milliseconds", "1,500 s"), ("kB", "1.43 GiB")])
+def test_any_unit_of_time_or_size_is_scaled(tmp_path, unit, shown):
+    profile = Profile([("work", unit)])
+    profile.add([("f", "a.py", 1)], [1_500_000])
+    profile.write(tmp_path / "p.pb.gz")
+    assert stillframe("report", tmp_path / "p.pb.gz").stdout.startswith(f"{shown} of work\n")
+
+
+_LABELS = st.dictionaries(
+    st.sampled_from(["trace_id", "endpoint", "tenant", "\x08"]), st.sampled_from(["", "a", "é\udcff"])
+)
+_SAMPLES = st.tuples(
+    st.lists(st.integers(0, 199), min_size=1, max_size=5), st.sampled_from([0, 8, 16, 26, -1, 2**40]), _LABELS
+)
+
+
+@given(st.lists(_SAMPLES, max_size=8), st.sets(st.sampled_from(["trace_id", "tenant"])), st.booleans(), st.booleans())
+def test_the_digest_the_columns_and_the_rows_of_a_file_say_the_same(pprof, samples, kept, is_filtered, is_deep):
+    profile = Profile([("samples", "count"), ("cpu", "nanoseconds")])
+    for frames, value, labels in [*(([n], 1, {}) for n in range(200)), *samples, ([150] * 400 * is_deep + [1], 1, {})]:
+        profile.add([(f"f{n % 7}", "a.py", n) for n in frames], (value, value), labels)
+    irregular = message_class().FromString(formats.serialize(profile._data))
+    irregular.sample.add(value=[0, 0])  # it has no stack
+    found = []
+    for data in digest.encode(profile._data), formats.encode(profile._data), irregular.SerializeToString():
+        (path := pprof.with_name("one")).write_bytes(data)
+        sieve = Sieve({"endpoint": ["a", ""]} if is_filtered else {}, kept.__contains__, has_lines=False)
+        read = Profile._of(load(str(path), sieve))
+        sums = {(each.stack, frozenset(each.labels.items())): each.values for each in read.samples()}
+        found.append((sums, sieve.sums, sieve.keys, sieve.unseen))
+    assert found[0] == found[1] == found[2] and found[0][1]["cpu"] == profile.total
+    assert read.total == (
+        profile.filter(endpoint="a").total + profile.filter(endpoint="").total if is_filtered else profile.total
+    )

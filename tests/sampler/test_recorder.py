@@ -117,7 +117,7 @@ def test_a_window_has_its_own_samples_and_counts():
     rig.feed(*[(ROOT, (), Drop.TORN if n % 4 == 0 else Drop.KEPT) for n in range(20)])
     window = rig.profile(span, since=1050, until=1100)
     assert [each.timestamp for each in window.samples() if each.values[0]] == [1050, 1060, 1070, 1090]
-    assert (window.duration, window.comments[0]) == (50, "samples: 4 taken, 1 dropped")
+    assert (window.duration, window.facts.taken, window.facts.drops) == (50, 4, {"torn": 1})
 
 
 @pytest.fixture

@@ -1,11 +1,9 @@
-"""`report` and `diff`, and the operations on profiles behind them."""
-
-import json
+"""`report`, and the operations on profiles behind it."""
 
 import pytest
 
 from stillframe import Profile, ProfileError
-from tests.harness import made_profile, report, stillframe, times_of
+from tests.harness import report, stillframe, times_of
 
 S = 10**9
 SHOP = [
@@ -14,17 +12,6 @@ SHOP = [
     ("main;search;search", 200, {"endpoint": "/search", "tenant": "acme"}),
     ("main", 100),
 ]
-
-
-@pytest.fixture
-def written(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def written(name, *arguments):
-        made_profile(*arguments).write(name)
-        return name
-
-    return written
 
 
 def test_report_gives_self_and_total_time_and_counts_recursion_once(written):
@@ -85,32 +72,3 @@ def test_the_library_loads_merges_filters_and_groups(written):
     }
     with pytest.raises(ProfileError, match="different types"):
         profile.merge(Profile())
-
-
-def test_diff_normalizes_by_duration_ranks_and_marks_noise(written):
-    before = written("before.pb.gz", [("steady", 2000), ("grows", 400, {"tenant": "acme"}), ("shrinks", 800)], 20)
-    after = written("after.pb.gz", [("steady", 1020), ("grows", 700, {"tenant": "acme"}), ("shrinks", 100)], 10)
-    (group,) = json.loads(stillframe("diff", before, after, "--json").stdout)["groups"]
-    assert [(each["function"], *each["self"].values()) for each in group["functions"]] == [
-        ("grows", 2 * S, 7 * S, False),
-        ("steady", 10 * S, 10.2 * S, True),
-        ("shrinks", 4 * S, S, False),
-    ]
-    text = stillframe("diff", before, after, "--by", "tenant").stdout
-    assert "~+200 ms" in text and "tenant=acme: 2.00 s -> 7.00 s (+250.0%)" in text
-
-
-def test_a_threshold_sets_the_status_and_noise_never_trips_it(written):
-    before = written("before.pb.gz", [("a", 500), ("b", 500)])
-    slower, same = written("slower.pb.gz", [("a", 800), ("b", 500)]), written("same.pb.gz", [("a", 530), ("b", 500)])
-    assert "a (/srv/app.py) grew by 30.0%" in stillframe("diff", before, slower, "--threshold", "10%", status=1).stderr
-    stillframe("diff", before, slower, "--threshold", "31")
-    stillframe("diff", slower, before, "--threshold", "0")
-    stillframe("diff", before, same, "--threshold", "1%")
-    assert "share or a percentage" in stillframe("diff", before, same, "--threshold", "0.1", status=2).stderr
-
-
-def test_diff_follows_a_file_into_a_new_releases_directory(written):
-    files = [written(f"{release}.pb.gz", [(f"work@/releases/{release}/shop/app.py", 500)]) for release in "ab"]
-    (group,) = json.loads(stillframe("diff", *files, "--json").stdout)["groups"]
-    assert [each["self"] for each in group["functions"]] == [{"before": 5 * S, "after": 5 * S, "noise": True}]

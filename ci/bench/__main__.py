@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from ci.bench import agent, chart, dumps, heap, peers, shares, strings, views, web
+from ci.bench import agent, chart, dumps, heap, peers, shares, store, strings, views, web
 from ci.bench.tables import print_table
 
 OTHERS = {
@@ -15,6 +15,7 @@ OTHERS = {
     "soak": agent.report_soak,
     "heap": heap.report,
     "strings": strings.report,
+    "store": store.report,
     "views": views.report,
 }
 

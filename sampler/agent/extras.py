@@ -35,6 +35,7 @@ class Extras:
         self.store_shows_heap = False  # its latest one has processes
         self._heap = HeapSource(INTERVAL)
         self._tables: dict[tuple[int, int, int], EventTable] = {}  # by PID, address and start
+        self._live: dict[str, ProfileData] = {}  # an empty profile of each kind, to follow its last process
         self._warned: set[str] = set()
 
     def collect(self, pids: Sequence[int]) -> Iterator[tuple[str, ProfileData]]:
@@ -62,7 +63,9 @@ class Extras:
                         )
         for name in {*self._events} - {table.head.name for table in self._tables.values()} if pids else ():
             self._warn_once(f"no target has an event profile named {name} so far.")
-        for kind, parts in profiles.items():
+        gone = {kind: [empty] for kind, empty in self._live.items() if kind not in profiles}
+        self._live = {kind: parts[0].without_samples() for kind, parts in profiles.items() if kind.startswith(LIVE)}
+        for kind, parts in (profiles | gone).items():
             try:
                 yield kind, merge(parts)
             except ProfileError as error:

@@ -1,12 +1,10 @@
 """The flight recorder: the last seconds, at any time, and when a target runs hot or dies."""
 
-import os
 import re
 import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import cache
 
 from attach.endings import Ending
@@ -15,7 +13,6 @@ from sampler import transform
 from sampler.model import ProfileData
 from sampler.profiler import Profiler
 from sampler.sinks.archive import Archive
-from sampler.sinks.names import names_in
 from sampler.sinks.store import FLIGHT
 
 _MAX_TRIGGERS, _TRIGGER_MEMORY = 10, 60.0
@@ -108,12 +105,8 @@ class Incidents:
             self._delete_older_unknown()
 
     def _delete_older_unknown(self) -> None:
-        """Those of earlier runs count too. Any other name, and any link, is left alone."""
-        directory = os.path.join(self._archive.store.directory, FLIGHT)
-        with suppress(OSError):
-            names = [each for each in names_in(directory) if _OF_UNKNOWN.fullmatch(each.kind)]
-            names.sort(key=lambda each: (each.end, each.serial))
-            paths = (os.path.join(directory, str(each)) for each in names)
-            for path in [each for each in paths if os.path.isfile(each) and not os.path.islink(each)][:-_KEPT_UNKNOWN]:
-                with suppress(OSError):
-                    os.unlink(path)
+        """Those of earlier runs count too."""
+        store = self._archive.store
+        names = [each for each in store.names(FLIGHT) if _OF_UNKNOWN.fullmatch(each.kind)]
+        for name in sorted(names, key=lambda each: (each.end, each.serial))[:-_KEPT_UNKNOWN]:
+            store.delete(name, FLIGHT)

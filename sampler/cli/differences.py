@@ -52,7 +52,8 @@ class Heading(NamedTuple):
             return f"{lead} shares are compared: before is scaled by {factor:.3g}, to the total of after."
         if basis == "runs":
             return f"Before is scaled by {factor:.3g}, to as many whole runs as after."
-        hint = " If each is a whole run of one job, give --scale none." * (not is_asked and abs(factor - 1) > 0.05)
+        may_be_runs = not is_asked and abs(factor - 1) > 0.05 and all(each.facts.parts == 1 for each in self.heads)
+        hint = " If each is a whole run of one job, give --scale none." * may_be_runs
         return f"Before is scaled by {factor:.3g}, to the duration of after.{hint}"
 
     def remarks(self, comparison: Comparison, by: str | None) -> Iterator[str]:

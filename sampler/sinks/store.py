@@ -103,6 +103,12 @@ class Store:
         with self._open(within) as directory:
             return directory.open(str(name))
 
+    def delete(self, name: Name, within: str) -> bool:
+        """Returns whether it is gone."""
+        with suppress(OSError), self._open(within) as directory:
+            return directory.delete(str(name))
+        return False
+
     def lock_file(self) -> BinaryIO:
         """An empty file that the store's writers share. If another user has that to itself, one for our user."""
         try:
@@ -128,7 +134,7 @@ class Store:
             if size <= wanted:
                 break
             size -= each.status.st_size
-            self._delete(each)
+            self.delete(each.name, each.within)
         self._room, spent = max(self._max_size - size, 0), time.monotonic() - began
         self._next_pruning = began + spent / _PRUNING_SHARE * (spent > 0.005)
 
@@ -159,7 +165,7 @@ class Store:
                 return
             if each.within.startswith(SPOOL):
                 self.before_evicting_upload(each.name)
-            if self._delete(each):
+            if self.delete(each.name, each.within):
                 self._freed_in_vain += each.room
                 self.evicted += 1
                 yield True
@@ -190,8 +196,3 @@ class Store:
                     directory.delete(text)
                 elif name and (not directory.is_public or directory.is_a_writers(status)):
                     yield _File(name, within, status)  # a stranger's would push ours out
-
-    def _delete(self, file: _File) -> bool:
-        with suppress(OSError), self._open(file.within) as directory:
-            return directory.delete(str(file.name))
-        return False

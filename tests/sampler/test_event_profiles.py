@@ -155,3 +155,7 @@ def test_the_agent_stores_each_periods_events_once(start, agent):
     running.stop()
     assert report(running.store, "--type", "queries")["total"] == 1.75 * S
     assert report(running.store, "--type", "connections")["total"] == 8
+    running = agent("--pid", target.pid, "--event", "app:connections", "--period", 0.1, "-v")
+    running.says("connections")
+    target.kill()
+    assert running.process.wait(120) == 0 and report(running.store, "--type", "connections")["total"] == 0

@@ -1,0 +1,49 @@
+"""A real program with deep and varied stacks: it asks Django's admin for its lists and forms, in one thread."""
+
+import itertools
+
+import django
+from django.conf import settings
+
+CONTRIB = "django.contrib"
+settings.configure(
+    SECRET_KEY="benchmark",
+    ALLOWED_HOSTS=["testserver"],
+    ROOT_URLCONF=__name__,
+    STATIC_URL="/static/",
+    INSTALLED_APPS=[f"{CONTRIB}.{name}" for name in ("admin", "auth", "contenttypes", "messages", "sessions")],
+    DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}},
+    MIDDLEWARE=[
+        f"{CONTRIB}.{app}.middleware.{name}Middleware"
+        for app, name in (("sessions", "Session"), ("auth", "Authentication"), ("messages", "Message"))
+    ],
+    TEMPLATES=[
+        {
+            "BACKEND": "django.template.backends.django.DjangoTemplates",
+            "APP_DIRS": True,
+            "OPTIONS": {"context_processors": [f"{CONTRIB}.auth.context_processors.auth"]},
+        }
+    ],
+)
+urlpatterns: list[object] = []
+
+
+def main() -> None:
+    from django.contrib import admin, auth
+    from django.core.management import call_command
+    from django.test import Client
+    from django.urls import path
+
+    urlpatterns.append(path("admin/", admin.site.urls))
+    call_command("migrate", verbosity=0)
+    users, client = auth.get_user_model().objects, Client()
+    client.force_login(users.create_superuser("owner"))
+    for number in range(30):
+        users.create(username=f"customer{number}")
+    print("ready", flush=True)
+    for page in itertools.cycle(("", "auth/user/", "auth/user/2/change/", "auth/group/", "auth/user/?q=1")):
+        assert client.get(f"/admin/{page}").status_code == 200
+
+
+django.setup()
+main()

@@ -96,7 +96,7 @@ void ending_note_loss(struct target *target, const struct task_stat *stat)
 {
     bool has_same_stack = stat->stack_start && stat->stack_start == target->stack_start;
     if (stat->is_fork != target->ending.is_fork || !(stat->is_exiting || stat->state == 'Z' || has_same_stack))
-        ending_forget(target);
+        target_forget_ending(target);
 }
 
 static int status_from_pidfd(const struct ending *ending)
@@ -125,12 +125,5 @@ void ending_check(struct target *target)
     i32 record[] = {target->pid, status};
     if (is_zombie ? stat.is_fork == ending->is_fork : !ending->doubted_until)
         wire_record(ENDED, record, sizeof record, NULL);
-    ending_forget(target);
-}
-
-void ending_forget(struct target *target)
-{
-    if (target->ending.has_pidfd)
-        close(target->ending.pidfd);
-    target->ending = (struct ending){0};
+    target_forget_ending(target);
 }

@@ -18,4 +18,3 @@ void ending_expect(struct target *target, bool is_inherited);
 void ending_note_loss(struct target *target, const struct task_stat *stat);
 /* Tells the parent, once, if it has ended. */
 void ending_check(struct target *target);
-void ending_forget(struct target *target);

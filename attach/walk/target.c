@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "endings.h"
 #include "procfs.h"
 
 #define PID_MEMORY MILLISECOND
@@ -78,6 +77,13 @@ void target_forget_memory(struct target *target)
     }
 }
 
+void target_forget_ending(struct target *target)
+{
+    if (target->ending.has_pidfd)
+        close(target->ending.pidfd);
+    target->ending = (struct ending){0};
+}
+
 void target_close(struct target *target)
 {
     target_forget_memory(target);
@@ -86,7 +92,7 @@ void target_close(struct target *target)
         thread_warm(target->threads.items[i]);
     }
     threads_sweep(target);
-    ending_forget(target);
+    target_forget_ending(target);
     close(target->directory);
     free(target->threads.items);
     free(target->hot.items);

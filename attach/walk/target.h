@@ -161,6 +161,7 @@ bool target_open(struct target *target);
 bool target_open_memory(struct target *target);
 void target_forget_memory(struct target *target);
 void target_close(struct target *target);
+void target_forget_ending(struct target *target);
 bool target_has_same_image(const struct target *target);
 /* The thread through which its memory was read has ended: goes on through another, if there is one. */
 bool target_change_reader(struct target *target);

@@ -1,5 +1,8 @@
-"""usage: release.py time|memory ROUNDS SIZE EXTRA. A job of five steps, of which `render` has EXTRA times its work
-more. With one round the steps follow each other, and with many they are finely mixed. It prints what each took."""
+"""usage: release.py work|clock|memory ROUNDS SIZE EXTRA. A job of five steps, of which `render` has EXTRA times more.
+
+A step repeats its work SIZE times, or works for SIZE microseconds of CPU time, or keeps SIZE kilobytes. With one round
+the steps follow each other, and with many they are finely mixed. It prints the CPU time that each took.
+"""
 
 import json
 import re
@@ -49,8 +52,12 @@ def keeper(name):
 kind, rounds, size, extra = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4])
 steps = [parse, rank, price, render, save]
 spent = {step.__name__: 0.0 for step in steps}
-for step in (steps if kind == "time" else [keeper(name) for name in spent]) * rounds:
-    began = time.process_time()
-    step(round(size / rounds * (1 + extra * (step.__name__ == "render"))))
+for step in ([keeper(name) for name in spent] if kind == "memory" else steps) * rounds:
+    began, amount = time.process_time(), round(size / rounds * (1 + extra * (step.__name__ == "render")))
+    if kind == "clock":
+        while time.process_time() - began < amount / 1e6:
+            step(10)
+    else:
+        step(amount)
     spent[step.__name__] += time.process_time() - began
 print(json.dumps(spent))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from sampler.analysis import Function
 from sampler.cli.tables import amount, group_name, kind_of, name_of, shortened
 from sampler.comments import caveats_of
 from sampler.comparison.changes import Change, Comparison, FunctionChange, GroupChange
@@ -140,9 +141,11 @@ def _trend(change: FunctionChange) -> float:
 
 
 def _leading(changes: list[FunctionChange], rows: int | None) -> list[FunctionChange]:
-    """The first rows, of which no more than a third are noise."""
-    noise = [each for each in changes if each.own.is_noise and not each.status]
-    left_out = {each.function for each in noise[max(rows // 3, 1) :]} if rows else set()
+    """The first rows. At most a third are noise, and as many are new or gone with no change of their own."""
+    left_out: set[Function] = set()
+    for is_marked in (False, True) if rows else ():
+        noise = [each.function for each in changes if each.own.is_noise and bool(each.status) == is_marked]
+        left_out.update(noise[max((rows or 0) // 3, 1) :])
     return [each for each in changes if each.function not in left_out][:rows]
 
 

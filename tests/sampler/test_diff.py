@@ -135,6 +135,14 @@ def test_a_group_that_kept_its_shape_may_have_other_traffic_and_functions_are_ne
     )
 
 
+def test_the_callers_of_new_work_do_not_fill_the_table(written):
+    stack = ";".join(f"layer{number}" for number in range(20)) + ";work"
+    files = written("before.pb.gz", [("a", 500)]), written("after.pb.gz", [("a", 500), (stack, 500)])
+    text = stillframe("diff", *files).stdout
+    assert "work (/srv/app.py)  [new]" in text and text.count("layer") == 3
+    assert stillframe("diff", *files, "--limit", 0).stdout.count("layer") == 20
+
+
 def changed_lines(before, after):
     """The lines whose own time, or that of a call from them, differs."""
     both, changes = overlay(before._data, after._data, 1, ())

@@ -44,7 +44,7 @@ def details_of(facts: Facts) -> list[str]:
 
 def caveats_of(facts: Facts) -> list[str]:
     """What a reader of its figures should see."""
-    return [*shortfall_of(facts), *_count(facts), *_warnings(facts)]
+    return [*shortfall_of(facts), *_count(facts), *_warnings(facts), *_noted_warnings(facts)]
 
 
 def shortfall_of(facts: Facts) -> list[str]:
@@ -118,7 +118,9 @@ def _warnings(facts: Facts) -> Iterator[str]:
             "the target's CPUs, with at least a quarter of its CPU request or weight."
         )
     if facts.is_inexact:
-        yield "inexact: the kernel has no /proc/PID/sched, so shares can be off for work in bursts under 1 ms"
+        yield (
+            "inexact: this kernel has no /proc/PID/sched, so shares can be off for work that comes in bursts under 1 ms"
+        )
     if facts.lost_start is not None:
         which = "parts of it begin" if facts.parts > 1 else "it begins"
         yield f"start lost: the buffer was full, so {which} {facts.lost_start / 1e9:.1f} s late"
@@ -129,3 +131,10 @@ def _warnings(facts: Facts) -> Iterator[str]:
         yield f"table full: {facts.unrecorded} samples are missing from what is in use. {remedy}"
     if facts.has_probe_failed:
         yield "probe failed: it ran out of memory, and this is the heap as it was then"
+
+
+def _noted_warnings(facts: Facts) -> Iterator[str]:
+    """The first release gave these only as rounded shares, from which no count can be had, so they stay sentences."""
+    for start in "incomplete: ", "late: ":
+        if note := next((each for each in facts.notes if each.startswith(start)), None):
+            yield note + " That is of one of the merged profiles." * (facts.parts > 1)

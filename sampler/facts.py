@@ -53,7 +53,7 @@ class Facts(NamedTuple):
     has_probe_failed: bool = False
     has_ended_abruptly: bool = False
 
-    notes: tuple[str, ...] = ()  # other producers' comments
+    notes: tuple[str, ...] = ()  # other producers' comments, and those of older files that no field can hold
 
     @property
     def dropped(self) -> int:

@@ -8,7 +8,7 @@ from functools import cache, reduce
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
-from sampler.comments import DROPS
+from sampler.comments import DROPS, shortfall_of
 from sampler.facts import MAX_LISTED, Facts, Method
 from sampler.formats.pprof import FACTS_MARK
 
@@ -71,6 +71,8 @@ _SENTENCES: dict[str, Callable[..., dict[str, Any]]] = {
         "rates_asked": (float(asked),),
         "ticked_time": 10**9,
     },
+    rf"slowed: {_COUNT} ticks .*": lambda _, count: {"skipped_ticks": int(count)},
+    "inexact: .*": lambda _: {"is_inexact": True},
     "held: never.*": lambda _: {"stops": 0},
     rf"held: {_DECIMAL} ms in {_COUNT} stops \D+{_COUNT} us, 99th\D+{_COUNT}\D+{_COUNT} us\)": (
         lambda _, held, stops, median, high, longest: {
@@ -106,4 +108,6 @@ def _of_sentences(comments: list[str]) -> Facts:
         matches = ((re.fullmatch(pattern, line, re.DOTALL), read) for pattern, read in _SENTENCES.items())
         news = next((read(facts, *found.groups()) for found, read in matches if found), {"notes": (*facts.notes, line)})
         facts = facts._replace(**news)
-    return facts._replace(drops={cause: count for cause, count in facts.drops.items() if count > 0})
+    facts = facts._replace(drops={cause: count for cause, count in facts.drops.items() if count > 0})
+    derived = shortfall_of(facts)
+    return facts._replace(notes=tuple(each for each in facts.notes if each not in derived))

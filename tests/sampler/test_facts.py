@@ -92,3 +92,30 @@ def test_a_cut_or_a_window_of_a_commands_recording_is_no_whole_run():
         profiler.wait()
         parts = first, cut.profile(), whole.profile(since=cut.start_time)
         assert whole.profile().facts.is_whole_run and not any(each.facts.is_whole_run for each in parts)
+
+
+@pytest.mark.parametrize(
+    "warning",
+    [
+        "incomplete: 40% of the time is [unsampled], mostly because no tick fell on it. Raise --rate or --duration.",
+        "incomplete: 40% of the samples were dropped, mostly because the thread did not stop in time. Record for "
+        "longer, or give the target more CPU.",
+        "late: 35% of the samples were taken late, so shares may be far off.",
+        "inexact: this kernel has no /proc/PID/sched, so shares can be off for work that comes in bursts under 1 ms",
+    ],
+    ids=["unsampled", "dropped", "late", "inexact"],
+)
+def test_a_released_files_warning_is_shown_once_also_after_a_merge(tmp_path, warning):
+    lines = ["stillframe 0.1.0, cpu mode", warning, "samples: 60 taken, 0 dropped"]
+    if "were dropped" in warning:
+        lines[2:] = "samples: 60 taken, 40 dropped", "dropped: 40 did not stop in time"
+    message = message_class().FromString(gzip.decompress((RELEASED / "gil.pb.gz").read_bytes()))
+    message.comment[:] = range(len(message.string_table), len(message.string_table) + len(lines))
+    message.string_table.extend(map(str.encode, lines))
+    (path := tmp_path / "p.pb.gz").write_bytes(message.SerializeToString())
+    start = warning.partition(",")[0]
+    assert f"  {warning}\n" in stillframe("report", path).stdout
+    assert (
+        stillframe("report", path, path).stdout.count(start) == "\n".join(Profile.load(path).comments).count(start) == 1
+    )
+    assert stillframe("diff", path, path).stdout.count(start) == 2

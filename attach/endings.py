@@ -12,7 +12,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from attach.errors import AttachError
-from attach.procfs import Process, has_full_stat
+from attach.procfs import STATE, Process, has_full_stat
 
 _ASKING_TO_END = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 # From <linux/pidfd.h> of Linux 6.15: the mask and exit_code of pidfd_info, PIDFD_GET_INFO and PIDFD_INFO_EXIT.
@@ -25,7 +25,7 @@ class Ending(NamedTuple):
 
     @classmethod
     def of(cls, wait_status: int | None) -> "Ending":
-        return cls(None if wait_status is None else -(wait_status & 0x7F) or wait_status >> 8 & 0xFF)
+        return cls(None if wait_status is None else os.waitstatus_to_exitcode(wait_status))
 
     @property
     def is_routine(self) -> bool:
@@ -75,8 +75,8 @@ class EndWatch:
     def _of_zombie(self) -> int | None:
         with suppress(AttachError, IndexError):
             has_access = self._has_access()
-            fields = self._process.read("stat").rpartition(")")[2].split()
-            if fields[0] in "ZX" and ((status := int(fields[_EXIT_CODE - 3])) or has_access):
+            fields = self._process.stat_fields("stat")
+            if fields[STATE] in "ZX" and ((status := int(fields[_EXIT_CODE])) or has_access):
                 return status
         return None
 

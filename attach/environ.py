@@ -28,8 +28,7 @@ def _initial(process: Process) -> bytes:
     """The file is for the process's user alone, and CAP_SYS_PTRACE does not open it. It does open the memory."""
     with suppress(AccessDenied):
         return os.fsencode(process.read(process.of_memory("environ")))
-    fields = process.read(process.of_memory("stat")).rpartition(")")[2].split()
-    start, end = map(int, fields[_START - 3 : _END - 2] or (0, 0))
+    start, end = map(int, process.stat_fields(process.of_memory("stat"))[_START : _END + 1] or (0, 0))
     return ProcessMemory(process).read(start, min(end - start, _MAX_BYTES)) if 0 < start < end else b""
 
 

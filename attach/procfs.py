@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from attach.errors import AccessDenied, OutOfDescriptors, TargetGone
 
-_FLAGS, _THREADS, _STACK_START = 9, 20, 28  # fields of `stat`
+_NAME, STATE, _FLAGS, _THREADS, _STACK_START = 2, 3, 9, 20, 28  # fields of `stat`
 _NO_EXEC_SINCE_FORK = 0x40
 INEXACT_SCHEDULER = "this kernel has no /proc/PID/sched, so shares can be off for work that comes in bursts under 1 ms"
 
@@ -116,10 +116,15 @@ class Process:
             raise self._failure(error) from None
 
     def stat(self, tid: int | None = None) -> Stat:
-        head, _, tail = self.read(f"task/{tid or self.pid}/stat").rpartition(")")
-        fields = tail.split()
-        flags, threads, stack_start = (int(fields[number - 3]) for number in (_FLAGS, _THREADS, _STACK_START))
-        return Stat(head.partition("(")[2], fields[0], threads, stack_start, bool(flags & _NO_EXEC_SINCE_FORK))
+        fields = self.stat_fields(f"task/{tid or self.pid}/stat")
+        flags, threads, stack_start = (int(fields[number]) for number in (_FLAGS, _THREADS, _STACK_START))
+        return Stat(fields[_NAME], fields[STATE], threads, stack_start, bool(flags & _NO_EXEC_SINCE_FORK))
+
+    def stat_fields(self, name: str) -> list[str]:
+        """Of that `stat` file, each at the number that proc(5) gives it."""
+        head, _, tail = self.read(name).rpartition(")")
+        pid, _, command = head.partition(" (")
+        return ["", pid, command, *tail.split()]
 
     def status(self, tid: int | None = None) -> dict[str, str]:
         lines = self.read(f"task/{tid or self.pid}/status").split("\n")

@@ -75,11 +75,10 @@ class Gathering:
             raise failure
 
     def _add(self, part: ProfileData, source: Input) -> None:
-        names = [each.name.lower() for each in part.value_types]
-        if self._main in names:
-            part.choose_main(names.index(self._main))
-        elif self._main and (not source.is_store or self._main == "cpu"):  # in a store, it can be the name of a kind
-            raise ProfileError(f"{source.name} has no values of type {self._main}. Give one of {', '.join(names)}.")
+        may_name_a_kind = source.is_store and self._main != "cpu"
+        if self._main and not part.choose_main(self._main) and not may_name_a_kind:
+            names = ", ".join(each.name.lower() for each in part.value_types)
+            raise ProfileError(f"{source.name} has no values of type {self._main}. Give one of {names}.")
         if self._sum.profile.value_types:
             require_same_types([self._sum.profile, part], [self.inputs[0].name, source.name])
         self._sum.add(part)

@@ -217,9 +217,14 @@ class ProfileData:
         """Whether the main value is a state, which does not add up over time."""
         return self.value_types[self.main].name.startswith("inuse_")
 
-    def choose_main(self, main: int) -> None:
-        self.period *= self.value_types[main].unit == self.value_types[self.main].unit
-        self.main = main
+    def choose_main(self, name: str | None) -> bool:
+        """Returns whether it has a value of that name, which is given in lower case."""
+        for at, each in enumerate(self.value_types):
+            if each.name.lower() == name:
+                self.period *= each.unit == self.value_types[self.main].unit
+                self.main = at
+                return True
+        return False
 
     def total(self) -> int:
         return sum(values[self.main] for values in self.totals.values())

@@ -10,8 +10,8 @@ from sampler.errors import ProfileError
 from sampler.gathering import Gathering, Input
 from sampler.model import REQUEST_KEYS, ProfileData
 from sampler.readers.sieve import Sieve
-from sampler.sinks.names import PROFILE, Name, names_in, text_of_kind
-from sampler.sinks.query import Catalogue, Window
+from sampler.sinks.names import Name, text_of_kind
+from sampler.sinks.query import Catalogue, Window, profiles_in
 
 MAX_STORED_BYTES = 12 << 20
 
@@ -19,9 +19,7 @@ MAX_STORED_BYTES = 12 << 20
 def profile_of(agent: Agent, window: Window, wanted: str | None) -> ProfileData:
     """`wanted` is a kind or a value's name, as `--type` takes it."""
     profile = _of_kind(agent, window, wanted or agent.settings.kind)
-    values = [each.name.lower() for each in profile.value_types]
-    if wanted in values:
-        profile.choose_main(values.index(wanted))
+    profile.choose_main(wanted)
     return profile
 
 
@@ -32,7 +30,7 @@ def _of_kind(agent: Agent, window: Window, wanted: str) -> ProfileData:
     if window == Window():
         return agent.flight.last(agent.flight.seconds)
     with agent.cutting:
-        names = [each for each in _profiles_in(store.directory) if each.kind == kind and _is_in(each, window)]
+        names = [each for each in profiles_in(store.directory) if each.kind == kind and window.touches(each)]
         if recent := _from_flight(agent, window, names):
             return recent
         current = agent.recording.profile()._data
@@ -50,19 +48,11 @@ def _from_flight(agent: Agent, window: Window, stored: Sequence[Name]) -> Profil
     return recent if recent.duration and recent.facts.lost_start is None else None
 
 
-def _profiles_in(directory: str) -> list[Name]:
-    return [each for each in names_in(directory, refuse_newer=True) if each.extension == PROFILE]
-
-
-def _is_in(name: Name, window: Window) -> bool:
-    return window.overlaps(name.start / 1000, name.end / 1000)
-
-
 def _stored_of_another_kind(directory: str, wanted: str, ours: str, window: Window) -> list[Name]:
     try:
         return Catalogue(directory, wanted).within(window)
     except ProfileError:
-        kinds = ", ".join(sorted({ours, *(text_of_kind(each.kind) for each in _profiles_in(directory))}))
+        kinds = ", ".join(sorted({ours, *(text_of_kind(each.kind) for each in profiles_in(directory))}))
         raise ValueError(f"the store has no profiles of type {wanted!r}. Give one of {kinds}") from None
 
 

@@ -104,16 +104,8 @@ def as_text(heading: Heading, comparison: Comparison, by: str | None, limit: int
 
     def describe(title: str, group: GroupChange, rows: int | None) -> Iterator[str]:
         before, after = (total := group.total)[:2]
-        ratio = (
-            "gone"
-            if before and not after
-            else f"{total.growth / before:+.1%}"
-            if before
-            else "new"
-            if after
-            else "none"
-        )
-        yield f"\n{title}: {amount(before, unit)} -> {amount(after, unit)} ({ratio}{', within noise' * total.is_noise})"
+        ratio = _ratio(total) + ", within noise" * total.is_noise
+        yield f"\n{title}: {amount(before, unit)} -> {amount(after, unit)} ({ratio})"
         if group.moved_together:
             yield f"Everything in it {_TOGETHER}."
         grew = _leading([each for each in group.functions if _trend(each) > 0], rows)
@@ -135,6 +127,12 @@ def as_text(heading: Heading, comparison: Comparison, by: str | None, limit: int
     yield f"\n~ marks a change within sampling noise ({NOISE} standard deviations).{more}"
 
 
+def _ratio(change: Change) -> str:
+    if not change.before:
+        return "new" if change.after else "none"
+    return f"{change.growth / change.before:+.1%}" if change.after else "gone"
+
+
 def _trend(change: FunctionChange) -> float:
     """A function that is new or gone has a row even if it only calls others."""
     return change.own.growth or (change.total.growth if change.status else 0)
@@ -142,10 +140,12 @@ def _trend(change: FunctionChange) -> float:
 
 def _leading(changes: list[FunctionChange], rows: int | None) -> list[FunctionChange]:
     """The first rows. At most a third are noise, and as many are new or gone with no change of their own."""
+    if rows is None:
+        return changes
     left_out: set[Function] = set()
-    for is_marked in (False, True) if rows else ():
+    for is_marked in False, True:
         noise = [each.function for each in changes if each.own.is_noise and bool(each.status) == is_marked]
-        left_out.update(noise[max((rows or 0) // 3, 1) :])
+        left_out.update(noise[max(rows // 3, 1) :])
     return [each for each in changes if each.function not in left_out][:rows]
 
 

@@ -23,13 +23,12 @@ def inputs_of(paths: Sequence[str], arguments: Namespace) -> list[Input]:
     window = Window(arguments.since, arguments.until)
     if window != Window() and not any(map(_is_store, paths)):
         raise ProfileError("--since and --until choose among a store's files. Give its directory.")
-    inputs = []
-    for path in paths:
-        if _is_store(path):
-            catalogue = Catalogue(path, arguments.type)
-            names = catalogue.require(catalogue.within(window), window)
-        inputs.append(Input(path, catalogue.paths(names), True) if _is_store(path) else Input(path, [path]))
-    return inputs
+    return [_stored(path, arguments.type, window) if _is_store(path) else Input(path, [path]) for path in paths]
+
+
+def _stored(directory: str, wanted: str | None, window: Window) -> Input:
+    catalogue = Catalogue(directory, wanted)
+    return Input(directory, catalogue.paths(catalogue.require(catalogue.within(window), window)), True)
 
 
 def sides_of(before: str, after: str | None, arguments: Namespace) -> list[Input]:

@@ -74,8 +74,8 @@ class Comparison:
         self._sides = (before, scale, moved_files(before.files, after.files)), (after, 1.0, dict[str, str]())
         self._is_live = after.head.is_live
         labels = [*{**after.amounts, **before.amounts}]
-        self.overall = self._change(None, labels)
         self.groups = sorted((self._change(each, [each]) for each in labels), key=lambda each: -abs(each.total.growth))
+        self.overall = self.groups[0]._replace(label=None) if len(labels) == 1 else self._change(None, labels)
 
     def _change(self, label: str | None, labels: list[str | None]) -> GroupChange:
         total = [0.0] * 3

@@ -22,9 +22,16 @@ class Window(NamedTuple):
     def overlaps(self, start: float, end: float) -> bool:
         return (self.since is None or end > self.since) and (self.until is None or start < self.until)
 
+    def touches(self, name: Name) -> bool:
+        return self.overlaps(name.start / 1000, name.end / 1000)
+
     def __str__(self) -> str:
         ends = [f"{word} {utc_text(end)}" for word, end in zip(("from", "until"), self, strict=True) if end is not None]
         return " ".join(ends) or "at any time"
+
+
+def profiles_in(directory: str) -> list[Name]:
+    return [each for each in names_in(directory, refuse_newer=True) if each.extension == PROFILE]
 
 
 class Catalogue:
@@ -32,7 +39,7 @@ class Catalogue:
         """`wanted` is a kind or a value's name. With none, it takes the store's one kind, or its one kind of time."""
         self.directory = os.path.expanduser(directory)
         try:
-            names = [each for each in names_in(self.directory, refuse_newer=True) if each.extension == PROFILE]
+            names = profiles_in(self.directory)
         except PermissionError:
             raise ProfileError(f"{directory} is private. Read it as the user who writes it, or as root.") from None
         self.kind = _kind_among({each.kind for each in names}, wanted, directory)
@@ -41,7 +48,7 @@ class Catalogue:
 
     def within(self, window: Window) -> list[Name]:
         """Those that overlap it. What is live is a state, so of that only the latest from each running writer."""
-        names = [each for each in self._names if window.overlaps(each.start / 1000, each.end / 1000)]
+        names = [each for each in self._names if window.touches(each)]
         if self._is_state and names:
             return [each for each in {each.writer: each for each in names}.values() if each.end >= names[-1].start]
         return names

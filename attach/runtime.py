@@ -1,7 +1,8 @@
 """Finds the CPython that runs in a process, and checks that we understand it."""
 
+import os
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -25,9 +26,10 @@ _ATTEMPTS = 8
 _STATES_CHECKED = 16
 _EARLY_MODULES = 100
 
-# Where x86-64's C libraries keep a thread's id, and glibc its clean-up handlers. The id's place is
-# found by looking; these only settle a tie, as in a process whose one thread has id 1.
+# Where x86-64's C libraries keep a thread's id, and glibc its clean-up handlers. musl's place comes first: glibc has
+# a random number there, whereas glibc's place lies past the end of musl's descriptor and may hold anything.
 _GLIBC_TID, _GLIBC_CLEANUP, _MUSL_TID = 720, 760, 48
+_KNOWN_TID_PLACES = (_MUSL_TID, _GLIBC_TID) if os.uname().machine == "x86_64" else ()
 _DESCRIPTOR_BYTES = 1024
 
 
@@ -167,18 +169,26 @@ def _some_states(heap: Heap) -> Iterator[ThreadState]:
 
 
 def _locate_thread_ids(process: Process, heap: Heap) -> bool:
-    """A thread state has no kernel id before 3.11, and a stale one after some forks; its pthread has."""
+    """A thread state has no kernel id before 3.11, and a stale one after some forks; its pthread has.
+
+    In a container an id can be 1, as flags are, and threads start and end while we look. So a place that is not
+    known counts only if most descriptors have an id there, each a different one.
+    """
     tids = process.tids_by_inner_id()
-    votes: Counter[int] = Counter()
+    found: defaultdict[int, set[int]] = defaultdict(set)
     memory = Snapshot(heap.memory)
-    for pthread in {state.pthread for state in _some_states(heap)}:
+    pthreads = {state.pthread for state in _some_states(heap)}
+    for pthread in pthreads:
         for start in range(0, _DESCRIPTOR_BYTES, 64):  # in pieces, as musl's ends near a page's end
             with suppress(TornRead):
-                numbers = memoryview(memory.read(pthread + start, 64)).cast("i")
-                votes.update(start + 4 * i for i, number in enumerate(numbers) if number in tids)
-    if not votes:
+                for index, number in enumerate(memoryview(memory.read(pthread + start, 64)).cast("i")):
+                    if number in tids:
+                        found[start + 4 * index].add(number)
+    places = [at for at in _KNOWN_TID_PLACES if at in found]
+    places += sorted((at for at in found if 2 * len(found[at]) > len(pthreads)), key=lambda at: -len(found[at]))
+    if not places:
         return False
-    heap.layout.pthread_tid = max(votes, key=lambda at: (votes[at], at == _GLIBC_TID, at == _MUSL_TID))
+    heap.layout.pthread_tid = places[0]
     if heap.layout.pthread_tid == _GLIBC_TID:
         heap.layout.pthread_cleanup = _GLIBC_CLEANUP
     return True

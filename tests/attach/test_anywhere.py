@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from attach.procfs import Process
+from attach.runtime import find_runtime
 from ci import containers, programs
 from tests.harness import (
     STILLFRAME,
@@ -170,6 +172,15 @@ def test_a_lone_thread_whose_id_is_1(start):
     require_root()
     (target,) = start(interpreter("3.9"), "busy.py", prefix=[tool("unshare"), "--pid", "--fork"]).descendants()
     assert_busy_is_profiled(target.pid)
+
+
+@pytest.mark.parametrize("name", ["3.9", "debian", "musl"])
+def test_thread_ids_are_found_in_process_1_while_its_threads_come_and_go(start, name):
+    """Every descriptor of glibc's has flags that are 1 too."""
+    require_root()
+    expected = find_runtime(Process(start(interpreter(name), "busy.py").pid)).layout.pthread_tid
+    (target,) = start(interpreter(name), "churn.py", prefix=[tool("unshare"), "--pid", "--fork"]).descendants()
+    assert {find_runtime(Process(target.pid)).layout.pthread_tid for _ in range(100)} == {expected}
 
 
 def container(spawn, directory, *arguments):

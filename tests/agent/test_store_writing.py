@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
+import urllib3
 
 from sampler import files
 from sampler.errors import ProfileError
@@ -264,13 +265,14 @@ def test_on_a_read_only_store_over_its_size_the_agent_goes_on_and_says_why(agent
         return not [*running.store.glob(".stillframe-*")]  # with a file open for writing, a remount fails
 
     wait_until(is_stopped_between_writes)
-    for _ in range(3):
-        put(store_at(running.store), 1 << 20)
+    fillers = [put(store_at(running.store), 1 << 20) for _ in range(3)]
     volume("ro")
     running.process.send_signal(signal.SIGCONT)
-    wait_until(lambda: running.metric("write_failures_total") > 2)
+    # Up to two of these periods began before the fillers, and are pruned with them. The third has to be kept.
+    wait_until(lambda: running.metric("write_failures_total") >= 3)
     assert b"Read-only file system" in running.get("/healthz", 503)
-    written = running.metric("files_written_total")
+    writable_since = time.time_ns()
     volume("rw")
-    wait_until(lambda: running.metric("files_written_total") > written + 4)
-    assert running.get("/healthz") == b"ok\n" and len(running.stop()) > 4
+    wait_until(lambda: urllib3.request("GET", f"http://127.0.0.1:{running.port}/healthz").data == b"ok\n", "health")
+    wait_until(lambda: not any(each.exists() for each in fillers), "the store to be pruned")
+    assert any(each.message.time_nanos + each.message.duration_nanos < writable_since for each in running.stop())

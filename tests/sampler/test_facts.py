@@ -70,7 +70,7 @@ def test_damaged_facts_are_passed_over(tmp_path, text):
         ((), "raise SystemExit(3)", 3, True),
         ((), "os.abort()", 134, False),
         (("-d", 0.05), "time.sleep(0.5)", 0, False),
-        ((), "signal.signal(15, lambda *_: os._exit(0)); os.kill(int(input()), 15); time.sleep(99)", 0, False),
+        ((), "signal.signal(15, lambda *_: os._exit(0)); os.kill(int(input()), 15)\nwhile True: pass", 0, False),
     ],
 )
 def test_a_run_is_whole_only_if_it_was_sampled_until_it_ended_by_itself(

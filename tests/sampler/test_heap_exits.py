@@ -113,10 +113,13 @@ signal.pause()"""
 
 
 def test_a_program_that_follows_an_exec_is_not_given_the_stacks_of_the_one_before():
-    script = "import signal\ndef {0}(): return bytes(10**8)\nsignal.signal(signal.SIGUSR1, lambda *_: {1})\n"
-    script += "kept = {0}()\nsignal.pause()"
-    second = script.format("second", 0)
-    first = script.format("first", "__import__('os').execv((s := __import__('sys')).executable, s.argv[1:])")
+    script = """import os, signal, sys
+def {0}(): return bytes(10**8)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])  # pause() would miss one that comes just before it
+kept = {0}()
+signal.sigwait([signal.SIGUSR1])
+os.execv(sys.executable, sys.argv[1:])"""
+    first, second = map(script.format, ("first", "second"))
     python = interpreter("3.12")
     with HeapProfiler(command=[python, "-c", first, python, "-c", second], interval=5 * MB, subprocesses=True) as heap:
         try:

@@ -333,8 +333,11 @@ class RunningAgent:
         wait_until(lambda: text in self.log or self.process.poll() is not None, f"the agent to say {text!r}")
         assert text in self.log
 
+    def request(self, path, **headers):
+        return urllib3.request("GET", f"http://127.0.0.1:{self.port}{path}", headers=headers, retries=False)
+
     def get(self, path, status=200, **headers):
-        answer = urllib3.request("GET", f"http://127.0.0.1:{self.port}{path}", headers=headers, retries=False)
+        answer = self.request(path, **headers)
         assert answer.status == status, answer.data
         return answer.data
 

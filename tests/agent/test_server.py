@@ -9,7 +9,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import urllib3
 
 from sampler.agent.routes import MAX_RECORDINGS
 from tests.harness import Recorded, functions, go_pprof, stillframe, stored, unique, wait_until
@@ -56,8 +55,7 @@ def test_requests_are_bounded_in_length_and_number(agent, target):
     running.get("/healthz")
     for client in clients:
         client.close()
-    url = f"http://127.0.0.1:{running.port}/debug/pprof/profile?seconds=0.01"
-    wait_until(lambda: urllib3.request("GET", url).status == 200, "abandoned requests to end")
+    wait_until(lambda: running.request("/debug/pprof/profile?seconds=0.01").status == 200, "abandoned requests to end")
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(running.get, "/debug/pprof/profile?seconds=200")
         time.sleep(0.5)

@@ -12,7 +12,6 @@ import time
 from pathlib import Path
 
 import pytest
-import urllib3
 
 from sampler import files
 from sampler.errors import ProfileError
@@ -273,6 +272,6 @@ def test_on_a_read_only_store_over_its_size_the_agent_goes_on_and_says_why(agent
     assert b"Read-only file system" in running.get("/healthz", 503)
     writable_since = time.time_ns()
     volume("rw")
-    wait_until(lambda: urllib3.request("GET", f"http://127.0.0.1:{running.port}/healthz").data == b"ok\n", "health")
+    wait_until(lambda: running.request("/healthz").data == b"ok\n", "health")
     wait_until(lambda: not any(each.exists() for each in fillers), "the store to be pruned")
     assert any(each.message.time_nanos + each.message.duration_nanos < writable_since for each in running.stop())

@@ -30,6 +30,7 @@ SERIES = {
 TARGETS = [*SERIES, "debian"]
 GEVENT_SERIES = [name for name in SERIES if not name.endswith("t")]
 FRAMEWORKS = Path(__file__).with_name("frameworks.txt").read_text()
+BENCHMARKED = (Path(__file__).parent / "bench/programs.txt").read_text()
 PEERS = CACHE / "peers"
 PEER_PACKAGES = "py-spy>=0.4,<0.5\naustin-python\npystack\nmemray"
 VIEWERS = "speedscope@1.25 @firefox-devtools/profiler-cli@0.10"
@@ -88,6 +89,13 @@ def frameworks() -> str | None:
 def with_gevent(name: str) -> str | None:
     """That target interpreter, with the newest gevent that it can run."""
     return str(CACHE / "gevent" / name / "bin/python") if _installed(CACHE / "gevent" / name, "gevent") else None
+
+
+def for_benchmark(name: str) -> str:
+    """That target interpreter, with the libraries of the benchmark's real programs. They are installed at first use."""
+    if not _installed(prefix := CACHE / "benchmark" / name, BENCHMARKED):
+        _make_environment(prefix, python(name), BENCHMARKED)
+    return str(prefix / "bin/python")
 
 
 def packed(packer: str) -> Path | None:

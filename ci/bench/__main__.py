@@ -4,12 +4,10 @@ import argparse
 import re
 from pathlib import Path
 
-from ci.bench import agent, chart, dumps, heap, peers, shares, store, strings, views, web
-from ci.bench.tables import print_table
+from ci.bench import agent, chart, dumps, heap, peers, ratios, shares, store, strings, views
 
 OTHERS = {
     "shares": shares.report,
-    "web": web.report,
     "dump": dumps.report,
     "agent": agent.report,
     "soak": agent.report_soak,
@@ -26,17 +24,16 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--case", choices=[*peers.CASES, *OTHERS], action="append")
     parser.add_argument("--only", default="", metavar="REGEX", help="of the profilers' names")
-    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the cases `busy` and `parked`")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the case `django`")
     arguments = parser.parse_args()
     wanted, measured = arguments.case or [*peers.CASES, *OTHERS], {}
     for name in filter(peers.CASES.__contains__, wanted):
         case = peers.CASES[name]
         chosen = [each for each in case.profilers if re.search(arguments.only, f"{each.name} {each.python}")]
         measured[name] = peers.run(case._replace(profilers=chosen), arguments.rounds, arguments.seconds)
-    if not arguments.only and (rows := [*peers.ratios(measured)]):
-        print_table("Against the targets", ("work", "measured", "must reach", "aim"), rows)
-    if arguments.chart:
-        chart.draw({name: measured[name] for name in ("busy", "parked") if name in measured}, arguments.chart)
+    ratios.report(measured)
+    if arguments.chart and "django" in measured:
+        chart.draw(peers.CASES["django"].title, measured["django"], arguments.chart)
     for name in filter(OTHERS.__contains__, wanted):
         OTHERS[name](arguments.rounds, arguments.seconds)
 

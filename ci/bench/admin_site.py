@@ -1,6 +1,8 @@
-"""A real program with deep and varied stacks: it asks Django's admin for its lists and forms, in one thread."""
+"""A real program with deep and varied stacks: one thread asks Django's admin for its lists and forms, each under a new
+OpenTelemetry span that is named after the page. Eight more threads are parked."""
 
 import itertools
+import threading
 
 import django
 from django.conf import settings
@@ -33,6 +35,7 @@ def main() -> None:
     from django.core.management import call_command
     from django.test import Client
     from django.urls import path
+    from opentelemetry.sdk.trace import TracerProvider
 
     urlpatterns.append(path("admin/", admin.site.urls))
     call_command("migrate", verbosity=0)
@@ -40,9 +43,13 @@ def main() -> None:
     client.force_login(users.create_superuser("owner"))
     for number in range(30):
         users.create(username=f"customer{number}")
+    for _ in range(8):
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+    tracer = TracerProvider().get_tracer("site")
     print("ready", flush=True)
     for page in itertools.cycle(("", "auth/user/", "auth/user/2/change/", "auth/group/", "auth/user/?q=1")):
-        assert client.get(f"/admin/{page}").status_code == 200
+        with tracer.start_as_current_span(f"/admin/{page}"):
+            assert client.get(f"/admin/{page}").status_code == 200
 
 
 django.setup()

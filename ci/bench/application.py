@@ -21,5 +21,5 @@ async def item(id: int) -> dict[str, int]:
 
 
 @app.get("/orders/{id}")
-def order(id: int) -> dict[str, int]:
+async def order(id: int) -> dict[str, int]:
     return price(id)

@@ -1,25 +1,32 @@
-"""stillframe beside its peers and the floor, interleaved, and the ratios that it is held to."""
+"""stillframe beside its peers and the floor, interleaved."""
 
 import statistics
-from collections.abc import Iterator
+import sys
+from collections import defaultdict
 from typing import NamedTuple
 
+from ci.bench.applications import APPLICATIONS, Application
 from ci.bench.profilers import Profiler, austin, cpython, floor, py_spy, stillframe
-from ci.bench.sampling import Result, Workload, measure
+from ci.bench.sampling import Result, Workload, baseline_of, on_application, on_workload
 from ci.bench.tables import print_table, spread
 
-Results = dict[tuple[str, str], list[Result]]  # by profiler and target
+Results = dict[tuple[str, str], list[Result | None]]  # by profiler and target, one for each round
 _OURS, _BEST = [stillframe("3.15")], [cpython(), austin("3.13")]
 _PEERS = [cpython("--blocking"), py_spy("3.13"), py_spy("3.13", "--nonblocking"), *_BEST]
+_ON_APPLICATIONS = [
+    *(make(python) for python in ("3.11", "3.13") for make in (stillframe, py_spy, austin, floor)),
+    *(stillframe("3.15"), cpython(), cpython("--blocking"), floor("3.15")),
+]
 
 
 class Case(NamedTuple):
     title: str
-    workload: Workload
+    target: Workload | Application
     profilers: list[Profiler]
 
 
 CASES = {
+    **{name: Case(f"100 Hz, {each.title}", each, _ON_APPLICATIONS) for name, each in APPLICATIONS.items()},
     "busy": Case(
         "1,000 Hz, one busy thread",
         Workload(1000),
@@ -27,11 +34,11 @@ CASES = {
             *map(stillframe, ("3.15", "3.13", "3.11")),
             stillframe("3.13", "--nonblocking"),
             *_PEERS,
-            floor(True),
-            floor(False),
+            floor("3.15"),
+            floor("3.15", stops=False),
         ],
     ),
-    "parked": Case("100 Hz, and 200 parked threads", Workload(100, parked=200), [*_OURS, *_PEERS, floor(True)]),
+    "parked": Case("100 Hz, and 200 parked threads", Workload(100, parked=200), [*_OURS, *_PEERS, floor("3.15")]),
     "wall": Case("The same in wall mode", Workload(100, parked=200, mode="wall"), [*_OURS, _PEERS[2], *_BEST]),
     "crowd": Case("100 Hz, and 2,000 parked threads", Workload(100, parked=2000), [*_OURS, *_BEST]),
     **{
@@ -47,70 +54,45 @@ CASES = {
 
 
 def run(case: Case, rounds: int, seconds: int) -> Results:
-    results: Results = {(each.name, each.python): [] for each in case.profilers}
-    for _ in range(rounds):
+    results: Results = defaultdict(list)
+    for number in range(rounds):
+        print(f"{case.title}: round {number + 1} of {rounds}", file=sys.stderr)
+        baselines = {}
         for each in case.profilers:
-            results[each.name, each.python] += filter(None, [measure(each, case.workload, seconds)])
-    headings = (
-        "profiler",
-        "target",
-        "CPU, %",
-        "with start and end",
-        "time lost, %",
-        "rate, Hz",
-        "hold, µs",
-        "99th",
-        "memory, MB",
-    )
-    print_table(case.title, headings, ((*key, *_cells(each)) for key, each in results.items()))
+            if isinstance(case.target, Workload):
+                result = on_workload(each, case.target, seconds)
+            else:
+                if each.python not in baselines:
+                    baselines[each.python] = baseline_of(case.target, each.python, seconds)
+                result = on_application(each, case.target, baselines[each.python], seconds)
+            results[each.name, each.python].append(result)
+    rows = ((*key, *_cells([*filter(None, each)])) for key, each in results.items())
+    print_table(case.title, ("profiler", "target", *_HEADINGS), rows)
     return results
+
+
+_HEADINGS = (
+    *("CPU, %", "with start and end", "lost, %", "hold, µs", "rate, Hz"),
+    *("reads", "ranges", "KB", "memory, MB", "worst round: dropped, labels right, %"),
+)
 
 
 def _cells(results: list[Result]) -> list[str]:
     if not results:
-        return ["cannot read it", *[""] * 6]
-    cpu, whole, memory, rate = zip(*(each.cost for each in results), strict=True)
-    _, lost, hold, long_hold = zip(*results, strict=True)
-    wholes = [f"{round(statistics.median(each)) or ''}" for each in (rate, hold, long_hold, memory)]
-    return [spread(cpu), f"{statistics.median(whole):.1f}", spread(lost), *wholes]
+        return ["cannot read it", *[""] * (len(_HEADINGS) - 1)]
+    columns = dict(zip(Result._fields, zip(*results, strict=True), strict=True))
+    middle = Result(*map(statistics.median, columns.values()))
+    return [
+        spread(columns["cpu"], 2 if middle.cpu < 3 else 1),
+        f"{middle.whole:.1f}",
+        spread(columns["lost"], 2 if middle.lost < 3 else 1),
+        f"{middle.hold:,.0f}, {middle.long_hold:,.0f}" if middle.hold else "",
+        f"{middle.rate:,.0f}",
+        f"{middle.reads:,.1f}",
+        *(f"{each:,.0f}" for each in (middle.ranges, middle.kilobytes, middle.memory)),
+        f"{max(columns['dropped']):.1f}, {min(columns['right']):.1f}",
+    ]
 
 
-def median_of(results: Results, name: str, what: str) -> float:
-    """On the first target that this profiler was run on."""
-    rounds = next(each for (profiler, _), each in results.items() if profiler == name)
-    return statistics.median(getattr(each if what == "lost" else each.cost, what) for each in rounds)
-
-
-def ratios(measured: dict[str, Results]) -> Iterator[tuple[str, str, str, str]]:
-    """What is compared, the figure, what it must reach, and what it aims for."""
-
-    def best_peer(results: Results) -> float:
-        peers = [
-            name for (name, _), each in results.items() if each and not name.startswith(("stillframe", "the floor"))
-        ]
-        return min(median_of(results, name, "cpu") for name in peers)
-
-    if busy := measured.get("busy"):
-        for text, ours, peer, least, what in (
-            ("1,000 Hz: CPU", "stillframe", "CPython --blocking", "the floor", "cpu"),
-            ("1,000 Hz: time lost", "stillframe", "CPython --blocking", "the floor", "lost"),
-            ("1,000 Hz, `--nonblocking`: CPU", "stillframe --nonblocking", "Austin", "the floor, no stop", "cpu"),
-        ):
-            own, theirs, bare = (median_of(busy, name, what) for name in (ours, peer, least))
-            yield (
-                text,
-                f"{own / theirs:.2f} of {peer}; {own / bare:.2f} of {least}",
-                "0.6 of that peer",
-                "1.25 of the floor",
-            )
-        yield "peak memory of `record`", f"{median_of(busy, 'stillframe', 'memory'):.0f} MB", "40 MB", "25 MB"
-    for name, text, must, aim in ("parked", "200 parked: CPU", 20, 40), ("wall", "200 parked, wall mode: CPU", 10, 20):
-        if results := measured.get(name):
-            yield (
-                text,
-                f"1/{best_peer(results) / median_of(results, 'stillframe', 'cpu'):.0f} of the best peer's",
-                f"1/{must}",
-                f"1/{aim}",
-            )
-    if parked := measured.get("parked"):
-        yield "200 parked: time lost", f"{median_of(parked, 'stillframe', 'lost'):.1f}%", "1%", "0.5%"
+def median_of(results: Results, key: tuple[str, str], what: str) -> float:
+    return statistics.median(getattr(each, what) for each in results[key] if each)

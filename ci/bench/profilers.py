@@ -29,6 +29,10 @@ class Profiler(NamedTuple):
     python: str  # the target's version
     command: Callable[[Job], list[object]]
 
+    @property
+    def is_ours(self) -> bool:
+        return self.name.startswith("stillframe")
+
 
 def profile_of(job: Job) -> Profile:
     path = next(job.output.parent.glob(f"{job.output.name}*"))
@@ -77,11 +81,12 @@ def austin(python: str) -> Profiler:
 
 
 @cache
-def _floor_program() -> Path:
-    subprocess.run(["cc", "-O2", Path(__file__).with_name("floor.c"), "-o", PEERS / "floor"], check=True)
-    return PEERS / "floor"
+def built(name: str, *flags: str) -> Path:
+    """One of the benchmark's C files."""
+    subprocess.run(["cc", "-O2", *flags, Path(__file__).with_name(f"{name}.c"), "-o", PEERS / name], check=True)
+    return PEERS / name
 
 
-def floor(stops: bool) -> Profiler:
+def floor(python: str, stops: bool = True) -> Profiler:
     name = "the floor" + ", no stop" * (not stops)
-    return Profiler(name, "3.15", lambda job: [_floor_program(), job.pid, job.rate, job.seconds, int(stops)])
+    return Profiler(name, python, lambda job: [built("floor"), job.pid, job.rate, job.seconds, int(stops)])

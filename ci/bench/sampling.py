@@ -1,24 +1,28 @@
-"""One profiler on one workload."""
+"""One profiler on one target."""
 
 import json
-import math
 import os
+import struct
 import subprocess
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ci import programs
+from ci.bench import gaps
+from ci.bench.applications import Application, running
+from ci.bench.gaps import Gaps, Loss
 from ci.bench.processes import cpu_seconds, family, megabytes
-from ci.bench.profilers import Job, Profiler, samples_in
+from ci.bench.profilers import Job, Profiler, built, profile_of, samples_in
 from stillframe import ProfileError
 
 WORKLOAD = Path(__file__).with_name("workload.py")
+DEFAULT_RATE = 100
 _SETTLE = 1.0  # seconds in which a profiler starts, and is not yet watched
-_Seen = TypeVar("_Seen")
+_COUNTS = struct.Struct("3Q")  # see reads.c
 
 
 class Workload(NamedTuple):
@@ -29,83 +33,95 @@ class Workload(NamedTuple):
     mode: str = "cpu"
 
 
-class Cost(NamedTuple):
+class Result(NamedTuple):
     cpu: float  # percent of a core while it samples, helpers included
     whole: float  # the same, from its start to its exit
     memory: float  # the sum of its processes' peaks, in MB
     rate: float
+    reads: float  # these three are for each tick
+    ranges: float
+    kilobytes: float
+    lost: float  # these three are a Loss
+    hold: float
+    long_hold: float
+    dropped: float = 0  # percent of our samples
+    right: float = 100  # percent of those whose labels can be judged
 
 
-class Result(NamedTuple):
-    cost: Cost
-    lost: float  # percent of the target's time, less what it loses with no profiler
-    hold: float  # the median of the gaps that the profiler added, in microseconds
-    long_hold: float  # their 99th percentile
-
-
-def run(profiler: Profiler, job: Job, function: str, watch: Callable[[float], _Seen]) -> tuple[Cost, _Seen] | None:
+def _run(profiler: Profiler, job: Job, function: str, watch: Callable[[float], Gaps], baseline: Gaps) -> Result | None:
     """`watch` is given the seconds for which it may look at the target. None if the profiler fails on it."""
-    with tempfile.TemporaryDirectory() as scratch, open(f"{scratch}/log", "w") as log:
-        job = job._replace(output=Path(scratch, "p"))
-        words, started = [str(word) for word in profiler.command(job)], time.monotonic()
-        process = subprocess.Popen(words, stdout=log, stderr=log)
-        time.sleep(_SETTLE)
-        if process.poll() is not None:
-            return None
-        pids = family(process.pid)
-        used, since = cpu_seconds(pids), time.monotonic()
-        seen = watch(job.seconds - 1.5 * _SETTLE)
-        cpu, peaks = (cpu_seconds(pids) - used) / (time.monotonic() - since), Counter[int]()
-        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-            peaks |= Counter({pid: megabytes(pid, "VmHWM") for pid in pids})
-            time.sleep(0.004)
-        elapsed, process.returncode = time.monotonic() - started, ended[1]
-        try:
-            samples = samples_in(function, job, Path(log.name).read_text())
-        except (ProfileError, StopIteration, subprocess.CalledProcessError):
-            return None
-    whole = (ended[2].ru_utime + ended[2].ru_stime) / elapsed
-    return Cost(100 * cpu, 100 * whole, peaks.total(), samples / job.seconds), seen
+    log, counts = job.output.with_name("log"), job.output.with_name("counts")
+    counts.write_bytes(bytes(_COUNTS.size))
+    preload = {"LD_PRELOAD": str(built("reads", "-shared", "-fPIC", "-nostdlib")), "READ_COUNTS": str(counts)}
+    words, started = [str(word) for word in profiler.command(job)], time.monotonic()
+    with log.open("w") as file:
+        process = subprocess.Popen(words, stdout=file, stderr=file, env=os.environ | preload)
+    time.sleep(_SETTLE)
+    if process.poll() is not None:
+        return None
+    pids = family(process.pid)
+
+    def totals() -> tuple[float, ...]:
+        return time.monotonic(), cpu_seconds(pids), *_COUNTS.unpack(counts.read_bytes())
+
+    before, seen = totals(), watch(job.seconds - 1.3 * _SETTLE)
+    window, cpu, reads, ranges, size = (later - earlier for earlier, later in zip(before, totals(), strict=True))
+    peaks = Counter[int]()
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        peaks |= Counter({pid: megabytes(pid, "VmHWM") for pid in pids})
+        time.sleep(0.004)
+    elapsed, process.returncode = time.monotonic() - started, ended[1]
+    try:
+        rate = samples_in(function, job, log.read_text()) / job.seconds
+    except (ProfileError, StopIteration, subprocess.CalledProcessError):
+        return None
+    whole, ticks = (ended[2].ru_utime + ended[2].ru_stime) / elapsed, window * min(rate, job.rate) or 1
+    each = reads / ticks, ranges / ticks, size / 1000 / ticks
+    loss = gaps.added(seen, baseline, min(rate, job.rate)) if rate else Loss(0, 0, 0)
+    return Result(100 * cpu / window, 100 * whole, peaks.total(), rate, *each, *loss)
 
 
-def measure(profiler: Profiler, workload: Workload, seconds: int) -> Result | None:
-    command = [programs.python(profiler.python), WORKLOAD, workload.depth, workload.parked, workload.busy]
-    with subprocess.Popen([*map(str, command)], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as target:
+def on_workload(profiler: Profiler, workload: Workload, seconds: int) -> Result | None:
+    """Its gaps are those that it sees in its own clock."""
+    command = programs.python(profiler.python), WORKLOAD, workload.depth, workload.parked, workload.busy
+    with (
+        running(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as target,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
 
         def look() -> tuple[float, dict[str, int]]:
             print(file=target.stdin, flush=True)
             return json.loads(target.stdout.readline())
 
-        def gaps_in(window: float) -> Counter[int]:
-            """For each second, by size."""
+        def watch(window: float) -> Gaps:
             start, _ = look()
             time.sleep(window)
-            end, gaps = look()
-            return Counter({int(size): count / (end - start) for size, count in gaps.items()})
+            end, seen = look()
+            return Gaps({int(size): count / (end - start) for size, count in seen.items()})
 
-        try:
-            target.stdout.readline()
-            baseline = gaps_in(1)
-            found = run(profiler, Job(target.pid, workload.rate, seconds, workload.mode, Path()), "spin", gaps_in)
-        finally:
-            target.kill()
-    if not found:
-        return None
-    cost, gaps = found
-    lost = sum(size * (gaps[size] - baseline[size]) for size in gaps | baseline) / 1e4
-    added = _binned(gaps) - _binned(baseline)
-    holds = [_percentile(added, share) if added.total() > cost.rate / workload.busy / 2 else 0 for share in (0.5, 0.99)]
-    return Result(cost._replace(rate=cost.rate / workload.busy), lost, *holds)
+        target.stdout.readline()
+        job = Job(target.pid, workload.rate, seconds, workload.mode, Path(scratch, "p"))
+        found = _run(profiler, job, "spin", watch, watch(1))
+    return found and found._replace(rate=found.rate / workload.busy)
 
 
-def _binned(gaps: Counter[int]) -> Counter[int]:
-    """In steps of 5%, so that those of two runs can be subtracted."""
-    bins: Counter[int] = Counter()
-    for size, count in gaps.items():
-        bins[round(1.05 ** round(math.log(size, 1.05)))] += count
-    return bins
+def baseline_of(application: Application, python: str, seconds: int) -> Gaps:
+    with application.run(programs.for_benchmark(python)) as pid:
+        time.sleep(_SETTLE)
+        return gaps.off_cpu(pid, seconds - 1.3 * _SETTLE)
 
 
-def _percentile(counts: Counter[int], share: float) -> int:
-    rank = share * counts.total()
-    return next(size for size in sorted(counts) if (rank := rank - counts[size]) <= 0)
+def on_application(profiler: Profiler, application: Application, baseline: Gaps, seconds: int) -> Result | None:
+    """Each profiler gets a new process, and so the same part of its work."""
+    with application.run(programs.for_benchmark(profiler.python)) as pid, tempfile.TemporaryDirectory() as scratch:
+        job = Job(pid, DEFAULT_RATE, seconds, "cpu", Path(scratch, "p"))
+        found = _run(profiler, job, "<module>", lambda window: gaps.off_cpu(pid, window), baseline)
+        if not found or not profiler.is_ours:
+            return found
+        profile = profile_of(job)
+    verdicts = Counter[bool | None]()
+    for sample in profile.samples():
+        verdicts[application.is_right(sample)] += sample.values[0]
+    judged, dropped = verdicts[True] + verdicts[False], profile.facts.dropped
+    right = 100 * verdicts[True] / judged if judged else 100
+    return found._replace(dropped=100 * dropped / (dropped + verdicts.total()), right=right)

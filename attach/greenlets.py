@@ -1,15 +1,15 @@
 """Finds the pages on which a target's greenlets lie. greenlet keeps no list of them, so the heap is searched."""
 
-import os
 import struct
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 
 from attach.elf import Image
-from attach.errors import AccessDenied, TornRead
+from attach.errors import TornRead
 from attach.memory import PAGE, ProcessMemory
 from attach.runtime import Runtime
+from attach.touched import touched_ranges
 
 _VTABLES = {"greenlet_vtable": "_ZTVN8greenlet12UserGreenletE", "main_greenlet_vtable": "_ZTVN8greenlet12MainGreenletE"}
 _CHUNK = 256 * PAGE
@@ -38,7 +38,7 @@ class GreenletSearch:
         if start < self._next_search:
             return []
         found = set()
-        for address, size in self._resident_chunks():
+        for address, size in self._chunks():
             with suppress(TornRead):
                 data = self._memory.read(address, size)
                 for needle in self._needles:
@@ -54,23 +54,7 @@ class GreenletSearch:
         self._pages.update(new)
         return [("forget_greenlets", 1)] * restart + [("greenlet_page", page) for page in new]
 
-    def _resident_chunks(self) -> Iterator[tuple[int, int]]:
-        """Reading a page that was never touched would have the kernel map it, so those are passed over."""
-        try:
-            pagemap = self._process.open(self._process.of_memory("pagemap"))
-        except AccessDenied:  # another user's
-            pagemap = None
-        try:
-            for start, end in self._process.heap_ranges():
-                for address in range(start, end, _CHUNK):
-                    size = min(_CHUNK, end - address)
-                    if pagemap is None:
-                        yield address, size
-                        continue
-                    entries = os.pread(pagemap, size // PAGE * 8, address // PAGE * 8)
-                    present = [page for page, flags in enumerate(entries[7::8]) if flags & 0xC0]  # or in swap
-                    if present:
-                        yield address + present[0] * PAGE, (present[-1] + 1 - present[0]) * PAGE
-        finally:
-            if pagemap is not None:
-                os.close(pagemap)
+    def _chunks(self) -> Iterator[tuple[int, int]]:
+        for start, end in touched_ranges(self._process):
+            for address in range(start, end, _CHUNK):
+                yield address, min(_CHUNK, end - address)

@@ -162,14 +162,6 @@ class Process:
                 continue
         return found
 
-    def heap_ranges(self) -> list[tuple[int, int]]:
-        """Private, writable memory that no file backs."""
-        rows = (line.split(None, 5) for line in self.read(self.of_memory("maps")).splitlines())
-        heaps = (
-            row[0] for row in rows if row[1:2] == ["rw-p"] and (not row[5:] or row[5].startswith(("[heap", "[anon")))
-        )
-        return [(int(start, 16), int(end, 16)) for start, _, end in (span.partition("-") for span in heaps)]
-
     def file_mappings(self) -> list[Mapping]:
         rows = (line.split(None, 5) for line in self.read(self.of_memory("maps")).split("\n"))
         return [

@@ -1,9 +1,29 @@
+import ctypes
+import mmap
 import os
+from contextlib import suppress
 
 import pytest
 
+from attach import touched
+from attach.errors import AccessDenied
+from attach.memory import PAGE
+from attach.modules import Modules
+from attach.procfs import Process
+from attach.runtime import find_runtime
 from ci import programs
-from tests.harness import dump, functions, gather, interpreter, matrix, record, require, stillframe, wait_until_parked
+from tests.harness import (
+    dump,
+    functions,
+    gather,
+    interpreter,
+    matrix,
+    record,
+    require,
+    status_of,
+    stillframe,
+    wait_until_parked,
+)
 
 
 def test_suspended_tasks_equal_the_programs_own_view(start, python, engine):
@@ -28,6 +48,41 @@ def test_parked_greenlets_equal_the_programs_own_view(start, name, engine):
     assert {int(task["labels"]["number"]): task["frames"] for task in tasks if task["labels"]} == dict(
         enumerate(target.said)
     )
+
+
+@pytest.mark.parametrize("may_open_pagemap", [True, False])
+def test_the_search_for_greenlets_passes_over_memory_that_is_only_reserved(start, monkeypatch, may_open_pagemap):
+    target = start(require(programs.with_gevent("3.12"), "gevent"), "greenlets.py", "reserve")
+    process, open_file = Process(target.pid), Process.open
+
+    def refuse_pagemap(self, name):
+        if name == "pagemap":
+            raise AccessDenied("another user's")
+        return open_file(self, name)
+
+    if not may_open_pagemap:
+        monkeypatch.setattr(Process, "open", refuse_pagemap)
+    assert 1 << 20 < sum(end - start for start, end in touched.touched_ranges(process)) < 1 << 28
+    page_tables = int(status_of(target.pid)["VmPTE"].split()[0])
+    assert (
+        len([page for key, page in Modules(find_runtime(process), greenlets=True).news() if key == "greenlet_page"]) > 1
+    )
+    assert int(status_of(target.pid)["VmPTE"].split()[0]) < page_tables + 500
+
+
+def test_old_kernels_and_new_ones_give_the_same_touched_pages():
+    pages, wanted = 300_000, {0, 1, 2, 65_535, 65_536, 150_000, 299_999, *range(1000, 3000, 2)}
+    with mmap.mmap(-1, pages * PAGE, mmap.MAP_PRIVATE) as area, open("/proc/self/pagemap", "rb") as pagemap:
+        area.madvise(mmap.MADV_NOHUGEPAGE)
+        for page in wanted:
+            area[page * PAGE] = 1
+        first = ctypes.addressof(ctypes.c_char.from_buffer(area))
+        span = pagemap.fileno(), first, first + pages * PAGE
+        searches = [[*touched.by_entries(*span, len(wanted) * PAGE)]]
+        with suppress(OSError):  # before Linux 6.7
+            searches.append([*touched.by_scan(*span)])
+    for ranges in searches:
+        assert sorted((at - first) // PAGE for each in ranges for at in range(*each, PAGE)) == sorted(wanted)
 
 
 @pytest.mark.parametrize("name", [*matrix(programs.SERIES), "uvloop"])

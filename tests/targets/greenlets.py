@@ -2,10 +2,16 @@
 
 import contextvars
 import json
+import mmap
+import sys
 
 import gevent
 import gevent.event
 
+if sys.argv[1:]:  # 16 TiB, with three pages touched
+    NO_RESERVE = 0x4000
+    reserved = mmap.mmap(-1, 1 << 44, mmap.MAP_PRIVATE | NO_RESERVE)
+    reserved[0] = reserved[1 << 43] = reserved[-1] = 1
 labels = contextvars.ContextVar("profile_labels")
 
 

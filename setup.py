@@ -9,8 +9,11 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError, ExecError
 
 FLAGS = ["-std=gnu11", "-O2", "-flto", "-g0", "-D_GNU_SOURCE", "-fstack-protector-strong"]
-WALKER = ["base", "commands", "context", "coroutines", "frames", "labels", "locals", "memory", "objects", "poisson"]
-PROBE = [*sorted(glob("attach/probe/*.c")), *(f"attach/walk/{name}.c" for name in (*WALKER, "snapshot", "wire"))]
+WALKER = ["base", "code", "commands", "context", "coroutines", "frames", "labels", "locals", "memory", "objects"]
+PROBE = [
+    *sorted(glob("attach/probe/*.c")),
+    *(f"attach/walk/{name}.c" for name in (*WALKER, "poisson", "snapshot", "wire")),
+]
 NO_COMPILER = (
     "stillframe samples with a C program, which could not be built. Install a C compiler and the C library's headers "
     "(Debian: `apt-get install gcc libc6-dev`; Alpine: `apk add gcc musl-dev linux-headers`), "

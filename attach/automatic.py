@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
 
 from attach.events import Labels
-from attach.libraries import LIBRARIES
+from attach.libraries import LIBRARIES, Source
 from attach.plans import PROFILE_LABELS, Action, Kind, Plan, parse_path
 
 _SOURCES = [(library.name, source) for library in LIBRARIES for source in library.sources]
@@ -46,10 +45,24 @@ def keys_of(labels: Collection[str]) -> list[str]:
     return [*labels, *(key for key, (_, source) in _KEYS.items() if source.label in labels)]
 
 
-class Found(NamedTuple):
-    origin: str  # a tracer's name, or one of three words above
-    label: str
-    value: str
+Found = tuple[str, str, str]  # its origin (a tracer's name, or one of three words above), the label and the value
+
+
+def _meaning(library: str, source: Source) -> tuple[str, str]:
+    """The origin and the label of what it finds."""
+    label = source.label
+    if label in _TRACE or label == _BOTH_IDS:
+        return library, label
+    return (
+        (_PREFIX, label)
+        if source.action == Action.GATHER
+        else (_AUTOMATIC, START_MARK * (label in START_LABELS) + label)
+    )
+
+
+_MEANINGS = {
+    key: (entry[0], *_meaning(*entry), entry[1].format, _IDS.get(entry[1].label)) for key, entry in _KEYS.items()
+}
 
 
 class Resolver:
@@ -63,20 +76,15 @@ class Resolver:
 
     def interpret(self, key: str, text: str | None) -> Found | None:
         """One key and value from the helper. A `text` of None marks a path that broke."""
-        if key not in _KEYS:
-            return Found(_EXPLICIT, key, text) if key and text is not None else None
-        library, source = _KEYS[key]
-        (self._misread if text is None else self._understood).add(library)
+        if key not in _MEANINGS:
+            return (_EXPLICIT, key, text) if key and text is not None else None
+        library, origin, label, to_value, valid = _MEANINGS[key]
         if text is None:
+            self._misread.add(library)
             return None
-        label, value = source.label, source.format(text)
-        if label in _IDS and not _IDS[label].fullmatch(value):
-            return None
-        if label in _TRACE or label == _BOTH_IDS:
-            return Found(library, label, value)
-        if source.action == Action.GATHER:
-            return Found(_PREFIX, label, value)
-        return Found(_AUTOMATIC, START_MARK * (label in START_LABELS) + label, value)
+        self._understood.add(library)
+        value = to_value(text)
+        return None if valid and not valid.fullmatch(value) else (origin, label, value)
 
 
 def merge(found: Iterable[Found | None]) -> Labels:

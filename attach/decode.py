@@ -1,12 +1,16 @@
-"""Turns a helper's records into events. Only copies are decoded here: the target is never read."""
+"""Turns a helper's records into events. Only copies are decoded here: the target is never read.
+
+Named tuples are made by `tuple.__new__`, as their own constructors are Python code.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import repeat
 from types import MappingProxyType
 from typing import Protocol, TypeVar
 
-from attach import automatic, wire
-from attach.automatic import Resolver, merge
+from attach import wire
+from attach.automatic import Resolver
 from attach.copies import decode_copy, decode_locals
 from attach.events import (
     NO_CONTEXT,
@@ -20,7 +24,6 @@ from attach.events import (
     Flushed,
     Found,
     Frame,
-    Labels,
     Launched,
     Lost,
     Named,
@@ -28,10 +31,11 @@ from attach.events import (
     Sample,
     Stack,
 )
+from attach.label_runs import LabelDecoder
 from attach.objects.lines import LineTable
 from attach.wire import Record, Tag, Value
 
-_MARK, _COPY = Tag.MARK.value, Tag.COPY.value
+_VALUES, _COPY = Record.VALUES.value, Tag.COPY.value
 _Decoded = TypeVar("_Decoded")
 
 
@@ -48,7 +52,7 @@ def values_in(body: bytes, at: int = 0) -> Iterator[Value]:
     while at < len(body):
         tag, cut, size = wire.VALUE_HEAD.unpack_from(body, at)
         at += wire.VALUE_HEAD.size + size
-        yield Value(tag, cut, body[at - size : at])
+        yield tuple.__new__(Value, (tag, cut, body[at - size : at]))
 
 
 def _decode_context(body: bytes) -> Mapping[str, object]:
@@ -71,7 +75,11 @@ class _Runs(dict[int, _Decoded]):
         return decoded
 
 
-class Code:
+class Code(dict[int, Frame]):
+    """Its frames, by offset."""
+
+    __slots__ = ("_file", "_first_line", "_lines", "_name", "ids")
+
     def __init__(self, body: bytes, strings: Strings | None) -> None:
         self._first_line, line_format = wire.CODE_HEAD.unpack_from(body)
         name, file, lines = values_in(body, wire.CODE_HEAD.size)
@@ -79,20 +87,18 @@ class Code:
         self.ids = () if strings is None else strings.intern_all(texts)
         self._name, self._file = texts if strings is None else map(strings.get, self.ids)
         self._lines = LineTable(line_format, self._first_line, lines.data)
-        self._frames: dict[int, Frame] = {}
 
-    def frame_at(self, offset: int) -> Frame:
+    def __missing__(self, offset: int) -> Frame:
         line = 0 if offset == wire.NO_LINE else self._lines.line_at(offset)
-        if line not in self._frames:
-            self._frames[line] = Frame(self._name, self._file, line, self._first_line)
-        return self._frames[line]
+        frame = self[offset] = tuple.__new__(Frame, (self._name, self._file, line, self._first_line))
+        return frame
 
 
 class Decoder:
     def __init__(self, strings: Strings | None = None) -> None:
         self.resolver = Resolver()
         self.has_copies = False
-        self._unread = bytearray()
+        self._unread = b""
         self._strings = strings
         self._codes: list[Code] = []
         self._batches: list[Batch] = []
@@ -107,24 +113,23 @@ class Decoder:
         self._stacks: list[Stack | None] = [None]
         self._runs = [b""]
         self._names = _Runs(self._runs, lambda body: next(values_in(body)).text if body else None)
-        self._labels = _Runs(self._runs, self._decode_labels)
+        self._labels = _Runs(self._runs, LabelDecoder(self.resolver).decode)
         self._locals = _Runs(self._runs, lambda body: decode_locals(values_in(body)))
         self._contexts = _Runs(self._runs, _decode_context)
-        self._keys: dict[bytes, str] = {}
-        self._pairs: dict[bytes, automatic.Found | None] = {}
 
     def feed(self, data: bytes) -> list[Event]:
-        self._unread += data
-        events, at = [], 0
-        while at + wire.HEADER.size <= len(self._unread):
-            kind, size = wire.HEADER.unpack_from(self._unread, at)
-            end = at + wire.HEADER.size + size
-            if end > len(self._unread):
+        data, events, at = self._unread + data, [], 0
+        header, unpack = wire.HEADER.size, wire.HEADER.unpack_from
+        while at + header <= len(data):
+            kind, size = unpack(data, at)
+            if (end := at + header + size) > len(data):
                 break
-            if (event := self._decode(kind, bytes(self._unread[end - size : end]))) is not None:
+            body, at = data[end - size : end], end
+            if kind == _VALUES:  # with traces, there is one for each sample
+                self._runs.append(body)
+            elif (event := self._decode(kind, body)) is not None:
                 events.append(event)
-            at = end
-        del self._unread[:at]
+        self._unread = data[at:]
         return events
 
     def _decode(self, kind: int, body: bytes) -> Event | None:
@@ -132,11 +137,9 @@ class Decoder:
             case Record.CODE:
                 self._codes.append(Code(body, self._strings))
             case Record.NODES:
+                codes, stacks = self._codes, self._stacks
                 for caller, code, offset in wire.NODE.iter_unpack(body):
-                    frame = self._codes[code - 1].frame_at(offset) if code else TRUNCATED
-                    self._stacks.append(Stack(frame, self._stacks[caller]))
-            case Record.VALUES:
-                self._runs.append(body)
+                    stacks.append(Stack(codes[code - 1][offset] if code else TRUNCATED, stacks[caller]))
             case Record.BATCH:
                 self._batches.append(self._batch(body))
             case Record.THREADS_CPU:
@@ -169,42 +172,16 @@ class Decoder:
                 return Flushed(*wire.TIME.unpack(body))
         return None
 
-    def _decode_labels(self, body: bytes) -> Labels:
-        """With traces nearly every run is new, but most of its pairs are not."""
-        found, at, head, unpack = [], 0, wire.VALUE_HEAD.size, wire.VALUE_HEAD.unpack_from
-        while at < len(body):
-            middle = at + head + unpack(body, at)[2]
-            tag, cut, size = unpack(body, middle)
-            pair = body[at : (at := middle + head + size)]
-            if tag == _COPY:
-                continue
-            if pair not in self._pairs:
-                key = pair[: -head - size]
-                if key not in self._keys:
-                    self._keys[key] = next(values_in(key)).text
-                text = None if tag == _MARK else Value(tag, cut, body[middle + head : at]).text
-                self._pairs[pair] = self.resolver.interpret(self._keys[key], text)
-            found.append(self._pairs[pair])
-        return merge(found)
-
     def _batch(self, body: bytes) -> Batch:
         *head, name = wire.BATCH_HEAD.unpack_from(body)
         threads_cpu, self._threads_cpu = self._threads_cpu, {}
-        stacks, runs, names, variables = self._stacks, self._labels, self._names, self._locals
-        contexts, make = self._contexts if self.has_copies else None, tuple.__new__
-        samples = [
-            make(
-                Sample,
-                (
-                    *row[:3],
-                    stacks[row[3]],
-                    runs[row[4]],
-                    names[row[5]],
-                    variables[row[6]],
-                    *row[7:],
-                    NO_CONTEXT if contexts is None else contexts[row[4]],
-                ),
+        samples: list[Sample] = []
+        if rows := body[wire.BATCH_HEAD.size :]:  # a column at a time, so that no Python code runs for each sample
+            time, weight, tid, stack, labels, thread, variables, *rest = zip(
+                *wire.SAMPLE.iter_unpack(rows), strict=True
             )
-            for row in wire.SAMPLE.iter_unpack(body[wire.BATCH_HEAD.size :])
-        ]
-        return Batch._make((*head, os.fsdecode(name.partition(b"\0")[0]), samples, threads_cpu))
+            named = (self._stacks, stack), (self._labels, labels), (self._names, thread), (self._locals, variables)
+            contexts = map(self._contexts.__getitem__, labels) if self.has_copies else repeat(NO_CONTEXT)
+            columns = time, weight, tid, *(map(table.__getitem__, numbers) for table, numbers in named), *rest, contexts
+            samples += map(tuple.__new__, repeat(Sample), zip(*columns, strict=False))
+        return tuple.__new__(Batch, (*head, os.fsdecode(name.partition(b"\0")[0]), samples, threads_cpu))

@@ -19,9 +19,11 @@ def descendants(pid: int) -> list[int]:
 
 
 def command_line(pid: int) -> str:
+    """A search reads that of every process on the machine, for which psutil takes ten times as long."""
     try:
-        return " ".join(psutil.Process(pid).cmdline())
-    except psutil.Error:
+        with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
+            return os.fsdecode(file.readall().removesuffix(b"\0").replace(b"\0", b" "))
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
         return ""
 
 

@@ -114,7 +114,7 @@ class HeapTable:
         def describe() -> tuple[list[Frame], Labels]:
             try:
                 frames = [
-                    codes[code].frame_at(offset) if code else TRUNCATED
+                    codes[code][offset] if code else TRUNCATED
                     for code, offset in _FRAME.iter_unpack(contents[: depth * _FRAME.size])
                 ]
                 values = values_in(contents, depth * _FRAME.size)

@@ -30,7 +30,7 @@ class Library(NamedTuple):
 
 
 def _hex(digits: int) -> Callable[[str], str]:
-    return lambda number: f"{int(number):0{digits}x}"
+    return lambda number: hex(int(number))[2:].zfill(digits)
 
 
 def _django_route(route: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from attach.code_counter import find_code_counter
 from attach.elf import Image
 from attach.errors import AttachError, TornRead
 from attach.greenlets import GreenletSearch
@@ -52,6 +53,8 @@ class Modules:
             imported = self._list_modules(heap)
             if any(module in self.loaded for module in BORROWERS):
                 facts["borrowing"] = 1
+            if imported and "interp_code_generation" not in self._known:
+                facts |= self._code_counter(heap)
             if "_asyncio" in self.loaded and "task_coroutine" not in self._known:
                 facts |= self._asyncio(heap)
             if imported and "record_offset" not in self._known:
@@ -92,6 +95,10 @@ class Modules:
                 self.loaded[name] = module
         self._entries_seen, self._keys = entries.count, entries.keys
         return True
+
+    def _code_counter(self, heap: Heap) -> dict[str, int]:
+        offset = find_code_counter(heap, interpreters(heap)[-1].address)
+        return {} if offset is None else {"interp_code_generation": offset}
 
     def _asyncio(self, heap: Heap) -> dict[str, int]:
         def follow(value: int, *names: str) -> int:

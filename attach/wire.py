@@ -24,6 +24,7 @@ the root of a truncated stack.
 
 from collections.abc import Callable, Iterable
 from enum import IntEnum
+from functools import partial
 from struct import Struct
 from typing import NamedTuple
 
@@ -82,22 +83,25 @@ class Value(NamedTuple):
 
     @property
     def text(self) -> str:
-        renderer = _RENDERERS.get(self.tag)
-        return renderer(self) if renderer else render.text(self.tag, self.data, self.cut)
+        return renderer(self.tag)(self.data, self.cut)
 
 
-_RENDERERS: dict[int, Callable[[Value], str]] = {
-    Tag.BYTES: lambda value: render.binary(value.data, value.cut),
-    Tag.INT: lambda value: str(render.magnitude(value.data)),
-    Tag.NEGATIVE: lambda value: str(-render.magnitude(value.data)),
-    Tag.UUID: lambda value: render.uuid(render.magnitude(value.data)),
-    Tag.FLOAT: lambda value: render.real(value.data),
-    Tag.NONE: lambda _: "None",
-    Tag.TRUE: lambda _: "True",
-    Tag.FALSE: lambda _: "False",
-    Tag.HEX: lambda value: value.data.hex(),
-    Tag.MARK: lambda value: value.data.decode(),
+_Renderer = Callable[[bytes, bool], str]
+_RENDERERS: dict[int, _Renderer] = {
+    **{width: partial(render.text, width) for width in (1, 2, 4)},
+    Tag.BYTES: render.binary,
+    Tag.INT: lambda data, _: str(render.magnitude(data)),
+    Tag.NEGATIVE: lambda data, _: str(-render.magnitude(data)),
+    Tag.UUID: lambda data, _: render.uuid(render.magnitude(data)),
+    Tag.FLOAT: lambda data, _: render.real(data),
+    Tag.NONE: lambda *_: "None",
+    Tag.TRUE: lambda *_: "True",
+    Tag.FALSE: lambda *_: "False",
+    Tag.HEX: lambda data, _: data.hex(),
+    Tag.MARK: lambda data, _: data.decode(),
+    Tag.COPY: lambda *_: "",
 }
+renderer = _RENDERERS.__getitem__  # by tag: from a value's bytes, and whether they were cut, to its text
 
 
 class Mode(IntEnum):
@@ -135,6 +139,7 @@ class Drop(IntEnum):
     LATE = 4
     MOVED = 5
     OUT_OF_REACH = 6
+    REPLACED = 7
 
 
 HEADER = Struct("II")  # Record, size
@@ -161,6 +166,7 @@ class Settings(NamedTuple):
     once: bool = False  # one tick, at once
     tasks: bool = False
     locals: bool = False
+    sums: bool = False  # no sample's time is wanted, so equal ones may come as one
     every: int = 1  # events for each sample, on average
 
 

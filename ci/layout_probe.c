@@ -65,6 +65,8 @@ static void runtime(void)
 #endif
 #if SINCE(14)
     FIELD(interp_code_generation, PyInterpreterState, _code_object_generation);
+#elif SINCE(13) && !defined(Py_GIL_DISABLED)
+    FIELD(interp_code_counter, PyInterpreterState, func_state.next_version);
 #endif
     FIELD(gil_holder, struct _gil_runtime_state, last_holder);
     FIELD(gil_locked, struct _gil_runtime_state, locked);
@@ -107,10 +109,12 @@ static void frame(void)
 {
 #if SINCE(11)
     FIELD(frame_previous, _PyInterpreterFrame, previous);
+    FIELD(frame_globals, _PyInterpreterFrame, f_globals);
     FIELD(frame_owner, _PyInterpreterFrame, owner);
     VALUE(owner_generator, FRAME_OWNED_BY_GENERATOR);
 #else
     FIELD(frame_previous, PyFrameObject, f_back);
+    FIELD(frame_globals, PyFrameObject, f_globals);
     FIELD(frame_code, PyFrameObject, f_code);
     FIELD(frame_lasti, PyFrameObject, f_lasti);
     VALUE(lasti_unit, SINCE(10) ? sizeof(_Py_CODEUNIT) : 1);
@@ -209,6 +213,7 @@ static void coroutines(void)
 static void scalars(void)
 {
     FIELD(str_length, PyASCIIObject, length);
+    FIELD(str_hash, PyASCIIObject, hash);
     FIELD(str_state, PyASCIIObject, state);
     STATE_BIT(str_kind_bit, kind);
     STATE_BIT(str_compact_bit, compact);
@@ -231,6 +236,9 @@ static void containers(void)
     FIELD(tuple_items, PyTupleObject, ob_item);
     FIELD(list_items, PyListObject, ob_item);
     FIELD(dict_used, PyDictObject, ma_used);
+#if !SINCE(13)
+    FIELD(dict_version, PyDictObject, ma_version_tag);
+#endif
     FIELD(dict_keys, PyDictObject, ma_keys);
     FIELD(dict_values, PyDictObject, ma_values);
     FIELD(keys_count, PyDictKeysObject, dk_nentries);
@@ -251,6 +259,7 @@ static void containers(void)
     FIELD(context_vars, PyContext, ctx_vars);
     FIELD(hamt_root, PyHamtObject, h_root);
     FIELD(var_name, PyContextVar, var_name);
+    FIELD(var_hash, PyContextVar, var_hash);
 }
 
 static void instances(void)

@@ -17,6 +17,10 @@ DROPS = {
         "could not be held without risking a descendant's setuid privileges",
         "Give stillframe CAP_SYS_PTRACE, or the target's CPUs",
     ),
+    "replaced": (
+        "ran code that was freed before it could be checked",
+        "Record for longer: this happens only now and then",
+    ),
 }
 GAPS = {
     "missed": ("no tick fell on it", "Raise --rate or --duration, and give stillframe CPU time of its own"),

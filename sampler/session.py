@@ -205,6 +205,7 @@ class Session:
                 max_hold,
                 options.nonblocking,
                 tasks=options.tasks,
+                sums=not options.buffer and not self._source.extract,
                 every=options.every,
             )
         )

@@ -41,7 +41,8 @@ class Layout:
     interp_id: int
     interp_threads: int
     interp_modules: int | None = None
-    interp_code_generation: int | None = None  # counts the code objects that were freed
+    interp_code_generation: int | None = None  # counts the code objects that were freed, or else those that were made
+    interp_code_counter: int | None = None  # about where the latter is: see attach/code_counter.py
     gil_holder: int
     gil_locked: int
     gil_switches: int
@@ -62,6 +63,7 @@ class Layout:
     cframe_previous: int
 
     frame_previous: int
+    frame_globals: int
     frame_code: int
     frame_instruction: int
     frame_lasti: int | None = None  # where set, an index in place of frame_instruction
@@ -84,6 +86,7 @@ class Layout:
     line_format: int  # the minor version that introduced it
 
     str_length: int
+    str_hash: int
     str_state: int
     str_kind_bit: int
     str_compact_bit: int
@@ -99,6 +102,7 @@ class Layout:
     list_items: int
 
     dict_used: int
+    dict_version: int | None = None  # changes with the dict, and is never the same for two
     dict_keys: int
     dict_values: int
     keys_count: int
@@ -112,6 +116,7 @@ class Layout:
     context_vars: int
     hamt_root: int
     var_name: int
+    var_hash: int
 
     object_header: int  # a size
     object_type: int

@@ -1,7 +1,10 @@
 """Line tables: from an offset into a code object's bytecode to its line."""
 
+import re
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 
 # Each parser gives the offset at which a line starts, and the line counted from the code's first.
 # Instructions that have no line give nothing, and so take the line before them.
@@ -30,43 +33,60 @@ def _parse_3_10(table: bytes) -> _Starts:
         offset += length
 
 
-def _parse_3_11(table: bytes) -> _Starts:
-    offset = line = 0
-    for at, byte in enumerate(table):
-        if byte < 128:  # only an entry's first byte has the top bit
-            continue
-        kind = byte >> 3 & 15
-        if kind in (13, 14):
-            line += _signed_varint(table[at + 1 : at + 7])
-        elif kind in (11, 12):
-            line += kind - 10
-        if kind != 15:
-            yield offset, line
-        offset += 2 * ((byte & 7) + 1)
+_PARSERS = {9: _parse_3_9, 10: _parse_3_10}
+
+
+class _ParsedLines:
+    def __init__(self, starts: _Starts) -> None:
+        self._offsets, self._lines = array("q"), array("q", [0])
+        for offset, line in starts:
+            self._offsets.append(offset)
+            self._lines.append(line)
+
+    def __getitem__(self, offset: int) -> int:
+        return self._lines[bisect_right(self._offsets, offset)]
 
 
 def _signed_varint(data: bytes) -> int:
     value = 0
-    for place, byte in enumerate(data):
-        value |= (byte & 63) << 6 * place
-        if not byte & 64:
-            break
+    for byte in reversed(data):
+        value = value << 6 | byte & 63
     return -(value >> 1) if value & 1 else value >> 1
 
 
-_PARSERS = {9: _parse_3_9, 10: _parse_3_10, 11: _parse_3_11}
+# From 3.11 only an entry's first byte has the top bit. It has the entry's length and its kind, which says how the line
+# changes: by 0, 1 or 2, or by the number that follows.
+_BY_NUMBER = 3
+_LATER_BYTES = bytes(range(128))
+_LENGTHS = bytes(2 * (byte & 7) + 2 for byte in range(256))
+_CHANGES = bytes({11: 1, 12: 2, 13: _BY_NUMBER, 14: _BY_NUMBER}.get(byte >> 3 & 15, 0) for byte in range(256))
+_NUMBERS = re.compile(rb"[\xe8-\xf7]([\x40-\x7f]{0,5}[\0-\x7f]?)")
+_SHORT_NUMBERS = {bytes([byte]): _signed_varint(bytes([byte])) for byte in range(64)}
+
+
+class _CountedLines:
+    """A table has an entry for nearly every instruction, so no Python code here runs once for each."""
+
+    def __init__(self, table: bytes) -> None:
+        firsts = table.translate(None, _LATER_BYTES)
+        self._starts = array("I", accumulate(firsts[:-1].translate(_LENGTHS), initial=0))
+        self._changes = firsts.translate(_CHANGES)
+        numbers = [
+            _SHORT_NUMBERS[each] if each in _SHORT_NUMBERS else _signed_varint(each) for each in _NUMBERS.findall(table)
+        ]
+        self._sums = array("q", accumulate(numbers, initial=0))
+
+    def __getitem__(self, offset: int) -> int:
+        end, count = bisect_right(self._starts, offset), self._changes.count
+        return count(1, 0, end) + 2 * count(2, 0, end) + self._sums[count(_BY_NUMBER, 0, end)]
 
 
 class LineTable:
     def __init__(self, line_format: int, first_line: int, table: bytes) -> None:
-        self._offsets: list[int] = []
-        self._lines = [first_line]
-        for offset, change in _PARSERS[line_format](table):
-            # A module's first instruction is on line 0, which no file has.
-            line = first_line + change if first_line + change > 0 else first_line
-            if line != self._lines[-1]:
-                self._offsets.append(offset)
-                self._lines.append(line)
+        self._first_line = first_line
+        self._lines = _CountedLines(table) if line_format == 11 else _ParsedLines(_PARSERS[line_format](table))
 
     def line_at(self, offset: int) -> int:
-        return self._lines[bisect_right(self._offsets, offset)]
+        """A module's first instruction is on line 0, which no file has."""
+        line = self._first_line + self._lines[offset]
+        return line if line > 0 else self._first_line

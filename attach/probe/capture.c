@@ -84,7 +84,8 @@ static bool walk(u64 thread_state)
 {
     self->memory = (struct memory){getpid(), -1};
     snapshot_open(&self->memory, &self->layout, &recipe);
-    frames_begin(0, &stack, code_check = code_check ?: frames_new_check());
+    code_check = code_check ?: code_new_check();
+    frames_begin(&stack, &(struct evidence){.check = code_check});
     frames_of_thread(thread_state, false);
     labels.size = 0;
     if (HAS(thread_context) && !torn) {
@@ -157,6 +158,6 @@ void capture_doubt_code(void)
 
 void capture_forget(void)
 {
-    frames_forget_code();
+    code_forget_all();
     code_places.size = 0;
 }

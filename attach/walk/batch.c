@@ -8,11 +8,11 @@
 #include "family.h"
 #include "sample.h"
 #include "scheduler.h"
+#include "settled.h"
 #include "tick.h"
 #include "timer.h"
 
 #define IDLE_BATCH_PERIOD (2 * SECOND)
-#define FEW_TARGETS 4
 #define WORTH_TELLING (10 * MILLISECOND) /* of one thread's CPU time; or a period, if that is less */
 
 void batch_begin(struct target *target)
@@ -56,10 +56,34 @@ static u64 estimate_cpu(const struct target *target, const struct batch *batch)
     return running * (elapsed - MIN(elapsed, batch->stalled)) / batch->ticks;
 }
 
+/* A row costs the parent about as much as its tick has cost us. One with a hold or a weight stays by itself. */
+static void add_up_equal_samples(struct target *target)
+{
+    struct table rows = {0};
+    struct sample *samples = (struct sample *)target->samples.data;
+    u32 kept = 0;
+    for (size_t i = 0; i < target->samples.size / sizeof *samples; i++) {
+        struct sample key = samples[i];
+        key.time = key.count = 0;
+        u32 *row = key.stack && !key.hold && !key.weight ? table_entry(&rows, hash_bytes((u8 *)&key, sizeof key), 0) : NULL;
+        if (row && *row) {
+            samples[*row - 1].count += samples[i].count;
+            continue;
+        }
+        samples[kept++] = samples[i];
+        if (row)
+            *row = kept;
+    }
+    target->samples.size = kept * sizeof *samples;
+    table_clear(&rows);
+}
+
 static void send(struct target *target)
 {
     for (u32 i = 0; i < target->threads.count; i++)
         sample_complete(target->threads.items[i]);
+    if (settings.sums && settings.mode != EVENTS)
+        add_up_equal_samples(target);
     struct batch batch = {
         .start = target->batch_start,
         .end = now(),
@@ -100,6 +124,7 @@ void batch_send_all(bool is_routine)
     accounts_read_all();
     for (u32 i = 0; i < target_count; i++) {
         struct target *target = targets[i];
+        settled_audit(target);
         target->lost |= target->has_layout && (target->account.has_ended || !target_has_same_image(target));
     }
     family_drop_lost_layouts();

@@ -3,6 +3,7 @@
 #define MAX_NODES 4096
 #define MAX_LEVELS 8
 #define FAN_OUT 32
+#define KNOWN_NAMES 64
 
 struct variable variables[MAX_VARIABLES];
 u32 variable_count;
@@ -32,6 +33,23 @@ static u64 pairs_offset(u64 type, struct hamt_types *types)
     return 0;
 }
 
+/* A variable's hash is that of its name, crossed with that of its address. So it says which name it has, and spares us
+ * the page that the name is on. */
+static u64 digest_of_name(u64 variable)
+{
+    static struct known_name { u64 hash, digest; } known[KNOWN_NAMES][2];
+    u64 hash = read_word(variable + layout->var_hash) ^ (variable >> 4 | variable << 60);
+    struct known_name *pair = known[hash % KNOWN_NAMES];
+    if (pair[0].hash == hash || pair[1].hash == hash)
+        return pair[pair[1].hash == hash].digest;
+    u64 name = read_word(variable + layout->var_name), digest = str_digest(name);
+    if (read_word(name + layout->str_hash) == hash && !torn) {
+        pair[1] = pair[0];
+        pair[0] = (struct known_name){hash, digest};
+    }
+    return digest;
+}
+
 static void collect(u64 node, struct hamt_types *types, int level)
 {
     torn |= level > MAX_LEVELS || ++node_count > MAX_NODES;
@@ -53,7 +71,7 @@ static void collect(u64 node, struct hamt_types *types, int level)
             continue;
         }
         torn |= type_of(variable) != layout->var_type;
-        variables[variable_count].name = read_word(variable + layout->var_name);
+        variables[variable_count].digest = digest_of_name(variable);
         variables[variable_count++].value = value;
     }
 }

@@ -10,7 +10,8 @@ struct hamt_types {
     u64 array;
 };
 
-extern struct variable { u64 name, value; } variables[MAX_VARIABLES];
+/* Each has the str_digest of its name. */
+extern struct variable { u64 digest, value; } variables[MAX_VARIABLES];
 extern u32 variable_count;
 
 void context_read(u64 context, struct hamt_types *types);

@@ -83,7 +83,7 @@ u64 running_task(u64 thread_state, u64 context)
     if (context && HAS(task_coroutine) && HAS(thread_task)) {
         task = read_word(thread_state + layout->thread_task);
         task = runs_in(task, context) ? task : 0;
-    } else if (context && HAS(current_tasks) && dict_open(layout->current_tasks, &by_loop)) {
+    } else if (context && HAS(current_tasks) && any_task_may_run() && dict_open(layout->current_tasks, &by_loop)) {
         for (u64 i = by_loop.count; i-- && by_loop.count - i <= MAX_LOOPS && !task && !torn;)
             task = runs_in(dict_value(&by_loop, i), context) ? dict_value(&by_loop, i) : 0;
     }

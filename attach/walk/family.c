@@ -17,6 +17,7 @@
 #include "procfs.h"
 #include "sample.h"
 #include "scheduler.h"
+#include "settled.h"
 #include "tick.h"
 
 #define SEARCH_PAUSE (25 * MICROSECOND) /* per process on the machine */
@@ -268,6 +269,7 @@ void family_drop_lost_layouts(void)
         for (u32 j = 0; j < target->threads.count; j++)
             sample_forget(target->threads.items[j]);
         events_end(target);
+        settled_audit(target);
         struct task_stat stat = {0};
         bool is_there = procfs_stat(target->directory, "../stat", &stat);
         target->was_python = !is_there || stat.is_exiting;

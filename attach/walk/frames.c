@@ -4,161 +4,34 @@
 
 #include "coroutines.h"
 
-#define MAX_LINE_TABLE (4 << 20)
 #define MAX_LINKS (2 * MAX_DEPTH + 2) /* not every frame is shown */
 #define CODE_UNIT 2
 #define MAX_AWAITS 1000
-#define MAX_PATTERNS 64
-#define MAX_CODES 50000
-
-struct code {
-    u64 identity, checked_in, marks;
-    u32 sent_as;
-    u64 bytecode_size, first_traceable;
-    struct { u64 address, size; } parts[3]; /* what was read to know its identity */
-};
 
 struct link {
-    u64 frame, code;
+    u64 frame, code, globals;
+    i64 position; /* the address of its instruction, or before 3.11 its index */
+    u32 number;   /* of its code */
     u8 owner;
 };
 
 struct place places[MAX_PLACES];
 u32 place_count;
 
-static u32 target;
 static struct stack *stack;
-static u64 check;
+static struct evidence evidence;
+static u32 header_size; /* of a frame, up to the last field that a link has */
 static struct link links[MAX_LINKS];
-static struct { struct name function, file; } patterns[MAX_PATTERNS];
-static u32 pattern_count;
-static struct table code_numbers, descriptions;
-static struct buffer codes;
 
-static struct code *code_numbered(u32 number)
+void frames_begin(struct stack *into, const struct evidence *under)
 {
-    return (struct code *)codes.data + number - 1;
-}
-
-static bool same_name(const struct name *a, const struct name *b)
-{
-    return a->length == b->length && !memcmp(a->chars, b->chars, a->length * sizeof *a->chars);
-}
-
-u64 frames_add_pattern(struct name function, struct name file)
-{
-    for (u32 i = 0; i < pattern_count; i++)
-        if (same_name(&patterns[i].function, &function) && same_name(&patterns[i].file, &file))
-            return 1ull << i;
-    if (pattern_count == MAX_PATTERNS)
-        return 0;
-    patterns[pattern_count].function = function;
-    patterns[pattern_count].file = file;
-    return 1ull << pattern_count++;
-}
-
-static u64 marks_of(u64 code)
-{
-    u64 marks = 0, function = read_word(code + layout->code_name), file = read_word(code + layout->code_file);
-    for (u32 i = 0; i < pattern_count; i++)
-        if (str_ends_in(function, '.', &patterns[i].function) && str_ends_in(file, '/', &patterns[i].file))
-            marks |= 1ull << i;
-    return marks;
-}
-
-u64 frames_new_check(void)
-{
-    static u64 checks;
-    return ++checks;
-}
-
-void frames_begin(u32 of_target, struct stack *into, u64 under_check)
-{
-    target = of_target;
     stack = into;
     stack->depth = place_count = 0;
     stack->truncated = false;
-    check = under_check;
-}
-
-void frames_forget_code(void)
-{
-    table_clear(&code_numbers);
-    table_clear(&descriptions);
-    codes.size = 0;
-}
-
-bool frames_are_full(void)
-{
-    return codes.size > MAX_CODES * sizeof(struct code);
-}
-
-static void describe(u64 address, struct buffer *out, struct code *code)
-{
-    i32 head[] = {read_int(address + layout->code_first_line), layout->line_format};
-    u64 fields[] = {layout->code_name, layout->code_file, layout->code_lines};
-    out->size = 0;
-    buffer_append(out, head, sizeof head);
-    for (int i = 0; i < 3; i++) {
-        u64 object = read_word(address + fields[i]), start = out->size;
-        if (fields[i] == layout->code_lines)
-            copy_bytes(object, MAX_LINE_TABLE, out);
-        else
-            copy_str(object, MAX_NAME, out);
-        if (code) {
-            code->parts[i].address = object;
-            code->parts[i].size = layout->str_ascii_data + out->size - start;
-        }
-    }
-}
-
-/* Forks have the same code as each other. */
-static u32 send_once(const struct buffer *description)
-{
-    u32 *number = table_entry(&descriptions, hash_bytes(description->data, description->size), description->size);
-    if (!*number) {
-        *number = descriptions.count;
-        wire_record(CODE, NULL, 0, description);
-    }
-    return *number;
-}
-
-/* A freed code object's address is soon reused, and so are those of its strings. Without a
- * version to tell the two apart, only the contents can. */
-static u32 code_at(u64 address)
-{
-    static struct buffer description;
-    u32 *known = table_find(&code_numbers, target, address);
-    if (known && code_numbered(*known)->checked_in == check)
-        return *known;
-
-    torn |= type_of(address) != layout->code_type;
-    u64 version = HAS(code_version) ? (u32)read_int(address + layout->code_version) : 0;
-    struct code code = {.checked_in = check};
-    if (version) {
-        code.identity = mix(version, read_word(address + layout->code_file));
-    } else {
-        describe(address, &description, &code);
-        code.identity = hash_bytes(description.data, description.size);
-    }
-    if (HAS(code_bytecode)) {
-        code.bytecode_size = CODE_UNIT * read_word(address + layout->object_size);
-        code.first_traceable = CODE_UNIT * (u64)read_int(address + layout->code_first_traceable);
-    }
-    bool is_new = !known || code_numbered(*known)->identity != code.identity;
-    if (is_new && version)
-        describe(address, &description, NULL);
-    code.marks = is_new ? marks_of(address) : code_numbered(*known)->marks;
-    if (torn)
-        return 0;
-    code.sent_as = is_new ? send_once(&description) : code_numbered(*known)->sent_as;
-    if (is_new) {
-        buffer_extend(&codes, sizeof code);
-        known = table_entry(&code_numbers, target, address);
-        *known = codes.size / sizeof code;
-    }
-    *code_numbered(*known) = code;
-    return *known;
+    evidence = *under;
+    u64 last_word = MAX(MAX(layout->frame_previous, layout->frame_code), layout->frame_globals);
+    header_size = HAS(frame_lasti) ? MAX(last_word + 8, layout->frame_lasti + 4)
+                                   : MAX(MAX(last_word, layout->frame_instruction) + 8, layout->frame_owner + 1);
 }
 
 static u64 bytecode_of(u64 frame, u64 code)
@@ -170,32 +43,40 @@ static u64 bytecode_of(u64 frame, u64 code)
 }
 
 /* Returns false for a frame that Python itself does not show: one that has not started. */
-static bool read_frame(const struct link *link, struct frame *out)
+static bool find_offset(const struct link *link, struct code *code, i32 *out)
 {
-    u64 frame = link->frame, address = link->code;
-    out->code = code_at(address);
-    if (torn)
-        return false;
     if (HAS(frame_lasti)) {
-        i64 lasti = read_int(frame + layout->frame_lasti);
-        torn |= lasti < -1;
-        out->offset = lasti * layout->lasti_unit;
+        torn |= link->position < -1;
+        *out = link->position * layout->lasti_unit;
         return true;
     }
-    struct code *code = code_numbered(out->code);
-    i64 offset = read_word(frame + layout->frame_instruction) - bytecode_of(frame, address);
-    torn |= offset < -CODE_UNIT || offset > (i64)code->bytecode_size;
-    out->offset = offset;
-    bool started = link->owner == layout->owner_generator || offset >= (i64)code->first_traceable;
+    i64 offset = link->position - bytecode_of(link->frame, link->code);
+    torn |= offset < -CODE_UNIT || offset > code->bytecode_size;
+    *out = offset;
+    bool started = link->owner == layout->owner_generator || offset >= code->first_traceable;
     if (!started) /* it gets no place, so the heap probe would not watch for its code to be freed */
         code->checked_in = 0;
     return started;
 }
 
-static struct link link_to(u64 frame)
+#define FIELD(type, header, name) ({ type value; memcpy(&value, (header) + layout->name, sizeof value); value; })
+
+/* Returns its caller. */
+static u64 read_link(u64 frame, struct link *link)
 {
-    u8 owner = HAS(frame_owner) ? read_byte(frame + layout->frame_owner) : 0;
-    return (struct link){frame, read_word(frame + layout->frame_code) & ~(u64)REFERENCE_TAGS, owner};
+    const u8 *header = read_struct(frame, header_size);
+    if (!header) {
+        *link = (struct link){0};
+        return 0;
+    }
+    *link = (struct link){
+        .frame = frame,
+        .code = FIELD(u64, header, frame_code) & ~(u64)REFERENCE_TAGS,
+        .globals = FIELD(u64, header, frame_globals),
+        .position = HAS(frame_lasti) ? FIELD(i32, header, frame_lasti) : FIELD(i64, header, frame_instruction),
+        .owner = HAS(frame_owner) ? header[layout->frame_owner] : 0,
+    };
+    return FIELD(u64, header, frame_previous);
 }
 
 /* Follows a chain of frames into `links`, passing over the evaluation loop's own. Returns their number. */
@@ -209,9 +90,8 @@ static u32 follow_chain(u64 frame, u64 cframe, bool ends_in_shim)
         if (!(steps & (steps - 1)))
             landmark = frame;
 
-        links[count] = link_to(frame);
+        u64 caller = read_link(frame, &links[count]);
         bool is_shim = HAS(owner_shim) && links[count].owner >= layout->owner_shim;
-        u64 caller = read_word(frame + layout->frame_previous);
         count += !is_shim;
 
         /* The evaluation loop links and unlinks a frame in several stores. Between them the
@@ -230,34 +110,25 @@ static u32 follow_chain(u64 frame, u64 cframe, bool ends_in_shim)
     return count;
 }
 
-static void expect_code(u64 address)
-{
-    u32 *known = table_find(&code_numbers, target, address);
-    if (known && code_numbered(*known)->checked_in == check)
-        return;
-    snapshot_expect(address + layout->object_type, layout->code_lines + 8 - layout->object_type);
-    for (int i = 0; known && i < 3; i++)
-        snapshot_expect(code_numbered(*known)->parts[i].address, code_numbered(*known)->parts[i].size);
-}
-
 static void read_links(u32 count, bool borrow)
 {
-    for (u32 i = 0; i < count && !torn; i++)
-        if (!i || links[i].code != links[i - 1].code)
-            expect_code(links[i].code);
+    for (struct link *link = links; link < links + count && !torn; link++)
+        link->number = code_if_known(&evidence, link->code, link == links ? 0 : link->globals); /* see settled.h */
     snapshot_fetch_expected();
     stack->truncated |= !borrow && count == MAX_LINKS;
-    for (u32 i = 0; i < count && !torn && place_count < MAX_PLACES; i++) {
-        struct frame found;
-        if (!read_frame(&links[i], &found))
+    for (struct link *link = links; link < links + count && !torn && place_count < MAX_PLACES; link++) {
+        u32 number = link->number ?: code_read(&evidence, link->code, link->globals);
+        struct code *code = number ? code_numbered(number) : NULL;
+        i32 offset;
+        if (!code || !find_offset(link, code, &offset))
             continue;
         if (!borrow && stack->depth == MAX_DEPTH) {
             stack->truncated = true;
             return;
         }
-        places[place_count++] = (struct place){links[i].frame, links[i].code, code_numbered(found.code)->marks};
+        places[place_count++] = (struct place){link->frame, link->code, code->marks, code->marks ? code->identity : 0};
         if (!borrow)
-            stack->frames[stack->depth++] = (struct frame){code_numbered(found.code)->sent_as, found.offset};
+            stack->frames[stack->depth++] = (struct frame){code->sent_as, offset};
     }
 }
 
@@ -282,7 +153,7 @@ u32 frames_peek(u64 thread_state, struct place *inner, u32 most)
 {
     u32 count = follow_thread(thread_state);
     for (u32 i = 0; i < MIN(count, most); i++)
-        inner[i] = (struct place){links[i].frame, links[i].code, 0};
+        inner[i] = (struct place){links[i].frame, links[i].code, 0, 0};
     return MIN(count, most);
 }
 
@@ -301,7 +172,7 @@ bool frames_of_coroutine(u64 coroutine, bool borrow)
     for (u64 frame; count < MAX_AWAITS && (frame = suspended_frame(coroutine)); coroutine = awaited_in(frame))
         frames[count++] = frame;
     for (u32 i = 0; i < count; i++)
-        links[i] = link_to(frames[count - 1 - i]);
+        read_link(frames[count - 1 - i], &links[i]);
     read_links(count, borrow);
     return count;
 }

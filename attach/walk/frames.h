@@ -1,6 +1,6 @@
 /* The Python frames of a thread, a task or a greenlet, in the open snapshot. */
 #pragma once
-#include "objects.h"
+#include "code.h"
 #include "wire.h"
 
 #define MAX_DEPTH 10000
@@ -16,17 +16,14 @@ struct stack {
 /* A frame as it lies in the target. `marks` has a bit for each pattern that its code matches. */
 struct place {
     u64 frame, code, marks;
+    u64 identity; /* of its code, if that has marks */
 };
 /* Those of the stack that is being read, and after them any that were only borrowed. */
 extern struct place places[MAX_PLACES];
 extern u32 place_count;
 
-/* Returns the bit for frames of this function, in a file whose path ends so. Before any reading. */
-u64 frames_add_pattern(struct name function, struct name file);
-
-/* Starts a stack. Code that has been checked under the same number is taken to be unchanged. */
-void frames_begin(u32 target, struct stack *stack, u64 check);
-u64 frames_new_check(void);
+/* Starts a stack. */
+void frames_begin(struct stack *stack, const struct evidence *evidence);
 /* Each appends frames to the stack. Borrowed ones go to `places` only. */
 void frames_of_thread(u64 thread_state, bool borrow);
 void frames_of_greenlet(u64 frame_object);
@@ -34,5 +31,3 @@ void frames_of_greenlet(u64 frame_object);
 bool frames_of_coroutine(u64 coroutine, bool borrow);
 /* Gives a thread's innermost frames and their number, and leaves the stack and `places` alone. */
 u32 frames_peek(u64 thread_state, struct place *inner, u32 most);
-bool frames_are_full(void);
-void frames_forget_code(void);

@@ -15,7 +15,15 @@
 #define TRACE_RECORD 25 /* a trace id, a span id, and a byte that is 1 while they are valid */
 #define BROKEN UINT64_MAX
 
-static struct buffer plans, *out;
+/* What says whether a plan can start at all. Most cannot, and are passed over without a look at their steps. */
+struct gate {
+    u64 wanted; /* the mark of the frames that it starts from, or the digest of its variable's name */
+    u32 run_end; /* the last of the gates that follow it in its group */
+    u8 root, action, group;
+    bool ends_in_sender;
+};
+
+static struct buffer plans, gates, *out;
 static u32 label_count;
 static u64 thread_state;
 static u64 task;        /* the subject's, or the last that was borrowed */
@@ -23,8 +31,13 @@ static u32 first_place; /* of that task's frames */
 
 void labels_add_plan(struct plan *plan)
 {
-    if (plan->steps[0].kind == STEP_FRAME)
-        plan->mark = frames_add_pattern(plan->steps[0].name, plan->steps[1].name);
+    const struct step *root = plan->steps;
+    u64 wanted = root->kind == STEP_FRAME ? code_add_pattern(root[0].name, root[1].name) : name_digest(&root->name);
+    struct gate gate = {wanted, 0, root->kind, plan->action, plan->group, root[plan->step_count - 1].kind == STEP_SENDER};
+    buffer_append(&gates, &gate, sizeof gate);
+    struct gate *all = (struct gate *)gates.data;
+    for (u32 last = gates.size / sizeof gate - 1, i = last + 1; i-- && all[i].group == gate.group;)
+        all[i].run_end = last;
     buffer_append(&plans, plan, sizeof *plan);
 }
 
@@ -36,6 +49,7 @@ void labels_forget_copies(void)
         free((void *)last->key.chars);
         free(last->steps);
         plans.size -= sizeof *last;
+        gates.size -= sizeof(struct gate);
     }
 }
 
@@ -215,27 +229,26 @@ static bool copy_record(const struct plan *plan, u64 pthread)
     return true;
 }
 
-static bool run_from_each_start(struct plan *plan, const struct subject *subject)
+static bool run_from_each_start(struct plan *plan, const struct gate *gate, const struct subject *subject)
 {
-    u32 matches = 0, wanted = plan->action == ACTION_FIND || plan->action == ACTION_BORROW ? 1 : MAX_MATCHES;
-    struct step *root = plan->steps;
-    if (root[plan->step_count - 1].kind == STEP_SENDER && !any_task_may_run())
+    u32 matches = 0, wanted = gate->action == ACTION_FIND || gate->action == ACTION_BORROW ? 1 : MAX_MATCHES;
+    if (gate->ends_in_sender && !any_task_may_run())
         return false;
-    if (root->kind == STEP_TASK)
-        return run(plan, task, NULL);
-    if (root->kind == STEP_RECORD)
+    if (gate->root == STEP_TASK)
+        return task && run(plan, task, NULL);
+    if (gate->root == STEP_RECORD)
         return copy_record(plan, subject->pthread);
-    for (u32 i = 0; root->kind == STEP_VARIABLE && i < variable_count && matches < wanted && !torn; i++)
-        matches += str_matches(variables[i].name, &root->name) && run(plan, variables[i].value, NULL);
-    for (u32 i = first_place, tries = 0; root->kind == STEP_FRAME && i < place_count && matches < wanted; i++)
-        if (places[i].marks & plan->mark && tries++ < MAX_MATCHES)
+    for (u32 i = 0; gate->root == STEP_VARIABLE && i < variable_count && matches < wanted && !torn; i++)
+        matches += variables[i].digest == gate->wanted && run(plan, variables[i].value, NULL);
+    for (u32 i = first_place, tries = 0; gate->root == STEP_FRAME && i < place_count && matches < wanted; i++)
+        if (places[i].marks & gate->wanted && tries++ < MAX_MATCHES)
             matches += run(plan, places[i].frame, &places[i]);
     return matches;
 }
 
 void labels_read(const struct subject *subject, struct hamt_types *types, struct buffer *into)
 {
-    u64 settled = 0, marks = 0;
+    u64 answered = 0, marks = 0; /* the first has a bit for each group */
     u32 marked = 0;
     bool borrowed = false;
     out = into;
@@ -244,18 +257,23 @@ void labels_read(const struct subject *subject, struct hamt_types *types, struct
     first_place = 0;
     label_count = 0;
     context_read(subject->context, types);
-    for (struct plan *plan = (struct plan *)plans.data; plan && (u8 *)plan < plans.data + plans.size && !torn; plan++) {
+    for (u32 i = 0; i < gates.size / sizeof(struct gate) && !torn; i++) {
+        const struct gate *gate = (const struct gate *)gates.data + i;
         while (marked < place_count)
             marks |= places[marked++].marks;
-        bool borrows = plan->action == ACTION_BORROW;
-        if (!borrows && plan > (struct plan *)plans.data && plan[-1].action == ACTION_BORROW && !borrowed)
-            settled |= 1ull << plan[-1].group; /* nobody waits: there is no more to search */
+        bool borrows = gate->action == ACTION_BORROW;
+        if (!borrows && i && gate[-1].action == ACTION_BORROW && !borrowed)
+            answered |= 1ull << gate[-1].group; /* nobody waits: there is no more to search */
         borrowed &= borrows;
-        if (settled >> plan->group & 1 || (plan->mark && !(plan->mark & marks)) || (borrows && (borrowed || !HAS(borrowing))))
+        if (answered >> gate->group & 1) {
+            i = gate->run_end;
             continue;
-        bool found = run_from_each_start(plan, subject);
+        }
+        if ((gate->root == STEP_FRAME && !(gate->wanted & marks)) || (borrows && (borrowed || !HAS(borrowing))))
+            continue;
+        bool found = run_from_each_start((struct plan *)plans.data + i, gate, subject);
         borrowed = found && borrows;
-        if (found && plan->group && plan->action == ACTION_FIND)
-            settled |= 1ull << plan->group;
+        if (found && gate->group && gate->action == ACTION_FIND)
+            answered |= 1ull << gate->group;
     }
 }

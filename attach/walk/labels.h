@@ -19,7 +19,6 @@ struct plan {
     struct name key;
     struct step *steps;
     u32 step_count;
-    u64 mark; /* of the frames that it starts from */
 };
 
 /* Whose labels are read. Its frames are in `places`. Any of these may be 0. */

@@ -13,16 +13,16 @@
     X(thread_next) X(thread_interp) X(thread_serial) X(thread_pthread) X(thread_bound) \
     X(thread_context) X(thread_attached) X(thread_frame) X(thread_cframe) \
     X(thread_executor) X(thread_root_cframe) X(cframe_frame) X(cframe_previous) \
-    X(frame_previous) X(frame_code) X(frame_instruction) X(frame_lasti) X(lasti_unit) \
+    X(frame_previous) X(frame_globals) X(frame_code) X(frame_instruction) X(frame_lasti) X(lasti_unit) \
     X(frame_owner) X(owner_generator) X(owner_shim) X(frame_is_entry) X(frame_bytecode_copy) \
     X(code_name) X(code_file) X(code_lines) X(code_first_line) X(code_version) \
     X(code_bytecode) X(code_first_traceable) X(code_copies) X(copies_items) X(line_format) \
-    X(str_length) X(str_state) X(str_kind_bit) X(str_compact_bit) X(str_ascii_bit) \
+    X(str_length) X(str_hash) X(str_state) X(str_kind_bit) X(str_compact_bit) X(str_ascii_bit) \
     X(str_ascii_data) X(str_compact_data) X(str_data_pointer) \
     X(bytes_data) X(float_value) X(int_tag) X(int_digits) X(tuple_items) X(list_items) \
-    X(dict_used) X(dict_keys) X(dict_values) X(keys_count) X(keys_indices) X(keys_slots) \
+    X(dict_used) X(dict_version) X(dict_keys) X(dict_values) X(keys_count) X(keys_indices) X(keys_slots) \
     X(keys_log2_slots) X(keys_kind) X(values_items) X(values_valid) \
-    X(context_vars) X(hamt_root) X(var_name) \
+    X(context_vars) X(hamt_root) X(var_name) X(var_hash) \
     X(object_header) X(object_type) X(object_size) \
     X(type_name) X(type_flags) X(type_basicsize) X(type_itemsize) X(type_dictoffset) \
     X(type_dict) X(type_mro) X(type_version) X(type_shared_keys) \

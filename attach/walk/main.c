@@ -55,12 +55,12 @@ static void begin_all(void)
 static void forget_definitions(void)
 {
     wire_reset();
-    frames_forget_code();
+    code_forget_all();
 }
 
 static void flush(bool is_routine)
 {
-    bool is_full = wire_is_full() || frames_are_full();
+    bool is_full = wire_is_full() || code_cache_is_full();
     if (stalled && is_routine)
         return;
     batch_send_all(is_routine && !is_full);
@@ -161,7 +161,7 @@ static void finish(void)
 
 static void start(char *arguments)
 {
-    u64 mode = CPU, nonblocking = 0, duration = 0, once = 0, tasks = 0, locals = 0;
+    u64 mode = CPU, nonblocking = 0, duration = 0, once = 0, tasks = 0, locals = 0, sums = 0;
     for (char *word; (word = strsep(&arguments, " "));) {
         parse_number(word, "mode", &mode);
         parse_number(word, "nonblocking", &nonblocking);
@@ -172,12 +172,14 @@ static void start(char *arguments)
         parse_number(word, "once", &once);
         parse_number(word, "tasks", &tasks);
         parse_number(word, "locals", &locals);
+        parse_number(word, "sums", &sums);
     }
     settings.mode = mode;
     settings.nonblocking = nonblocking;
     settings.tasks = tasks;
     settings.locals = locals;
     settings.once = once;
+    settings.sums = sums;
     family_review();
     for (u32 i = 0; i < target_count && !counts_from_birth; i++)
         accounts_begin(targets[i]);
@@ -332,9 +334,9 @@ int main(int count, char **arguments)
                                  {endings_descriptor(), POLLIN, 0}};
         /* A move can take long, which no stopped thread may wait for. */
         u64 next_tick = ticking ? timer_next(!pending_exist()) : NEVER;
-        u64 until = MIN(MIN(has_traps ? 0 : next_flush, deadline), next_tick);
-        if (ticking && settings.period > REVIEW_PERIOD / 2)
-            until = MIN(until, next_review);
+        u64 until = MIN(has_traps ? 0 : deadline, next_tick);
+        if (!ticking || settings.period > REVIEW_PERIOD / 2) /* or else the chores can wait for a tick's wake */
+            until = MIN(until, ticking ? MIN(next_flush, next_review) : next_flush);
         if (ticking)
             seat_note_sleep();
         wait_for(files, 5, pending_exist() ? MIN(until, now() + PENDING_POLL) : until);

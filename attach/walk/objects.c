@@ -6,6 +6,7 @@
 
 /* Part of CPython's stable ABI. */
 #define HEAP_TYPE (1u << 9)
+#define VALID_VERSION (1u << 19)
 #define INT_SUBCLASS (1u << 24)
 #define LIST_SUBCLASS (1u << 25)
 #define TUPLE_SUBCLASS (1u << 26)
@@ -104,6 +105,26 @@ bool str_matches(u64 object, const struct name *name)
     return (name->is_prefix ? text.length >= name->length : text.length == name->length) && text_starts_with(text, name);
 }
 
+u64 str_digest(u64 object)
+{
+    struct text text = kind_of(object) == STR ? text_of(object) : (struct text){0};
+    u64 digest = text.length;
+    for (u64 i = 0; i < MIN(text.length, MAX_LABEL); i++) {
+        u32 character = 0;
+        read_bytes(text.data + i * text.width, &character, text.width);
+        digest = mix(digest, character);
+    }
+    return digest;
+}
+
+u64 name_digest(const struct name *name)
+{
+    u64 digest = name->length;
+    for (u32 i = 0; i < MIN(name->length, MAX_LABEL); i++)
+        digest = mix(digest, name->chars[i]);
+    return digest;
+}
+
 bool str_ends_in(u64 object, u32 separator, const struct name *name)
 {
     struct text text = text_of(object);
@@ -127,8 +148,9 @@ static u64 digit_count(u64 object, bool *negative)
     return bounded(*negative ? -size : size);
 }
 
-static bool int_equals(u64 object, i64 number)
+static bool int_equals(u64 object, u64 wanted)
 {
+    i64 number = wanted;
     bool negative;
     if (kind_of(object) != INT)
         return false;
@@ -213,27 +235,44 @@ u64 dict_by_name(u64 object, struct name *name, u64 max_scan)
     return dict_open(object, &dict) ? search(&dict, name, max_scan) : 0;
 }
 
-/* An int's hash is known, so this follows CPython's own probe sequence. */
+/* Follows CPython's own probe sequence. */
+static u64 dict_by_hash(const struct dict *dict, u64 hash, bool (*is_wanted)(u64 key, u64 wanted), u64 wanted)
+{
+    u64 slots = slot_count(dict->keys), width = index_width(slots), empty = UINT64_MAX >> (64 - 8 * width);
+    u64 perturb = hash, slot = hash;
+    for (int probes = 0; probes < MAX_PROBES && !torn; probes++) {
+        u64 index = 0, key;
+        slot &= slots - 1;
+        read_bytes(dict->keys + layout->keys_indices + slot * width, &index, width);
+        if (index == empty)
+            break;
+        if (index < dict->count && (dict->entry_size == 2 * WORD || read_word(dict->entries + index * dict->entry_size) == hash)
+            && (key = dict_key(dict, index)) && is_wanted(key, wanted))
+            return dict_value(dict, index);
+        perturb >>= 5;
+        slot = 5 * slot + perturb + 1;
+    }
+    return 0;
+}
+
 u64 dict_by_number(u64 object, i64 number)
 {
     struct dict dict;
     if (!dict_open(object, &dict) || dict.entry_size != 3 * WORD)
         return 0;
-    u64 slots = slot_count(dict.keys), width = index_width(slots), empty = UINT64_MAX >> (64 - 8 * width);
-    u64 hash = number == -1 ? (u64)-2 : (u64)(number % (i64)HASH_MODULUS), perturb = hash, slot = hash;
-    for (int probes = 0; probes < MAX_PROBES && !torn; probes++) {
-        u64 index = 0, key;
-        slot &= slots - 1;
-        read_bytes(dict.keys + layout->keys_indices + slot * width, &index, width);
-        if (index == empty)
-            break;
-        if (index < dict.count && read_word(dict.entries + index * dict.entry_size) == hash
-            && (key = dict_key(&dict, index)) && int_equals(key, number))
-            return dict_value(&dict, index);
-        perturb >>= 5;
-        slot = 5 * slot + perturb + 1;
-    }
-    return 0;
+    return dict_by_hash(&dict, number == -1 ? (u64)-2 : (u64)(number % (i64)HASH_MODULUS), int_equals, number);
+}
+
+static bool str_has_hash(u64 object, u64 hash)
+{
+    return kind_of(object) == STR && read_word(object + layout->str_hash) == hash;
+}
+
+u64 dict_by_str(u64 object, u64 key)
+{
+    struct dict dict;
+    u64 hash = key ? read_word(key + layout->str_hash) : 0;
+    return key && dict_open(object, &dict) ? dict_by_hash(&dict, hash, str_has_hash, hash) : 0;
 }
 
 u64 item(u64 sequence, enum kind kind, i64 index)
@@ -249,9 +288,11 @@ u64 item(u64 sequence, enum kind kind, i64 index)
 static bool knows(struct name *name, u64 type)
 {
     u64 version = (u32)read_int(type + layout->type_version);
+    if (HAS(frame_lasti) && !(read_word(type + layout->type_flags) & VALID_VERSION)) /* 3.9 leaves a stale one in place */
+        version = 0;
     if (version && name->known.type == type && name->known.version == version && name->known.target == layout->serial)
         return true;
-    name->known = (typeof(name->known)){type, version, layout->serial, ABSENT, ABSENT};
+    name->known = (typeof(name->known)){type, version, layout->serial, ABSENT, ABSENT, false};
     return false;
 }
 
@@ -343,11 +384,14 @@ u64 attribute(u64 object, struct name *name)
         return c_member(object, type, name);
     if (knows(name, type) && name->known.slot_offset != ABSENT)
         return read_word(object + name->known.slot_offset);
+    if (name->known.class_lacks_it)
+        return 0;
     u64 bases = read_word(type + layout->type_mro);
     for (i64 i = 0; bases && i < MAX_BASES && (type = item(bases, TUPLE, i)); i++)
         if (read_word(type + layout->type_flags) & HEAP_TYPE
             && (found = dict_by_name(read_word(type + layout->type_dict), name, MAX_SCAN)))
             return bind(found, object, name);
+    name->known.class_lacks_it = !torn;
     return 0;
 }
 

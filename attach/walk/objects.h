@@ -17,8 +17,9 @@ struct name {
     bool is_prefix, is_number;
     i64 number;
     u64 hint; /* the entry that had it last time */
-    /* Where instances of one class were found to keep it. A class's version changes when it does. */
-    struct { u64 type, version, target, slot_offset, shared_index; } known;
+    /* Where instances of one class were found to keep it. A class's version changes when it or a base does. */
+    struct { u64 type, version, target, slot_offset, shared_index; bool class_lacks_it; } known;
+    struct { u64 identity, index; } local; /* the same for the frames of one code object */
 };
 #define NAME(text) {.chars = U"" text, .length = sizeof(text) - 1}
 
@@ -36,6 +37,9 @@ u64 item(u64 sequence, enum kind kind, i64 index);
 enum kind kind_of(u64 object);
 bool type_is_named(u64 type, const char *name);
 bool str_matches(u64 object, const struct name *name);
+/* Of the characters: equal for a string and a name that are the same. */
+u64 str_digest(u64 object);
+u64 name_digest(const struct name *name);
 /* Whether it is `name`, or ends in it after the separator. */
 bool str_ends_in(u64 object, u32 separator, const struct name *name);
 
@@ -44,6 +48,8 @@ u64 dict_key(const struct dict *dict, u64 index);
 u64 dict_value(const struct dict *dict, u64 index);
 u64 dict_by_name(u64 object, struct name *name, u64 max_scan);
 u64 dict_by_number(u64 object, i64 number);
+/* By one of the target's own strings, which must have been hashed. */
+u64 dict_by_str(u64 object, u64 key);
 u64 attribute(u64 object, struct name *name);
 /* One step of a label's path: a key, an index or an attribute. */
 u64 step(u64 object, struct name *name);

@@ -83,6 +83,22 @@ u64 procfs_number(const char *in, const char *label)
     return number;
 }
 
+/* strtoull is several pages of the C library, which every tick would find cold. */
+static u64 next_number(const char **at)
+{
+    u64 number = 0;
+    for (; **at >= '0' && **at <= '9'; ++*at)
+        number = 10 * number + **at - '0';
+    *at += **at == ' ';
+    return number;
+}
+
+struct schedstat procfs_schedstat(const char *in)
+{
+    u64 runtime = next_number(&in), waited = next_number(&in);
+    return (struct schedstat){runtime, waited, next_number(&in)};
+}
+
 static bool parse_stat(struct task_stat *stat)
 {
     char *name = strchr(text, '('), *at = strrchr(text, ')');

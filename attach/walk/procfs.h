@@ -23,6 +23,10 @@ const char *procfs_read(struct thread *thread, enum task_file which);
 void procfs_close(struct thread *thread, enum task_file from);
 /* The last number on the line that starts so, without its decimal point; 0 if there is no such line. */
 u64 procfs_number(const char *text, const char *label);
+struct schedstat {
+    u64 runtime, waited, arrivals;
+};
+struct schedstat procfs_schedstat(const char *text);
 /* Of any `stat` file. */
 bool procfs_stat(int directory, const char *path, struct task_stat *stat);
 /* Calls `each` with every name in the directory that is a number. */

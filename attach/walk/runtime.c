@@ -3,7 +3,7 @@
 
 #include "coroutines.h"
 #include "locals.h"
-#include "target.h"
+#include "settled.h"
 
 #define MAX_THREAD_STATES 100000
 #define MAX_MODULES 65536
@@ -232,11 +232,16 @@ static void find_running_threads(struct target *target, struct interpreter *inte
 {
     static struct name threading = NAME("threading"), active = NAME("_active");
     snapshot_open(&target->memory, &target->layout, NULL);
-    u64 module = dict_by_name(read_word(interpreter->address + layout->interp_modules), &threading, MAX_MODULES);
-    u64 dict = module ? attribute(module, &active) : 0;
-    if (!torn)
-        interpreter->running_threads = dict;
     interpreter->next_name_search = time + SECOND;
+    u64 modules = interpreter->modules = read_word(interpreter->address + layout->interp_modules);
+    u64 size = read_word(modules + layout->dict_used);
+    if (size == interpreter->modules_searched)
+        return;
+    u64 module = dict_by_name(modules, &threading, MAX_MODULES), dict = module ? attribute(module, &active) : 0;
+    if (torn)
+        return;
+    interpreter->running_threads = dict;
+    interpreter->modules_searched = module && !dict ? 0 : size;
 }
 
 void runtime_refresh(struct target *target)
@@ -281,14 +286,15 @@ void runtime_doubt_code(struct target *target)
     target->code_check = 0;
 }
 
-/* From 3.14 an interpreter counts the code objects that it frees. While that stands still, no address is reused. */
+/* An interpreter counts the code objects that it frees, or on 3.13 those that it makes. While that stands still, no
+ * address is reused. The count on 3.13 stays at 0 once it has overflowed. */
 static u64 code_check_for(struct target *target, const struct thread *thread)
 {
     if (!HAS(interp_code_generation) || target->interpreter_count != 1 || thread->state_count != 1)
-        return frames_new_check();
+        return code_new_check();
     u64 generation = read_word(thread->states->interpreter + layout->interp_code_generation);
-    if (!target->code_check || generation != target->code_generation || torn)
-        target->code_check = frames_new_check();
+    if (!target->code_check || generation != target->code_generation || !generation || torn)
+        target->code_check = code_new_check();
     target->code_generation = generation;
     return target->code_check;
 }
@@ -405,7 +411,8 @@ bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, s
     /* Since the refresh it may have entered an interpreter, or been given a state for one call from C. */
     if (target->interpreter_count > 1 || !thread->state_count)
         link_states(target, now());
-    frames_begin(target->layout.serial, &reading->stack, code_check_for(target, thread));
+    struct evidence evidence = {layout->serial, code_check_for(target, thread), settled_imports(target), &target->settled.listed};
+    frames_begin(&reading->stack, &evidence);
 
     u64 innermost = 0;
     for (u32 i = 0; i < thread->state_count; i++) {

@@ -1,7 +1,6 @@
 #include "scheduler.h"
 
 #include <sched.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "procfs.h"
@@ -9,6 +8,7 @@
 
 #define OUR_SWITCHES (50 * MICROSECOND)
 #define LONG_SLEEP (2 * OUR_SWITCHES)
+#define JITTER (5 * MICROSECOND) /* between a switch to us and our look at the clock */
 #define RUNTIME "\nse.sum_exec_runtime"
 
 void scheduler_probe(struct target *target)
@@ -71,13 +71,13 @@ static bool counters_have_moved(struct thread *thread)
     struct scheduling *seen = &thread->scheduling, before = *seen;
     const struct target *target = thread->target;
     if (target->has_schedstat) {
-        char *at = (char *)procfs_read(thread, SCHEDSTAT);
-        if (at) {
-            note_runtime(thread, strtoull(at, &at, 10));
-            strtoull(at, &at, 10);
-            seen->arrivals = strtoull(at, NULL, 10);
+        const char *text = procfs_read(thread, SCHEDSTAT);
+        if (text) {
+            struct schedstat counts = procfs_schedstat(text);
+            note_runtime(thread, counts.runtime);
+            seen->arrivals = counts.arrivals;
         }
-        bool have_moved = !at || seen->runtime != before.runtime || seen->arrivals != before.arrivals;
+        bool have_moved = !text || seen->runtime != before.runtime || seen->arrivals != before.arrivals;
         seen->latest_run = seen->arrivals == before.arrivals + 1 ? seen->runtime - before.runtime : 0;
         seen->is_stale |= have_moved || seen->processor == NO_PROCESSOR;
         return have_moved;
@@ -124,12 +124,25 @@ void thread_note_first_look(struct thread *thread)
     seen->preemptions_before = seen->preemptions;
 }
 
-bool thread_was_displaced(struct thread *thread)
+/* Two cases need no `sched`, which is the dearest file to read. A thread that we displaced at the last wake, and that
+ * has had in one run all the time since that we have not, is still here. One that ran for about as long as we slept
+ * is, if `stat` says so. */
+static bool ran_while_we_slept(struct thread *thread)
+{
+    const struct scheduling *seen = &thread->scheduling;
+    if (seat_slept() <= LONG_SLEEP)
+        return false;
+    u64 left = seat_left_to_others(seen->displaced_at);
+    if (left && seen->latest_run + JITTER > left && seen->latest_run < left + JITTER)
+        return true;
+    return seen->latest_run + OUR_SWITCHES > seat_slept() && is_runnable(thread) && seen->processor == sched_getcpu();
+}
+
+static bool was_displaced(struct thread *thread)
 {
     struct scheduling *seen = &thread->scheduling;
     const struct target *target = thread->target;
-    /* One that ran for all the time that we slept needs no `sched`, which is the dearest file to read. */
-    if (seat_slept() > LONG_SLEEP && seen->latest_run + OUR_SWITCHES > seat_slept() && is_runnable(thread) && seen->processor == sched_getcpu()) {
+    if (ran_while_we_slept(thread)) {
         seen->departures = seen->arrivals;
         seen->is_stale = false;
         return true;
@@ -139,6 +152,14 @@ bool thread_was_displaced(struct thread *thread)
     if (target->has_sched)
         return seat_has_displaced(seen->left_at) && (!seat_is_late() || is_runnable(thread));
     return seen->preemptions > seen->preemptions_before && is_runnable(thread) && ran_throughout(thread);
+}
+
+bool thread_was_displaced(struct thread *thread)
+{
+    bool was = was_displaced(thread);
+    if (was)
+        thread->scheduling.displaced_at = seat_woke_at();
+    return was;
 }
 
 enum whereabouts thread_whereabouts(struct thread *thread)

@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "procfs.h"
@@ -31,8 +29,9 @@ static bool has_failed_trial;
 static struct {
     u64 slept_at, at, runtime, waited, arrivals;
     u64 arrived_at; /* by the processor's clock; 0 until it is asked for */
+    int processor;
     bool is_late, is_current, has_moved;
-} wake;
+} wake, previous;
 
 static const char *read_own(int file)
 {
@@ -46,8 +45,7 @@ void seat_prepare(void)
     sched_getaffinity(0, sizeof allowed, &allowed);
     own_counts = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC);
     own_clock = open("/proc/self/sched", O_RDONLY | O_CLOEXEC);
-    const char *arrivals = strrchr(read_own(own_counts), ' ');
-    has_counts = arrivals && atoi(arrivals);
+    has_counts = procfs_schedstat(read_own(own_counts)).arrivals;
     has_clock = procfs_number(read_own(own_clock), "\nse.exec_start");
     has_switches = has_counts || has_clock;
     if (!has_switches) { /* gVisor may have the line, with a zero */
@@ -147,7 +145,7 @@ void seat_note_sleep(void)
     wake.slept_at = now();
     /* After a short tick we have not waited since the wake. */
     if (has_counts && (!wake.is_current || wake.slept_at > wake.at + LATE_BY_TIMER))
-        wake.waited = strtoull(strchr(read_own(own_counts), ' ') ?: "", NULL, 10);
+        wake.waited = procfs_schedstat(read_own(own_counts)).waited;
     wake.is_current = false;
 }
 
@@ -164,18 +162,19 @@ static u64 arrival(void)
 
 void seat_note_wake(u64 due)
 {
+    previous = wake;
     wake.at = now();
+    wake.processor = sched_getcpu();
     wake.arrived_at = 0;
     wake.is_current = true;
     wake.has_moved = false;
     wake.is_late = wake.at > due + LATE_BY_TIMER;
     if (has_counts) {
-        char *at = (char *)read_own(own_counts);
-        wake.runtime = strtoull(at, &at, 10);
-        u64 delay = strtoull(at, &at, 10) - wake.waited;
-        wake.waited += delay;
-        wake.arrivals = strtoull(at, NULL, 10);
-        wake.is_late = delay > LATE;
+        struct schedstat counts = procfs_schedstat(read_own(own_counts));
+        wake.is_late = counts.waited - wake.waited > LATE;
+        wake.runtime = counts.runtime;
+        wake.waited = counts.waited;
+        wake.arrivals = counts.arrivals;
     } else if (has_clock) {
         arrival();
     }
@@ -224,6 +223,17 @@ bool seat_has_displaced(u64 left_at)
 u64 seat_slept(void)
 {
     return wake.is_current && !wake.has_moved ? wake.at - wake.slept_at : 0;
+}
+
+u64 seat_woke_at(void)
+{
+    return wake.at;
+}
+
+u64 seat_left_to_others(u64 woke_at)
+{
+    bool is_next = previous.at == woke_at && previous.processor == wake.processor && previous.arrivals + 1 == wake.arrivals;
+    return is_next && !wake.is_late ? wake.at - previous.at - (wake.runtime - previous.runtime) : 0;
 }
 
 bool seat_is_late(void)

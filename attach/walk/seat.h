@@ -36,6 +36,9 @@ void seat_note_wake(u64 due);
 bool seat_has_displaced(u64 left_at);
 /* For how long we slept; 0 if we have moved since. */
 u64 seat_slept(void);
+u64 seat_woke_at(void);
+/* How much of the processor's time we have left to others since that wake; 0 unless it was the one before this. */
+u64 seat_left_to_others(u64 woke_at);
 /* Whether the scheduler made us wait. We then get in where a thread sleeps or wakes another: no random instant. */
 bool seat_is_late(void);
 /* That, or late wakes have been costing much of the samples, so that the rest are no fair draw. */

@@ -7,20 +7,29 @@
 #define MAX_PAGES 2048
 #define MAX_RANGES 1024 /* the kernel's limit for one vectored read */
 #define MAX_FETCHES 40000
-#define MAX_CREDIT 6
+#define FEW_SLOTS 256
+#define BEFORE 64u /* a first miss fetches this much around it, which holds most objects and their headers */
+#define AFTER 320u
+#define WORTH_JOINING 1024 /* unneeded bytes that cost less than another range */
 
-/* Part of one page. In a recipe, `credit` is how many snapshots may yet leave it unused. */
-struct range {
+/* Offsets into a page. */
+struct span {
+    uint16_t start, end;
+};
+#define NOTHING ((struct span){PAGE, 0})
+
+/* A page that recent snapshots have used. A recipe has them in the order of their addresses. */
+struct entry {
     u64 page;
-    u32 start, end;
-    u32 credit;
+    struct span needed;
+    u8 uses;  /* a bit for each of the last snapshots, the latest lowest */
+    u8 slack; /* how many in a row have used less than half of `needed` */
 };
 
 struct page {
-    struct range held;
-    u32 wanted_start, wanted_end;
-    bool used, expected;
-    u8 *data; /* the bytes from held.start on */
+    struct entry entry;
+    struct span held, used, expected;
+    u32 data; /* where the bytes from held.start on are in the arena */
 };
 
 const struct layout *layout;
@@ -28,69 +37,128 @@ bool torn;
 u64 last_word_at;
 
 static const struct memory *source;
+static struct page *latest;
+static u32 page_count, fetches, arena_used, expected_count, slot_count;
+static bool is_first; /* there was no recipe */
+static uint16_t slots[2 * MAX_PAGES], expected[MAX_RANGES]; /* places in `pages`; in `slots` they count from 1 */
+static struct page pages[MAX_PAGES];
 static u8 arena[MAX_PAGES * PAGE];
-static size_t arena_used;
-static struct page pages[MAX_PAGES], *latest;
-static u32 page_count, fetches;
-static struct { u32 generation, page; } index_of[2 * MAX_PAGES];
-static u32 generation;
-static struct range expected[MAX_RANGES];
-static u32 expected_count;
+
+static struct span join(struct span a, struct span b)
+{
+    return (struct span){MIN(a.start, b.start), MAX(a.end, b.end)};
+}
+
+static bool covers(struct span outer, u32 start, u32 end)
+{
+    return start >= outer.start && end <= outer.end;
+}
+
+/* Each tick finds our caches cold, so the index is kept to a few lines for as long as that will do. */
+static void clear_index(u32 size)
+{
+    memset(slots, 0, (slot_count = size) * sizeof *slots);
+}
 
 static void forget_pages(void)
 {
     arena_used = page_count = expected_count = 0;
     latest = NULL;
-    if (!++generation) {
-        memset(index_of, 0, sizeof index_of);
-        generation = 1;
+    clear_index(FEW_SLOTS);
+}
+
+static uint16_t *slot_of(u64 address)
+{
+    for (u32 at = (address / PAGE * 0x9e3779b97f4a7c15) >> 40;; at++) {
+        uint16_t *slot = &slots[at & (slot_count - 1)];
+        if (!*slot || pages[*slot - 1].entry.page == address)
+            return slot;
     }
 }
 
 static struct page *page_at(u64 address)
 {
-    for (u32 at = (address / PAGE * 0x9e3779b97f4a7c15) >> 40;; at++) {
-        at %= 2 * MAX_PAGES;
-        if (index_of[at].generation != generation) {
-            index_of[at].generation = generation;
-            index_of[at].page = page_count;
-            pages[page_count] = (struct page){.held.page = address, .wanted_start = PAGE};
-            return &pages[page_count++];
+    uint16_t *slot = slot_of(address);
+    if (*slot)
+        return &pages[*slot - 1];
+    pages[page_count] = (struct page){{address, NOTHING, 0, 0}, NOTHING, NOTHING, NOTHING, 0};
+    *slot = ++page_count;
+    if (2 * page_count > slot_count) {
+        clear_index(2 * MAX_PAGES);
+        for (u32 i = 0; i < page_count; i++)
+            *slot_of(pages[i].entry.page) = i + 1;
+    }
+    return &pages[page_count - 1];
+}
+
+/* Returns how many of them are dealt with: those up to the first that is no longer mapped. */
+static u32 fetch_some(const uint16_t *wanted, u32 count)
+{
+    static struct iovec vector[MAX_RANGES];
+    u32 joined = 0, size = 0, taken = 0;
+    u64 end = 0;
+    for (u32 i = 0; i < count; i++) {
+        struct page *page = &pages[wanted[i]];
+        u64 start = page->entry.page + page->expected.start, length = page->expected.end - page->expected.start;
+        if (joined && start >= end && start - end <= WORTH_JOINING) {
+            vector[joined - 1].iov_len += start - end + length;
+            size += start - end;
+        } else {
+            vector[joined++] = (struct iovec){(void *)start, length};
         }
-        if (pages[index_of[at].page].held.page == address)
-            return &pages[index_of[at].page];
+        page->data = arena_used + size;
+        page->held = NOTHING;
+        size += length;
+        end = start + length;
+    }
+    arena_used += memory_read(source, arena + arena_used, size, vector, joined);
+    while (taken < count) {
+        struct page *page = &pages[wanted[taken++]];
+        struct span span = page->expected;
+        page->expected = NOTHING;
+        if (page->data + span.end - span.start > arena_used)
+            break;
+        page->held = span;
+    }
+    return taken;
+}
+
+void snapshot_fetch_expected(void)
+{
+    for (u32 done = 0; done < expected_count;)
+        done += fetch_some(expected + done, expected_count - done);
+    expected_count = 0;
+}
+
+static bool has_room(void)
+{
+    return page_count < MAX_PAGES && arena_used + (expected_count + 2) * PAGE <= sizeof arena;
+}
+
+static void expect(struct page *page, struct span span)
+{
+    if (expected_count == MAX_RANGES)
+        snapshot_fetch_expected();
+    if (page->expected.start >= page->expected.end)
+        expected[expected_count++] = page - pages;
+    page->expected = join(page->expected, join(page->held, span));
+}
+
+void snapshot_expect(u64 address, u64 size)
+{
+    for (u64 part; size && address >= PAGE && has_room(); address += part, size -= part) {
+        u32 start = address % PAGE;
+        struct page *page = page_at(address - start);
+        part = MIN(size, PAGE - start);
+        if (!covers(page->held, start, start + part))
+            expect(page, (struct span){start, start + part});
     }
 }
 
-static void prefetch(const struct range *ranges, size_t count)
+/* A miss costs only twice as much as a page that is fetched in vain. */
+static bool is_likely(u8 uses)
 {
-    static struct iovec vector[MAX_RANGES];
-    while (count) {
-        size_t batch = MIN(count, MAX_RANGES), joined = 0, size = 0, taken = 0;
-        for (size_t i = 0; i < batch; i++) {
-            u64 start = ranges[i].page + ranges[i].start, length = ranges[i].end - ranges[i].start;
-            if (joined && (u64)vector[joined - 1].iov_base + vector[joined - 1].iov_len == start)
-                vector[joined - 1].iov_len += length;
-            else
-                vector[joined++] = (struct iovec){(void *)start, length};
-            size += length;
-        }
-        size_t got = memory_read(source, arena + arena_used, size, vector, joined);
-        for (; taken < batch && got >= ranges[taken].end - ranges[taken].start; taken++) {
-            struct page *page = page_at(ranges[taken].page);
-            page->held = ranges[taken];
-            if (!page->expected) { /* a recipe's range only grows, or a frame more would miss it */
-                page->wanted_start = page->held.start;
-                page->wanted_end = page->held.end;
-            }
-            page->data = arena + arena_used;
-            arena_used += page->held.end - page->held.start;
-            got -= page->held.end - page->held.start;
-        }
-        taken += taken < batch; /* pass over a range that is no longer mapped */
-        ranges += taken;
-        count -= taken;
-    }
+    return __builtin_popcount(uses & 15) >= 3;
 }
 
 void snapshot_open(const struct memory *memory, const struct layout *of, const struct buffer *recipe)
@@ -100,119 +168,130 @@ void snapshot_open(const struct memory *memory, const struct layout *of, const s
     torn = false;
     fetches = 0;
     forget_pages();
-    if (recipe)
-        prefetch((const struct range *)recipe->data, recipe->size / sizeof(struct range));
-}
-
-void snapshot_expect(u64 address, u64 size)
-{
-    for (u64 part; size && address >= PAGE; address += part, size -= part) {
-        if (expected_count == MAX_RANGES || page_count == MAX_PAGES
-            || arena_used + (expected_count + 1) * PAGE > sizeof arena)
-            return;
-        u32 start = address % PAGE;
-        struct page *page = page_at(address - start);
-        part = MIN(size, PAGE - start);
-        if (!page->expected && (start < page->held.start || start + part > page->held.end)) {
-            page->expected = true;
-            expected[expected_count++] = (struct range){address - start, 0, PAGE, page->held.credit};
-        }
+    is_first = !recipe || !recipe->size;
+    for (u32 i = 0; !is_first && i < recipe->size / sizeof(struct entry) && has_room(); i++) {
+        const struct entry *entry = (const struct entry *)recipe->data + i;
+        struct page *page = page_at(entry->page);
+        page->entry = *entry;
+        if (is_likely(entry->uses))
+            expect(page, entry->needed);
     }
+    snapshot_fetch_expected();
 }
 
-void snapshot_fetch_expected(void)
+/* The span only grows, or a frame more would miss it, until it has long been far too wide. */
+static struct entry updated(const struct page *page)
 {
-    prefetch(expected, expected_count);
-    expected_count = 0;
+    struct entry entry = page->entry;
+    struct span used = {page->used.start / LINE * LINE, (page->used.end + LINE - 1) / LINE * LINE};
+    bool is_used = used.start < used.end;
+    entry.uses = is_first && is_used ? UINT8_MAX : entry.uses << 1 | is_used;
+    if (is_used) {
+        entry.slack = 2 * (used.end - used.start) < entry.needed.end - entry.needed.start ? entry.slack + 1 : 0;
+        entry.needed = entry.slack % 32 == 31 ? used : join(entry.needed, used);
+    }
+    return entry;
 }
 
 void snapshot_save_recipe(struct buffer *recipe)
 {
     recipe->size = 0;
-    for (struct page *page = pages; page < pages + page_count; page++) {
-        u32 credit = page->used ? MIN(page->held.credit + 2, MAX_CREDIT) : MAX(page->held.credit, 1) - 1;
-        if (!page->data || !credit || page->wanted_start >= page->wanted_end)
+    struct entry *entries = buffer_extend(recipe, page_count * sizeof *entries);
+    u32 count = 0;
+    for (u32 i = 0; i < page_count; i++) {
+        struct entry entry = updated(&pages[i]);
+        if (!(entry.uses & 7))
             continue;
-        struct range range = {page->held.page, page->wanted_start / LINE * LINE,
-                              (page->wanted_end + LINE - 1) / LINE * LINE, credit};
-        buffer_append(recipe, &range, sizeof range);
+        u32 at = count++;
+        for (; at && entries[at - 1].page > entry.page; at--)
+            entries[at] = entries[at - 1];
+        entries[at] = entry;
     }
+    recipe->size = count * sizeof *entries;
 }
 
+static bool fetch_missing(u64 base, u32 start, u32 end)
+{
+    if (!base || ++fetches > MAX_FETCHES)
+        return false;
+    if (!has_room())
+        forget_pages();
+    struct page *page = latest = page_at(base);
+    bool is_second = page->held.start < page->held.end;
+    struct span around = {start - MIN(start, BEFORE), MIN(MAX(end, start + AFTER), PAGE)};
+    expect(page, is_second ? (struct span){0, PAGE} : around);
+    snapshot_fetch_expected();
+    return covers(page->held, start, end);
+}
+
+/* `size` bytes that lie in one page. */
 static const u8 *locate(u64 address, u32 size)
 {
     u32 start = address % PAGE, end = start + size;
     u64 base = address - start;
-    struct page *page = latest;
-    if (!page || page->held.page != base) {
-        if (page_count == MAX_PAGES)
-            forget_pages();
-        page = latest = page_at(base);
+    if (!latest || latest->entry.page != base) {
+        uint16_t place = *slot_of(base);
+        latest = place ? &pages[place - 1] : NULL;
     }
-    if (start < page->held.start || end > page->held.end) {
-        if (!base || ++fetches > MAX_FETCHES)
-            return NULL;
-        if (arena_used + PAGE > sizeof arena) {
-            forget_pages();
-            page = latest = page_at(base);
-        }
-        struct iovec whole = {(void *)base, PAGE};
-        if (memory_read(source, arena + arena_used, PAGE, &whole, 1) != PAGE)
-            return NULL;
-        page->data = arena + arena_used;
-        page->held.start = 0;
-        page->held.end = PAGE;
-        arena_used += PAGE;
+    if (torn || !((latest && covers(latest->held, start, end)) || fetch_missing(base, start, end))) {
+        torn = true;
+        return NULL;
     }
-    page->used = true;
-    page->wanted_start = MIN(page->wanted_start, start);
-    page->wanted_end = MAX(page->wanted_end, end);
-    return page->data + (start - page->held.start);
-}
-
-static inline void copy(u64 address, u8 *into, size_t size)
-{
-    while (size) {
-        size_t part = MIN(size, PAGE - address % PAGE);
-        const u8 *from = torn ? NULL : locate(address, part);
-        if (!from) {
-            torn = true;
-            memset(into, 0, size);
-            return;
-        }
-        if (part == size) { /* apart, so that a copy of constant size is inlined */
-            memcpy(into, from, size);
-            return;
-        }
-        memcpy(into, from, part);
-        address += part;
-        into += part;
-        size -= part;
-    }
+    latest->used = join(latest->used, (struct span){start, end});
+    return arena + latest->data + (start - latest->held.start);
 }
 
 void read_bytes(u64 address, void *into, size_t size)
 {
-    copy(address, into, size);
+    for (size_t done = 0, part; done < size; done += part) {
+        part = MIN(size - done, PAGE - (address + done) % PAGE);
+        const u8 *from = locate(address + done, part);
+        if (!from) {
+            memset(into, 0, size);
+            return;
+        }
+        memcpy((u8 *)into + done, from, part);
+    }
+}
+
+const u8 *read_struct(u64 address, u32 size)
+{
+    static u8 parts[PAGE];
+    if (address % PAGE + size <= PAGE)
+        return locate(address, size);
+    torn |= size > sizeof parts;
+    if (!torn)
+        read_bytes(address, parts, size);
+    return torn ? NULL : parts;
+}
+
+/* Apart from read_bytes, so that a copy of constant size is one instruction. */
+static inline void read_field(u64 address, void *into, size_t size)
+{
+    const u8 *from = address % PAGE + size <= PAGE ? locate(address, size) : NULL;
+    if (from)
+        memcpy(into, from, size);
+    else
+        read_bytes(address, into, size);
 }
 
 u64 read_word(u64 address)
 {
     u64 value;
-    copy(last_word_at = address, (u8 *)&value, sizeof value);
+    read_field(last_word_at = address, &value, sizeof value);
     return value;
 }
 
 i32 read_int(u64 address)
 {
     i32 value;
-    copy(address, (u8 *)&value, sizeof value);
+    read_field(address, &value, sizeof value);
     return value;
 }
 
 u8 read_byte(u64 address)
 {
     u8 value;
-    copy(address, &value, sizeof value);
+    read_field(address, &value, sizeof value);
     return value;
 }

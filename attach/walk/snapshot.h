@@ -1,8 +1,8 @@
 /* One look at a target's memory.
  *
- * A read costs about 2 µs and each further range in it 0.6 µs. So a snapshot starts with one
- * vectored read of the ranges that were needed last time (its recipe), and fetches a page
- * by itself only where the walk goes somewhere new. */
+ * A read costs about as much as each page in it does: under a microsecond. So a snapshot starts with one vectored
+ * read of the bytes that recent snapshots have often needed (its recipe), and reads again only where the walk goes
+ * somewhere new. */
 #pragma once
 #include <sys/types.h>
 #include <sys/uio.h>
@@ -29,6 +29,8 @@ void snapshot_fetch_expected(void);
 extern bool torn;
 
 void read_bytes(u64 address, void *into, size_t size);
+/* A copy that lasts until the next read, or NULL. */
+const u8 *read_struct(u64 address, u32 size);
 u64 read_word(u64 address);
 /* Where the last word was read: after a lookup, the slot that had what it found. */
 extern u64 last_word_at;

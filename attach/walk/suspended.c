@@ -106,7 +106,8 @@ static void list_all(struct target *target)
 static void begin(struct target *target, bool recheck, struct reading *into)
 {
     static u64 check;
-    frames_begin(target->layout.serial, &into->stack, check = recheck || !check ? frames_new_check() : check);
+    check = recheck || !check ? code_new_check() : check;
+    frames_begin(&into->stack, &(struct evidence){.target = target->layout.serial, .check = check});
     into->labels.size = into->name.size = into->locals.size = 0;
 }
 

@@ -99,6 +99,7 @@ void target_close(struct target *target)
     free(target->interpreters);
     free(target->recipe.data);
     free(target->samples.data);
+    free(target->settled.listed.data);
     free(target->greenlet_pages.data);
     free(target->families.data);
     free(target);

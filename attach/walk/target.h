@@ -20,6 +20,8 @@ struct interpreter {
     pid_t holder_tid;    /* ...and its thread */
     u64 running_threads; /* threading._active */
     u64 next_name_search;
+    u64 modules;         /* sys.modules, as of that search */
+    u64 modules_searched; /* the size of sys.modules, if the last search has settled the matter for that */
 };
 
 /* One PyThreadState. A thread has one for each interpreter that it has entered. */
@@ -34,6 +36,7 @@ struct scheduling {
     u64 runtime, arrivals, departures, preemptions, migrations;
     u64 left_at;            /* its processor, by that processor's own clock */
     u64 latest_run;         /* its run time between the last two looks, if it arrived only once */
+    u64 displaced_at;       /* the time of our last wake that took its processor */
     u64 runtime_before, preemptions_before; /* at the first of two looks */
     int processor;
     bool is_stale;          /* it has run since more than `runtime` and `arrivals` was read */
@@ -138,6 +141,7 @@ struct target {
     u32 quiet_ticks; /* in a row, at which every thread was parked */
     u64 quiet_cpu, quiet_cpu_at, active_at;
     u64 code_generation, code_check; /* see runtime_read */
+    struct { struct buffer listed; u64 distrusted_until; u32 failures; } settled; /* see settled.h */
 
     u64 ticks, counted_period; /* `ticks` counts periods, and this is the number of the latest */
     u64 batch_first_tick, batch_start, stalled_before;

@@ -5,6 +5,7 @@
 #include "dormant.h"
 #include "family.h"
 #include "holds.h"
+#include "machine.h"
 #include "pending.h"
 #include "procfs.h"
 #include "sample.h"
@@ -247,7 +248,27 @@ bool tick_has_displaced_any(void)
     return false;
 }
 
-void tick_take(void)
+static void count_tick(struct target *target)
+{
+    bool is_allowed = holds_allow_tick(target);
+    target->ticks += is_allowed;
+    target->holds.skipped_ticks += !is_allowed;
+    target->counted_period = tick.period_number;
+}
+
+/* While nothing runs there is no CPU sample to be had, and the threads need not be asked one by one. What they have
+ * done meanwhile, such as starting threads and children, is found by the next tick that asks. */
+static bool has_nothing_to_sample(void)
+{
+    static u64 asked_at;
+    if (settings.mode == CPU && target_count > FEW_TARGETS && !settings.tasks && tick.time < asked_at + REVIEW_PERIOD
+        && machine_is_idle())
+        return true;
+    asked_at = tick.is_main ? tick.time : asked_at;
+    return false;
+}
+
+static void take_all(void)
 {
     bool has_displaced = take_displaced();
     family_search();
@@ -263,15 +284,17 @@ void tick_take(void)
             has_displaced |= take_dormant(targets[i], has_displaced);
     for (u32 i = 0; i < target_count; i++) {
         struct target *target = targets[i];
-        bool is_allowed = holds_allow_tick(target);
-        if (is_allowed && target->threads.count && target->visited_in != tick.number && !dormant_is(target))
+        if (holds_allow_tick(target) && target->threads.count && target->visited_in != tick.number && !dormant_is(target))
             take_the_rest(target);
-        if (tick.is_main) {
-            target->ticks += is_allowed;
-            target->holds.skipped_ticks += !is_allowed;
-            target->counted_period = tick.period_number;
-        }
     }
+}
+
+void tick_take(void)
+{
+    if (!has_nothing_to_sample())
+        take_all();
+    for (u32 i = 0; i < target_count && tick.is_main; i++)
+        count_tick(targets[i]);
     for (u32 i = 0; i < target_count && tick.is_main && settings.tasks && !settings.once; i++)
         if (targets[i]->has_layout && !targets[i]->lost)
             suspended_sample(targets[i], false);

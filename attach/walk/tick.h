@@ -4,13 +4,14 @@
 
 #define COOL_AFTER SECOND
 #define ALWAYS_HOT 8
+#define FEW_TARGETS 4
 #define SCAN_PAUSE (75 * MICROSECOND) /* per thread: keeps scanning to about 3% of a core */
 
 enum mode { CPU, WALL, GIL, EVENTS };
 
 struct settings {
     enum mode mode;
-    bool nonblocking, tasks, locals, once;
+    bool nonblocking, tasks, locals, once, sums;
     u64 period, max_hold, every;
 };
 extern struct settings settings;

@@ -9,8 +9,13 @@
 #define MAX_VALUE_RUNS 10000
 #define MAX_DEFINED_BYTES (16 << 20)
 
-static struct buffer outgoing, new_nodes;
-static size_t sent, defined_bytes;
+struct node {
+    u32 caller;
+    struct frame frame;
+};
+
+static struct buffer outgoing, node_list;
+static size_t sent, nodes_sent, defined_bytes;
 static struct table nodes, value_runs;
 
 void *wire_value(struct buffer *out, enum tag tag, bool cut, u32 size)
@@ -40,28 +45,45 @@ void wire_record(enum record kind, const void *head, size_t head_size, const str
 
 void wire_batch(const struct batch *batch, const struct buffer *samples)
 {
-    if (new_nodes.size)
-        wire_record(NODES, NULL, 0, &new_nodes);
-    new_nodes.size = 0;
+    if (node_list.size > nodes_sent)
+        wire_record(NODES, node_list.data + nodes_sent, node_list.size - nodes_sent, NULL);
+    nodes_sent = node_list.size;
     wire_record(BATCH, batch, sizeof *batch, samples);
 }
 
-static u32 node(u32 caller, struct frame frame)
+static u64 path_to(u64 caller, struct frame frame)
 {
-    u32 *number = table_entry(&nodes, caller, (u64)frame.code << 32 | (u32)frame.offset);
-    if (!*number) {
-        *number = nodes.count;
-        buffer_append(&new_nodes, &caller, sizeof caller);
-        buffer_append(&new_nodes, &frame, sizeof frame);
-    }
-    return *number;
+    return caller + mix(caller, (u64)frame.code << 32 | (u32)frame.offset);
 }
 
+/* A node is known by a hash of its whole path. So the search can start at the innermost frame, and touches the table
+ * only for the nodes that are new, and one more. */
 u32 wire_stack(const struct frame *innermost_first, u32 depth, bool truncated)
 {
-    u32 stack = truncated ? node(0, (struct frame){0, 0}) : 0;
-    while (depth--)
-        stack = node(stack, innermost_first[depth]);
+    static struct buffer scratch;
+    scratch.size = 0;
+    u32 count = depth + truncated, known = 0, stack = 0, *number;
+    struct { u64 path; struct frame frame; } *steps = buffer_extend(&scratch, count * sizeof *steps);
+    for (u64 i = count, path = 0; i--;) {
+        steps[i].frame = i < depth ? innermost_first[i] : (struct frame){0, 0};
+        steps[i].path = path = path_to(path, steps[i].frame);
+    }
+    for (; known < count && !(number = table_find(&nodes, steps[known].path, steps[known].frame.code)); known++)
+        ;
+    if (known < count)
+        stack = *number;
+    while (known--) {
+        buffer_append(&node_list, &(struct node){stack, steps[known].frame}, sizeof(struct node));
+        stack = *table_entry(&nodes, steps[known].path, steps[known].frame.code) = node_list.size / sizeof(struct node);
+    }
+    return stack;
+}
+
+bool wire_stack_has(u32 stack, const struct table *codes)
+{
+    const struct node *all = (const struct node *)node_list.data;
+    while (stack && !table_find(codes, all[stack - 1].frame.code, 0))
+        stack = all[stack - 1].caller;
     return stack;
 }
 
@@ -86,7 +108,7 @@ void wire_reset(void)
 {
     table_clear(&nodes);
     table_clear(&value_runs);
-    new_nodes.size = defined_bytes = 0;
+    node_list.size = nodes_sent = defined_bytes = 0;
     wire_record(RESET, NULL, 0, NULL);
 }
 

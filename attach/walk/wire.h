@@ -11,7 +11,7 @@ enum tag { TAG_LATIN1 = 1, TAG_UCS2 = 2, TAG_UCS4 = 4, TAG_BYTES, TAG_INT, TAG_N
 
 enum state { RUNNING, WAITING_FOR_GIL, BLOCKED, SUSPENDED, WAITING_FOR_CPU };
 enum role { PYTHON_THREAD, NATIVE_THREAD, SHUTTING_DOWN, UNREAD };
-enum drop { KEPT, DROP_TORN, DROP_UNSTEADY, DROP_REFUSED, DROP_LATE, DROP_MOVED, DROP_OUT_OF_REACH };
+enum drop { KEPT, DROP_TORN, DROP_UNSTEADY, DROP_REFUSED, DROP_LATE, DROP_MOVED, DROP_OUT_OF_REACH, DROP_REPLACED };
 
 #define NO_LINE INT32_MIN /* as a frame's offset */
 
@@ -43,6 +43,8 @@ void wire_batch(const struct batch *batch, const struct buffer *samples);
 /* Each stack and each run of values is sent once, and then known by its number. */
 u32 wire_stack(const struct frame *innermost_first, u32 depth, bool truncated);
 u32 wire_values(const struct buffer *values);
+/* Whether one of its frames has code whose number is in the table. */
+bool wire_stack_has(u32 stack, const struct table *codes);
 bool wire_is_full(void);
 void wire_reset(void);
 

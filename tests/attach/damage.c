@@ -107,7 +107,7 @@ static void look(char *command)
     wire_record(ROUND_END, NULL, 0, NULL);
     target_close(target);
     wire_reset();
-    frames_forget_code();
+    code_forget_all();
     wire_send(STDOUT_FILENO);
 }
 

@@ -111,7 +111,7 @@ def sanitized_walker(tmp_path_factory):
     parts = (
         "base commands context coroutines counter frames labels locals objects passes poisson procfs runtime snapshot"
     )
-    parts = [*parts.split(), "suspended", "target", "threads", "wire"]
+    parts = [*parts.split(), "code", "settled", "suspended", "target", "threads", "wire"]
     flags = ["-g", "-O1", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     sources = [ROOT / "tests/attach/damage.c", *(walk / f"{part}.c" for part in parts)]
     subprocess.run([tool("cc"), *flags, f"-I{walk}", *sources, "-lm", "-o", program], check=True)

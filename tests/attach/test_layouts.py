@@ -11,7 +11,7 @@ from ci import programs
 from ci.generate_layouts import TABLES, probe
 from tests.harness import ROOT, TARGETS, interpreter, tool
 
-PARENT_ONLY = {"task_past_future", "exception_item_size"}
+PARENT_ONLY = {"task_past_future", "exception_item_size", "interp_code_counter"}
 
 
 def test_every_table_has_a_row_in_the_test_matrix():
@@ -23,8 +23,9 @@ def test_each_table_is_what_the_interpreters_headers_give(name):
     tool("cc")
     series, fresh = probe(interpreter(name))
     table = json.loads((TABLES / f"{name}.json").read_text())
-    for each in fresh, table:  # what is published may move within a series
-        each["offsets"] = {field: value for field, value in each["offsets"].items() if field not in each["published"]}
+    moving = {*table["published"], "interp_code_counter"}  # within a series: the target itself says where these are
+    for each in fresh, table:
+        each["offsets"] = {field: value for field, value in each["offsets"].items() if field not in moving}
     assert (series, fresh) == (name, table)
 
 

@@ -1,17 +1,20 @@
 """Never lie: every sample of a hostile program is a stack that existed, under its own label."""
 
 import os
+from collections import Counter
 from contextlib import nullcontext
 
 import pytest
 
+from ci import programs
 from tests.chance import at_most
-from tests.harness import apart, everyday, gather, interpreter, matrix, pin
+from tests.harness import apart, everyday, gather, interpreter, let_work, matrix, pin, record, wait_until
 
 SCENARIOS = ["calls", "through_c", "generators", "exceptions", "system_calls", "tasks", "code"]
 ROOTS = (["run", "<module>"], ["run", "run", "_bootstrap_inner", "_bootstrap"])
 ASYNCIO = ["_run", "_run_once", "run_forever", "run_until_complete"]
 LONGEST_ROUND = 4000  # samples, which fit the limit on a label's values even if each has its own
+UNTIL_SETTLED, FAILED_AUDIT = 0.8, "was freed before it could be checked"
 # The rates of docs/safety.md.
 DROPPED, DROPPED_AMONG_NEW_THREADS = 0.01, 0.001
 FALSE_WITHOUT_A_STOP = {"calls": 0.05, "tasks": 0.001}
@@ -82,6 +85,53 @@ def test_no_sample_of_a_hostile_program_is_false(start, python, scenario, scale)
 @pytest.mark.parametrize("scenario", ["through_c", "system_calls", "code"])
 def test_no_sample_of_several_busy_threads_is_false(start, name, scenario, scale):
     hunt(start, interpreter(name), scenario, scale(300, 5000), threads=3)
+
+
+def is_true_of_replaced_code(sample):
+    index = next(index for index, name in enumerate(sample.functions) if name.startswith("generation"))
+    number, (_, file, line) = sample.labels.get("number"), sample.frames[index]
+    return (
+        sample.functions[index] == f"generation{number}"
+        and file.endswith("plugin.py")
+        and line - int(number) % 50 * 10 in (1, 2, 3)
+        and sample.labels.get("late") == (number if int(number) % 2 else None)
+    )
+
+
+@pytest.mark.parametrize("name", matrix(programs.SERIES, ["3.11", "3.13"]))
+@pytest.mark.parametrize("how", ["patched", "reimported", "returning", "foreign"])
+def test_no_sample_is_false_where_long_lived_code_is_replaced(start, tmp_path, name, how, scale):
+    """A failed audit ends all settling for a minute, so each round attaches anew."""
+    target, counts = start(interpreter(name), "replacing.py", how, tmp_path), Counter()
+    settles = name in ("3.9", "3.10", "3.11", "3.12")
+
+    def replace_twice(_):
+        for seconds in UNTIL_SETTLED, UNTIL_SETTLED, 0.1:
+            let_work(target.pid, seconds)
+            counts["reused"] = target.ask()
+        return True
+
+    def is_thorough():
+        profile = gather(target.pid, replace_twice, rate=scale(2000, 5000), labels={"late": "holder.late"})
+        samples = [each for each in profile.samples if any(x.startswith("generation") for x in each.functions)]
+        assert [each for each in samples if not is_true_of_replaced_code(each)] == []
+        counts.update(judged=sum(each.count for each in samples), audits=FAILED_AUDIT in str(profile.comments))
+        counts.update(taken=profile.taken, dropped=profile.dropped)
+        is_caught = counts["audits"] or not (settles and how == "patched")
+        return counts["judged"] > scale(100, 30_000) and counts["reused"] and is_caught
+
+    wait_until(is_thorough, "samples of code at reused addresses")
+    print(f"\n{how}: {dict(counts)}, 0 false")
+    assert settles or not counts["audits"]
+
+
+@pytest.mark.parametrize("name", ["3.11", "3.12"])
+@pytest.mark.parametrize("ending", ["pass", "os._exit(0)"])
+def test_settled_code_costs_no_sample_when_its_program_ends(tmp_path, name, ending):
+    spin = "def spin():\n    while time.process_time() < 1.2:\n        sum(range(9999))"
+    (tmp_path / "plugin.py").write_text(f"import time\n{spin}\ndef work():\n    spin()")
+    profile = record("--", interpreter(name), "-Bc", f"import os, plugin; plugin.work(); {ending}", cwd=tmp_path)
+    assert profile.count("work") > 0 and FAILED_AUDIT not in str(profile.comments)
 
 
 @pytest.mark.parametrize("name", ["3.10", everyday("3.11", when=False), "3.15"])

@@ -1,0 +1,48 @@
+/* What is known of each code object that a frame has run.
+ *
+ * A freed code object's address is soon reused, so what is known holds only under the number of the check in which the
+ * object was last read. A caller keeps a number for as long as it can prove that no code has been replaced. Where it
+ * cannot, the code of imported modules is *settled*: see settled.h. */
+#pragma once
+#include "objects.h"
+
+struct code {
+    u64 checked_in, settled_in;
+    u64 marks;   /* a bit for each pattern that it matches */
+    u64 globals; /* of the frames that have run it */
+    u32 sent_as, bytecode_size, first_traceable;
+    bool is_listed; /* for the audit */
+    bool was_replaced; /* other code has been found at its address */
+    bool is_fleeting; /* it is not settled before the imports change */
+
+    u64 address, identity;
+    u64 seen_in, seen_since; /* the number of the imports under which it has been found the same, and since when */
+    struct { u64 address, size; } parts[3]; /* what was read to know its identity */
+};
+
+/* Under what a reading may take a code object to be as it was. */
+struct evidence {
+    u32 target;
+    u64 check;
+    u64 imports; /* changes with sys.modules; 0 if nothing is to be settled */
+    struct buffer *listed; /* the numbers of the code that the next audit must look at */
+};
+
+/* Returns the bit for the code of this function, in a file whose path ends so. Before any reading. */
+u64 code_add_pattern(struct name function, struct name file);
+u64 code_new_check(void);
+
+/* The number of the code at this address, if it need not be read. Otherwise 0, and the snapshot expects it.
+ * With `globals` 0, being settled is not enough. */
+u32 code_if_known(const struct evidence *evidence, u64 address, u64 globals);
+/* Gives 0 if the snapshot is torn. */
+u32 code_read(const struct evidence *evidence, u64 address, u64 globals);
+struct code *code_numbered(u32 number);
+
+void code_expect(const struct code *code);
+/* Whether the open snapshot still has it at its address. */
+bool code_is_unchanged(const struct code *code);
+
+bool code_cache_is_full(void);
+/* No target may have code listed. */
+void code_forget_all(void);

@@ -144,6 +144,10 @@ class ProfileData:
         known, intern = self.strings.numbers.get, self.strings.intern
         return self._call(caller, (known(function) or intern(function), known(file) or intern(file), line, first_line))
 
+    def location(self, function: str, file: str, line: int, first_line: int) -> int:
+        intern = self.strings.intern
+        return self.locations.intern(tuple.__new__(Location, (intern(function), intern(file), line, first_line)))
+
     def _call(self, caller: int, place: tuple[int, int, int, int]) -> int:
         key = caller, self.locations.numbers.get(place) or self.locations.intern(Location(*place))  # type: ignore[call-overload]
         return self.stacks.numbers.get(key) or self.stacks.intern(key)

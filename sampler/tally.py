@@ -51,7 +51,10 @@ class Tally:
     def add(self, other: "Tally") -> None:
         longest = max(self.longest_hold, other.longest_hold)
         for name, value in vars(other).items():
-            vars(self)[name] += value
+            if isinstance(value, Counter):
+                vars(self)[name].update(value)  # `+=` would go over all that we have
+            else:
+                vars(self)[name] += value
         self.longest_hold = longest
 
     @property

@@ -43,6 +43,7 @@ class Totals:
     def __init__(self, blank: ProfileData) -> None:
         self._stacks_only = blank
         self._stacks: dict[Linked | None, int] = {None: 0}
+        self._locations: dict[Frame, int] = {}
         self._sums: dict[Labels, _Sums] = {}  # the one that was added to last comes last
         self._limit = MAX_LABEL_SETS
         self._folded_keys: set[str] = set()
@@ -67,14 +68,17 @@ class Totals:
 
     def _number(self, stack: Linked | None) -> int:
         if len(self._stacks) > _MAX_REMEMBERED:
-            self._stacks = {None: 0}
-        new = []
-        while stack and stack not in self._stacks:
+            self._stacks, self._locations = {None: 0}, {}
+        new, known, locations, intern = [], self._stacks, self._locations, self._stacks_only.stacks.intern
+        while stack not in known:
+            assert stack
             new.append(stack)
             stack = stack.caller
-        number = self._stacks[stack]
+        number = known[stack]
         for stack in reversed(new):
-            number = self._stacks[stack] = self._stacks_only.call(number, *stack.frame)
+            if (location := locations.get(frame := stack.frame)) is None:
+                location = locations[frame] = self._stacks_only.location(*frame)
+            number = known[stack] = intern((number, location))
         return number
 
     def _fold(self) -> None:

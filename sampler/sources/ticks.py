@@ -10,6 +10,7 @@ from sampler.sources.origin import START_UP, UNSAMPLED, Gap, Origin
 from sampler.sources.weights import CpuLedger, Unsampled, WallClock
 
 _MAX_REMEMBERED = 10_000
+_UNREAD = Role.UNREAD.value  # for each sample, an enum's member would be slow to look up
 _SAMPLES, _WALL, _CPU = ValueType("samples", "count"), ValueType("wall", "nanoseconds"), ValueType("cpu", "nanoseconds")
 
 ThreadFilter = Callable[[int, str | None], bool]
@@ -28,6 +29,20 @@ class Weighed(NamedTuple):
     gap: Gap | None = None  # if it is no sample, but time for which none stands
 
 
+class _ThreadLabels:
+    """Adds a thread's own labels to a sample's. Most samples have the very ones of the sample before."""
+
+    def __init__(self, own: dict[str, str]) -> None:
+        self._own = own
+        self.latest: Labels | None = None
+        self.all: Labels = ()
+
+    def add(self, labels: Labels) -> None:
+        merged = self._own.copy()
+        merged.update(labels)
+        self.latest, self.all = labels, tuple(merged.items())
+
+
 class TickSource:
     def __init__(self, mode: Mode, wanted: ThreadFilter | None = None) -> None:
         times = {Mode.CPU: (_CPU,), Mode.WALL: (_WALL, _CPU)}.get(mode, (_WALL,))
@@ -37,7 +52,7 @@ class TickSource:
         self.has_descendants = False  # some time has been given to one
         self._mode, self._wanted = mode, wanted
         self._clock, self._ledger = WallClock(), CpuLedger()
-        self._labels: dict[tuple[Labels, int, str | None, int, Labels], Labels] = {}
+        self._labels: dict[tuple[int, str | None, int, Labels], _ThreadLabels] = {}
 
     def weigh(self, batches: Sequence[tuple[Batch, Origin]], not_before: int) -> list[Weighed]:
         """Those of one round. Every nanosecond goes to a sample or under `[unsampled]`."""
@@ -76,23 +91,26 @@ class TickSource:
         self, batch: Batch, origin: Origin, interval: float, cpus: list[int], earliest: int
     ) -> Iterator[Weighed]:
         """A parked thread's sample keeps the time of its reading, but stands for this batch's ticks."""
-        missed = 0.0
+        missed, stall = 0.0, batch.stalled / batch.ticks if batch.ticks else 0
         for sample, cpu in zip(batch.samples, cpus, strict=True):
-            if not sample.ticks or not self._is_wanted(sample):
+            ticks = sample.ticks
+            if not ticks or (self._wanted and not self._is_wanted(sample)):
                 continue
-            time, wall = max(sample.time, earliest), round(sample.ticks * interval) if sample.tid else sample.weight
-            if sample.role == Role.UNREAD and sample.time <= origin.starting_until:
+            time = sample.time if sample.time > earliest else earliest
+            wall = round(ticks * interval) if sample.tid else sample.weight
+            if sample.role == _UNREAD and sample.time <= origin.starting_until:
                 first = sample._replace(name="MainThread")
                 yield self._weighed(first, time, START_UP, origin.labels, self._values(1, wall, cpu))
-            elif sample.role == Role.UNREAD:
+            elif sample.role == _UNREAD:
                 stack, gap = origin.unread(batch)
                 yield from self._gap(time, stack, origin, gap, wall * (gap == Gap.NOT_YET_READ), cpu)
             elif sample.drop:
                 yield from self._gap(time, UNSAMPLED, origin, Gap.DROPPED, wall, cpu)
             elif sample.stack or sample.state == State.RUNNING:
-                values = self._values(sample.ticks, wall, cpu)
-                yield self._weighed(sample, time, origin.stack_of(sample), origin.labels, values)
-                missed += sample.ticks * batch.stalled / batch.ticks if sample.tid and batch.ticks else 0
+                yield self._weighed(
+                    sample, time, origin.stack_of(sample), origin.labels, self._values(ticks, wall, cpu)
+                )
+                missed += ticks * stall if sample.tid else 0
         yield from self._gap(max(batch.end - 1, earliest), UNSAMPLED, origin, Gap.MISSED, round(missed), 0)
 
     def _of_unsampled(self, unsampled: Iterable[Unsampled], time: int) -> list[Weighed]:
@@ -113,22 +131,20 @@ class TickSource:
         return not (self._wanted and sample.tid) or self._wanted(sample.tid, sample.name)
 
     def _weighed(self, sample: Sample, time: int, stack: Stack, of_process: Labels, values: tuple[int, ...]) -> Weighed:
-        context, labels = None, self._labels_of(sample, of_process)
+        key = (sample.tid, sample.name, sample.state, of_process)
+        thread = self._labels.get(key) or self._labels.setdefault(key, self._labels_of_thread(*key))
+        if thread.latest is not sample.labels:
+            thread.add(sample.labels)
+        context, labels = None, thread.all
         if self.extract:
             context, more = self.extract(sample.context)
             labels = tuple((dict(labels) | dict(more)).items()) if more else labels
-        return Weighed(time, sample.tid, stack, labels, values, context)
+        return tuple.__new__(Weighed, (time, sample.tid, stack, labels, values, context, None))
 
-    def _labels_of(self, sample: Sample, of_process: Labels) -> Labels:
-        key = (sample.labels, sample.tid, sample.name, sample.state, of_process)
-        found = self._labels.get(key)
-        if found is None:
-            labels = {"thread_id": str(sample.tid)} if sample.tid else {}
-            if sample.name is not None:
-                labels["thread_name" if sample.tid else "task_name"] = sample.name
-            if self._mode == Mode.WALL:
-                labels["state"] = STATE_NAMES[sample.state]
-            labels.update(of_process)
-            labels.update(sample.labels)
-            found = self._labels[key] = tuple(labels.items())
-        return found
+    def _labels_of_thread(self, tid: int, name: str | None, state: int, of_process: Labels) -> _ThreadLabels:
+        labels = {"thread_id": str(tid)} if tid else {}
+        if name is not None:
+            labels["thread_name" if tid else "task_name"] = name
+        if self._mode == Mode.WALL:
+            labels["state"] = STATE_NAMES[state]
+        return _ThreadLabels(labels | dict(of_process))

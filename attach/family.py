@@ -6,6 +6,8 @@ import time
 
 import psutil
 
+from attach.procfs import cpu_time
+
 _LONGEST_PAUSE = 5.0
 # An agent, and the shell or sudo that started it, has the pattern among its arguments. A launcher has its command's.
 _OURS = re.compile(r"stillframe\b.*\s(agent|snapshot)\s(.*\s)?--match\b|\bstillframe (-\S+ )*(heap|record|events) ")
@@ -32,6 +34,12 @@ def is_ours(line: str) -> bool:
     return bool(_OURS.search(line))
 
 
+class _Other:
+    def __init__(self, since: float) -> None:
+        self.since = self.due = since
+        self.cpu = 0
+
+
 class Search:
     """A process that does not match is looked at again, ever more seldom: it may exec, or change its title."""
 
@@ -40,18 +48,22 @@ class Search:
     def __init__(self, pattern: re.Pattern[str]) -> None:
         self._pattern = pattern
         self._taken: set[int] = set()
-        self._others: dict[int, tuple[float, float]] = {}  # when it was first seen, and when it is due
+        self._others: dict[int, _Other] = {}
 
     def newcomers(self) -> list[int]:
         present, now, found = set(psutil.pids()) - {os.getpid()}, time.monotonic(), []
         self._taken &= present
-        others = {pid: self._others.get(pid) or (now, now) for pid in present - self._taken}
-        for pid, (since, due) in others.items():
-            if now >= due:
-                line = command_line(pid)
-                found += [pid] * bool(self._pattern.search(line) and not is_ours(line))
-                others[pid] = since, now + min((now - since) / 4, _LONGEST_PAUSE)
-        self._others = others
+        for pid in self._others.keys() - present:
+            del self._others[pid]
+        self._others.update((pid, _Other(now)) for pid in present.difference(self._taken, self._others))
+        for pid, other in [each for each in self._others.items() if each[1].due <= now]:
+            other.due = now + min((now - other.since) / 4, _LONGEST_PAUSE)
+            before, other.cpu = other.cpu, cpu_time(pid)
+            if other.cpu and other.cpu == before:  # it has not run, so it is what it was
+                continue
+            if self._pattern.search(line := command_line(pid)) and not is_ours(line):
+                found.append(pid)
+                del self._others[pid]
         self._taken.update(found)
         return sorted(found)
 

@@ -30,14 +30,24 @@ settings.configure(
 urlpatterns: list[object] = []
 
 
+def site() -> object:
+    """For a WSGI server."""
+    from django.contrib import admin
+    from django.core.wsgi import get_wsgi_application
+    from django.urls import path
+
+    django.setup()
+    urlpatterns.append(path("admin/", admin.site.urls))
+    return get_wsgi_application()
+
+
 def main() -> None:
-    from django.contrib import admin, auth
+    site()
+    from django.contrib import auth
     from django.core.management import call_command
     from django.test import Client
-    from django.urls import path
     from opentelemetry.sdk.trace import TracerProvider
 
-    urlpatterns.append(path("admin/", admin.site.urls))
     call_command("migrate", verbosity=0)
     users, client = auth.get_user_model().objects, Client()
     client.force_login(users.create_superuser("owner"))
@@ -52,5 +62,5 @@ def main() -> None:
             assert client.get(f"/admin/{page}").status_code == 200
 
 
-django.setup()
-main()
+if __name__ == "__main__":
+    main()

@@ -9,8 +9,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ci.bench.processes import running
 from stillframe import Sample
 
 _HERE = Path(__file__).parent
@@ -22,15 +23,6 @@ class Application(NamedTuple):
     title: str
     run: Callable[[str], AbstractContextManager[int]]  # on this interpreter; it gives the PID, once that is at work
     is_right: Callable[[Sample], bool | None]  # None for a sample whose stack does not say what its labels are
-
-
-@contextmanager
-def running(*command: object, **more: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    with subprocess.Popen([*map(str, command)], **more) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 @contextmanager

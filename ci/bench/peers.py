@@ -42,6 +42,14 @@ CASES = {
     "wall": Case("The same in wall mode", Workload(100, parked=200, mode="wall"), [*_OURS, _PEERS[2], *_BEST]),
     "crowd": Case("100 Hz, and 2,000 parked threads", Workload(100, parked=2000), [*_OURS, *_BEST]),
     **{
+        name: Case(
+            f"100 Hz, following descendants or not, beside {count:,} other processes",
+            Workload(100, strangers=count),
+            [*_OURS, stillframe("3.15", "--no-subprocesses")],
+        )
+        for name, count in (("alone", 0), ("strangers", 2000))
+    },
+    **{
         f"depth{n}": Case(f"100 Hz, {n:,} frames deep", Workload(100, n), [*_OURS, _PEERS[0], _BEST[1]])
         for n in (10, 100, 1000)
     },
@@ -88,8 +96,8 @@ def _cells(results: list[Result]) -> list[str]:
         spread(columns["lost"], 2 if middle.lost < 3 else 1),
         f"{middle.hold:,.0f}, {middle.long_hold:,.0f}" if middle.hold else "",
         f"{middle.rate:,.0f}",
-        f"{middle.reads:,.1f}",
-        *(f"{each:,.0f}" for each in (middle.ranges, middle.kilobytes, middle.memory)),
+        f"{middle.reads:,.1f}" if middle.reads else "",  # py-spy is a static program, which preloads nothing
+        *(f"{each:,.0f}" if each else "" for each in (middle.ranges, middle.kilobytes, middle.memory)),
         f"{max(columns['dropped']):.1f}, {min(columns['right']):.1f}",
     ]
 

@@ -1,11 +1,32 @@
-"""What a profiler and its helpers use."""
+"""The processes that a benchmark starts, and what they use."""
 
 import re
+import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
+
+
+@contextmanager
+def running(*command: object, **more: Any) -> Iterator["subprocess.Popen[Any]"]:
+    with subprocess.Popen([*map(str, command)], **more) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def strangers(count: int) -> Iterator[None]:
+    """Other processes on the machine, which sleep."""
+    with ExitStack() as stack:
+        for _ in range(count):
+            stack.enter_context(running("sleep", "infinity"))
+        yield
 
 
 def family(pid: int) -> list[int]:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from ci import programs
 from ci.bench import gaps
-from ci.bench.applications import Application, running
+from ci.bench.applications import Application
 from ci.bench.gaps import Gaps, Loss
-from ci.bench.processes import cpu_seconds, family, megabytes
+from ci.bench.processes import cpu_seconds, family, megabytes, running, strangers
 from ci.bench.profilers import Job, Profiler, built, profile_of, samples_in
 from stillframe import ProfileError
 
@@ -31,6 +31,7 @@ class Workload(NamedTuple):
     parked: int = 0
     busy: int = 1
     mode: str = "cpu"
+    strangers: int = 0  # other processes on the machine
 
 
 class Result(NamedTuple):
@@ -85,6 +86,7 @@ def on_workload(profiler: Profiler, workload: Workload, seconds: int) -> Result 
     """Its gaps are those that it sees in its own clock."""
     command = programs.python(profiler.python), WORKLOAD, workload.depth, workload.parked, workload.busy
     with (
+        strangers(workload.strangers),
         running(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as target,
         tempfile.TemporaryDirectory() as scratch,
     ):

@@ -36,6 +36,7 @@ from attach.objects.lines import LineTable
 from attach.wire import Record, Tag, Value
 
 _VALUES, _COPY = Record.VALUES.value, Tag.COPY.value
+_MAX_DECODED = 500  # most runs of labels are one request's, and are never named again
 _Decoded = TypeVar("_Decoded")
 
 
@@ -71,6 +72,8 @@ class _Runs(dict[int, _Decoded]):
         self._bodies, self._decode = bodies, decode
 
     def __missing__(self, number: int) -> _Decoded:
+        if len(self) == _MAX_DECODED:
+            self.clear()
         decoded = self[number] = self._decode(self._bodies[number])
         return decoded
 

@@ -43,14 +43,15 @@ static int name_tuples(u64 code, u64 *tuples)
 bool local_named(const struct place *place, struct name *name, u64 *value)
 {
     u64 tuples[3], first = 0, index;
-    bool named = place->identity && place->identity == name->local.identity;
-    if ((*value = named ? slot_value(place->frame, name->local.index) : 0))
+    struct known *known = known_of(name);
+    bool named = place->identity && place->identity == known->code.identity;
+    if ((*value = named ? slot_value(place->frame, known->code.index) : 0))
         return true;
     for (int i = 0, count = name_tuples(place->code, tuples); i < count && !*value; first += size_of(tuples[i++]))
         if ((index = index_of(tuples[i], name)) != ABSENT) {
             named = true;
             *value = slot_value(place->frame, first + index);
-            name->local = (typeof(name->local)){torn ? 0 : place->identity, first + index};
+            known->code = (typeof(known->code)){torn ? 0 : place->identity, first + index};
         }
     return named;
 }

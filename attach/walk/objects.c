@@ -284,16 +284,24 @@ u64 item(u64 sequence, enum kind kind, i64 index)
     return read_word(items + at * WORD);
 }
 
-/* Whether `name->known` is about this class. If not, it is from now on, and empty. */
-static bool knows(struct name *name, u64 type)
+struct known *known_of(struct name *name)
 {
+    struct known *known = &name->known[layout->serial % KNOWN_TARGETS];
+    if (known->target != layout->serial)
+        *known = (struct known){.target = layout->serial};
+    return known;
+}
+
+/* What is known of this class, which is nothing unless the last one was the same. */
+static struct known *known_of_class(struct name *name, u64 type)
+{
+    struct known *known = known_of(name);
     u64 version = (u32)read_int(type + layout->type_version);
     if (HAS(frame_lasti) && !(read_word(type + layout->type_flags) & VALID_VERSION)) /* 3.9 leaves a stale one in place */
         version = 0;
-    if (version && name->known.type == type && name->known.version == version && name->known.target == layout->serial)
-        return true;
-    name->known = (typeof(name->known)){type, version, layout->serial, ABSENT, ABSENT, false};
-    return false;
+    if (!version || known->class.type != type || known->class.version != version)
+        known->class = (typeof(known->class)){type, version, ABSENT, ABSENT, false};
+    return known;
 }
 
 static u64 managed_attribute(u64 object, u64 type, u64 flags, struct name *name)
@@ -313,12 +321,13 @@ static u64 managed_attribute(u64 object, u64 type, u64 flags, struct name *name)
     if (!values)
         return 0;
     u64 found = 0;
-    if (knows(name, type) && name->known.shared_index != ABSENT) /* shared keys are only ever added to */
-        found = read_word(values + layout->values_items + WORD * name->known.shared_index);
+    struct known *known = known_of_class(name, type);
+    if (known->class.shared_index != ABSENT) /* shared keys are only ever added to */
+        found = read_word(values + layout->values_items + WORD * known->class.shared_index);
     struct dict shared;
     if (!found && keys_open(read_word(type + layout->type_shared_keys), values, &shared)
         && (found = search(&shared, name, MAX_SCAN)) && !torn && !name->is_prefix)
-        name->known.shared_index = name->hint;
+        known->class.shared_index = name->hint;
     return found;
 }
 
@@ -360,13 +369,13 @@ static u64 c_member(u64 object, u64 type, const struct name *name)
 }
 
 /* What a class's entry means for an instance: a slot, a namedtuple's field, or itself. */
-static u64 bind(u64 entry, u64 object, struct name *name)
+static u64 bind(u64 entry, u64 object, struct known *known)
 {
     u64 type = type_of(entry);
     if (type == layout->member_descriptor_type) {
         u64 member = read_word(entry + layout->descriptor_member), value = member_value(member, object);
         if (value && !torn)
-            name->known.slot_offset = read_word(member + layout->member_offset);
+            known->class.slot_offset = read_word(member + layout->member_offset);
         return value;
     }
     if (kind_of(object) == TUPLE
@@ -382,16 +391,17 @@ u64 attribute(u64 object, struct name *name)
         return found;
     if (!(read_word(type + layout->type_flags) & HEAP_TYPE))
         return c_member(object, type, name);
-    if (knows(name, type) && name->known.slot_offset != ABSENT)
-        return read_word(object + name->known.slot_offset);
-    if (name->known.class_lacks_it)
+    struct known *known = known_of_class(name, type);
+    if (known->class.slot_offset != ABSENT)
+        return read_word(object + known->class.slot_offset);
+    if (known->class.lacks_it)
         return 0;
     u64 bases = read_word(type + layout->type_mro);
     for (i64 i = 0; bases && i < MAX_BASES && (type = item(bases, TUPLE, i)); i++)
         if (read_word(type + layout->type_flags) & HEAP_TYPE
             && (found = dict_by_name(read_word(type + layout->type_dict), name, MAX_SCAN)))
-            return bind(found, object, name);
-    name->known.class_lacks_it = !torn;
+            return bind(found, object, known);
+    known->class.lacks_it = !torn;
     return 0;
 }
 

@@ -10,6 +10,15 @@
 
 enum kind { OTHER, STR, INT, BYTES, DICT, TUPLE, LIST };
 
+/* Where one target was found to keep an attribute or a variable. */
+#define KNOWN_TARGETS 8
+struct known {
+    u64 target;
+    /* In the instances of one class. A class's version changes when it or one of its bases does. */
+    struct { u64 type, version, slot_offset, shared_index; bool lacks_it; } class;
+    struct { u64 identity, index; } code; /* in the frames of one code object */
+};
+
 /* An attribute, key or index to look for. */
 struct name {
     const u32 *chars;
@@ -17,9 +26,7 @@ struct name {
     bool is_prefix, is_number;
     i64 number;
     u64 hint; /* the entry that had it last time */
-    /* Where instances of one class were found to keep it. A class's version changes when it or a base does. */
-    struct { u64 type, version, target, slot_offset, shared_index; bool class_lacks_it; } known;
-    struct { u64 identity, index; } local; /* the same for the frames of one code object */
+    struct known known[KNOWN_TARGETS]; /* by a target's serial */
 };
 #define NAME(text) {.chars = U"" text, .length = sizeof(text) - 1}
 
@@ -30,6 +37,9 @@ struct dict {
 };
 
 #define REFERENCE_TAGS 3 /* from 3.14 on, a frame keeps flags in its references' low bits */
+
+/* For the target of the open snapshot. */
+struct known *known_of(struct name *name);
 
 u64 type_of(u64 object);
 u64 size_of(u64 object);

@@ -219,7 +219,7 @@ static bool fetch_missing(u64 base, u32 start, u32 end)
     struct page *page = latest = page_at(base);
     bool is_second = page->held.start < page->held.end;
     struct span around = {start - MIN(start, BEFORE), MIN(MAX(end, start + AFTER), PAGE)};
-    expect(page, is_second ? (struct span){0, PAGE} : around);
+    expect(page, is_second ? (struct span){0, PAGE} : covers(page->entry.needed, start, end) ? join(around, page->entry.needed) : around);
     snapshot_fetch_expected();
     return covers(page->held, start, end);
 }

@@ -1,7 +1,10 @@
 import pytest
 
+from attach.automatic import Resolver
+from attach.label_runs import LabelDecoder
 from attach.limits import MAX_LABEL, MAX_LABELS
 from attach.plans import Kind, Step, compile_label
+from attach.wire import Value
 from tests.harness import threads_by_name, wait_until_parked
 
 PATHS = {
@@ -86,3 +89,10 @@ def test_a_dotted_path_tries_the_longest_variable_name_first():
 def test_a_malformed_label_is_refused(spec):
     with pytest.raises(ValueError, match="ContextVar"):
         compile_label(*spec.partition("=")[::2])
+
+
+def test_runs_of_labels_that_have_one_size_are_not_confused():
+    decoder = LabelDecoder(Resolver())
+    pairs = [("k" * size, f"{number:0{12 - size}}") for number in range(3) for size in range(1, 12)]
+    for key, value in pairs * 2:
+        assert decoder.decode(Value.of(key).encode() + Value.of(value).encode()) == ((key, value),)

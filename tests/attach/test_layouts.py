@@ -5,8 +5,14 @@ import subprocess
 import pytest
 
 from attach import limits
+from attach.code_counter import find_code_counter
 from attach.layout import SYMBOLS, Layout, supported_versions
+from attach.memory import ProcessMemory
+from attach.objects.heap import Heap
 from attach.objects.lines import LineTable
+from attach.objects.states import interpreters
+from attach.procfs import Process
+from attach.runtime import find_runtime
 from ci import programs
 from ci.generate_layouts import TABLES, probe
 from tests.harness import ROOT, TARGETS, interpreter, tool
@@ -43,3 +49,18 @@ def test_line_tables_decode_as_python_decodes_them_at_every_instruction(python):
     for first_line, table, lines in codes:
         decoded = LineTable(line_format, first_line, bytes.fromhex(table))
         assert [[offset, decoded.line_at(offset)] for offset, _ in lines] == lines
+
+
+def test_the_code_counter_of_3_13_is_found_and_counts_each_code_object(spawn):
+    program = "while True:\n    print(0, flush=True)\n    input()\n    (lambda: 0).__code__.replace(co_name='other')"
+    target = spawn(interpreter("3.13"), "-c", program)
+    target.hear()
+    runtime = find_runtime(Process(target.pid))
+    heap = Heap(ProcessMemory(runtime.process), runtime.layout)
+    address = interpreters(heap)[-1].address
+    offset = find_code_counter(heap, address)
+    before = heap.word(address + offset)
+    target.ask()
+    assert heap.word(address + offset) == before + 1
+    runtime.layout.interp_code_counter += 512  # as another build may have it
+    assert find_code_counter(heap, address) == offset

@@ -11,7 +11,7 @@ import pytest
 from attach.procfs import cpu_time
 from ci import shares
 from stillframe import Profiler
-from tests.chance import DEVIATIONS, share_near
+from tests.chance import DEVIATIONS, estimate_near, share_near
 from tests.harness import (
     TARGETS,
     Recorded,
@@ -202,6 +202,29 @@ def test_a_process_is_given_its_pid_from_the_start_once_it_has_a_child(start):
         master.ask()
         wait_until(lambda: len(recording.profile().group_by("pid")) > 1)
         assert None not in recording.profile().group_by("pid")
+
+
+LIGHT_WORKERS = """import os, random, time
+def serve():
+    end = time.process_time() + 0.002
+    while time.process_time() < end: sum(range(500))
+if all(os.fork() for _ in range(12)):
+    print("{}", flush=True)
+    os.wait()
+while True:
+    time.sleep(random.uniform(0, 0.2))
+    serve()
+"""
+
+
+@pytest.mark.alone
+def test_light_workers_on_an_idle_machine_get_all_their_samples(spawn):
+    """There most ticks ask no thread, as the kernel says that nothing runs."""
+    master = spawn(interpreter("3.12"), "-c", LIGHT_WORKERS)
+    master.hear()
+    profile = gather(master.pid, 500, rate=1000)
+    assert len(profile.time_by("pid", "serve")) == 12
+    assert profile.taken == estimate_near(profile.sum("cpu") * 1000 / 1e9, 500)
 
 
 LEAVES_A_CHILD = """import os, sys, time

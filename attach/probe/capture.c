@@ -95,7 +95,7 @@ static bool walk(u64 thread_state)
     }
     bool whole = !torn;
     if (whole)
-        snapshot_save_recipe(&recipe);
+        snapshot_save_recipe(&recipe, STILL);
     keep_new_code();
     if (!whole || !watch_code())
         capture_doubt_code();

@@ -13,10 +13,10 @@
 static struct reading readings[2];
 struct reading *reading = readings;
 
-static bool read_pass(struct thread *thread)
+static bool read_pass(struct thread *thread, enum motion motion)
 {
     reading = &readings[reading == readings];
-    return runtime_read(thread, settings.mode == WALL, settings.locals, reading);
+    return runtime_read(thread, motion, settings.mode == WALL, settings.locals, reading);
 }
 
 /* Whether the last two passes saw the same, perhaps apart from the innermost frame's progress. */
@@ -50,7 +50,7 @@ void reading_prove(u64 digest)
 
 bool read_stopped(struct thread *thread)
 {
-    for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread); pass++) {
+    for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread, STILL); pass++) {
         /* Unless it holds the GIL, other threads may be changing its labels. And borrowed frames
          * may be those of a thread that began or ended during the pass. */
         bool is_certain = (reading->holds_gil || !reading->labels.size) && !reading->has_borrowed;
@@ -66,7 +66,7 @@ bool read_outside_python(struct thread *thread)
 {
     u64 digest = 0;
     for (int pass = 0; pass < PROVING_PASSES; pass++) {
-        if (!read_pass(thread) || (pass && !passes_agree(true)) || reading->in_python) {
+        if (!read_pass(thread, MOVING) || (pass && !passes_agree(true)) || reading->in_python) {
             runtime_doubt_code(thread->target);
             return false;
         }
@@ -94,7 +94,7 @@ bool read_on_the_move(struct thread *thread)
     static struct { u64 digest, agreements; } known[PROVEN_READINGS];
     bool previous = false;
     for (int pass = 0; pass < MOVING_PASSES; pass++) {
-        bool whole = read_pass(thread);
+        bool whole = read_pass(thread, MOVING);
         if (whole && !thread->state_count)
             return true;
         u64 digest = whole ? moving_digest() : 0;

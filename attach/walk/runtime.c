@@ -259,7 +259,7 @@ void runtime_refresh(struct target *target)
     target->is_gil_kept = false;
     target->others_may_run |= switches != target->gil_switches || HAS(thread_attached);
     target->gil_switches = switches;
-    snapshot_save_recipe(&target->recipe);
+    snapshot_save_recipe(&target->recipe, STILL);
     for (u32 i = 0; i < target->interpreter_count && HAS(interp_modules); i++)
         if (time >= target->interpreters[i].next_name_search)
             find_running_threads(target, &target->interpreters[i], time);
@@ -401,7 +401,7 @@ bool runtime_futex_is_gil(const struct thread *thread, u64 futex)
     return false;
 }
 
-bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, struct reading *reading)
+bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait, bool want_locals, struct reading *reading)
 {
     struct target *target = thread->target;
     reading->labels.size = reading->name.size = reading->locals.size = 0;
@@ -446,6 +446,6 @@ bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, s
     if (!whole)
         runtime_doubt_code(target);
     if (whole || !thread->recipe.size)
-        snapshot_save_recipe(&thread->recipe);
+        snapshot_save_recipe(&thread->recipe, motion);
     return whole;
 }

@@ -7,6 +7,7 @@
 #define MAX_PAGES 2048
 #define MAX_RANGES 1024 /* the kernel's limit for one vectored read */
 #define MAX_FETCHES 40000
+#define UNUSED UINT32_MAX
 #define FEW_SLOTS 256
 #define BEFORE 64u /* a first miss fetches this much around it, which holds most objects and their headers */
 #define AFTER 320u
@@ -18,18 +19,20 @@ struct span {
 };
 #define NOTHING ((struct span){PAGE, 0})
 
-/* A page that recent snapshots have used. A recipe has them in the order of their addresses. */
+/* A page that recent snapshots have used. */
 struct entry {
     u64 page;
     struct span needed;
     u8 uses;  /* a bit for each of the last snapshots, the latest lowest */
     u8 slack; /* how many in a row have used less than half of `needed` */
+    bool is_fetched; /* when the next one opens */
 };
 
 struct page {
     struct entry entry;
     struct span held, used, expected;
     u32 data; /* where the bytes from held.start on are in the arena */
+    u32 turn; /* how many pages had been used before it first was */
 };
 
 const struct layout *layout;
@@ -38,7 +41,7 @@ u64 last_word_at;
 
 static const struct memory *source;
 static struct page *latest;
-static u32 page_count, fetches, arena_used, expected_count, slot_count;
+static u32 page_count, fetches, arena_used, expected_count, slot_count, turns;
 static bool is_first; /* there was no recipe */
 static uint16_t slots[2 * MAX_PAGES], expected[MAX_RANGES]; /* places in `pages`; in `slots` they count from 1 */
 static struct page pages[MAX_PAGES];
@@ -62,7 +65,7 @@ static void clear_index(u32 size)
 
 static void forget_pages(void)
 {
-    arena_used = page_count = expected_count = 0;
+    arena_used = page_count = expected_count = turns = 0;
     latest = NULL;
     clear_index(FEW_SLOTS);
 }
@@ -81,7 +84,7 @@ static struct page *page_at(u64 address)
     uint16_t *slot = slot_of(address);
     if (*slot)
         return &pages[*slot - 1];
-    pages[page_count] = (struct page){{address, NOTHING, 0, 0}, NOTHING, NOTHING, NOTHING, 0};
+    pages[page_count] = (struct page){{address, NOTHING, 0, 0, false}, NOTHING, NOTHING, NOTHING, 0, UNUSED};
     *slot = ++page_count;
     if (2 * page_count > slot_count) {
         clear_index(2 * MAX_PAGES);
@@ -155,12 +158,6 @@ void snapshot_expect(u64 address, u64 size)
     }
 }
 
-/* A miss costs only twice as much as a page that is fetched in vain. */
-static bool is_likely(u8 uses)
-{
-    return __builtin_popcount(uses & 15) >= 3;
-}
-
 void snapshot_open(const struct memory *memory, const struct layout *of, const struct buffer *recipe)
 {
     source = memory;
@@ -173,7 +170,7 @@ void snapshot_open(const struct memory *memory, const struct layout *of, const s
         const struct entry *entry = (const struct entry *)recipe->data + i;
         struct page *page = page_at(entry->page);
         page->entry = *entry;
-        if (is_likely(entry->uses))
+        if (entry->is_fetched)
             expect(page, entry->needed);
     }
     snapshot_fetch_expected();
@@ -193,19 +190,31 @@ static struct entry updated(const struct page *page)
     return entry;
 }
 
-void snapshot_save_recipe(struct buffer *recipe)
+/* A miss costs only twice as much as a page that is fetched in vain. */
+static bool is_likely(u8 uses)
 {
+    return __builtin_popcount(uses & 15) >= 3;
+}
+
+void snapshot_save_recipe(struct buffer *recipe, enum motion motion)
+{
+    static u64 keys[MAX_PAGES];
     recipe->size = 0;
     struct entry *entries = buffer_extend(recipe, page_count * sizeof *entries);
     u32 count = 0;
     for (u32 i = 0; i < page_count; i++) {
         struct entry entry = updated(&pages[i]);
-        if (!(entry.uses & 7))
+        if (!(motion == MOVING ? entry.uses : entry.uses & 7))
             continue;
+        entry.is_fetched = motion == MOVING || is_likely(entry.uses);
+        u64 key = motion == MOVING ? pages[i].turn : entry.page;
         u32 at = count++;
-        for (; at && entries[at - 1].page > entry.page; at--)
+        for (; at && keys[at - 1] > key; at--) {
             entries[at] = entries[at - 1];
+            keys[at] = keys[at - 1];
+        }
         entries[at] = entry;
+        keys[at] = key;
     }
     recipe->size = count * sizeof *entries;
 }
@@ -237,6 +246,8 @@ static const u8 *locate(u64 address, u32 size)
         torn = true;
         return NULL;
     }
+    if (latest->turn == UNUSED)
+        latest->turn = turns++;
     latest->used = join(latest->used, (struct span){start, end});
     return arena + latest->data + (start - latest->held.start);
 }

@@ -19,7 +19,10 @@ size_t memory_read(const struct memory *memory, void *into, size_t size,
                    const struct iovec *ranges, size_t count);
 
 void snapshot_open(const struct memory *memory, const struct layout *of, const struct buffer *recipe);
-void snapshot_save_recipe(struct buffer *recipe);
+/* For what holds still, a recipe is the cheapest: the likely pages, with neighbours side by side. For what may move it
+ * is the one that tears least: all recent pages at once, each just after the page that points to it. */
+enum motion { STILL, MOVING };
+void snapshot_save_recipe(struct buffer *recipe, enum motion motion);
 
 /* Notes what will be read soon, and fetches all that is missing of it in one read. */
 void snapshot_expect(u64 address, u64 size);

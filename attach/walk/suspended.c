@@ -205,7 +205,7 @@ static u32 sample_group(struct target *target, struct listed *group, u32 count, 
             seen[i].digest = digest;
             open -= seen[i].verdict != AGREED;
         }
-        snapshot_save_recipe(&recipe);
+        snapshot_save_recipe(&recipe, MOVING);
     }
     u32 left = 0;
     for (u32 i = 0; i < count; i++)

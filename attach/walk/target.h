@@ -198,7 +198,7 @@ bool runtime_gil_is_untouched(const struct target *target);
 /* A reading was not of one moment, so what it learned of code may be wrong. */
 void runtime_doubt_code(struct target *target);
 bool runtime_is_in_python(const struct thread *thread);
-bool runtime_read(struct thread *thread, bool want_gil_wait, bool want_locals, struct reading *reading);
+bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait, bool want_locals, struct reading *reading);
 /* Without a hold. */
 void runtime_read_name(struct thread *thread, struct buffer *out);
 bool runtime_futex_is_gil(const struct thread *thread, u64 futex);

@@ -89,7 +89,7 @@ static void look(char *command)
         for (u32 i = 0; i < target->threads.count; i++) {
             struct thread *thread = target->threads.items[i];
             runtime_is_in_python(thread);
-            if (!runtime_read(thread, true, true, &reading) || !pass)
+            if (!runtime_read(thread, i % 2 ? MOVING : STILL, true, true, &reading) || !pass)
                 continue;
             struct sample sample = {
                 .tid = thread->tid,

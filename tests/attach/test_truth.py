@@ -17,7 +17,8 @@ LONGEST_ROUND = 4000  # samples, which fit the limit on a label's values even if
 UNTIL_SETTLED, FAILED_AUDIT = 0.8, "was freed before it could be checked"
 # The rates of docs/safety.md.
 DROPPED, DROPPED_AMONG_NEW_THREADS = 0.01, 0.001
-FALSE_WITHOUT_A_STOP = {"calls": 0.05, "tasks": 0.001}
+FALSE_WITHOUT_A_STOP = {"calls": 0.01, "tasks": 0.001}
+FALSE_AMONG_FRAME_OBJECTS = 0.05  # before 3.11, where each call takes its frame from the heap
 
 
 def is_true_of_code(sample):
@@ -144,7 +145,8 @@ def test_nonblocking_never_stops_and_drops_what_it_cannot_trust(start, name, sce
     wrong = sum(each.count for each in judge(profile, set(target.said))[1])
     print(f"\n{scenario}: {profile.taken} taken, {profile.dropped} dropped, {wrong} false")
     assert "held: never, no thread was stopped" in profile.comments
-    assert wrong <= at_most(FALSE_WITHOUT_A_STOP[scenario], profile.taken)
+    share = FALSE_AMONG_FRAME_OBJECTS if (name, scenario) == ("3.10", "calls") else FALSE_WITHOUT_A_STOP[scenario]
+    assert wrong <= at_most(share, profile.taken)
 
 
 @pytest.mark.parametrize("mode", ["cpu", "wall"])

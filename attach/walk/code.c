@@ -77,10 +77,8 @@ static void describe(u64 address, struct code *code)
             copy_bytes(object, MAX_LINE_TABLE, &description);
         else
             copy_str(object, MAX_NAME, &description);
-        if (code) {
-            code->parts[i].address = object;
-            code->parts[i].size = layout->str_ascii_data + description.size - start;
-        }
+        code->parts[i].address = object;
+        code->parts[i].size = layout->str_ascii_data + description.size - start;
     }
 }
 
@@ -95,15 +93,24 @@ static u32 send_description(void)
     return *number;
 }
 
-/* The addresses of its strings are reused as soon as its own. Without a version, only the contents tell two apart. */
-static struct code identify(u64 address)
+/* The addresses of its strings are reused as soon as its own. Without a version, only the contents tell two apart.
+ * Nor is a version believed at first sight: if the thread ran meanwhile, the strings may have been the last owner's. */
+static struct code identify(u64 address, const struct code *known)
 {
     struct code code = {.address = address};
     torn |= type_of(address) != layout->code_type;
     u64 version = HAS(code_version) ? (u32)read_int(address + layout->code_version) : 0;
-    if (!version)
+    version = version ? mix(version, read_word(address + layout->code_file)) : 0;
+    if (version && known && known->version == version) {
+        code.identity = known->identity;
+    } else {
         describe(address, &code);
-    code.identity = version ? mix(version, read_word(address + layout->code_file)) : hash_bytes(description.data, description.size);
+        code.identity = hash_bytes(description.data, description.size) + version;
+    }
+    if (version && known && known->identity == code.identity) {
+        code.version = version;
+        memset(code.parts, 0, sizeof code.parts);
+    }
     if (HAS(code_bytecode)) {
         code.bytecode_size = CODE_UNIT * read_word(address + layout->object_size);
         code.first_traceable = CODE_UNIT * (u32)read_int(address + layout->code_first_traceable);
@@ -113,7 +120,7 @@ static struct code identify(u64 address)
 
 bool code_is_unchanged(const struct code *code)
 {
-    return identify(code->address).identity == code->identity && !torn;
+    return identify(code->address, code).identity == code->identity && !torn;
 }
 
 static void expect_header(u64 address)
@@ -170,10 +177,8 @@ u32 code_read(const struct evidence *evidence, u64 address, u64 globals)
     u32 *known = table_find(&numbers, evidence->target, address);
     if (known && code_numbered(*known)->checked_in == evidence->check)
         return *known;
-    struct code found = identify(address);
+    struct code found = identify(address, known ? code_numbered(*known) : NULL);
     if (!torn && (!known || code_numbered(*known)->identity != found.identity)) {
-        if (!found.parts->address)
-            describe(address, NULL);
         found.marks = marks_of(address);
         if (torn)
             return 0;
@@ -190,6 +195,7 @@ u32 code_read(const struct evidence *evidence, u64 address, u64 globals)
         return 0;
     struct code *code = code_numbered(*known);
     code->checked_in = evidence->check;
+    code->version = found.version;
     code->bytecode_size = found.bytecode_size;
     code->first_traceable = found.first_traceable;
     memcpy(code->parts, found.parts, sizeof found.parts);

@@ -16,6 +16,7 @@ struct code {
     bool is_fleeting; /* it is not settled before the imports change */
 
     u64 address, identity;
+    u64 version; /* stands for its identity, once two readings have found the two together */
     u64 seen_in, seen_since; /* the number of the imports under which it has been found the same, and since when */
     struct { u64 address, size; } parts[3]; /* what was read to know its identity */
 };

@@ -37,15 +37,15 @@ static u64 pairs_offset(u64 type, struct hamt_types *types)
  * the page that the name is on. */
 static u64 digest_of_name(u64 variable)
 {
-    static struct known_name { u64 hash, digest; } known[KNOWN_NAMES][2];
-    u64 hash = read_word(variable + layout->var_hash) ^ (variable >> 4 | variable << 60);
+    static struct known_name { u64 key, digest; } known[KNOWN_NAMES][2];
+    u64 hash = read_word(variable + layout->var_hash) ^ (variable >> 4 | variable << 60), key = hash + era;
     struct known_name *pair = known[hash % KNOWN_NAMES];
-    if (pair[0].hash == hash || pair[1].hash == hash)
-        return pair[pair[1].hash == hash].digest;
+    if (pair[0].key == key || pair[1].key == key)
+        return pair[pair[1].key == key].digest;
     u64 name = read_word(variable + layout->var_name), digest = str_digest(name);
     if (read_word(name + layout->str_hash) == hash && !torn) {
         pair[1] = pair[0];
-        pair[0] = (struct known_name){hash, digest};
+        pair[0] = (struct known_name){key, digest};
     }
     return digest;
 }

@@ -256,7 +256,7 @@ static void sample_quietly(struct thread *thread)
         runtime_refresh(thread->target);
     bool whole = read_stopped(thread), held_still = has_held_still(thread, &overflow);
     if (!held_still)
-        runtime_doubt_code(thread->target);
+        runtime_disown_reading(thread->target);
     if (held_still || counter->mean != mean())
         counter_draw(counter, mean());
     sample_report(thread, !held_still ? DROP_MOVED : whole ? KEPT : DROP_TORN, 0, overflow.count - counter->armed_at);

@@ -284,11 +284,13 @@ u64 item(u64 sequence, enum kind kind, i64 index)
     return read_word(items + at * WORD);
 }
 
+u64 era;
+
 struct known *known_of(struct name *name)
 {
     struct known *known = &name->known[layout->serial % KNOWN_TARGETS];
-    if (known->target != layout->serial)
-        *known = (struct known){.target = layout->serial};
+    if (known->target != layout->serial || known->era != era)
+        *known = (struct known){.target = layout->serial, .era = era};
     return known;
 }
 

@@ -10,10 +10,13 @@
 
 enum kind { OTHER, STR, INT, BYTES, DICT, TUPLE, LIST };
 
+/* What is remembered of objects holds only in the era in which it was learned. */
+extern u64 era;
+
 /* Where one target was found to keep an attribute or a variable. */
 #define KNOWN_TARGETS 8
 struct known {
-    u64 target;
+    u64 target, era;
     /* In the instances of one class. A class's version changes when it or one of its bases does. */
     struct { u64 type, version, slot_offset, shared_index; bool lacks_it; } class;
     struct { u64 identity, index; } code; /* in the frames of one code object */

@@ -67,7 +67,7 @@ bool read_outside_python(struct thread *thread)
     u64 digest = 0;
     for (int pass = 0; pass < PROVING_PASSES; pass++) {
         if (!read_pass(thread, MOVING) || (pass && !passes_agree(true)) || reading->in_python) {
-            runtime_doubt_code(thread->target);
+            runtime_disown_reading(thread->target);
             return false;
         }
         if (pass == 1) {

@@ -286,6 +286,13 @@ void runtime_doubt_code(struct target *target)
     target->code_check = 0;
 }
 
+void runtime_disown_reading(struct target *target)
+{
+    runtime_doubt_code(target);
+    target->hamt_types = (struct hamt_types){0};
+    era++;
+}
+
 /* An interpreter counts the code objects that it frees, or on 3.13 those that it makes. While that stands still, no
  * address is reused. The count on 3.13 stays at 0 once it has overflowed. */
 static u64 code_check_for(struct target *target, const struct thread *thread)

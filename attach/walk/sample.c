@@ -194,7 +194,7 @@ static bool take_while_off_cpu(struct thread *thread, enum state state, u64 held
     bool whole = read_stopped(thread);
     u64 time = now();
     if (thread_has_run(thread)) {
-        runtime_doubt_code(thread->target);
+        runtime_disown_reading(thread->target);
         return false;
     }
     thread->target->confirmed_at = time;

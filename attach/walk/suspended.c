@@ -191,7 +191,7 @@ static u32 sample_group(struct target *target, struct listed *group, u32 count, 
             if (seen[i].verdict != AGREED)
                 continue;
             torn = false;
-            bool suspended = readers[group[i].as](target, group[i].address, !pass && !i, reading);
+            bool suspended = readers[group[i].as](target, group[i].address, pass < 2 && !i, reading);
             u64 digest = reading_digest();
             if (torn || (pass && (!suspended || digest != seen[i].digest))) {
                 seen[i].verdict = UNSTEADY;

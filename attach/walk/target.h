@@ -197,6 +197,8 @@ bool runtime_had_gil(const struct thread *thread);
 bool runtime_gil_is_untouched(const struct target *target);
 /* A reading was not of one moment, so what it learned of code may be wrong. */
 void runtime_doubt_code(struct target *target);
+/* The thread ran during a reading that took it to be still. Nothing that the reading learned may mislead the next. */
+void runtime_disown_reading(struct target *target);
 bool runtime_is_in_python(const struct thread *thread);
 bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait, bool want_locals, struct reading *reading);
 /* Without a hold. */

@@ -1,4 +1,5 @@
-/* Runs the C walker over a memory image, first whole and then damaged again and again.
+/* Runs the C walker over a memory image, first whole and then damaged again and again. Each damage is looked at twice:
+ * as lasting, and as what a reading saw while its thread ran, which is gone by the next.
  *
  *     damage IMAGE ROUNDS <commands >records
  *
@@ -75,15 +76,49 @@ static u64 damaged(u64 address, u64 value)
     return choices[pick(sizeof choices / sizeof *choices)];
 }
 
-static void look(char *command)
+static struct { u64 *place, value; } damage[MAX_DAMAGE];
+static u64 damage_count;
+
+static void plan_damage(void)
 {
-    static struct reading reading;
+    damage_count = 1 + pick(MAX_DAMAGE);
+    for (u64 i = 0; i < damage_count; i++) {
+        u64 address = words[pick(word_count)], *place = (u64 *)find(address);
+        damage[i] = (typeof(*damage)){place, *place ^ damaged(address, *place)};
+    }
+}
+
+static void toggle_damage(void)
+{
+    for (u64 i = 0; i < damage_count; i++)
+        *damage[i].place ^= damage[i].value;
+}
+
+static struct reading reading;
+
+static void glimpse_damage(struct target *target)
+{
+    runtime_refresh(target);
+    toggle_damage();
+    if (target->threads.count)
+        runtime_read(target->threads.items[pick(target->threads.count)], STILL, true, true, &reading);
+    runtime_disown_reading(target);
+    toggle_damage();
+    /* Damage can make a thread state look dead, which no running thread can. So they are all found anew. */
+    for (u32 i = 0; i < target->interpreter_count; i++)
+        target->interpreters[i].newest = 0;
+}
+
+static void look(char *command, bool after_a_glimpse)
+{
     char *copy = strdup(command);
     struct target *target = zeroed(sizeof *target);
     parse_layout(target, copy);
     free(copy);
     if (!target_open(target) || !target_open_memory(target)) /* it still runs, and has the image's threads */
         abort();
+    if (after_a_glimpse)
+        glimpse_damage(target);
     for (int pass = 0; pass < 2; pass++) { /* the second follows the recipes of the first */
         runtime_refresh(target);
         for (u32 i = 0; i < target->threads.count; i++) {
@@ -122,15 +157,11 @@ int main(int count, char **arguments)
     while (fgets(line, sizeof line, stdin) && !strncmp(line, "plan ", 5))
         parse_plan(line + 5);
     for (int round = 0; round <= atoi(arguments[2]); round++) {
-        u64 *places[MAX_DAMAGE], saved[MAX_DAMAGE], damage = round ? 1 + pick(MAX_DAMAGE) : 0;
-        for (u64 i = 0; i < damage; i++) {
-            u64 address = words[pick(word_count)];
-            saved[i] = *(places[i] = (u64 *)find(address));
-            *places[i] = damaged(address, saved[i]);
-        }
         alarm(60);
-        look(line);
-        while (damage--)
-            *places[damage] = saved[damage];
+        toggle_damage();
+        look(line, false);
+        toggle_damage();
+        look(line, true);
+        plan_damage();
     }
 }

@@ -4,6 +4,7 @@ import os
 import struct
 import subprocess
 import tracemalloc
+from collections import Counter
 from contextlib import suppress
 
 import pytest
@@ -145,7 +146,8 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
                 found = [(each.tid, tuple(each.stack or ()), each.labels) for each in batch.samples]
                 whole, seen = whole or found, seen + 1
                 outcomes.add(hash(tuple(found)))
-    assert (walker.returncode, seen) == (0, rounds + 1)
+                assert seen % 2 or Counter(found) == Counter(whole)  # every other look follows damage that is gone
+    assert (walker.returncode, seen) == (0, 2 * (rounds + 1))
     assert sorted((tid, len(stack), labels) for tid, stack, labels in whole) == sorted(
         (tid, len(reading.frames), resolved(reading.labels)) for tid, reading in readings
     )

@@ -1,6 +1,8 @@
 """Never lie: every sample of a hostile program is a stack that existed, under its own label."""
 
 import os
+import signal
+import time
 from collections import Counter
 from contextlib import nullcontext
 
@@ -8,7 +10,20 @@ import pytest
 
 from ci import programs
 from tests.chance import at_most
-from tests.harness import apart, everyday, gather, interpreter, let_work, matrix, pin, record, wait_until
+from tests.harness import (
+    apart,
+    everyday,
+    finished,
+    gather,
+    helper_of,
+    interpreter,
+    let_work,
+    matrix,
+    pin,
+    record,
+    start_recording,
+    wait_until,
+)
 
 SCENARIOS = ["calls", "through_c", "generators", "exceptions", "system_calls", "tasks", "code"]
 ROOTS = (["run", "<module>"], ["run", "run", "_bootstrap_inner", "_bootstrap"])
@@ -86,6 +101,21 @@ def test_no_sample_of_a_hostile_program_is_false(start, python, scenario, scale)
 @pytest.mark.parametrize("scenario", ["through_c", "system_calls", "code"])
 def test_no_sample_of_several_busy_threads_is_false(start, name, scenario, scale):
     hunt(start, interpreter(name), scenario, scale(300, 5000), threads=3)
+
+
+@pytest.mark.parametrize("name", matrix(programs.SERIES, ["3.12", "3.14"]))
+def test_a_reading_that_the_target_ran_through_misleads_no_later_one(start, spawn, tmp_path, name, scale):
+    """Each suspension of the helper does what a busy host does now and then: the thread runs on, in mid-reading."""
+    target, path = start(interpreter(name), "hostile.py", "code"), tmp_path / "p.pb.gz"
+    for _ in range(scale(1, 20)):
+        recording = start_recording(spawn, path, "--pid", target.pid, "--rate", 5000, "--max-hold", "10s")
+        helper = helper_of(recording).pid
+        for number in [signal.SIGSTOP, signal.SIGCONT] * 3000:
+            os.kill(helper, number)
+            time.sleep(0.0001)
+        recording.send_signal(signal.SIGINT)
+        judged, false = judge(finished(recording, path), set())
+        assert judged and false == []
 
 
 def is_true_of_replaced_code(sample):

@@ -101,13 +101,16 @@ static struct code identify(u64 address, const struct code *known)
     torn |= type_of(address) != layout->code_type;
     u64 version = HAS(code_version) ? (u32)read_int(address + layout->code_version) : 0;
     version = version ? mix(version, read_word(address + layout->code_file)) : 0;
-    if (version && known && known->version == version) {
+    bool is_confirmed = version && known && known->version == version;
+    if (is_confirmed) {
         code.identity = known->identity;
     } else {
         describe(address, &code);
         code.identity = hash_bytes(description.data, description.size) + version;
+        /* Code that has lost its check may be met again within one reading, which proves nothing. */
+        is_confirmed = version && known && known->checked_in && known->identity == code.identity;
     }
-    if (version && known && known->identity == code.identity) {
+    if (is_confirmed) {
         code.version = version;
         memset(code.parts, 0, sizeof code.parts);
     }

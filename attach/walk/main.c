@@ -104,9 +104,12 @@ static void take_tick(u64 due)
         tick_events();
         return;
     }
+    u64 began = now();
     if (!pending_exist() && tick_take_first_look()) {
         seat_note_sleep();
-        wait_for(NULL, 0, due = now() + BETWEEN_LOOKS);
+        /* The scheduler lets us preempt again only once the others have had as much time as we took. */
+        u64 time = now(), repayment = MIN(2 * (time - began), 3 * BETWEEN_LOOKS);
+        wait_for(NULL, 0, due = time + MAX(BETWEEN_LOOKS, repayment));
     }
     seat_note_wake(due);
     /* Where waiting is sampled too, a tick that a stranger has delayed must stand: our threads were waiting then. */

@@ -53,8 +53,10 @@ static bool open_layout(struct target *target)
     target->lost = !target_open_memory(target);
     if (target->lost && procfs_lacks_descriptors())
         report_failure(target->pid, errno);
-    for (u32 i = 0; i < target->threads.count; i++)
+    for (u32 i = 0; i < target->threads.count; i++) {
         thread_find_inner_tid(target->threads.items[i]);
+        thread_forget_lost_arrivals(target->threads.items[i]);
+    }
     tick_reconsider(target);
     return !target->lost;
 }

@@ -9,6 +9,8 @@
 #define OUR_SWITCHES (50 * MICROSECOND)
 #define LONG_SLEEP (2 * OUR_SWITCHES)
 #define JITTER (5 * MICROSECOND) /* between a switch to us and our look at the clock */
+#define FEW_SWITCHES 20 /* too few to suspect a lost arrival among them */
+#define DOUBT (30 * MILLISECOND) /* three of the slowest scheduler ticks, in which a running thread shows itself */
 #define RUNTIME "\nse.sum_exec_runtime"
 
 void scheduler_probe(struct target *target)
@@ -33,13 +35,45 @@ static void note_runtime(struct thread *thread, u64 runtime)
     seen->runtime = runtime;
 }
 
+static bool is_runnable(struct thread *thread)
+{
+    struct task_stat stat;
+    return thread_stat(thread, &stat) && stat.state == 'R';
+}
+
+void thread_forget_lost_arrivals(struct thread *thread)
+{
+    thread->scheduling.lost_arrivals = thread->scheduling.counted_at = 0;
+}
+
+/* A thread has arrived as often as it has left, and once more while it is on a CPU. One that twice in a row seems to
+ * wait, though it has hardly left its CPU, is taken to be on it; if that was wrong, the next look at it there shows
+ * an arrival too many. Arrivals are read again before any is called lost, as it may have come and gone meanwhile. */
+static void find_lost_arrivals(struct thread *thread, u64 new_departures)
+{
+    struct scheduling *seen = &thread->scheduling;
+    u64 time = now(), elapsed = time - seen->counted_at, ran = seen->runtime - seen->runtime_at_count;
+    seen->lost_arrivals = MIN(seen->lost_arrivals, seen->departures + 1 - MIN(seen->arrivals, seen->departures + 1));
+    bool seems_to_wait = seen->arrivals + seen->lost_arrivals <= seen->departures && seen->processor != sched_getcpu();
+    bool has_hardly_left = ran && (!new_departures || ran > elapsed - elapsed / 16);
+    seen->odd_looks = seems_to_wait && has_hardly_left && is_runnable(thread) ? seen->odd_looks + 1 : 0;
+    u64 least = seen->departures + (seen->odd_looks >= 2);
+    const char *text = least > seen->arrivals + seen->lost_arrivals ? procfs_read(thread, SCHEDSTAT) : NULL;
+    if (text)
+        seen->lost_arrivals = MAX(seen->lost_arrivals, least - MIN(least, procfs_schedstat(text).arrivals));
+    if (new_departures >= FEW_SWITCHES && elapsed > SECOND && is_runnable(thread))
+        seen->doubtful_until = time + DOUBT;
+    seen->counted_at = time;
+    seen->runtime_at_count = seen->runtime;
+}
+
 /* Of `sched`, or else of `status`. The processor is in `stat`, which is read only after a migration. */
 static bool read_departures(struct thread *thread)
 {
     struct scheduling *seen = &thread->scheduling;
     const struct target *target = thread->target;
     const char *text = procfs_read(thread, target->has_sched ? SCHED : STATUS);
-    u64 migrations = seen->migrations + 1;
+    u64 migrations = seen->migrations + 1, departures = seen->departures;
     if (text && target->has_sched) {
         seen->left_at = procfs_number(text, "\nse.exec_start");
         seen->departures = procfs_number(text, "\nnr_switches");
@@ -52,15 +86,11 @@ static bool read_departures(struct thread *thread)
     }
     if ((target->has_sched || target->has_schedstat) && (migrations != seen->migrations || seen->processor == NO_PROCESSOR))
         thread_stat(thread, &(struct task_stat){0});
+    if (text && target->has_schedstat)
+        find_lost_arrivals(thread, seen->departures - departures);
     seen->migrations = migrations;
     seen->is_stale = false;
     return !thread->gone;
-}
-
-static bool is_runnable(struct thread *thread)
-{
-    struct task_stat stat;
-    return thread_stat(thread, &stat) && stat.state == 'R';
 }
 
 /* The run time lags by up to a scheduler tick, but the count of arrivals rises the moment a thread gets a CPU.
@@ -143,7 +173,7 @@ static bool was_displaced(struct thread *thread)
     struct scheduling *seen = &thread->scheduling;
     const struct target *target = thread->target;
     if (ran_while_we_slept(thread)) {
-        seen->departures = seen->arrivals;
+        seen->departures = seen->arrivals + seen->lost_arrivals;
         seen->is_stale = false;
         return true;
     }
@@ -170,6 +200,9 @@ enum whereabouts thread_whereabouts(struct thread *thread)
         return NOWHERE;
     if (target->has_switches && seen->processor == sched_getcpu())
         return OFF_CPU;
-    bool is_on = target->has_schedstat ? seen->arrivals > seen->departures : !thread->parked && is_runnable(thread);
-    return is_on ? ON_ANOTHER_CPU : OFF_CPU;
+    if (!target->has_schedstat)
+        return !thread->parked && is_runnable(thread) ? ON_ANOTHER_CPU : OFF_CPU;
+    if (seen->arrivals + seen->lost_arrivals > seen->departures)
+        return ON_ANOTHER_CPU;
+    return now() < seen->doubtful_until && is_runnable(thread) ? PERHAPS_ON_CPU : OFF_CPU;
 }

@@ -149,13 +149,25 @@ void seat_note_sleep(void)
     wake.is_current = false;
 }
 
+/* Our count of arrivals can fall behind our departures, like any thread's: see scheduler.h. */
+static bool was_preempted_since_wake(u64 departures)
+{
+    static u64 lost_arrivals;
+    if (departures < wake.arrivals + lost_arrivals)
+        return false;
+    if (procfs_schedstat(read_own(own_counts)).arrivals != wake.arrivals)
+        return true;
+    lost_arrivals = departures + 1 - wake.arrivals;
+    return false;
+}
+
 static u64 arrival(void)
 {
     if (!wake.arrived_at) { /* the kernel brings both up to date together, as at its own tick */
         const char *text = read_own(own_clock);
         u64 since = has_counts ? procfs_number(text, "\nse.sum_exec_runtime") - wake.runtime : 0;
         wake.arrived_at = procfs_number(text, "\nse.exec_start") - since;
-        wake.is_current &= !has_counts || procfs_number(text, "\nnr_switches") < wake.arrivals; /* we were not preempted */
+        wake.is_current &= !has_counts || !was_preempted_since_wake(procfs_number(text, "\nnr_switches"));
     }
     return wake.arrived_at;
 }

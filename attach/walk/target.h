@@ -38,6 +38,10 @@ struct scheduling {
     u64 latest_run;         /* its run time between the last two looks, if it arrived only once */
     u64 displaced_at;       /* the time of our last wake that took its processor */
     u64 runtime_before, preemptions_before; /* at the first of two looks */
+    u64 lost_arrivals;      /* at least so many are missing from `arrivals` */
+    u64 counted_at, runtime_at_count; /* when `departures` was last read */
+    u64 doubtful_until;     /* more arrivals may have been lost while we did not look */
+    u32 odd_looks;          /* in a row at which it seemed to wait, though it had hardly left its CPU */
     int processor;
     bool is_stale;          /* it has run since more than `runtime` and `arrivals` was read */
     bool is_realtime;

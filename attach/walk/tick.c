@@ -85,6 +85,9 @@ static bool take_if_elsewhere(struct thread *thread)
         return false;
     enum whereabouts whereabouts = thread_whereabouts(thread);
     credit_seat(thread, false);
+    /* In doubt, a thread is never charged CPU time, and never read as if it held still. */
+    if (whereabouts == PERHAPS_ON_CPU)
+        whereabouts = settings.mode == CPU ? OFF_CPU : ON_ANOTHER_CPU;
     if (whereabouts == OFF_CPU)
         sample_off_cpu(thread);
     else if (whereabouts == ON_ANOTHER_CPU && (settings.mode != CPU || !timer_is_seat(thread->scheduling.processor)))

@@ -1,13 +1,17 @@
 """A profile's shares agree with the program's own clocks, wherever it runs."""
 
 import os
+import shlex
+import sys
 from contextlib import nullcontext
 
 import pytest
 
+from attach import helper
 from ci import programs, shares
 from tests.chance import share_near
 from tests.harness import (
+    TARGETS,
     apart,
     cpu_cgroup,
     everyday,
@@ -24,6 +28,7 @@ from tests.harness import (
 pytestmark = pytest.mark.alone
 BIAS = 0.03  # docs/safety.md
 ALSO = [("round_trip", "quiet"), ("bursts", "quiet"), ("one_way", "busy"), ("pool", "busy")]
+UNCOUNTED = [sys.executable, TARGETS / "uncounted.py"]
 
 
 @pytest.fixture
@@ -124,3 +129,23 @@ def test_a_sidecar_gives_the_shares_or_says_that_its_weight_is_too_small(begin, 
             profile, *marks = record_under(prefix, target, scale(1.5, 20), rate=100)
     if weight >= 0.25 or not any(line.startswith(("late: ", "incomplete: ")) for line in profile.comments):
         assert_agrees(case, target, profile, *marks, bias=0.05)
+
+
+def test_the_shares_hold_after_the_kernel_has_lost_count_of_the_helpers_arrivals(begin, monkeypatch, tmp_path):
+    wrapper = tmp_path / "helper"
+    wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, [*UNCOUNTED, helper.PROGRAM]))} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setattr(helper, "PROGRAM", str(wrapper))
+    with shares.host("one CPU"), shares.command_of("round_trip", interpreter("3.12")) as command:
+        target, marks = begin(command), []
+        profile = gather(target.pid, 500, lambda: marks.append(target.ask()), rate=500)
+    assert_agrees("round_trip", target, profile, *marks)
+    assert profile.sum("cpu", "[unsampled]") < 0.05 * profile.sum("cpu")
+
+
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+def test_a_thread_is_found_on_another_cpu_after_the_kernel_has_lost_count_of_its_arrivals(start, mode):
+    with apart() as cpus:
+        target = start(interpreter("3.12"), "busy.py", prefix=[tool("taskset"), "-c", *cpus, *UNCOUNTED])
+        profile = gather(target.pid, lambda profile: profile.sum("cpu") > 5e8, rate=500, mode=mode)
+    assert profile.sum("cpu", "spin") > 0.9 * profile.sum("cpu")

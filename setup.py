@@ -3,7 +3,7 @@
 import os
 from glob import glob
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError, ExecError
@@ -45,10 +45,11 @@ class WheelForAnyPython(bdist_wheel):
 
 
 setup(
+    packages=["stillframe", *(f"stillframe.{name}" for name in find_packages(include=["attach*", "sampler*"]))],
     ext_modules=[
-        Extension("attach._walk", sorted(glob("attach/walk/*.c"))),
+        Extension("stillframe.attach._walk", sorted(glob("attach/walk/*.c"))),
         Extension(
-            "attach._probe",
+            "stillframe.attach._probe",
             PROBE,
             extra_compile_args=["-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"],
             extra_link_args=["-shared", "-pthread", "-ldl", "-Wl,-z,now"],

@@ -1,4 +1,4 @@
-"""Compile sampler/formats/profile.proto into the descriptor that is shipped beside it.
+"""Compile sampler/formats/pprof/profile.proto into the descriptor that is shipped beside it.
 
 A descriptor loads in any version of protobuf, which generated code does not.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
-FORMATS = Path(__file__).parents[1] / "sampler" / "formats"
+FORMATS = Path(__file__).parents[1] / "sampler" / "formats" / "pprof"
 
 
 def compile_schema() -> bytes:

@@ -1,4 +1,4 @@
-"""Write attach/layout/tables/ from the headers of real interpreters.
+"""Write attach/cpython/layout/tables/ from the headers of real interpreters.
 
 Usage: python ci/generate_layouts.py PYTHON...
 """
@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 PROBE = Path(__file__).with_name("layout_probe.c")
-TABLES = Path(__file__).parents[1] / "attach" / "layout" / "tables"
+TABLES = Path(__file__).parents[1] / "attach" / "cpython" / "layout" / "tables"
 
 _DESCRIBE = """
 import sys, sysconfig

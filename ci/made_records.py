@@ -1,7 +1,7 @@
 """Records as the helper would send them, for tests and benchmarks of the decoder and all that follows it."""
 
-from attach import wire
-from attach.wire import Record, Tag, Value
+from stillframe.attach.helper import wire
+from stillframe.attach.helper.wire import Record, Tag, Value
 
 
 class MadeRecords:

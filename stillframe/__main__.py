@@ -1,3 +1,3 @@
-from sampler.cli import main
+from stillframe.sampler.cli import main
 
 raise SystemExit(main())

@@ -21,11 +21,11 @@ import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
-from attach.procfs import cpu_time
 from ci import programs
-from sampler.formats import pprof
-from sampler.formats.pprof import message_class
 from stillframe import Profile, Profiler
+from stillframe.attach.process.procfs import cpu_time
+from stillframe.sampler.formats.pprof import write as pprof
+from stillframe.sampler.formats.pprof.write import message_class
 
 ROOT = Path(__file__).parents[1]
 TARGETS = ROOT / "tests" / "targets"

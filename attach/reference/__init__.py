@@ -9,21 +9,21 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from attach.dump import Look
-from attach.errors import AttachError
-from attach.modules import Modules
-from attach.plans import Plan
-from attach.runtime import Runtime
-from attach.wire import Settings
+from stillframe.attach.cpython.modules import Modules
+from stillframe.attach.cpython.runtime import Runtime
+from stillframe.attach.errors import AttachError
+from stillframe.attach.helper.wire import Settings
+from stillframe.attach.labels.plans import Plan
+from stillframe.attach.target.dump import Look
 
 # Our own directory goes last on the path, and the working directory not at all.
-_MAIN = "import sys; sys.path.append(sys.argv[1]); from attach.reference.reader import main; main()"
+_MAIN = "import sys; sys.path.append(sys.argv[1]); from stillframe.attach.reference.reader import main; main()"
 
 
 def look(runtime: Runtime, plans: Sequence[Plan], settings: Settings) -> Look:
     """The reader is a process in a session of its own, so that suspending us cannot keep a thread stopped."""
     facts = [*vars(runtime.layout).items(), *Modules(runtime, greenlets=settings.tasks).news()]
-    root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    root = os.path.dirname(os.path.dirname(sys.modules["stillframe"].__file__ or ""))
     process = runtime.process
     request = pickle.dumps((process.pid, facts, plans, settings))
     command = [sys.executable, "-P", "-c", _MAIN, root]

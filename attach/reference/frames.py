@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from attach.errors import TornRead
-from attach.limits import MAX_DEPTH, MAX_LINE_TABLE, MAX_NAME
-from attach.objects.heap import REFERENCE_TAGS, Heap
-from attach.wire import NO_LINE
+from stillframe.attach.cpython.limits import MAX_DEPTH, MAX_LINE_TABLE, MAX_NAME
+from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
+from stillframe.attach.errors import TornRead
+from stillframe.attach.helper.wire import NO_LINE
 
 _CODE_UNIT = 2
 
@@ -26,64 +26,66 @@ class Place(NamedTuple):
     offset: int  # into its bytecode
 
 
-def places_of(heap: Heap, frames: Iterable[int]) -> Iterator[Place]:
-    layout = heap.layout
+def places_of(objects: Objects, frames: Iterable[int]) -> Iterator[Place]:
+    layout = objects.layout
     codes: dict[int, Code] = {}
     for frame in frames:
-        address = heap.word(frame + layout.frame_code) & ~REFERENCE_TAGS
+        address = objects.word(frame + layout.frame_code) & ~REFERENCE_TAGS
         if address not in codes:
-            codes[address] = _code(heap, address)
+            codes[address] = _code(objects, address)
         if layout.frame_lasti is not None:
-            lasti = max(heap.memory.signed(frame + layout.frame_lasti, 4), -1)
+            lasti = max(objects.memory.signed(frame + layout.frame_lasti, 4), -1)
             yield Place(frame, codes[address], lasti * layout.lasti_unit)
             continue
-        offset = heap.word(frame + layout.frame_instruction) - _bytecode(heap, frame, address)
-        if not -_CODE_UNIT <= offset <= _CODE_UNIT * heap.size_of(address):
+        offset = objects.word(frame + layout.frame_instruction) - _bytecode(objects, frame, address)
+        if not -_CODE_UNIT <= offset <= _CODE_UNIT * objects.size_of(address):
             raise TornRead(frame)
         # Python itself does not show a frame that has not started.
-        started = offset >= _CODE_UNIT * heap.memory.signed(address + layout.code_first_traceable, 4)
-        if started or _owner(heap, frame) == layout.owner_generator:
+        started = offset >= _CODE_UNIT * objects.memory.signed(address + layout.code_first_traceable, 4)
+        if started or _owner(objects, frame) == layout.owner_generator:
             yield Place(frame, codes[address], offset)
 
 
-def _owner(heap: Heap, frame: int) -> int:
-    return 0 if heap.layout.frame_owner is None else heap.memory.byte(frame + heap.layout.frame_owner)
+def _owner(objects: Objects, frame: int) -> int:
+    return 0 if objects.layout.frame_owner is None else objects.memory.byte(frame + objects.layout.frame_owner)
 
 
-def chain_of_thread(heap: Heap, thread_state: int) -> Iterator[int]:
-    layout = heap.layout
+def chain_of_thread(objects: Objects, thread_state: int) -> Iterator[int]:
+    layout = objects.layout
     if layout.cframe_frame is None or layout.thread_cframe is None:
-        frame, entered_from = heap.word(thread_state + layout.thread_frame), None
+        frame, entered_from = objects.word(thread_state + layout.thread_frame), None
     else:
-        cframe = heap.word(thread_state + layout.thread_cframe)
-        frame, outer = heap.word(cframe + layout.cframe_frame), heap.word(cframe + layout.cframe_previous)
-        entered_from = heap.word(outer + layout.cframe_frame) if frame else None
-    return chain_from(heap, frame, entered_from, layout.owner_shim is not None)
+        cframe = objects.word(thread_state + layout.thread_cframe)
+        frame, outer = objects.word(cframe + layout.cframe_frame), objects.word(cframe + layout.cframe_previous)
+        entered_from = objects.word(outer + layout.cframe_frame) if frame else None
+    return chain_from(objects, frame, entered_from, layout.owner_shim is not None)
 
 
-def places_of_thread(heap: Heap, thread_state: int) -> Iterator[Place]:
+def places_of_thread(objects: Objects, thread_state: int) -> Iterator[Place]:
     """Code that the JIT has compiled does not keep its frame's instruction up to date."""
-    frames = list(islice(chain_of_thread(heap, thread_state), 2 * MAX_DEPTH))
-    is_compiled = heap.layout.thread_executor and heap.word(thread_state + heap.layout.thread_executor)
-    for place in places_of(heap, frames):
+    frames = list(islice(chain_of_thread(objects, thread_state), 2 * MAX_DEPTH))
+    is_compiled = objects.layout.thread_executor and objects.word(thread_state + objects.layout.thread_executor)
+    for place in places_of(objects, frames):
         yield place._replace(offset=NO_LINE) if is_compiled and place.frame == frames[0] else place
 
 
-def chain_from(heap: Heap, frame: int, entered_from: int | None = None, ends_in_shim: bool = False) -> Iterator[int]:
+def chain_from(
+    objects: Objects, frame: int, entered_from: int | None = None, ends_in_shim: bool = False
+) -> Iterator[int]:
     """Innermost first, without the evaluation loop's own frames."""
-    layout = heap.layout
+    layout = objects.layout
     seen: set[int] = set()
     while frame:
         if frame in seen or len(seen) > 4 * MAX_DEPTH:
             raise TornRead(frame)
         seen.add(frame)
-        is_shim = layout.owner_shim is not None and _owner(heap, frame) >= layout.owner_shim
-        caller = heap.word(frame + layout.frame_previous)
+        is_shim = layout.owner_shim is not None and _owner(objects, frame) >= layout.owner_shim
+        caller = objects.word(frame + layout.frame_previous)
         if not is_shim:
             yield frame
         # A frame is linked and unlinked in several stores, between which the chain is not whole.
         if entered_from is not None and (
-            is_shim or (layout.frame_is_entry is not None and heap.memory.byte(frame + layout.frame_is_entry))
+            is_shim or (layout.frame_is_entry is not None and objects.memory.byte(frame + layout.frame_is_entry))
         ):
             if caller != entered_from:
                 raise TornRead(frame)
@@ -93,21 +95,21 @@ def chain_from(heap: Heap, frame: int, entered_from: int | None = None, ends_in_
         frame = caller
 
 
-def _bytecode(heap: Heap, frame: int, code: int) -> int:
-    layout = heap.layout
-    copy = layout.frame_bytecode_copy and heap.memory.signed(frame + layout.frame_bytecode_copy, 4)
+def _bytecode(objects: Objects, frame: int, code: int) -> int:
+    layout = objects.layout
+    copy = layout.frame_bytecode_copy and objects.memory.signed(frame + layout.frame_bytecode_copy, 4)
     if not copy:
         return code + layout.code_bytecode
-    return heap.word(heap.word(code + layout.code_copies) + layout.copies_items + 8 * copy)
+    return objects.word(objects.word(code + layout.code_copies) + layout.copies_items + 8 * copy)
 
 
-def _code(heap: Heap, address: int) -> Code:
-    layout = heap.layout
-    heap.expect_type(address, layout.code_type)
+def _code(objects: Objects, address: int) -> Code:
+    layout = objects.layout
+    objects.expect_type(address, layout.code_type)
     return Code(
-        heap.text(heap.word(address + layout.code_name), MAX_NAME),
-        heap.text(heap.word(address + layout.code_file), MAX_NAME),
-        heap.memory.signed(address + layout.code_first_line, 4),
+        objects.text(objects.word(address + layout.code_name), MAX_NAME),
+        objects.text(objects.word(address + layout.code_file), MAX_NAME),
+        objects.memory.signed(address + layout.code_first_line, 4),
         layout.line_format,
-        heap.data(heap.word(address + layout.code_lines), MAX_LINE_TABLE),
+        objects.data(objects.word(address + layout.code_lines), MAX_LINE_TABLE),
     )

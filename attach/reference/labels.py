@@ -5,19 +5,19 @@ from contextlib import suppress
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from attach.errors import TornRead
-from attach.limits import MAX_LABEL, MAX_LABELS, MAX_SENDING_FRAMES
-from attach.objects import context, coroutines
-from attach.objects.dicts import Entries, matches
-from attach.objects.heap import Flag, Heap
-from attach.objects.instances import attribute
-from attach.objects.states import older_states
-from attach.objects.variables import closure_value, local_named
-from attach.plans import Action, Kind, Plan, Step
-from attach.reference.copies import copy_value
-from attach.reference.frames import Place, chain_of_thread, places_of
-from attach.reference.scalars import mark, scalar
-from attach.wire import Tag, Value
+from stillframe.attach.cpython.limits import MAX_LABEL, MAX_LABELS, MAX_SENDING_FRAMES
+from stillframe.attach.cpython.objects import context, coroutines
+from stillframe.attach.cpython.objects.core import Flag, Objects
+from stillframe.attach.cpython.objects.dicts import Entries, matches
+from stillframe.attach.cpython.objects.instances import attribute
+from stillframe.attach.cpython.objects.states import older_states
+from stillframe.attach.cpython.objects.variables import closure_value, local_named
+from stillframe.attach.errors import TornRead
+from stillframe.attach.helper.wire import Tag, Value
+from stillframe.attach.labels.plans import Action, Kind, Plan, Step
+from stillframe.attach.reference.copies import copy_value
+from stillframe.attach.reference.frames import Place, chain_of_thread, places_of
+from stillframe.attach.reference.scalars import mark, scalar
 
 _MAX_MATCHES = 16
 _TRACE_IDS = 24  # bytes, and then one that is 1 while they are valid
@@ -33,9 +33,9 @@ class Subject(NamedTuple):
     thread_state: int = 0
 
 
-def labels_of(heap: Heap, subject: Subject, plans: Iterable[Plan]) -> tuple[Value, ...]:
+def labels_of(objects: Objects, subject: Subject, plans: Iterable[Plan]) -> tuple[Value, ...]:
     """Keys and values in turn."""
-    run, settled, borrowed = _Run(heap, subject), set(), False
+    run, settled, borrowed = _Run(objects, subject), set(), False
     for plan in plans:
         borrowed &= plan.action == Action.BORROW
         if plan.group in settled or borrowed or not run.from_each_start(plan):
@@ -47,13 +47,13 @@ def labels_of(heap: Heap, subject: Subject, plans: Iterable[Plan]) -> tuple[Valu
 
 
 class _Run:
-    def __init__(self, heap: Heap, subject: Subject) -> None:
+    def __init__(self, objects: Objects, subject: Subject) -> None:
         self.found: list[Value] = []
-        self._heap, self._subject = heap, subject
-        self._variables = context.variables(heap, subject.context) if subject.context else []
+        self._objects, self._subject = objects, subject
+        self._variables = context.variables(objects, subject.context) if subject.context else []
 
     def from_each_start(self, plan: Plan) -> bool:
-        if plan.action == Action.BORROW and self._heap.layout.borrowing is None:
+        if plan.action == Action.BORROW and self._objects.layout.borrowing is None:
             return False
         if plan.steps[0].kind == Kind.RECORD:
             with suppress(TornRead):
@@ -67,7 +67,7 @@ class _Run:
         if root.kind == Kind.TASK:
             return iter([self._subject.task])
         if root.kind == Kind.VARIABLE:
-            return (value for name, value in self._variables if matches(self._heap, name, root))
+            return (value for name, value in self._variables if matches(self._objects, name, root))
         frames = (
             place.frame
             for place in self._subject.places
@@ -87,10 +87,12 @@ class _Run:
     def _follow(self, plan: Plan, first: int, value: int) -> int:
         automatic = plan.action >= Action.FIND
         for index, step in enumerate(plan.steps[first:], first):
-            if not value or (automatic and value == self._heap.layout.none):
+            if not value or (automatic and value == self._objects.layout.none):
                 return 0
             if step.kind == Kind.CALLBACK:
-                ends = (self._follow(plan, index + 1, each) for each in coroutines.future_callbacks(self._heap, value))
+                ends = (
+                    self._follow(plan, index + 1, each) for each in coroutines.future_callbacks(self._objects, value)
+                )
                 return next(filter(None, ends), 0)
             if step.kind == Kind.CALLEE:
                 value = next(
@@ -100,88 +102,88 @@ class _Run:
             if step.kind == Kind.SENDER:
                 value = self._sender_of(value, step)
                 continue
-            if (found := _take(self._heap, value, step)) is None and automatic and not step.optional:
+            if (found := _take(self._objects, value, step)) is None and automatic and not step.optional:
                 self.found += Value.of(plan.key), mark("!")
             value = found or 0
         return value
 
     def _running_tasks(self) -> Iterator[tuple[int, list[int]]]:
         """Those of older threads, with their frames. A loop's thread is older than its pools'."""
-        heap = self._heap
-        if not self._subject.thread_state or heap.layout.thread_context is None:
+        objects = self._objects
+        if not self._subject.thread_state or objects.layout.thread_context is None:
             return
-        for state in older_states(heap, self._subject.thread_state):
-            if task := coroutines.running_task(heap, state, heap.word(state + heap.layout.thread_context)):
-                yield task, list(chain_of_thread(heap, state))
+        for state in older_states(objects, self._subject.thread_state):
+            if task := coroutines.running_task(objects, state, objects.word(state + objects.layout.thread_context)):
+                yield task, list(chain_of_thread(objects, state))
 
     def _sender_of(self, value: int, step: Step) -> int:
         for task, frames in self._running_tasks():
-            if any(local_named(self._heap, frame, step) == value for frame in frames[:MAX_SENDING_FRAMES]):
+            if any(local_named(self._objects, frame, step) == value for frame in frames[:MAX_SENDING_FRAMES]):
                 return task
         return 0
 
     def _act(self, plan: Plan, value: int) -> bool:
-        heap = self._heap
+        objects = self._objects
         if plan.action == Action.BORROW:
             running = (frames for task, frames in self._running_tasks() if task == value)
-            frames = coroutines.task_frames(heap, value) or next(running, [])
-            if places := list(places_of(heap, frames)):
+            frames = coroutines.task_frames(objects, value) or next(running, [])
+            if places := list(places_of(objects, frames)):
                 self._subject = self._subject._replace(places=places, task=value)
             return bool(places)
         if plan.action == Action.COPY:
-            self.found += Value.of(plan.key), copy_value(heap, value)
+            self.found += Value.of(plan.key), copy_value(objects, value)
             return True
         pairs = [(plan.key, value)]
         if plan.action == Action.SPREAD:
-            items = entries.items() if (entries := Entries.of(heap, value)) else ()
-            pairs = [(heap.text(key, MAX_LABEL), value) for key, value in items if heap.is_a(key, Flag.STR)]
+            items = entries.items() if (entries := Entries.of(objects, value)) else ()
+            pairs = [(objects.text(key, MAX_LABEL), value) for key, value in items if objects.is_a(key, Flag.STR)]
         for key, value in pairs:
             if (plan.action >= Action.FIND or len(self.found) < 2 * MAX_LABELS) and (
-                copied := scalar(heap, value, MAX_LABEL)
+                copied := scalar(objects, value, MAX_LABEL)
             ):
                 self.found += Value.of(key), copied
         return True
 
     def _copy_record(self, plan: Plan) -> None:
-        heap, layout, block = self._heap, self._heap.layout, self._subject.pthread
+        objects, layout, block = self._objects, self._objects.layout, self._subject.pthread
         if not block or layout.record_offset is None:
             return
         if layout.record_module:  # through the dynamic thread vector, whose entries glibc makes two words
-            vector, glibc = heap.word(block + 8), layout.pthread_cleanup is not None
-            if heap.word(vector - 16 * glibc) < layout.record_module:
+            vector, glibc = objects.word(block + 8), layout.pthread_cleanup is not None
+            if objects.word(vector - 16 * glibc) < layout.record_module:
                 return
-            block = heap.word(vector + (8 << glibc) * layout.record_module)
-        record = heap.memory.read(heap.word((block + layout.record_offset) % 2**64), _TRACE_IDS + 1)
+            block = objects.word(vector + (8 << glibc) * layout.record_module)
+        record = objects.memory.read(objects.word((block + layout.record_offset) % 2**64), _TRACE_IDS + 1)
         if record[_TRACE_IDS] == 1:
             self.found += Value.of(plan.key), Value(Tag.HEX, False, record[:_TRACE_IDS])
 
 
-def _take(heap: Heap, value: int, step: Step) -> int | None:
+def _take(objects: Objects, value: int, step: Step) -> int | None:
     """0 where there is nothing just now, and None where the object is not shaped as the step expects."""
     match step.kind:
         case Kind.FILE:
             return value
         case Kind.LOCAL:
-            return local_named(heap, value, step)
+            return local_named(objects, value, step)
         case Kind.HAVING:
-            return _part(heap, value, step) and value
+            return _part(objects, value, step) and value
         case Kind.CLOSURE:
-            return closure_value(heap, value, step) or None
+            return closure_value(objects, value, step) or None
         case Kind.WAKES:
-            return coroutines.task_woken_by(heap, value)
+            return coroutines.task_woken_by(objects, value)
         case Kind.TASK_NAME:
-            return heap.word(value + heap.layout.task_name) if coroutines.is_task(heap, value) else 0
+            return objects.word(value + objects.layout.task_name) if coroutines.is_task(objects, value) else 0
         case Kind.STR | Kind.INT:
-            return value if heap.is_a(value, Flag[step.kind.name]) else None
-    return _part(heap, value, step) or None
+            return value if objects.is_a(value, Flag[step.kind.name]) else None
+    return _part(objects, value, step) or None
 
 
-def _part(heap: Heap, value: int, step: Step) -> int:
+def _part(objects: Objects, value: int, step: Step) -> int:
     is_number = step.kind == Kind.NUMBER
-    if is_number and heap.is_a(value, Flag.TUPLE | Flag.LIST):
-        return heap.item(value, int(step.text))
-    if entries := Entries.of(heap, value):
+    if is_number and objects.is_a(value, Flag.TUPLE | Flag.LIST):
+        return objects.item(value, int(step.text))
+    if entries := Entries.of(objects, value):
         found = (is_number and entries.by_number(int(step.text))) or entries.by_name(step)
-        if found or heap.type_of(value) == heap.layout.dict_type:
+        if found or objects.type_of(value) == objects.layout.dict_type:
             return found
-    return attribute(heap, value, step)
+    return attribute(objects, value, step)

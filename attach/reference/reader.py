@@ -7,23 +7,23 @@ from contextlib import suppress
 
 from ptrace.error import PtraceError
 
-from attach.automatic import Resolver, merge
-from attach.copies import decode_locals
-from attach.dump import Activity, Look, activity
-from attach.errors import AccessDenied, AttachError, TargetGone, TornRead
-from attach.events import TRUNCATED, Frame
-from attach.layout import Layout
-from attach.limits import MAX_DEPTH
-from attach.memory import ProcessMemory, Snapshot
-from attach.objects.heap import Heap
-from attach.objects.lines import LineTable
-from attach.objects.states import ThreadState
-from attach.plans import Plan
-from attach.procfs import Process
-from attach.reference import suspended, threads
-from attach.reference.stop import StillTraced, stopped
-from attach.reference.threads import Reading
-from attach.wire import NO_LINE, Settings, State, Tag
+from stillframe.attach.cpython.layout import Layout
+from stillframe.attach.cpython.limits import MAX_DEPTH
+from stillframe.attach.cpython.objects.core import Objects
+from stillframe.attach.cpython.objects.lines import LineTable
+from stillframe.attach.cpython.objects.states import ThreadState
+from stillframe.attach.cpython.stacks import TRUNCATED, Frame
+from stillframe.attach.errors import AccessDenied, AttachError, TargetGone, TornRead
+from stillframe.attach.helper.copies import decode_locals
+from stillframe.attach.helper.wire import NO_LINE, Settings, State, Tag
+from stillframe.attach.labels.plans import Plan
+from stillframe.attach.labels.resolve import Resolver, merge
+from stillframe.attach.process.memory import ProcessMemory, Snapshot
+from stillframe.attach.process.procfs import Process
+from stillframe.attach.reference import suspended, threads
+from stillframe.attach.reference.stop import StillTraced, stopped
+from stillframe.attach.reference.threads import Reading
+from stillframe.attach.target.dump import Activity, Look, activity
 
 _ATTEMPTS = 20
 
@@ -34,12 +34,12 @@ class _Reader:
         self._memory, self._layout = ProcessMemory(self._process), Layout(dict(facts))
         self._greenlet_pages = [page for key, page in facts if key == "greenlet_page"]
 
-    def _heap(self) -> Heap:
-        return Heap(Snapshot(self._memory), self._layout)
+    def _objects(self) -> Objects:
+        return Objects(Snapshot(self._memory), self._layout)
 
     def look(self) -> Look:
         found = Look([], [], [], 0)
-        for listed in suspended.list_all(self._heap(), self._greenlet_pages) if self._settings.tasks else ():
+        for listed in suspended.list_all(self._objects(), self._greenlet_pages) if self._settings.tasks else ():
             try:
                 found.tasks.extend(self._task(listed))
             except TornRead:
@@ -59,13 +59,13 @@ class _Reader:
     def _states(self) -> dict[int, list[ThreadState]]:
         for _ in range(_ATTEMPTS):
             with suppress(TornRead):
-                return threads.states_by_inner_tid(self._heap())
+                return threads.states_by_inner_tid(self._objects())
         raise AttachError("its threads never held still. Try again, or leave out --engine python.")
 
     def _read(self, states: list[ThreadState]) -> Reading:
         """Other threads may be changing its labels, or have borrowed its frames, so two readings must agree."""
-        states = threads.states_by_now(self._heap(), states)
-        first, second = (threads.read_thread(self._heap(), states, self._plans, self._settings.locals) for _ in "12")
+        states = threads.states_by_now(self._objects(), states)
+        first, second = (threads.read_thread(self._objects(), states, self._plans, self._settings.locals) for _ in "12")
         if not first.agrees_with(second):
             raise TornRead(states[0].address)
         return first
@@ -83,31 +83,31 @@ class _Reader:
                     if self._switches(tid) != before:
                         continue
                 elif self._settings.nonblocking:
-                    reading = threads.read_thread(self._heap(), states, self._plans, self._settings.locals)
+                    reading = threads.read_thread(self._objects(), states, self._plans, self._settings.locals)
                 else:
                     with stopped(tid):
                         reading = self._read(states)
-                name = threads.thread_names(self._heap(), states[-1].interpreter.address).get(states[0].pthread)
+                name = threads.thread_names(self._objects(), states[-1].interpreter.address).get(states[0].pthread)
                 return _activity(tid, name, state, reading)
         raise TornRead(states[0].address)
 
     def _sleeping_state(self, tid: int, states: list[ThreadState]) -> State:
-        waits = threads.waits_for_gil(self._heap(), states)
+        waits = threads.waits_for_gil(self._objects(), states)
         if self._layout.pthread_cleanup is None:
             from ptrace.syscall import SYSCALL_NAMES
 
             with suppress(AccessDenied, ValueError):
                 call, address = self._process.read(f"task/{tid}/syscall").split()[:2]
                 is_futex = SYSCALL_NAMES.get(int(call)) == "futex"
-                waits = is_futex and threads.futex_is_gil(self._heap(), states, int(address, 16))
+                waits = is_futex and threads.futex_is_gil(self._objects(), states, int(address, 16))
         return State.WAITING_FOR_GIL if waits else State.BLOCKED
 
     def _task(self, listed: suspended.Listed) -> list[Activity]:
         """Nothing if it is not suspended."""
 
         def read() -> tuple[Reading, str | None]:
-            subject, name = suspended.subject_of(heap := self._heap(), *listed)
-            return threads.read_subject(heap, subject, self._plans, self._settings.locals), name
+            subject, name = suspended.subject_of(objects := self._objects(), *listed)
+            return threads.read_subject(objects, subject, self._plans, self._settings.locals), name
 
         for _ in range(_ATTEMPTS):
             with suppress(TornRead):

@@ -5,18 +5,18 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import NamedTuple
 
-from attach.errors import TornRead
-from attach.limits import MAX_DEPTH, MAX_LABEL
-from attach.objects.coroutines import running_task
-from attach.objects.dicts import Entries, lookup
-from attach.objects.heap import Heap
-from attach.objects.instances import attribute
-from attach.objects.states import ThreadState, interpreters, thread_states
-from attach.plans import Plan, Step
-from attach.reference.copies import copy_locals
-from attach.reference.frames import Code, places_of_thread
-from attach.reference.labels import Subject, labels_of
-from attach.wire import Value
+from stillframe.attach.cpython.limits import MAX_DEPTH, MAX_LABEL
+from stillframe.attach.cpython.objects.core import Objects
+from stillframe.attach.cpython.objects.coroutines import running_task
+from stillframe.attach.cpython.objects.dicts import Entries, lookup
+from stillframe.attach.cpython.objects.instances import attribute
+from stillframe.attach.cpython.objects.states import ThreadState, interpreters, thread_states
+from stillframe.attach.errors import TornRead
+from stillframe.attach.helper.wire import Value
+from stillframe.attach.labels.plans import Plan, Step
+from stillframe.attach.reference.copies import copy_locals
+from stillframe.attach.reference.frames import Code, places_of_thread
+from stillframe.attach.reference.labels import Subject, labels_of
 
 _ATTACHED = 1
 _FIRST_SERIAL = 1
@@ -37,17 +37,17 @@ class Reading(NamedTuple):
         return other is not None and other._replace(locals=self.locals) == self
 
 
-def states_by_inner_tid(heap: Heap) -> dict[int, list[ThreadState]]:
+def states_by_inner_tid(objects: Objects) -> dict[int, list[ThreadState]]:
     """Each thread's states, innermost first."""
-    states = list(thread_states(heap))
+    states = list(thread_states(objects))
     tids = {}
     for state in states:
         with suppress(TornRead):  # its thread has ended
-            if (tid := heap.memory.signed(state.pthread + heap.layout.pthread_tid, 4)) > 0:
+            if (tid := objects.memory.signed(state.pthread + objects.layout.pthread_tid, 4)) > 0:
                 tids[state.pthread] = tid
     found: dict[int, list[ThreadState]] = {}
     for state in states:
-        if can_be_borrowed(heap, state) and (cframe := _running_cframe(heap, state)):
+        if can_be_borrowed(objects, state) and (cframe := _running_cframe(objects, state)):
             owner = min((pthread for pthread in tids if pthread > cframe), default=states[-1].pthread)
             state = state._replace(pthread=owner)
         if state.pthread in tids:
@@ -55,112 +55,114 @@ def states_by_inner_tid(heap: Heap) -> dict[int, list[ThreadState]]:
     return found
 
 
-def states_by_now(heap: Heap, states: list[ThreadState]) -> list[ThreadState]:
+def states_by_now(objects: Objects, states: list[ThreadState]) -> list[ThreadState]:
     """Their thread may have entered or left a subinterpreter since they were listed."""
     with suppress(TornRead):
-        if len(interpreters(heap)) > 1:
-            every = chain(*states_by_inner_tid(heap).values())
+        if len(interpreters(objects)) > 1:
+            every = chain(*states_by_inner_tid(objects).values())
             return [state for state in every if state.pthread == states[0].pthread] or states
     return states
 
 
-def can_be_borrowed(heap: Heap, state: ThreadState) -> bool:
+def can_be_borrowed(objects: Objects, state: ThreadState) -> bool:
     """Before 3.13 any thread may run a subinterpreter's first state: the one whose stack has its C frame."""
-    return heap.layout.thread_cframe is not None and state.interpreter.id != 0 and state.serial == _FIRST_SERIAL
+    return objects.layout.thread_cframe is not None and state.interpreter.id != 0 and state.serial == _FIRST_SERIAL
 
 
-def _running_cframe(heap: Heap, state: ThreadState) -> int:
-    cframe = heap.word(state.address + (heap.layout.thread_cframe or 0))
-    return 0 if cframe == state.address + heap.layout.thread_root_cframe else cframe
+def _running_cframe(objects: Objects, state: ThreadState) -> int:
+    cframe = objects.word(state.address + (objects.layout.thread_cframe or 0))
+    return 0 if cframe == state.address + objects.layout.thread_root_cframe else cframe
 
 
-def _is_idle(heap: Heap, state: ThreadState) -> bool:
-    return can_be_borrowed(heap, state) and not _running_cframe(heap, state)
+def _is_idle(objects: Objects, state: ThreadState) -> bool:
+    return can_be_borrowed(objects, state) and not _running_cframe(objects, state)
 
 
-def _still_its_own(heap: Heap, states: list[ThreadState]) -> Iterator[ThreadState]:
+def _still_its_own(objects: Objects, states: list[ThreadState]) -> Iterator[ThreadState]:
     """Since a thread's states were listed, one may have been freed, made anew, or borrowed by another thread."""
     for state in states:
-        interpreter = heap.word(state.address + heap.layout.thread_interp)
-        serial = heap.word(state.address + heap.layout.thread_serial)
+        interpreter = objects.word(state.address + objects.layout.thread_interp)
+        serial = objects.word(state.address + objects.layout.thread_serial)
         if interpreter != state.interpreter.address or serial != state.serial:
             raise TornRead(state.address)
-        if not can_be_borrowed(heap, state) or state in chain(*states_by_inner_tid(heap).values()):
+        if not can_be_borrowed(objects, state) or state in chain(*states_by_inner_tid(objects).values()):
             yield state
 
 
-def holds_gil(heap: Heap, states: list[ThreadState]) -> bool:
-    layout = heap.layout
+def holds_gil(objects: Objects, states: list[ThreadState]) -> bool:
+    layout = objects.layout
     return any(
-        heap.memory.signed(gil + layout.gil_locked, 4) > 0
-        and heap.word(gil + layout.gil_holder) in (state.address for state in states)
+        objects.memory.signed(gil + layout.gil_locked, 4) > 0
+        and objects.word(gil + layout.gil_holder) in (state.address for state in states)
         for gil in {state.interpreter.gil for state in states}
     )
 
 
-def is_in_python(heap: Heap, states: list[ThreadState]) -> bool:
-    attached = heap.layout.thread_attached
+def is_in_python(objects: Objects, states: list[ThreadState]) -> bool:
+    attached = objects.layout.thread_attached
     if attached is None:
-        return holds_gil(heap, states)
-    return any(heap.memory.signed(state.address + attached, 4) == _ATTACHED for state in states)
+        return holds_gil(objects, states)
+    return any(objects.memory.signed(state.address + attached, 4) == _ATTACHED for state in states)
 
 
-def waits_for_gil(heap: Heap, states: list[ThreadState]) -> bool:
+def waits_for_gil(objects: Objects, states: list[ThreadState]) -> bool:
     """By the condition in the clean-up handler that glibc's pthread_cond_timedwait registers."""
     with suppress(TornRead):
-        if states and heap.layout.pthread_cleanup is not None:
-            handler = heap.word(states[0].pthread + heap.layout.pthread_cleanup)
-            return _is_in_gil(heap, states, heap.word(heap.word(handler + 8) + 8))
+        if states and objects.layout.pthread_cleanup is not None:
+            handler = objects.word(states[0].pthread + objects.layout.pthread_cleanup)
+            return _is_in_gil(objects, states, objects.word(objects.word(handler + 8) + 8))
     return False
 
 
-def futex_is_gil(heap: Heap, states: list[ThreadState], futex: int) -> bool:
+def futex_is_gil(objects: Objects, states: list[ThreadState], futex: int) -> bool:
     """On musl a waiter sleeps on a node of its own, in a list whose head the condition holds."""
     node = futex - _MUSL_WAITER_FUTEX
     with suppress(TornRead):
         for _ in range(_MAX_WAITERS):
-            if not (newer := heap.word(node)):
+            if not (newer := objects.word(node)):
                 break
             node = newer
-        gils = (heap.memory.read(state.interpreter.gil, heap.layout.gil_size) for state in states)
+        gils = (objects.memory.read(state.interpreter.gil, objects.layout.gil_size) for state in states)
         if any(node in memoryview(gil).cast("Q") for gil in gils):
             return True
-    return _is_in_gil(heap, states, futex)
+    return _is_in_gil(objects, states, futex)
 
 
-def _is_in_gil(heap: Heap, states: list[ThreadState], address: int) -> bool:
-    return any(0 <= address - state.interpreter.gil < heap.layout.gil_size for state in states)
+def _is_in_gil(objects: Objects, states: list[ThreadState], address: int) -> bool:
+    return any(0 <= address - state.interpreter.gil < objects.layout.gil_size for state in states)
 
 
-def read_thread(heap: Heap, states: list[ThreadState], plans: Iterable[Plan], with_locals: bool = False) -> Reading:
-    states = list(_still_its_own(heap, states))
-    active = [state for state in states if not _is_idle(heap, state)]
-    stacks = [list(islice(places_of_thread(heap, each.address), MAX_DEPTH + 1)) for each in active]
+def read_thread(
+    objects: Objects, states: list[ThreadState], plans: Iterable[Plan], with_locals: bool = False
+) -> Reading:
+    states = list(_still_its_own(objects, states))
+    active = [state for state in states if not _is_idle(objects, state)]
+    stacks = [list(islice(places_of_thread(objects, each.address), MAX_DEPTH + 1)) for each in active]
     subject = Subject(list(chain(*stacks)), 0)
     innermost = next((state for state, stack in zip(active, stacks, strict=True) if stack), None)
-    if innermost and heap.layout.thread_context is not None:
-        context = heap.word(innermost.address + heap.layout.thread_context)
-        task = running_task(heap, innermost.address, context)
+    if innermost and objects.layout.thread_context is not None:
+        context = objects.word(innermost.address + objects.layout.thread_context)
+        task = running_task(objects, innermost.address, context)
         subject = Subject(subject.places, context, task, innermost.pthread, innermost.address)
-    reading = read_subject(heap, subject, plans, with_locals)
-    return reading._replace(holds_gil=holds_gil(heap, states), in_python=is_in_python(heap, states))
+    reading = read_subject(objects, subject, plans, with_locals)
+    return reading._replace(holds_gil=holds_gil(objects, states), in_python=is_in_python(objects, states))
 
 
-def read_subject(heap: Heap, subject: Subject, plans: Iterable[Plan], with_locals: bool) -> Reading:
+def read_subject(objects: Objects, subject: Subject, plans: Iterable[Plan], with_locals: bool) -> Reading:
     places = subject.places[: MAX_DEPTH + 1]
-    variables = tuple(copy_locals(heap, [place.frame for place in places])) if with_locals else ()
-    labels = labels_of(heap, subject, plans) if places else ()
+    variables = tuple(copy_locals(objects, [place.frame for place in places])) if with_locals else ()
+    labels = labels_of(objects, subject, plans) if places else ()
     return Reading([(place.code, place.offset) for place in places], labels, variables)
 
 
-def thread_names(heap: Heap, interpreter: int) -> dict[int, str]:
+def thread_names(objects: Objects, interpreter: int) -> dict[int, str]:
     """The names that `threading` has for an interpreter's threads, by their pthread."""
     names = {}
     with suppress(TornRead):
-        modules = heap.layout.interp_modules and heap.word(interpreter + heap.layout.interp_modules)
-        module = modules and lookup(heap, modules, Step("threading"), _MAX_MODULES)
-        running = Entries.of(heap, attribute(heap, module, Step("_active")) if module else 0)
+        modules = objects.layout.interp_modules and objects.word(interpreter + objects.layout.interp_modules)
+        module = modules and lookup(objects, modules, Step("threading"), _MAX_MODULES)
+        running = Entries.of(objects, attribute(objects, module, Step("_active")) if module else 0)
         for key, thread in running.items(_MAX_MODULES) if running else ():
-            if name := attribute(heap, thread, Step("_name")):
-                names[heap.integer(key) or 0] = heap.text(name, MAX_LABEL)
+            if name := attribute(objects, thread, Step("_name")):
+                names[objects.integer(key) or 0] = objects.text(name, MAX_LABEL)
     return names

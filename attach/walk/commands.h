@@ -1,4 +1,4 @@
-/* Parses the arguments of the parent's commands, which attach/wire.py describes. */
+/* Parses the arguments of the parent's commands, which attach/helper/wire.py describes. */
 #pragma once
 #include "target.h"
 

@@ -4,7 +4,7 @@
 
 #include "base.h"
 
-/* It arrives with a target's facts. attach/perf.py chooses it. */
+/* It arrives with a target's facts. attach/process/perf.py chooses it. */
 struct event {
     u64 type, config, address, user_only, is_quiet, is_known;
 };

@@ -1,6 +1,6 @@
 /* How the Python processes among the targets end, if the parent asks. Nothing is traced or reaped for it.
  *
- * attach/endings.py has the same two sources. They are needed here too, as a brief worker is gone before the parent
+ * attach/process/endings.py has the same two sources. They are needed here too, as a brief worker is gone before the parent
  * has heard of it. */
 #pragma once
 #include "procfs.h"

@@ -1,4 +1,4 @@
-/* Runs label plans in the open snapshot. attach/plans.py says what each step and action means. */
+/* Runs label plans in the open snapshot. attach/labels/plans.py says what each step and action means. */
 #pragma once
 #include "context.h"
 

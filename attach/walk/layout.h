@@ -1,5 +1,5 @@
 /* All that the helper knows of a target's CPython. It arrives by name with the `target`
- * command; attach/layout/fields.py says what each field means. */
+ * command; attach/cpython/layout/fields.py says what each field means. */
 #pragma once
 #include "base.h"
 

@@ -5,7 +5,7 @@
 /* Whether the frame has such a variable. Its value is 0 while it is unbound. */
 bool local_named(const struct place *place, struct name *name, u64 *value);
 u64 closure_value(u64 function, struct name *name);
-/* Appends the variables of the first `depth` places, as attach/copies.py describes. */
+/* Appends the variables of the first `depth` places, as attach/helper/copies.py describes. */
 void locals_read(u32 depth, struct buffer *out);
 /* Appends one value, of TAG_COPY, for an extractor. */
 void locals_copy(u64 object, struct buffer *out);

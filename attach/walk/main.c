@@ -309,7 +309,7 @@ int main(int count, char **arguments)
 {
     if (count == 2)
         return trial_run();
-    if (count < 3) /* a witness of signals: see sampler/cli/launching.py */
+    if (count < 3) /* a witness of signals: see sampler/cli/steps/launching.py */
         return read(STDIN_FILENO, &(char){0}, 1) != 0;
     pid_t parent = getppid();
     commands = atoi(arguments[1]);

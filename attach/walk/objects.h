@@ -2,7 +2,7 @@
 #pragma once
 #include "snapshot.h"
 
-/* These limits are those of attach/limits.py. */
+/* These limits are those of attach/cpython/limits.py. */
 #define MAX_NAME 4096
 #define MAX_LABEL 512
 #define MAX_DIGITS 32

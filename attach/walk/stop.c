@@ -23,7 +23,7 @@
 #define SEIZE_PATIENCE_US 10000
 #define MAX_RELEASES 3
 #define STUCK_AFTER (20 * MILLISECOND)
-#define STATUS_CANNOT_RELEASE 70 /* attach/helper.py knows it */
+#define STATUS_CANNOT_RELEASE 70 /* attach/helper/client.py knows it */
 
 #if defined(__x86_64__)
 #define REGISTER(name) ((void *)offsetof(struct user, regs.name))

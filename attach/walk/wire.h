@@ -1,4 +1,4 @@
-/* What the helper tells its parent. attach/wire.py describes the format. */
+/* What the helper tells its parent. attach/helper/wire.py describes the format. */
 #pragma once
 #include "base.h"
 

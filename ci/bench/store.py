@@ -11,11 +11,12 @@ from pathlib import Path
 from ci import programs
 from ci.bench.profilers import STILLFRAME
 from ci.bench.tables import print_table
-from sampler.formats import digest, pprof
-from sampler.model import ProfileData
-from sampler.sinks.names import Name
-from sampler.transform import Copier
 from stillframe import Profiler
+from stillframe.sampler.formats.pprof import write as pprof
+from stillframe.sampler.formats.pprof import write_digest as digest
+from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.transform import Copier
+from stillframe.sampler.sinks.store.names import Name
 
 SITE = Path(__file__).with_name("admin_site.py")
 MINUTE, DAY, SAMPLES = 60_000, 1440, 6000

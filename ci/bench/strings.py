@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 import psutil
 
-from attach import wire
-from attach.decode import Decoder
 from ci.bench.tables import print_table, spread
 from ci.made_records import MadeRecords
-from sampler.model import ProfileData
-from sampler.recorder import Recorder
-from sampler.sources.origin import Origin
-from sampler.sources.ticks import TickSource
 from stillframe import Profile, StringStore
+from stillframe.attach.helper import wire
+from stillframe.attach.helper.decode import Decoder
+from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.record.recorder import Recorder
+from stillframe.sampler.sources.origin import Origin
+from stillframe.sampler.sources.ticks import TickSource
 
 LIVE, DEPTH, FUNCTIONS, WRITES = 5000, 16, 2000, 5
 

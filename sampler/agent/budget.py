@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from sampler.profiler import Profiler
+from stillframe.sampler.api.profiler import Profiler
 
 _LOWEST_RATE = 1.0
 _AIM, _SLACK = 0.85, 0.7  # of the budget: where a change aims, and below which the rate may rise

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from attach.errors import TargetGone
-from sampler.agent.budget import Budget
-from sampler.agent.extras import Extras
-from sampler.agent.flight import Flight, HotProcesses, Incidents
-from sampler.profiler import Profiler
-from sampler.session import Session
-from sampler.sinks.archive import Archive
-from sampler.sinks.names import names_in
-from sampler.sinks.query import HEAP
-from sampler.sinks.store import FLIGHT
+from stillframe.attach.errors import TargetGone
+from stillframe.sampler.agent.budget import Budget
+from stillframe.sampler.agent.extras import Extras
+from stillframe.sampler.agent.flight import Flight, HotProcesses, Incidents
+from stillframe.sampler.api.profiler import Profiler
+from stillframe.sampler.record.session import Session
+from stillframe.sampler.sinks.archive import Archive
+from stillframe.sampler.sinks.store.directory import FLIGHT
+from stillframe.sampler.sinks.store.names import names_in
+from stillframe.sampler.sinks.store.query import HEAP
 
 ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 SAVE_FLIGHT = {signal.SIGUSR1, signal.SIGUSR2}

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from attach.errors import AttachError
-from attach.heap_table import HeapTable
-from attach.procfs import Process
-from sampler.errors import ProfileError
-from sampler.events.reader import EventTable, tables_in
-from sampler.heap import INTERVAL
-from sampler.merging import merge
-from sampler.model import ProfileData
-from sampler.sinks.query import HEAP, LIVE
-from sampler.sources.heap import HeapSource
+from stillframe.attach.errors import AttachError
+from stillframe.attach.heap.table import HeapTable
+from stillframe.attach.process.procfs import Process
+from stillframe.sampler.api.heap import INTERVAL
+from stillframe.sampler.errors import ProfileError
+from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.merging import merge
+from stillframe.sampler.sinks.store.query import HEAP, LIVE
+from stillframe.sampler.sources.application.reader import EventTable, tables_in
+from stillframe.sampler.sources.heap import HeapSource
 
 Describe = Callable[[int], Mapping[str, str]]
 

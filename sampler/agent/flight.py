@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from attach.endings import Ending
-from attach.procfs import cpu_time
-from sampler import transform
-from sampler.model import ProfileData
-from sampler.profiler import Profiler
-from sampler.sinks.archive import Archive
-from sampler.sinks.store import FLIGHT
+from stillframe.attach.process.endings import Ending
+from stillframe.attach.process.procfs import cpu_time
+from stillframe.sampler.api.profiler import Profiler
+from stillframe.sampler.model import transform
+from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.sinks.archive import Archive
+from stillframe.sampler.sinks.store.directory import FLIGHT
 
 _MAX_TRIGGERS, _TRIGGER_MEMORY = 10, 60.0
 _UNKNOWN, _KEPT_UNKNOWN = "unknown-exit", 5

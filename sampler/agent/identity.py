@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 import psutil
 
-from attach.environ import environment_of
-from attach.errors import AttachError
-from attach.procfs import Process
-from sampler.agent.programs import program_of
+from stillframe.attach.errors import AttachError
+from stillframe.attach.process.environ import environment_of
+from stillframe.attach.process.procfs import Process
+from stillframe.sampler.agent.programs import program_of
 
 _MAX_ANCESTORS = 4
 

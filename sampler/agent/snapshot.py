@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from attach.errors import AttachError, TargetGone
-from sampler import dumps
-from sampler.errors import ProfileError
-from sampler.profiler import Profiler
-from sampler.sinks.archive import Archive
-from sampler.sinks.names import DUMP
-from sampler.sinks.store import Store
-from sampler.target import Dump
+from stillframe.attach.errors import AttachError, TargetGone
+from stillframe.sampler.api import dumps
+from stillframe.sampler.api.profiler import Profiler
+from stillframe.sampler.api.target import Dump
+from stillframe.sampler.errors import ProfileError
+from stillframe.sampler.sinks.archive import Archive
+from stillframe.sampler.sinks.store.directory import Store
+from stillframe.sampler.sinks.store.names import DUMP
 
 Wait = Callable[[float], bool]  # for so many seconds; says whether we are to end
 _START_PATIENCE, _SETTLING = 1.0, 0.2

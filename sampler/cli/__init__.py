@@ -1,4 +1,4 @@
-"""The `stillframe` command. Each subcommand is a module with `run(arguments) -> int`."""
+"""The `stillframe` command."""
 
 import atexit
 import gc
@@ -8,10 +8,10 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from attach.errors import AttachError, LaunchError, OutOfDescriptors
-from sampler.cli import console
-from sampler.cli.parser import parse
-from sampler.errors import ProfileError
+from stillframe.attach.errors import AttachError, LaunchError, OutOfDescriptors
+from stillframe.sampler.cli.arguments.parser import parse
+from stillframe.sampler.cli.display import console
+from stillframe.sampler.errors import ProfileError
 
 
 def _fill_closed_streams() -> None:
@@ -31,7 +31,7 @@ def main() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parse(sys.argv[1:])
     try:
-        status: int = import_module(f"{__name__}.{arguments.subcommand}").run(arguments)
+        status: int = import_module(f"{__name__}.commands.{arguments.subcommand}").run(arguments)
         sys.stdout.flush()
         return status
     except (AttachError, ProfileError) as error:

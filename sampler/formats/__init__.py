@@ -3,27 +3,28 @@
 from importlib import import_module
 from typing import NamedTuple
 
-from sampler.errors import ProfileError
-from sampler.model import ProfileData
+from stillframe.sampler.errors import ProfileError
+from stillframe.sampler.model.data import ProfileData
 
 
 class Format(NamedTuple):
-    name: str  # of its module too
+    name: str
+    writer: str  # the module that has `encode`
     extension: str
     is_text: bool
     has_timeline: bool
 
     def encode(self, profile: ProfileData) -> bytes:
-        data: bytes = import_module(f"{__name__}.{self.name}").encode(profile)
+        data: bytes = import_module(f"{__name__}.{self.writer}").encode(profile)
         return data
 
 
 FORMATS = (
-    Format("pprof", ".pb.gz", is_text=False, has_timeline=False),
-    Format("html", ".html", is_text=True, has_timeline=True),
-    Format("speedscope", ".speedscope.json", is_text=True, has_timeline=True),
-    Format("gecko", ".gecko.json", is_text=True, has_timeline=True),
-    Format("folded", ".folded", is_text=True, has_timeline=False),
+    Format("pprof", "pprof.write", ".pb.gz", is_text=False, has_timeline=False),
+    Format("html", "html", ".html", is_text=True, has_timeline=True),
+    Format("speedscope", "speedscope", ".speedscope.json", is_text=True, has_timeline=True),
+    Format("gecko", "gecko", ".gecko.json", is_text=True, has_timeline=True),
+    Format("folded", "folded.write", ".folded", is_text=True, has_timeline=False),
 )
 EXTENSIONS = ", ".join(each.extension for each in FORMATS[:-1]) + f" or {FORMATS[-1].extension}"
 

@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from sampler import __version__
-from sampler.errors import ProfileError
-from sampler.formats.frames import NO_FRAMES, origin_of
-from sampler.model import Library, Marker, ProfileData, Table, Timed
+from stillframe.sampler import __version__
+from stillframe.sampler.errors import ProfileError
+from stillframe.sampler.model.data import Library, Marker, ProfileData, Table, Timed
+from stillframe.sampler.model.frames import NO_FRAMES, origin_of
 
 VERSION = 27  # the viewer upgrades it
 MAX_ROWS = 10_000_000

@@ -9,11 +9,11 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from sampler.comments import comments_of
-from sampler.formats.frames import NO_FRAMES, origin_of
-from sampler.model import ProfileData, Table
-from sampler.text import printable
-from sampler.units import base_of
+from stillframe.sampler.model.comments import comments_of
+from stillframe.sampler.model.data import ProfileData, Table
+from stillframe.sampler.model.frames import NO_FRAMES, origin_of
+from stillframe.sampler.model.text import printable
+from stillframe.sampler.model.units import base_of
 
 _SOURCES = Path(__file__).with_name("page")
 _SCRIPTS = ("text", "state", "model", "tree", "flame", "labels", "tables", "timeline", "main")

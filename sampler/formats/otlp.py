@@ -8,8 +8,8 @@ from typing import Any
 
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceRequest
 
-from sampler import __version__
-from sampler.model import ProfileData, Table
+from stillframe.sampler import __version__
+from stillframe.sampler.model.data import ProfileData, Table
 
 _OF_THE_RESOURCE = {"service": "service.name", "host": "host.name", "pod": "k8s.pod.name"}
 _RENAMED = {"thread_name": "thread.name", "thread_id": "thread.id", "pid": "process.pid"}

@@ -2,10 +2,10 @@
 
 import json
 
-from sampler import __version__
-from sampler.formats.frames import NO_FRAMES
-from sampler.model import ProfileData, Table
-from sampler.units import base_of
+from stillframe.sampler import __version__
+from stillframe.sampler.model.data import ProfileData, Table
+from stillframe.sampler.model.frames import NO_FRAMES
+from stillframe.sampler.model.units import base_of
 
 _UNITS = ("nanoseconds", "bytes")
 

@@ -5,11 +5,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from sampler.formats import digest
-from sampler.model import ProfileData
-from sampler.sinks.names import Name
-from sampler.sinks.spool import Spool
-from sampler.sinks.store import NO_ROOM, SPOOL, Store
+from stillframe.sampler.formats.pprof import write_digest as digest
+from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.sinks.push.spool import Spool
+from stillframe.sampler.sinks.store.directory import NO_ROOM, SPOOL, Store
+from stillframe.sampler.sinks.store.names import Name
 
 _MAX_UNSAVED = 8 << 20
 

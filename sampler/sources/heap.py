@@ -6,13 +6,13 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
-from attach.errors import AttachError
-from attach.events import TRUNCATED, Frame, Labels
-from attach.heap_table import Entry, Header, HeapTable
-from sampler import __version__
-from sampler.facts import Facts, Method
-from sampler.model import Block, ProfileData, ValueType
-from sampler.strings import StringStore
+from stillframe.attach.cpython.stacks import TRUNCATED, Frame, Labels
+from stillframe.attach.errors import AttachError
+from stillframe.attach.heap.table import Entry, Header, HeapTable
+from stillframe.sampler import __version__
+from stillframe.sampler.model.data import Block, ProfileData, ValueType
+from stillframe.sampler.model.facts import Facts, Method
+from stillframe.sampler.model.strings import StringStore
 
 VALUE_TYPES = [
     ValueType(f"{when}_{what}", unit)

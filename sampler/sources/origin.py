@@ -3,8 +3,9 @@
 from enum import Enum, auto
 from functools import lru_cache
 
-from attach.events import Batch, Frame, Labels, Sample, Stack
-from attach.wire import Role
+from stillframe.attach.cpython.stacks import Frame, Labels, Stack
+from stillframe.attach.helper.messages import Batch, Sample
+from stillframe.attach.helper.wire import Role
 
 NATIVE = Stack(Frame("[native]"), None)
 START_UP = Stack(Frame("[interpreter start-up]"), None)

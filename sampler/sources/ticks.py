@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from attach.events import Batch, Labels, Sample, Stack
-from attach.wire import STATE_NAMES, Mode, Role, State
-from sampler.model import ValueType
-from sampler.sources.origin import START_UP, UNSAMPLED, Gap, Origin
-from sampler.sources.weights import CpuLedger, Unsampled, WallClock
+from stillframe.attach.cpython.stacks import Labels, Stack
+from stillframe.attach.helper.messages import Batch, Sample
+from stillframe.attach.helper.wire import STATE_NAMES, Mode, Role, State
+from stillframe.sampler.model.data import ValueType
+from stillframe.sampler.sources.origin import START_UP, UNSAMPLED, Gap, Origin
+from stillframe.sampler.sources.weights import CpuLedger, Unsampled, WallClock
 
 _MAX_REMEMBERED = 10_000
 _UNREAD = Role.UNREAD.value  # for each sample, an enum's member would be slow to look up

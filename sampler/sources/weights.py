@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from math import sqrt
 from typing import NamedTuple
 
-from attach.events import Batch
-from attach.wire import State
-from sampler.sources.origin import Origin
+from stillframe.attach.helper.messages import Batch
+from stillframe.attach.helper.wire import State
+from stillframe.sampler.sources.origin import Origin
 
 _OWN_ACCOUNT_TICKS, _OWN_ACCOUNT_TIME = 4, 40_000_000
 _MOST_CARRIED = 8  # ticks' worth: chance leaves that much with no sample once in 3,000 times

@@ -4,7 +4,7 @@ import json
 import os
 import socket
 
-from sampler.agent.peers import Peers, UnknownPeer
+from stillframe.sampler.agent.http.peers import Peers, UnknownPeer
 
 
 def user_behind(listening, family, dialled, user, ending):

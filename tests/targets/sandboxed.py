@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from attach.procfs import cpu_time
+from stillframe.attach.process.procfs import cpu_time
 
 HERE = Path(__file__).parent
 STILLFRAME = [sys.executable, "-m", "stillframe"]

@@ -1,0 +1,112 @@
+"""Coroutines, and the asyncio tasks that drive them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
+from stillframe.attach.cpython.objects.dicts import Entries
+from stillframe.attach.errors import TornRead
+
+_MAX_AWAITS = 1000
+_MAX_CALLBACKS = 4
+_MAX_BASES = 64
+_MAX_NESTED_CONTEXTS = 16
+# Each has what it wraps as its first field.
+_WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper", "anext_awaitable")
+
+
+def await_chain(objects: Objects, awaitable: int) -> Iterator[int]:
+    """The frames of a suspended coroutine and of what it awaits, outermost first."""
+    layout = objects.layout
+    for _ in range(_MAX_AWAITS):
+        type_ = awaitable and objects.type_of(awaitable)
+        if type_ in (layout.coroutine_type, layout.generator_type, layout.async_generator_type):
+            if not (frame := _suspended_frame(objects, awaitable)):
+                return
+            yield frame
+            awaitable = _awaited_in(objects, frame)
+        elif type_ and any(objects.type_is_named(type_, name) for name in _WRAPPERS):
+            awaitable = objects.word(awaitable + layout.object_header)
+        else:
+            return
+
+
+def _suspended_frame(objects: Objects, generator: int) -> int:
+    layout = objects.layout
+    if layout.generator_state is not None:
+        state = objects.memory.signed(generator + layout.generator_state, 1)
+        return generator + layout.generator_frame if state < layout.state_executing else 0
+    frame = objects.word(generator + layout.generator_frame)
+    if frame and layout.frame_state is not None:
+        return frame if objects.memory.signed(frame + layout.frame_state, 1) < layout.state_executing else 0
+    return frame if frame and objects.word(frame + (layout.frame_stack_top or 0)) else 0
+
+
+def _awaited_in(objects: Objects, frame: int) -> int:
+    layout = objects.layout
+    if layout.frame_stack_base is not None:
+        base = origin = objects.word(frame + layout.frame_stack_base)
+    else:
+        code, origin = objects.word(frame + layout.frame_code) & ~REFERENCE_TAGS, frame + layout.frame_locals
+        base = origin + 8 * objects.memory.signed(code + layout.code_local_count, 4)
+    if layout.frame_stack_top is not None:
+        top = objects.word(frame + layout.frame_stack_top)
+    else:
+        top = origin + 8 * objects.memory.signed(frame + layout.frame_stack_count, 4)
+    for slot in (objects.word(at) for at in (top - 8, top - 16) if at >= base):
+        if slot > REFERENCE_TAGS and slot & REFERENCE_TAGS != REFERENCE_TAGS:
+            return slot & ~REFERENCE_TAGS
+    return 0
+
+
+def _derives_from(objects: Objects, value: int, name: str) -> bool:
+    bases = objects.word(objects.type_of(value) + objects.layout.type_mro)
+    return any(
+        objects.type_is_named(objects.item(bases, i), name) for i in range(min(objects.size_of(bases), _MAX_BASES))
+    )
+
+
+def is_task(objects: Objects, value: int) -> bool:
+    return bool(value and objects.layout.task_coroutine) and _derives_from(objects, value, "_asyncio.Task")
+
+
+def task_frames(objects: Objects, task: int) -> list[int]:
+    """Innermost first; none unless it is a suspended task."""
+    coroutine = objects.word(task + (objects.layout.task_coroutine or 0)) if is_task(objects, task) else 0
+    return list(await_chain(objects, coroutine))[::-1]
+
+
+def running_task(objects: Objects, thread_state: int, context: int) -> int:
+    layout = objects.layout
+    if not context or layout.task_coroutine is None:
+        return 0
+    with suppress(TornRead):
+        if layout.thread_task is not None:
+            tasks = [objects.word(thread_state + layout.thread_task)]
+        else:
+            by_loop = Entries.of(objects, layout.current_tasks)
+            tasks = [task for _, task in by_loop.items()] if by_loop else []
+        by_context = {objects.word(task + layout.task_context): task for task in tasks if task}
+        for _ in range(_MAX_NESTED_CONTEXTS):
+            if not context or context in by_context:
+                return context and by_context[context]
+            context = objects.word(context + layout.context_previous)
+    return 0
+
+
+def future_callbacks(objects: Objects, future: int) -> list[int]:
+    """The first has a field of its own. After that and its context comes a list of pairs with the rest."""
+    if not _derives_from(objects, future, "_asyncio.Future"):
+        return []
+    first, rest = (objects.word(future + objects.layout.future_callback + at) for at in (0, 16))
+    pairs = (objects.item(rest, i) for i in range(_MAX_CALLBACKS)) if rest else ()
+    return [each for each in (first, *(objects.item(pair, 0) for pair in pairs if pair)) if each][:_MAX_CALLBACKS]
+
+
+def task_woken_by(objects: Objects, callback: int) -> int:
+    type_, task = objects.type_of(callback), 0
+    if type_ == objects.layout.builtin_type:
+        task = objects.word(callback + objects.layout.builtin_self)
+    elif objects.type_is_named(type_, "TaskWakeupMethWrapper"):
+        task = objects.word(callback + objects.layout.object_header)
+    return task if is_task(objects, task) else 0

@@ -1,0 +1,67 @@
+"""Dicts, and the keys that instances share."""
+
+from collections.abc import Iterator
+
+from stillframe.attach.cpython.limits import MAX_SCAN
+from stillframe.attach.cpython.objects.core import Flag, Objects
+from stillframe.attach.errors import TornRead
+from stillframe.attach.labels.plans import Kind, Step
+
+
+class Entries:
+    def __init__(self, objects: Objects, keys: int, values: int, used: int | None = None) -> None:
+        layout = objects.layout
+        if layout.keys_slots is None:
+            slots = 1 << (objects.memory.byte(keys + layout.keys_log2_slots) & 63)
+        else:
+            slots = objects.length(keys + layout.keys_slots)
+        width = next((width for width in (1, 2, 4) if slots < 1 << 8 * width), 8)
+        hashed = layout.keys_kind is None or not objects.memory.byte(keys + layout.keys_kind)
+        self._objects, self.keys = objects, keys
+        self._stride = 24 if hashed else 16
+        self._first_key = keys + layout.keys_indices + slots * width + self._stride - 16
+        self._values = values and values + layout.values_items
+        self.count = objects.word(keys + layout.keys_count)
+        self._used = used
+        if not (used or 0) <= self.count <= slots:  # caught in a resize or an insertion
+            raise TornRead(keys)
+
+    @classmethod
+    def of(cls, objects: Objects, value: int) -> "Entries | None":
+        if not value or not objects.is_a(value, Flag.DICT):
+            return None
+        layout = objects.layout
+        keys, values = objects.word(value + layout.dict_keys), objects.word(value + layout.dict_values)
+        return cls(objects, keys, values, objects.word(value + layout.dict_used))
+
+    def items(self, limit: int = MAX_SCAN, start: int = 0) -> Iterator[tuple[int, int]]:
+        live = 0
+        for index in range(start, min(self.count, limit)):
+            entry = self._first_key + index * self._stride
+            key = self._objects.word(entry)
+            value = self._objects.word(self._values + 8 * index if self._values else entry + 8)
+            if key and value:
+                live += 1
+                yield key, value
+        if not start and self.count <= limit and self._used not in (None, live):
+            raise TornRead(self._first_key)
+
+    def by_name(self, step: Step, limit: int = MAX_SCAN) -> int:
+        return next((value for key, value in self.items(limit) if matches(self._objects, key, step)), 0)
+
+    def by_number(self, number: int, limit: int = 1 << 17) -> int:
+        return next((value for key, value in self.items(limit) if self._objects.integer(key) == number), 0)
+
+
+def matches(objects: Objects, value: int, step: Step) -> bool:
+    if not objects.is_a(value, Flag.STR):
+        return False
+    length, wanted = objects.length(value + objects.layout.str_length), len(step.text)
+    return (length >= wanted if step.kind == Kind.PREFIX else length == wanted) and (
+        objects.text(value, wanted)[:wanted] == step.text
+    )
+
+
+def lookup(objects: Objects, mapping: int, step: Step, limit: int = MAX_SCAN) -> int:
+    entries = Entries.of(objects, mapping)
+    return entries.by_name(step, limit) if entries else 0

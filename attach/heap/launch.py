@@ -1,0 +1,177 @@
+"""Starts a command with the heap probe, keeps each probe told of its interpreter's layout, and sees it end."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from stillframe.attach.cpython.modules import Modules
+from stillframe.attach.cpython.runtime import find_runtime
+from stillframe.attach.errors import AttachError, TargetGone, Unsupported
+from stillframe.attach.heap.table import PROBE, HeapTable
+from stillframe.attach.helper import wire
+from stillframe.attach.helper.client import Notify
+from stillframe.attach.labels.plans import Plan
+from stillframe.attach.labels.resolve import keys_of
+from stillframe.attach.process.endings import Ending, EndWatch
+from stillframe.attach.process.procfs import Process, has_full_stat
+from stillframe.attach.process.rendezvous import PROBE_VARIABLE, Launch, SharedMemory
+
+# New for each request, so the totals of all allocations go without them.
+_FLEETING = ("trace_id", "span_id", "span_name", "trace_and_span_id", "task_name")
+_FORK_SETTLING = 0.3  # seconds: most forks exec at once
+
+
+class ProbeSettings(NamedTuple):
+    interval: int
+    depth: int
+    capacity: int
+    subprocesses: bool
+
+
+class Departure(NamedTuple):
+    """A process that leaves the sum. Its table is closed when this is let go."""
+
+    pid: int
+    table: HeapTable
+    ending: Ending | None  # None if it has called exec
+    lifetime: float  # in seconds
+
+
+class _Probe:
+    def __init__(self, pid: int, table: HeapTable, is_fork: bool, is_counted: bool) -> None:
+        self.pid, self.table, self.is_fork, self.is_counted = pid, table, is_fork, is_counted
+        self.is_own = False  # the command's, and not one that another Python has started
+        self.departure: Departure | None = None
+        self.modules: Modules | None = None
+        self._since, self._stack_start = time.monotonic(), 0
+        self._process: Process | None = None
+        self._watch: EndWatch | None = None
+
+    def tend(self) -> None:
+        """What cannot be read just now, as for want of a descriptor, is left for the next time."""
+        if self.departure:
+            return
+        with suppress(AttachError):
+            try:
+                process = self._process = self._process or Process(self.pid)
+            except TargetGone:
+                self.leave(Ending(None))
+                return
+            if self.is_counted and not self._watch:
+                self._watch = EndWatch(process)
+            if self._has_called_exec(process):
+                self.leave(None)
+            elif not process.is_alive():
+                self.leave(self._watch.ending() if self._watch else Ending(None))
+            else:
+                self._keep_told(process)
+
+    def leave(self, ending: Ending | None) -> None:
+        self.departure = self.departure or Departure(self.pid, self.table, ending, time.monotonic() - self._since)
+        self._process = self._watch = self.modules = None
+
+    def _has_called_exec(self, process: Process) -> bool:
+        with suppress(TargetGone):
+            stat = process.stat()
+            self._stack_start = self._stack_start or stat.stack_start
+            has_new_stack = stat.stack_start not in (0, self._stack_start)  # it is 0 on the way out
+            return has_new_stack or (self.is_fork and not stat.is_fork and has_full_stat())
+        return False
+
+    def _keep_told(self, process: Process) -> None:
+        if not self.modules and self.is_fork and time.monotonic() > self._since + _FORK_SETTLING:
+            # Under gVisor, only this shows an exec. A process that is dying has no program.
+            if not HeapTable.of(process) and process.executable():
+                self.leave(None)
+                return
+            self.modules = Modules(find_runtime(process))
+        if news := self.modules and self.modules.news():
+            self.table.tell([wire.update_command(self.pid, news)])
+
+
+class HeapLaunch:
+    def __init__(
+        self,
+        command: Sequence[str],
+        settings: ProbeSettings,
+        plans: Sequence[Plan],
+        listeners: tuple[Notify, Notify],
+        depart: Callable[[Departure], None],
+        lock: threading.RLock,
+    ) -> None:
+        """A process goes from `tables` to `depart` under the lock, so its holder finds each in one of the two."""
+        self._settings, self._plans, self._depart, self._lock = settings, plans, depart, lock
+        self._warn, self._inform = listeners
+        self._probes: dict[int, _Probe] = {}
+        try:
+            self._file = open(PROBE, "rb")  # noqa: SIM115
+        except OSError:
+            raise Unsupported(
+                "the heap probe was not built. Install stillframe from a wheel, or with a C compiler."
+            ) from None
+        self.launch = Launch(command, self._variables, self._greet, self._tend)
+
+    def tables(self) -> dict[int, HeapTable]:
+        """Of the living, and of the command's own Python even if it has ended."""
+        with self._lock:
+            self._tend()
+            return {pid: each.table for pid, each in self._probes.items() if each.is_counted}
+
+    def _variables(self, address: str) -> dict[str, str]:
+        # LD_PRELOAD has no way to quote.
+        path = f"/proc/{os.getpid()}/fd/{self._file.fileno()}" if set(PROBE) & set(" :$") else PROBE
+        preload = f"{path}:{os.environ['LD_PRELOAD']}" if "LD_PRELOAD" in os.environ else path
+        return {
+            "LD_PRELOAD": preload,
+            PROBE_VARIABLE: " ".join([address, *(str(int(each)) for each in self._settings)]),
+        }
+
+    def _greet(self, pid: int, memory: SharedMemory, is_fork: bool) -> None:
+        probe = _Probe(pid, HeapTable(memory, 0, memory.write), is_fork, self._settings.subprocesses or not is_fork)
+        probe.tend()  # at once, as a fork does not wait for us
+        if not is_fork:
+            try:
+                runtime = find_runtime(Process(pid))
+                fleeting = ["fleeting " + " ".join(str(ord(each)) for each in key) for key in keys_of(_FLEETING)]
+                probe.table.tell([*map(wire.plan_command, self._plans), *fleeting, wire.target_command(runtime)])
+            except AttachError as error:
+                self._warn(f"{error} It runs without the probe.")
+                return
+            probe.modules = Modules(runtime)
+            self._inform(f"Sampling the heap of process {pid}. `stillframe heap --pid {pid}` takes a snapshot.")
+        with self._lock:
+            probe.is_own = not is_fork and self._is_own(pid)
+            if before := self._probes.get(pid):
+                before.tend()
+                before.leave(None)
+                self._remove(before)
+            self._probes[pid] = probe
+            # A script may run several in turn, and their heaps were never live together.
+            for earlier in [*self._probes.values()] if probe.is_own else ():
+                earlier.tend()
+                if earlier.departure and earlier is not probe:
+                    self._remove(earlier)
+
+    def _is_own(self, pid: int) -> bool:
+        """Whether it descends from us through no probed process. Without `subprocesses`, no other gets the probe."""
+        if not self._settings.subprocesses:
+            return True
+        with suppress(AttachError):
+            while (pid := int(Process(pid).status()["PPid"])) and pid not in self._probes:
+                if pid == os.getpid():
+                    return True
+        return not self._probes
+
+    def _tend(self) -> None:
+        with self._lock:
+            for probe in [*self._probes.values()]:
+                probe.tend()
+                if probe.departure and not probe.is_own:
+                    self._remove(probe)
+
+    def _remove(self, probe: _Probe) -> None:
+        if self._probes.pop(probe.pid, None) and probe.departure and probe.is_counted:
+            self._depart(probe.departure)

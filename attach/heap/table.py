@@ -1,0 +1,156 @@
+"""The heap probe's table, from outside. attach/probe/table.h has the same layout. Nothing is stopped to read it."""
+
+import ctypes
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from struct import Struct, error
+from typing import NamedTuple
+
+from stillframe.attach.cpython.stacks import TRUNCATED, Frame, Labels
+from stillframe.attach.errors import AccessDenied, TornRead, Unsupported
+from stillframe.attach.helper.decode import Code, values_in
+from stillframe.attach.helper.wire import Tag
+from stillframe.attach.labels.resolve import Resolver, merge
+from stillframe.attach.process.elf import Image
+from stillframe.attach.process.memory import Memory, ProcessMemory, Snapshot
+from stillframe.attach.process.procfs import Process
+
+PROBE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_probe.so")
+MAX_CAPACITY = 1 << 30
+_MAGIC = b"stfheap1"
+_HEADER, _ENTRY, _FRAME = Struct("8s13Q"), Struct("IIQQddQQQIIIII4x"), Struct("Ii")
+_CONTROL, _CONTROL_AT, _COMMANDS_SIZE_AT = Struct("QQQ"), 8, 32
+_COMMANDS_AT, _RECORDS_AT = 4096, 1 << 20
+_BLOCK, _TOTAL, _CODE = 1, 2, 3
+
+
+class Header(NamedTuple):
+    magic: bytes
+    interval: int
+    depth: int
+    epoch: int
+    commands_size: int
+    capacity: int
+    seen_epoch: int
+    used: int
+    started: int
+    taken: int
+    unread: int
+    unrecorded: int
+    is_final: int
+    has_failed: int
+
+
+class Entry(NamedTuple):
+    """A sampled block that is live, or the sum of all that one stack has allocated. The amounts are estimates."""
+
+    is_live: bool
+    stamp: int  # no other of this process ever has it
+    objects: float
+    bytes: float
+    address: int
+    size: int
+    time: int
+    thread: int
+    describe: Callable[[], tuple[list[Frame], Labels]]  # innermost first
+
+
+class HeapTable:
+    def __init__(self, memory: Memory, at: int, write: Callable[[int, bytes], None]) -> None:
+        self._memory, self._at, self._write = memory, at, write
+        self._resolver = Resolver()
+
+    @classmethod
+    def of(cls, process: Process) -> "HeapTable | None":
+        """None unless it was launched with the probe."""
+        memory = ProcessMemory(process)
+        for mapping in process.file_mappings():
+            with suppress(TornRead):
+                if mapping.offset == 0 and os.path.basename(PROBE) in mapping.path:
+                    symbol = Image(Snapshot(memory), mapping.start).symbol("stillframe_heap")
+                    if at := symbol and memory.word(symbol):
+                        return cls(memory, at, lambda address, data: _write_into(process, address, data))
+        return None
+
+    def header(self) -> Header:
+        header = Header(*_HEADER.unpack(self._memory.read(self._at, _HEADER.size)))
+        if header.magic != _MAGIC or not header.used <= header.capacity <= MAX_CAPACITY:
+            raise Unsupported(
+                "its heap probe is another release's, or is damaged. Use the stillframe that launched it."
+            )
+        return header
+
+    def switch(self, interval: int, depth: int) -> None:
+        """Off if it is on, and on if it is off. Either empties the table."""
+        self._write(self._at + _CONTROL_AT, _CONTROL.pack(interval, depth, self.header().epoch + 1))
+
+    def tell(self, lines: list[str]) -> None:
+        size, text = self.header().commands_size, "".join(f"{line}\n" for line in lines).encode()
+        if _COMMANDS_AT + size + len(text) <= _RECORDS_AT:
+            self._write(self._at + _COMMANDS_AT + size, text)
+            self._write(self._at + _COMMANDS_SIZE_AT, (size + len(text)).to_bytes(8, "little"))
+
+    def read(self) -> tuple[Header, list[Entry]]:
+        """The records are read twice, and count if their stamps stayed."""
+        header = self.header()
+        if header.seen_epoch != header.epoch or not header.epoch & 1:  # it has not allocated since it was switched
+            return header._replace(started=0, taken=0, unread=0, unrecorded=0), []
+        data, again = (self._memory.read(self._at + _RECORDS_AT, header.used) for _ in range(2))
+        rows, texts = [], dict[int, bytes]()
+        for at, row in _rows(data):
+            if row[2] and again[at + 8 : at + 16] == data[at + 8 : at + 16]:
+                contents = data[at + _ENTRY.size : at + min(_ENTRY.size + row[13], row[0])]
+                if row[1] == _CODE:
+                    texts[_RECORDS_AT + at] = contents
+                rows += [(row, contents)] * (row[1] in (_BLOCK, _TOTAL) and 0 < row[4] + row[5] < math.ldexp(1, 62))
+        codes = _Codes(texts)
+        return header, [self._entry(row, contents, codes) for row, contents in rows]
+
+    def _entry(self, row: tuple[int, ...], contents: bytes, codes: "_Codes") -> Entry:
+        _, kind, stamp, address, objects, estimate, size, _, time, _, _, thread, depth, _ = row
+
+        def describe() -> tuple[list[Frame], Labels]:
+            try:
+                frames = [
+                    codes[code][offset] if code else TRUNCATED
+                    for code, offset in _FRAME.iter_unpack(contents[: depth * _FRAME.size])
+                ]
+                values = values_in(contents, depth * _FRAME.size)
+                pairs = (
+                    (key.text, None if each.tag == Tag.MARK else each.text)
+                    for key, each in zip(values, values, strict=True)
+                )
+                return frames, merge(self._resolver.interpret(*pair) for pair in pairs)
+            except (KeyError, ValueError, TypeError, OverflowError, error):  # the program has written over it
+                return [], ()
+
+        return Entry(kind == _BLOCK, stamp, objects, estimate, address, size, time, thread, describe)
+
+
+class _Codes(dict[int, Code]):
+    def __init__(self, texts: dict[int, bytes]) -> None:
+        self._texts = texts
+
+    def __missing__(self, place: int) -> Code:
+        code = self[place] = Code(self._texts[place], None)
+        return code
+
+
+def _rows(data: bytes) -> Iterator[tuple[int, tuple[int, ...]]]:
+    at = 0
+    while at + _ENTRY.size <= len(data) and (row := _ENTRY.unpack_from(data, at))[0] >= _ENTRY.size:
+        yield at, row
+        at += row[0]
+
+
+def _write_into(process: Process, address: int, data: bytes) -> None:
+    """The only write that we ever make to a target: to the probe's own switch."""
+    ranges, source = ctypes.c_uint64 * 2, ctypes.create_string_buffer(data)
+    local, remote = ranges(ctypes.addressof(source), len(data)), ranges(address, len(data))
+    if not process.is_alive():
+        raise process.gone()
+    one, none = ctypes.c_ulong(1), ctypes.c_ulong(0)
+    if ctypes.CDLL(None).process_vm_writev(process.pid, local, one, remote, one, none) != len(data):
+        raise AccessDenied(f"cannot switch the probe of process {process.pid}. Allow process_vm_writev in seccomp.")

@@ -1,0 +1,1 @@
+"""The client of the C helper, which alone stops threads: its commands, and decoding what it sends back."""

@@ -1,0 +1,1 @@
+"""Any Linux process, from outside: procfs, memory, ELF images, its family, permissions and perf events."""

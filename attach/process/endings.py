@@ -1,0 +1,94 @@
+"""How a process that is not our child has ended. Nothing is traced or reaped for it, and nothing is guessed.
+
+attach/walk/endings.c does the same for the processes that the helper samples.
+"""
+
+import fcntl
+import os
+import resource
+import signal
+from contextlib import suppress
+from struct import Struct
+from typing import NamedTuple
+
+from stillframe.attach.errors import AttachError
+from stillframe.attach.process.procfs import STATE, Process, has_full_stat
+
+_ASKING_TO_END = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
+# From <linux/pidfd.h> of Linux 6.15: the mask and exit_code of pidfd_info, PIDFD_GET_INFO and PIDFD_INFO_EXIT.
+_INFO, _GET_INFO, _INFO_EXIT = Struct("Q52xi"), 0xC040FF0B, 8
+_EXIT_CODE = 52  # a field of `stat`
+
+
+class Ending(NamedTuple):
+    returncode: int | None  # as in subprocess.Popen, or None if it cannot be known
+
+    @classmethod
+    def of(cls, wait_status: int | None) -> "Ending":
+        return cls(None if wait_status is None else os.waitstatus_to_exitcode(wait_status))
+
+    @property
+    def is_routine(self) -> bool:
+        """It finished, or was asked to end. A program that handles such a signal often exits as a shell would."""
+        return self.returncode == 0 or any(self.returncode in (-each, 128 + each) for each in _ASKING_TO_END)
+
+    @property
+    def is_kill(self) -> bool:
+        return (self.returncode or 0) < 0 and not self.is_routine
+
+    @property
+    def cause(self) -> str:
+        if self.returncode is None:
+            return "unknown"
+        if self.returncode >= 0:
+            return f"status {self.returncode}"
+        with suppress(ValueError):
+            return signal.Signals(-self.returncode).name
+        return f"signal {-self.returncode}"
+
+
+class EndWatch:
+    """Make it while the process lives. Its descriptor is the first thing that we do without when they run short."""
+
+    _pidfd = -1
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        with suppress(OSError, AttributeError):  # not every kernel, sandbox or build of Python has the call
+            pidfd = os.pidfd_open(process.pid)
+            # It is opened by PID, so it counts only if the directory shows afterwards that the process is still there.
+            is_same = os.access("stat", os.F_OK, dir_fd=process.descriptor)
+            if is_same and 2 * pidfd < resource.getrlimit(resource.RLIMIT_NOFILE)[0]:
+                self._pidfd = pidfd
+            else:
+                os.close(pidfd)
+
+    def __del__(self) -> None:
+        if self._pidfd >= 0:
+            os.close(self._pidfd)
+
+    def ending(self) -> Ending:
+        """Of a process that is no longer alive. It is a zombie first, and the pidfd has its status afterwards."""
+        status = self._of_zombie()
+        return Ending.of(self._of_reaped() if status is None else status)
+
+    def _of_zombie(self) -> int | None:
+        with suppress(AttachError, IndexError):
+            has_access = self._has_access()
+            fields = self._process.stat_fields("stat")
+            if fields[STATE] in "ZX" and ((status := int(fields[_EXIT_CODE])) or has_access):
+                return status
+        return None
+
+    def _has_access(self) -> bool:
+        """Without it `stat` gives 0 for the status. The link to the program makes the same check, and says so."""
+        with suppress(AttachError):
+            self._process.executable()
+            return has_full_stat()
+        return False
+
+    def _of_reaped(self) -> int | None:
+        with suppress(OSError, ValueError):
+            mask, status = _INFO.unpack(fcntl.ioctl(self._pidfd, _GET_INFO, _INFO.pack(_INFO_EXIT, 0)))
+            return status if mask & _INFO_EXIT else None
+        return None

@@ -1,0 +1,58 @@
+"""A process's environment variables, also where /proc/PID/environ is closed to us or has been overwritten."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from stillframe.attach.errors import AccessDenied, TornRead
+from stillframe.attach.process.elf import Image
+from stillframe.attach.process.memory import PAGE, Memory, ProcessMemory, Snapshot
+from stillframe.attach.process.procfs import Process
+
+_START, _END = 50, 51  # fields of `stat`
+_MAX_BYTES = 4 << 20
+_MAX_VARIABLES, _MAX_LENGTH = 20_000, 4 * PAGE  # of those that are read one by one
+
+
+def environment_of(process: Process) -> dict[str, str]:
+    """As it was at the start, unless setproctitle or uWSGI has taken that memory for a title. Raises AttachError."""
+    entries = _initial(process).removesuffix(b"\0").split(b"\0")
+    if not all(b"=" in each for each in entries):
+        with suppress(TornRead):
+            entries = [*_present(process)]
+    pairs = (os.fsdecode(each).partition("=") for each in reversed(entries))  # getenv takes the first
+    return {name: value for name, equals, value in pairs if equals}
+
+
+def _initial(process: Process) -> bytes:
+    """The file is for the process's user alone, and CAP_SYS_PTRACE does not open it. It does open the memory."""
+    with suppress(AccessDenied):
+        return os.fsencode(process.read(process.of_memory("environ")))
+    start, end = map(int, process.stat_fields(process.of_memory("stat"))[_START : _END + 1] or (0, 0))
+    return ProcessMemory(process).read(start, min(end - start, _MAX_BYTES)) if 0 < start < end else b""
+
+
+def _present(process: Process) -> Iterator[bytes]:
+    """Whatever overwrites the initial variables first copies them, and points the C library's `environ` at the copy."""
+    memory, executable = Snapshot(ProcessMemory(process)), process.executable()
+    starts = [mapping for mapping in process.file_mappings() if mapping.offset == 0]
+    # A program that names the variable has its own copy of it, and that one is used.
+    programs = [each for each in starts if each.path == executable]
+    libraries = [each for each in starts if os.path.basename(each.path).startswith(("libc.", "libc-", "ld-musl"))]
+    for mapping in programs + libraries:
+        image = Image(memory, mapping.start)
+        if variable := image.symbol("environ") or image.symbol("__environ"):
+            table = memory.word(variable)
+            for entry in range(table, table + 8 * _MAX_VARIABLES, 8):
+                if not (address := memory.word(entry)):
+                    break
+                yield _string(memory, address)
+            return
+
+
+def _string(memory: Memory, address: int) -> bytes:
+    """Empty if it is too long, as a part of it would be another value."""
+    text = b""
+    while b"\0" not in text and len(text) < _MAX_LENGTH:
+        text += memory.read(at := address + len(text), PAGE - at % PAGE)
+    return text[: max(text.find(b"\0"), 0)]

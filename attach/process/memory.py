@@ -1,0 +1,105 @@
+"""Bytes from another process."""
+
+import ctypes
+import errno
+import os
+from abc import ABC, abstractmethod
+from itertools import takewhile
+
+from stillframe.attach.errors import AccessDenied, TornRead
+from stillframe.attach.process.procfs import Process
+
+PAGE = 4096
+_MAX_FETCHES = 40_000
+
+_Range = ctypes.c_uint64 * 2
+_read_vector = ctypes.CDLL(None, use_errno=True).process_vm_readv
+_read_vector.argtypes = [ctypes.c_int, _Range, ctypes.c_ulong, _Range, ctypes.c_ulong, ctypes.c_ulong]
+_read_vector.restype = ctypes.c_ssize_t
+
+
+class Memory(ABC):
+    @abstractmethod
+    def read(self, address: int, size: int) -> bytes:
+        """Exactly `size` bytes, or TornRead."""
+
+    def word(self, address: int) -> int:
+        return int.from_bytes(self.read(address, 8), "little")
+
+    def signed(self, address: int, size: int = 8) -> int:
+        return int.from_bytes(self.read(address, size), "little", signed=True)
+
+    def byte(self, address: int) -> int:
+        return self.read(address, 1)[0]
+
+    def c_string(self, address: int, limit: int) -> bytes:
+        return bytes(takewhile(bool, map(self.byte, range(address, address + limit))))
+
+    def holds_c_string(self, address: int, text: str) -> bool:
+        return all(self.byte(address + i) == byte for i, byte in enumerate(text.encode() + b"\0"))
+
+
+class ProcessMemory(Memory):
+    """Reads with process_vm_readv or, in a sandbox that has none, from /proc/PID/mem."""
+
+    _file = -1
+
+    def __init__(self, process: Process) -> None:
+        self._process, self._reader = process, process.pid
+        # An empty read touches no process, so only a missing or filtered call can fail.
+        if _read_vector(process.pid, _Range(), 0, _Range(), 0, 0) < 0:
+            self._file = process.open(process.of_memory("mem"))
+
+    def __del__(self) -> None:
+        if self.through_procfs:
+            os.close(self._file)
+
+    @property
+    def through_procfs(self) -> bool:
+        return self._file >= 0
+
+    def read(self, address: int, size: int) -> bytes:
+        if not 0 <= address < (1 << 63) - size:
+            raise TornRead(address)
+        try:
+            data = os.pread(self._file, size, address) if self.through_procfs else self._copy(address, size)
+        except PermissionError:
+            raise AccessDenied(f"cannot read process {self._process.pid}") from None
+        except OSError as error:
+            raise self._process.gone() if error.errno == errno.ESRCH else TornRead(address) from None
+        if len(data) != size:
+            raise TornRead(address)
+        return data
+
+    def _copy(self, address: int, size: int) -> bytes:
+        into = ctypes.create_string_buffer(size)
+        local, remote = _Range(ctypes.addressof(into), size), _Range(address, size)
+        got = _read_vector(self._reader, local, 1, remote, 1, 0)
+        if got < 0 and ctypes.get_errno() == errno.ESRCH:
+            self._reader = self._process.living_thread()
+            got = _read_vector(self._reader, local, 1, remote, 1, 0)
+        if got < 0:
+            raise OSError(ctypes.get_errno(), "process_vm_readv")
+        return into.raw[:got]
+
+
+class Snapshot(Memory):
+    """One look at a memory: each page is fetched once, and only so many are."""
+
+    def __init__(self, source: Memory) -> None:
+        self._source = source
+        self.pages: dict[int, bytes] = {}
+
+    def read(self, address: int, size: int) -> bytes:
+        start = address % PAGE
+        if start + size <= PAGE:
+            return self._page(address - start)[start : start + size] if size else b""
+        whole = b"".join(self._page(page) for page in range(address - start, address + size, PAGE))
+        return whole[start : start + size]
+
+    def _page(self, address: int) -> bytes:
+        if address not in self.pages:
+            if len(self.pages) == _MAX_FETCHES:
+                raise TornRead(address)
+            self.pages[address] = self._source.read(address, PAGE)
+        return self.pages[address]

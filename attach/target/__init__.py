@@ -1,0 +1,1 @@
+"""One target, by its PID: attaching to it, and taking a dump."""

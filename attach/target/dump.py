@@ -1,0 +1,118 @@
+"""One look at all of a target's threads, and at its suspended tasks."""
+
+import time
+from typing import NamedTuple
+
+from stillframe.attach.cpython.modules import Modules
+from stillframe.attach.cpython.runtime import Runtime
+from stillframe.attach.cpython.stacks import Frame, Labels
+from stillframe.attach.errors import AttachError, OutOfDescriptors
+from stillframe.attach.helper.client import Helper, Notify
+from stillframe.attach.helper.messages import Failed, Finished, Lost, Round, Sample
+from stillframe.attach.helper.wire import STATE_NAMES, Mode, Role, Settings, State
+from stillframe.attach.labels.resolve import START_MARK
+from stillframe.attach.process.procfs import Process
+
+_PATIENCE = 2.0
+_CLOCKS = {f"{START_MARK}started": time.time_ns, f"{START_MARK}started_monotonic": time.monotonic_ns}
+
+
+class Activity(NamedTuple):
+    """A thread, a task or a greenlet, as it was at one moment."""
+
+    id: int | None  # of a thread
+    name: str | None
+    state: str  # running, waiting for the GIL, blocked or suspended
+    holds_gil: bool
+    labels: dict[str, str]
+    frames: list[Frame]  # innermost first
+    locals: list[dict[str, str]]  # for the first frames
+    age: float | None  # seconds since its request began
+    awaited_by: str | None
+
+
+class Look(NamedTuple):
+    """What either engine has read, and what it could not."""
+
+    threads: list[Activity]
+    tasks: list[Activity]
+    unread_threads: list[int]
+    unread_tasks: int
+
+
+def look(helper: Helper, runtime: Runtime, settings: Settings, is_descendant: bool = False) -> Look:
+    helper.watch(runtime.process.pid, is_descendant)
+    helper.set_runtime(runtime, Modules(runtime, greenlets=settings.tasks).news())
+    settings = settings._replace(mode=Mode.WALL, once=True)
+    samples = _tick(helper, runtime, settings)
+    suspended = [sample for sample in samples if sample.state == State.SUSPENDED]
+
+    seen = {sample.tid: sample for sample in samples if sample.tid and not sample.drop}
+    unread = {sample.tid for sample in samples if sample.tid and sample.drop}
+    patience = time.monotonic() + _PATIENCE
+    while unread and time.monotonic() < patience:
+        time.sleep(0.002)
+        if again := _tick(helper, runtime, settings._replace(tasks=False)):  # after long holds, ticks are skipped
+            seen |= {sample.tid: sample for sample in again if sample.tid in unread and not sample.drop}
+            unread &= {sample.tid for sample in again if sample.drop}
+
+    threads = [_activity_of(sample) for sample in seen.values() if sample.role != Role.NATIVE_THREAD]
+    tasks = [_activity_of(sample) for sample in suspended if not sample.drop]
+    return Look(threads, tasks, sorted(unread), len(suspended) - len(tasks))
+
+
+def arranged(found: Look, process: Process, warn: Notify) -> tuple[list[Activity], list[Activity]]:
+    """The Python threads, the main one first, and the suspended tasks. Says what is missing."""
+    if found.unread_tasks:
+        warn(
+            f"{found.unread_tasks} of {len(found.tasks) + found.unread_tasks} tasks are left out: they never held still"
+        )
+    for tid in found.unread_threads:
+        from stillframe.attach.process.diagnosis import tracer_of
+
+        tracer = tracer_of(process, tid)
+        warn(f"thread {tid} is left out: " + (f"it is traced by {tracer}" if tracer else "it never held still"))
+    if found.unread_threads and not found.threads:
+        raise AttachError(f"no thread of process {process.pid} could be read. Try again, or with --nonblocking.")
+    threads = sorted(found.threads, key=lambda thread: (thread.id != process.pid, thread.id or 0))
+    return threads, sorted(found.tasks, key=lambda task: (len(task.name or ""), task.name or ""))
+
+
+def activity(
+    tid: int,
+    name: str | None,
+    state: State,
+    holds_gil: bool,
+    found: Labels,
+    frames: list[Frame],
+    variables: list[dict[str, str]],
+) -> Activity:
+    labels = dict(found)
+    ages = [(clock() - int(labels.pop(key))) / 1e9 for key, clock in _CLOCKS.items() if key in labels]
+    name = labels.pop("task_name", name) if state == State.SUSPENDED else name
+    age, awaited_by = max(ages[0], 0) if ages else None, labels.pop("awaited_by", None)
+    # At the one moment of a dump, what keeps a thread from its CPU is often stillframe's own start.
+    state = State.RUNNING if state == State.WAITING_FOR_CPU else state
+    return Activity(tid or None, name, STATE_NAMES[state], holds_gil, labels, frames, variables, age, awaited_by)
+
+
+def _activity_of(sample: Sample) -> Activity:
+    frames = list(sample.stack or ())
+    return activity(
+        sample.tid, sample.name, State(sample.state), sample.holds_gil, sample.labels, frames, sample.locals
+    )
+
+
+def _tick(helper: Helper, runtime: Runtime, settings: Settings) -> list[Sample]:
+    helper.start(settings)
+    samples: list[Sample] = []
+    while True:
+        for event in helper.receive(1):
+            if isinstance(event, Round):
+                samples += (sample for batch in event.batches for sample in batch.samples if sample.ticks)
+            elif isinstance(event, Failed) and event.errno in OutOfDescriptors.NUMBERS:
+                raise OutOfDescriptors
+            elif isinstance(event, Lost | Failed):
+                raise runtime.process.gone()
+            elif isinstance(event, Finished):
+                return samples

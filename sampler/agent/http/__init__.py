@@ -1,0 +1,1 @@
+"""The agent's HTTP server, and what it serves."""

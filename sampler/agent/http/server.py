@@ -1,0 +1,157 @@
+"""The agent's HTTP server: who may ask, for what, and how many at once."""
+
+import base64
+import hmac
+import ipaddress
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
+
+from stillframe.attach.errors import AttachError
+from stillframe.sampler.agent.http import connections
+from stillframe.sampler.agent.http.peers import Peers, UnknownPeer
+from stillframe.sampler.errors import ProfileError
+from stillframe.sampler.model.text import printable
+
+TEXT = "text/plain; charset=utf-8"
+_HEALTH, _METRICS = "/healthz", "/metrics"
+_WITH_A_TOKEN = "start the agent with --token-file or STILLFRAME_TOKEN, and send that token"
+
+
+class Answer(NamedTuple):
+    body: bytes
+    type: str = TEXT
+    status: int = 200
+
+
+class Denial(Exception):
+    def __init__(self, status: int, text: str) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+class Request(NamedTuple):
+    query: Mapping[str, str]  # in lower case, with no blank value
+    is_abandoned: Callable[[], bool]
+
+
+class Route(NamedTuple):
+    answer: Callable[[Request], Answer]
+    parameters: tuple[str, ...] = ()  # any other is refused
+    slots: threading.Semaphore | None = None  # shared by the routes that together may serve only so many
+
+
+def listen(place: tuple[str, int], has_token: bool) -> socket.socket:
+    host, port = place
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not has_token and not ipaddress.ip_address(address[0]).is_loopback:
+            raise ProfileError(
+                f"{host} can be reached from other machines, so it needs a token. "
+                "Give --token-file or STILLFRAME_TOKEN, or listen on 127.0.0.1."
+            )
+        return socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        raise ProfileError(f"cannot listen on {host} port {port}: {error}. Give --listen another address.") from None
+
+
+def serve(listener: socket.socket, routes: Mapping[str, Route], token: str | None) -> None:
+    """In the background, until we exit."""
+    peers = None if token else Peers(listener)
+
+    def application(environ: dict[str, Any], start: Callable[..., object]) -> Iterable[bytes]:
+        headers = [("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")]
+        try:
+            path = environ["PATH_INFO"].rstrip("/") or "/"
+            if token and path != _HEALTH:
+                _require_token(environ, token)
+            if peers and path != _HEALTH:
+                _require_literal_host(environ)
+            if peers and path not in (_HEALTH, _METRICS):
+                _require_our_user(environ, peers)
+            answer = _answer(environ, path, routes)
+        except (Denial, AttachError, ProfileError, ValueError) as error:
+            status = error.status if isinstance(error, Denial) else 400 if isinstance(error, ValueError) else 404
+            answer = Answer(f"{printable(str(error))}\n".encode(), status=status)
+            headers += [("X-Go-Pprof", "1")]  # so that `go tool pprof` shows the text
+            headers += [
+                ("WWW-Authenticate", f'{each} realm="stillframe"') for each in ("Bearer", "Basic") if status == 401
+            ]
+        start(f"{answer.status} {HTTPStatus(answer.status).phrase}", [("Content-Type", answer.type), *headers])
+        return [answer.body]
+
+    connections.serve(listener, application)
+
+
+def _answer(environ: dict[str, Any], path: str, routes: Mapping[str, Route]) -> Answer:
+    if path not in routes:
+        raise Denial(404, f"There is no such page. There are {', '.join(routes)}.")
+    if environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
+        raise Denial(405, "Use GET.")
+    answer, _, slots = routes[path]
+    query = _query(environ["QUERY_STRING"], path, routes)
+    if slots and not slots.acquire(blocking=False):
+        raise Denial(429, "Too many such requests are in progress. Try again when one has ended.")
+    try:
+        return answer(Request(query, environ["waitress.client_disconnected"]))
+    finally:
+        if slots:
+            slots.release()
+
+
+def _query(text: str, path: str, routes: Mapping[str, Route]) -> dict[str, str]:
+    """A parameter that was passed over would have the client take the answer for what it asked."""
+    query, taken = dict[str, str](), routes[path].parameters
+    for spelled, value in parse_qsl(text, keep_blank_values=True):
+        if (key := spelled.strip().lower()) not in taken:
+            others = " and ".join(other for other, route in routes.items() if key in route.parameters)
+            remedy = f"It takes {', '.join(taken) or 'none'}" + f"; {key} is for {others}" * bool(others)
+            raise ValueError(f"{path} has no parameter {spelled!r}. {remedy}")
+        if key in query:
+            raise ValueError(f"{key} is given twice. Give it once")
+        if not value.strip():
+            raise ValueError(f"{key} is blank. Give it a value, or leave it out")
+        query[key] = value.strip().lower()
+    return query
+
+
+def _require_token(environ: dict[str, Any], token: str) -> None:
+    if not hmac.compare_digest(_credential(environ), token.encode()):
+        raise Denial(401, "Send the token, as `Authorization: Bearer TOKEN` or as a password.")
+
+
+def _require_literal_host(environ: dict[str, Any]) -> None:
+    if not _is_literal(environ.get("HTTP_HOST", "localhost")):
+        raise Denial(403, "Without a token, ask for localhost or an IP address: any other name could be a web site's.")
+
+
+def _require_our_user(environ: dict[str, Any], peers: Peers) -> None:
+    ours = os.geteuid()
+    rule = f"Without a token, the agent answers only {f'user {ours} and ' * bool(ours)}root"
+    try:
+        user = peers.user_at(environ["REMOTE_ADDR"], int(environ["REMOTE_PORT"]))
+    except UnknownPeer as error:
+        raise Denial(403, f"{rule}, and it cannot tell who you are: {error}. To ask anyway, {_WITH_A_TOKEN}.") from None
+    if user not in (0, ours):
+        raise Denial(403, f"{rule}, and you are user {user}. Ask with sudo, or {_WITH_A_TOKEN}.")
+
+
+def _credential(environ: dict[str, Any]) -> bytes:
+    """A browser and `go tool pprof` can only send a password."""
+    scheme, _, text = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
+    with suppress(ValueError):
+        if scheme.lower() == "basic":
+            return base64.b64decode(text).partition(b":")[2]
+    return text.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+
+
+def _is_literal(host: str) -> bool:
+    with suppress(ValueError):
+        name = urlsplit(f"//{host}").hostname or ""
+        return name == "localhost" or bool(ipaddress.ip_address(name))
+    return False

@@ -1,0 +1,68 @@
+"""A dump as JSON and as text."""
+
+from collections.abc import Iterator
+
+from stillframe.attach.target.dump import Activity
+from stillframe.sampler.api.target import Dump
+from stillframe.sampler.model.text import printable
+
+_MAX_PLAIN_MEMBERS = 5
+
+
+def as_json(dump: Dump, with_tasks: bool) -> dict[str, object]:
+    described = {"pid": dump.pid, "python": dump.python, "threads": [*map(_as_json, dump.threads)]}
+    return described | ({"tasks": [*map(_as_json, dump.tasks)]} if with_tasks else {})
+
+
+def as_text(dump: Dump) -> str:
+    title = f"Process {dump.pid}: Python {dump.python}" + " (free-threaded)" * dump.free_threaded
+    return "\n".join(map(printable, [title, *_as_text(dump.threads), *_as_text(dump.tasks)]))
+
+
+def _as_json(activity: Activity) -> dict[str, object]:
+    frames: list[dict[str, object]] = [
+        {"function": frame.function, "file": frame.file, "line": frame.line} for frame in activity.frames
+    ]
+    for frame, variables in zip(frames, activity.locals, strict=False):
+        frame["locals"] = variables
+    head: dict[str, object] = {"name": activity.name, "awaited_by": activity.awaited_by}
+    if activity.id:
+        running = activity.state == "running"
+        head = {"id": activity.id, "name": activity.name, "running": running, "gil": activity.holds_gil}
+    age = {} if activity.age is None else {"age": round(activity.age, 3)}
+    return {**head, "labels": activity.labels, **age, "frames": frames}
+
+
+def _as_text(activities: list[Activity]) -> Iterator[str]:
+    """Those with the same stack stand together above it, the oldest request first."""
+    groups: dict[object, list[Activity]] = {}
+    for each in activities:
+        groups.setdefault((tuple(each.frames), repr(each.locals)), []).append(each)
+    for members in groups.values():
+        first = members[0]
+        yield ""
+        if len(members) > 1:
+            yield f"{len(members)} {'threads' if first.id else 'tasks'} with the same stack:"
+        plain = 0
+        for member in sorted(members, key=lambda each: -(each.age or 0)):
+            plain += not (member.labels or member.id)
+            if member.labels or plain <= _MAX_PLAIN_MEMBERS:
+                yield from _heading(member)
+        if plain > _MAX_PLAIN_MEMBERS:
+            yield f"... and {plain - _MAX_PLAIN_MEMBERS} more with no labels"
+        for index, frame in enumerate(first.frames):
+            yield f"    {frame.function}" + f" ({frame.file}{f':{frame.line}' * bool(frame.line)})" * bool(frame.file)
+            for name, value in first.locals[index].items() if index < len(first.locals) else ():
+                yield f"        {name} = {value}"
+
+
+def _heading(activity: Activity) -> Iterator[str]:
+    name = "" if activity.name is None else f' "{activity.name}"'
+    facts = [activity.state, *["holds the GIL"] * activity.holds_gil]
+    if activity.awaited_by is not None:
+        facts.append(f'awaited by "{activity.awaited_by}"')
+    if activity.age is not None:
+        facts.append(f"in flight for {activity.age:.2f} s")
+    yield f"{f'Thread {activity.id}' if activity.id else 'Task'}{name}: {', '.join(facts)}"
+    if activity.labels:
+        yield "  labels: " + ", ".join(f"{key}={value}" for key, value in activity.labels.items())

@@ -1,0 +1,234 @@
+"""The library's heap profiler."""
+
+import io
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import IO, Any, NamedTuple, Self
+
+from stillframe.attach.errors import AccessDenied, AttachError, TargetGone, Unsupported
+from stillframe.attach.heap.launch import Departure, HeapLaunch, ProbeSettings
+from stillframe.attach.heap.table import MAX_CAPACITY, HeapTable
+from stillframe.attach.helper.client import Notify
+from stillframe.attach.process.procfs import Process
+from stillframe.attach.target.attaching import denied, open_process
+from stillframe.sampler.api.profile import Profile
+from stillframe.sampler.formats.output import Output
+from stillframe.sampler.record import options
+from stillframe.sampler.record.command import Command
+from stillframe.sampler.sources.heap import HeapSource
+
+INTERVAL, DEPTH, TABLE_SIZE = 512 << 10, 16, 64 << 20
+MIN_INTERVAL, MAX_DEPTH, MIN_TABLE_SIZE = 1, 1000, 64 << 10
+_START_PATIENCE = 10.0
+_KEPT_KILLED, _KEPT_UNKNOWN = 10, 3
+_BRIEF = 1.0  # seconds: a fork that was gone so soon has nearly always called os._exit
+
+
+class LastHeap(NamedTuple):
+    """The heap of a descendant as it was when that was killed, or may have been."""
+
+    pid: int
+    cause: str  # such as "SIGKILL"; or "unknown" if it ended with no shutdown, and the kernel did not say how
+    profile: Profile
+
+
+class HeapProfiler:
+    """The live heap of a command that it launches with the probe, or of a process that was launched so."""
+
+    def __init__(
+        self,
+        pid: int | None = None,
+        *,
+        command: Sequence[str | os.PathLike[str]] | None = None,
+        interval: int = INTERVAL,
+        depth: int = DEPTH,
+        table_size: int = TABLE_SIZE,
+        features: Iterable[str] = options.DEFAULT_FEATURES,
+        labels: options.LabelPaths = (),
+        subprocesses: bool | None = None,
+        on_warning: Notify | None = None,
+        on_progress: Notify | None = None,
+        on_killed: Callable[[LastHeap], None] | None = None,
+    ) -> None:
+        if (pid is None) == (not command) or isinstance(command, str):
+            raise ValueError("give either a PID, or a command as a list of words")
+        self._settings = ProbeSettings(
+            int(options.within("interval", interval, MIN_INTERVAL, 1 << 40, "bytes")),
+            int(options.within("depth", depth, 1, MAX_DEPTH, "frames")),
+            int(options.within("table_size", table_size, MIN_TABLE_SIZE, MAX_CAPACITY, "bytes")) // 4096 * 4096,
+            pid is not None if subprocesses is None else subprocesses,
+        )
+        self._plans = options.label_plans(options.checked_features(features), labels)
+        self._listeners = options.listeners(on_warning, on_progress)
+        self._labels_every_pid = bool(subprocesses)
+        self._words = [os.fspath(word) for word in command or ()]
+        self._process = None if pid is None else open_process(options.checked_pid(pid))
+        self._launch: HeapLaunch | None = None
+        self._source, self._lock = HeapSource(), threading.RLock()
+        self._was_started_here = self._was_switched = False
+        self._on_killed = on_killed
+        self._killed: list[LastHeap] = []
+        self._unknown: list[LastHeap] = []
+
+    def __enter__(self) -> Self:
+        self._was_started_here = self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Sampling that ran before the block goes on after it."""
+        if self._was_started_here and (not self._process or self._process.is_alive()):
+            self.stop()
+
+    def start(self) -> bool:
+        """Launches the command, or starts sampling afresh. Returns False if sampling runs already."""
+        with self._lock:
+            if self._process or self._launch:
+                return self._switch(to=True)
+            launch, patience = self._launch_command(), time.monotonic() + _START_PATIENCE
+        while not launch.tables() and launch.launch.wait(0.005) is None and time.monotonic() < patience:
+            pass
+        return True
+
+    def stop(self) -> bool:
+        """Discards the samples. Returns False if it was not sampling."""
+        with self._lock:
+            was_sampling = self._switch(to=False)
+            self._source.clear()
+            return was_sampling
+
+    @property
+    def is_active(self) -> bool:
+        return any(table.header().epoch & 1 for table in self._tables().values())
+
+    @property
+    def pid(self) -> int | None:
+        """Of a command, that of its first Python process."""
+        return self._process.pid if self._process else next(iter(self._tables()), None)
+
+    @property
+    def command(self) -> Command | None:
+        return Command(self._launch.launch) if self._launch else None
+
+    @property
+    def killed(self) -> list[LastHeap]:
+        """Of a command's descendants: the latest that were killed, and then the largest that may have been."""
+        with self._lock:
+            return self._killed + self._unknown
+
+    def profile(self) -> Profile:
+        """The heap now or, for a command that has ended, as it was before the interpreter shut down."""
+        with self._lock:
+            pids = self._update()
+            has_several = bool(pids[1:]) or self._source.has_exited or self._labels_every_pid
+            data = self._source.profile({pid: {"pid": str(pid)} for pid in pids if has_several})
+            status = self._launch.launch.returncode if self._launch and not self._was_switched else None
+            data.facts = data.facts._replace(whole_runs=int(status is not None and status >= 0))
+            return Profile._of(data)
+
+    def write_json(self, destination: str | os.PathLike[str] | IO[str] | IO[bytes]) -> None:
+        """The live samples, the largest first, to a file or to a stream of text or bytes."""
+        with self._lock:
+            self._update()
+            text = self._json()
+        if isinstance(destination, str | os.PathLike):
+            Output(os.fspath(destination), as_given=True).write_encoded(text.encode())
+            return
+        is_binary = isinstance(destination, io.RawIOBase | io.BufferedIOBase) or "b" in str(
+            getattr(destination, "mode", "")
+        )
+        stream: IO[Any] = destination
+        stream.write(text.encode() if is_binary else text)
+
+    def _launch_command(self) -> HeapLaunch:
+        self._launch = HeapLaunch(self._words, self._settings, self._plans, self._listeners, self._depart, self._lock)
+        return self._launch
+
+    def _depart(self, departure: Departure) -> None:
+        with suppress(AttachError):  # the program has written over its table
+            self._source.add_exited(departure.table)
+            if (last := self._keep_last_heap(departure)) and self._on_killed:
+                try:
+                    self._on_killed(last)
+                except Exception as error:
+                    self._listeners[0](f"on_killed raised {error!r} for process {last.pid}")
+
+    def _keep_last_heap(self, departure: Departure) -> LastHeap | None:
+        pid, table, ending, lifetime = departure
+        header = table.header()
+        is_in_doubt = ending and ending.returncode is None and not header.is_final and lifetime >= _BRIEF
+        if not (ending and (ending.is_kill or is_in_doubt) and header.epoch & 1):
+            return None
+        source = HeapSource()
+        source.update({pid: table})
+        data = source.profile({pid: {"pid": str(pid)}})
+        data.facts = data.facts._replace(endings=(ending.cause,))
+        last = LastHeap(pid, ending.cause, Profile._of(data))
+        if ending.is_kill:
+            self._killed = [*self._killed, last][-_KEPT_KILLED:]
+            return last
+        # Most of these are routine. One that was killed for want of memory is likely to be among the largest.
+        self._unknown = sorted([*self._unknown, last], key=lambda each: -each.profile.total)[:_KEPT_UNKNOWN]
+        return last if any(each is last for each in self._unknown) else None
+
+    def _json(self) -> str:
+        return json.dumps({"samples": [*self._source.live_samples()]}) + "\n"
+
+    def _update(self) -> list[int]:
+        tables = self._tables()
+        if not self._process and not self._launch:
+            raise RuntimeError("the command does not run yet. Start the profiler first")
+        if self._launch and not tables:
+            raise Unsupported(
+                "no Python process has started the heap probe. Give a command that runs CPython 3.9 or later, or "
+                "starts it; one that is setuid, fully static, or clears its environment first cannot be probed."
+            )
+        if not any(table.header().epoch & 1 for table in tables.values()):
+            raise Unsupported("heap sampling is stopped, and its samples are gone. Call HeapProfiler.start().")
+        self._source.update(tables, may_skip=len(tables) > 1)
+        return [*tables]
+
+    def _switch(self, to: bool) -> bool:
+        tables = [table for table in self._tables().values() if table.header().epoch & 1 != to]
+        for table in tables:
+            table.switch(self._settings.interval, self._settings.depth)
+        self._was_switched |= bool(tables)
+        return bool(tables)
+
+    def _tables(self) -> dict[int, HeapTable]:
+        if not self._process:
+            return self._launch.tables() if self._launch else {}
+        try:
+            own = HeapTable.of(self._process)
+        except AccessDenied:
+            raise denied(self._process.pid) from None
+        if not self._process.is_alive():
+            raise self._process.gone()
+        if own and not self._settings.subprocesses:
+            return {self._process.pid: own}
+        others = _probed_descendants(self._process.pid)
+        if tables := self._settings.subprocesses and ({self._process.pid: own} if own else {}) | others:
+            return tables
+        hint = f"Leave out --no-subprocesses, or give one of its descendants that were: {', '.join(map(str, others))}."
+        raise Unsupported(
+            f"process {self._process.pid} was not launched with the heap probe, and frees cannot be seen from outside. "
+            + (
+                hint
+                if others
+                else "Start it as `stillframe heap -- python app.py`, and then take snapshots with --pid."
+            )
+        )
+
+
+def _probed_descendants(root: int) -> dict[int, HeapTable]:
+    from stillframe.attach.process.family import descendants
+
+    found = {}
+    for pid in descendants(root):
+        with suppress(AccessDenied, TargetGone):
+            if table := HeapTable.of(Process(pid)):
+                found[pid] = table
+    return found

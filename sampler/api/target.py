@@ -1,0 +1,91 @@
+"""One look at a process."""
+
+import copy
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from stillframe.attach.cpython.modules import Modules
+from stillframe.attach.cpython.runtime import Runtime
+from stillframe.attach.helper.client import Helper, Notify
+from stillframe.attach.helper.wire import Settings
+from stillframe.attach.labels.resolve import START_LABELS
+from stillframe.attach.target.attaching import attach_to, open_process, python_descendants
+from stillframe.attach.target.dump import Activity, arranged, look
+from stillframe.sampler.model.data import Library
+from stillframe.sampler.record import options
+from stillframe.sampler.record.follow import libraries_of
+
+
+class Dump(NamedTuple):
+    pid: int
+    python: str  # its version
+    free_threaded: bool
+    threads: list[Activity]  # the main one first
+    tasks: list[Activity]  # suspended tasks and parked greenlets, with the feature `tasks`
+
+
+class Target:
+    """A running process. It stays this one, whoever gets its PID later."""
+
+    def __init__(self, pid: int) -> None:
+        self._process = open_process(options.checked_pid(pid))
+        self._is_descendant = False
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def descendants(self) -> list["Target"]:
+        """Those that run Python just now."""
+        found = []
+        for runtime in python_descendants(self.pid):
+            found.append(copy.copy(self))
+            found[-1]._process, found[-1]._is_descendant = runtime.process, True
+        return found
+
+    @property
+    def supported_features(self) -> frozenset[str]:
+        """Those that can give something just now: `tasks` only once it has imported asyncio or greenlet."""
+        return features_of(attach_to(self._process, nonblocking=True))
+
+    @property
+    def libraries(self) -> list[Library]:
+        """The executable ranges of its program and shared libraries, by address."""
+        return libraries_of(attach_to(self._process, nonblocking=True).process)
+
+    def dump(
+        self,
+        *,
+        features: Iterable[str] = options.DEFAULT_FEATURES,
+        labels: options.LabelPaths = (),
+        locals: bool = False,
+        nonblocking: bool = False,
+        engine: str | None = None,
+        on_warning: Notify | None = None,
+        on_progress: Notify | None = None,
+    ) -> Dump:
+        """Every Python thread's stack and labels. `locals` adds frames' variables, which may be secrets."""
+        wanted = options.checked_features(features)
+        plans, chosen = options.label_plans(wanted, labels, START_LABELS), options.checked_engine(engine)
+        warn, inform = options.listeners(on_warning, on_progress)
+        runtime = attach_to(self._process, nonblocking)
+        for warning in runtime.warnings:
+            warn(warning)
+        settings = Settings(nonblocking=nonblocking, tasks="tasks" in wanted, locals=locals)
+        inform(f"engine: {chosen.capitalize()}")
+        if chosen == "python":
+            from stillframe.attach import reference
+
+            found = reference.look(runtime, plans, settings)
+        else:
+            with Helper(plans, warn) as helper:
+                found = look(helper, runtime, settings, self._is_descendant)
+        threads, tasks = arranged(found, self._process, warn)
+        return Dump(self.pid, str(runtime.version), runtime.version.free_threaded, threads, tasks)
+
+
+def features_of(runtime: Runtime) -> frozenset[str]:
+    modules = Modules(runtime)
+    modules.news()
+    has_tasks = "_asyncio" in modules.loaded or "greenlet._greenlet" in modules.loaded
+    return frozenset(["labels", "auto_labels"] * (runtime.layout.thread_context is not None) + ["tasks"] * has_tasks)

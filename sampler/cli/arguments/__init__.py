@@ -1,0 +1,1 @@
+"""The command line's grammar: subcommands, flags, their values, and flags from the environment."""

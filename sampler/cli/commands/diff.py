@@ -1,0 +1,91 @@
+"""`stillframe diff`"""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+
+from stillframe.sampler.cli.display import console
+from stillframe.sampler.cli.display.differences import MAX_GROUPS, Heading, as_json, as_text, excesses_of
+from stillframe.sampler.cli.steps.inputs import conditions_of, gathering_of, missing_keys, missing_values, sides_of
+from stillframe.sampler.formats.gathering import Gathering
+from stillframe.sampler.formats.output import Output
+from stillframe.sampler.model.comparison.changes import Comparison, Side
+from stillframe.sampler.model.comparison.noise import NOISE, are_one_heap
+from stillframe.sampler.model.comparison.scaling import scaling_of
+from stillframe.sampler.model.data import REQUEST_KEYS, ProfileData
+from stillframe.sampler.model.merging import require_same_types
+
+
+def run(arguments: Namespace) -> int:
+    output = Output(arguments.output) if arguments.output else None
+    inputs, by = sides_of(arguments.before, arguments.after, arguments), arguments.by
+    # No request is on both sides, so the page has no use for their ids.
+    keeps = (lambda key: key not in REQUEST_KEYS) if output else (lambda key: False)
+    gatherings = [gathering_of([each], arguments, keeps, has_lines=bool(output)) for each in inputs]
+    sides, wholes = _read(gatherings, by, is_whole=bool(output))
+    before, after = heads = [each.head for each in sides]
+    require_same_types(heads, names := [each.name for each in inputs])
+    sums = [each.sieve.sums[after.value_types[after.main].name] for each in gatherings]
+    scaling = scaling_of(before, after, (sums[0], sums[1]), arguments.scale)
+    if is_pair := len(wholes) == 2 and scaling.factor == 1 and are_one_heap(*wholes):
+        sides = [Side([one], by, other) for one, other in (wholes, wholes[::-1])]
+    comparison = Comparison(sides[0], sides[1], scaling.factor)
+    heading = Heading(names, heads, conditions_of(arguments), scaling, arguments.scale, is_pair)
+
+    unknown_keys = [*missing_keys(gatherings, arguments)]
+    for problem in (*unknown_keys, *missing_values(gatherings)):
+        console.warn(problem)
+    if output:
+        _draw(output, wholes, heading, comparison, by)
+    if arguments.json:
+        print(json.dumps(as_json(heading, comparison)))
+    else:
+        print("\n".join(as_text(heading, comparison, by, arguments.limit)), flush=True)
+    if arguments.threshold is None:
+        return 0
+    failures = [*_failures(comparison, bool(unknown_keys), arguments)]
+    for failure in failures[:MAX_GROUPS]:
+        console.error(failure)
+    if not failures:
+        _warn_if_blind(comparison, arguments.threshold)
+    return int(bool(failures))
+
+
+def _read(gatherings: Sequence[Gathering], by: str | None, is_whole: bool) -> tuple[list[Side], list[ProfileData]]:
+    """The profiles themselves are kept if they are wanted whole, or are of live things, which come whole."""
+    wholes = []
+
+    def pieces(gathering: Gathering) -> Iterator[ProfileData]:
+        for piece in [gathering.whole()] if is_whole else gathering.pieces():
+            wholes.extend([piece] * (is_whole or piece.is_live))
+            yield piece
+
+    return [Side(pieces(each), by) for each in gatherings], wholes
+
+
+def _draw(output: Output, wholes: list[ProfileData], heading: Heading, comparison: Comparison, by: str | None) -> None:
+    from stillframe.sampler.formats.html import encode_changes
+    from stillframe.sampler.model.comparison.overlay import overlay
+
+    both, changes = overlay(wholes[0], wholes[1], heading.scaling.factor, [by] if by else [])
+    output.write_encoded(encode_changes(both, changes, [*heading.lines(), *heading.remarks(comparison, by)], NOISE))
+    console.say(f"Wrote {output.path}")
+
+
+def _failures(comparison: Comparison, has_unknown_keys: bool, arguments: Namespace) -> Iterator[str]:
+    """A gate that looks at nothing must not pass."""
+    total = comparison.overall.total
+    if has_unknown_keys or not (total.before or total.after):
+        what = "a label that no sample has" if has_unknown_keys else "profiles in which no sample was chosen"
+        yield f"--threshold cannot judge {what}. Check --by and --where, and that both were recorded under load."
+    else:
+        yield from excesses_of(comparison, arguments.by, arguments.threshold)
+
+
+def _warn_if_blind(comparison: Comparison, threshold: float) -> None:
+    total = comparison.overall.total
+    if total.before and total.noise > threshold * total.before:
+        console.warn(
+            f"with so few samples, the total would have to grow by {total.noise / total.before:.0%} to stand out from "
+            "noise. Record for longer, or sample more often."
+        )

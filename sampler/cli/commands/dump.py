@@ -1,0 +1,34 @@
+"""`stillframe dump`"""
+
+import json
+from argparse import Namespace
+
+from stillframe.attach.errors import AttachError, NotPython, TargetGone
+from stillframe.sampler.api import dumps
+from stillframe.sampler.api.target import Dump, Target
+from stillframe.sampler.cli.display import console
+from stillframe.sampler.cli.steps.sampling import reading_options, warn_of_unused_labels
+
+
+def run(arguments: Namespace) -> int:
+    root, status = Target(arguments.pid), 0
+    descendants = root.descendants() if arguments.subprocesses else []
+    taken: list[Dump] = []
+    for target in root, *descendants:
+        try:
+            taken.append(target.dump(locals=arguments.locals, **reading_options(arguments)))
+        except AttachError as error:
+            if not descendants:
+                raise
+            if not isinstance(error, NotPython | TargetGone):  # a launcher, or a worker that has just ended
+                console.error(str(error))
+                status = 1
+    warn_of_unused_labels(
+        arguments, {key for dump in taken for each in dump.threads + dump.tasks for key in each.labels}
+    )
+    if arguments.json:
+        described = [dumps.as_json(dump, arguments.tasks) for dump in taken]
+        print(json.dumps({"processes": described} if arguments.subprocesses else described[0]))
+    else:
+        print("\n\n".join(map(dumps.as_text, taken)))
+    return status or int(not taken)

@@ -1,0 +1,65 @@
+"""`stillframe report`"""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+
+from stillframe.sampler.cli.display import console
+from stillframe.sampler.cli.display.listing import headline, listing
+from stillframe.sampler.cli.display.tables import share
+from stillframe.sampler.cli.steps.inputs import gathering_of, inputs_of, missing_keys, missing_values
+from stillframe.sampler.cli.steps.outputs import write_all
+from stillframe.sampler.formats.output import Output
+from stillframe.sampler.model.analysis import Analysis, Group, add_up, ranked
+from stillframe.sampler.model.comments import caveats_of
+from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.text import printable
+
+
+def run(arguments: Namespace) -> int:
+    outputs = [*map(Output, arguments.outputs)]
+    inputs, writes = inputs_of(arguments.files, arguments), bool(outputs)
+    gathering = gathering_of(inputs, arguments, lambda _: writes, arguments.lines or writes, may_thin=not writes)
+    groups: dict[str | None, Group] = {}
+    for profile in [gathering.whole()] if writes else gathering.pieces():
+        add_up(groups, Analysis(profile, arguments.lines).groups(arguments.by).items())
+    groups = dict(sorted(groups.items(), key=lambda item: -item[1].total))
+    if inputs[1:] and profile.is_live:
+        console.warn(
+            "what is live in each is added up, which is right only for different processes. `diff` compares two."
+        )
+    for problem in (*missing_keys([gathering], arguments), *missing_values([gathering])):
+        console.warn(problem)
+    if not write_all(profile, outputs, arguments.root_labels):
+        return 1
+    total = sum(each.total for each in groups.values())
+    if arguments.json:
+        print(json.dumps(_as_json(profile, groups, total, arguments)))
+    else:
+        of_all = f", {share(total, gathering.sieve.sums[profile.value_types[profile.main].name])} of all"
+        head = headline(profile, total) + of_all * bool(arguments.where)
+        rows = {None: 8 if arguments.by else 25, 0: None}.get(arguments.limit, arguments.limit)
+        table = listing(profile, groups, arguments.by, rows, arguments.sort == "total", "--limit 0 shows all")
+        print("\n".join([head, *(f"  {printable(line)}" for line in caveats_of(profile.facts)), *table]))
+    return 0
+
+
+def _as_json(
+    profile: ProfileData, groups: dict[str | None, Group], total: float, arguments: Namespace
+) -> dict[str, object]:
+    def functions(group: Group) -> Iterator[dict[str, object]]:
+        for (name, file, line), (own, total) in ranked(group, arguments.sort == "total")[: arguments.limit or None]:
+            yield {
+                "function": name,
+                "file": file,
+                **({} if line is None else {"line": line}),
+                "self": own,
+                "total": total,
+            }
+
+    name, unit = profile.value_types[profile.main]
+    facts = profile.facts.as_json()
+    described = [
+        {"label": label, "total": each.total, "functions": [*functions(each)]} for label, each in groups.items()
+    ]
+    return {"type": name, "unit": unit, "total": total, "groups": described} | ({"facts": facts} if facts else {})

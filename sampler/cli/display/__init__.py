@@ -1,0 +1,1 @@
+"""What the commands print: messages, tables, summaries and the full-screen terminal."""

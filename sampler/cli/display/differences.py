@@ -1,0 +1,165 @@
+"""A comparison as text and as JSON."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from stillframe.sampler.cli.display.tables import amount, group_name, kind_of, name_of, shortened
+from stillframe.sampler.model.analysis import Function
+from stillframe.sampler.model.comments import caveats_of
+from stillframe.sampler.model.comparison.changes import Change, Comparison, FunctionChange, GroupChange
+from stillframe.sampler.model.comparison.noise import NOISE
+from stillframe.sampler.model.comparison.scaling import Scaling
+from stillframe.sampler.model.comparison.verdict import excesses_in
+from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.text import printable
+
+MAX_GROUPS = 20
+_SIDES = "before", "after"
+_TOGETHER = "moved together, so its traffic or the machine's speed may have changed"
+
+
+class Heading(NamedTuple):
+    """What was compared, and how."""
+
+    names: Sequence[str]
+    heads: Sequence[ProfileData]
+    where: Mapping[str, Sequence[str]]
+    scaling: Scaling
+    choice: str  # of --scale
+    is_pair: bool
+
+    def lines(self) -> Iterator[str]:
+        for side, name, head in zip(_SIDES, self.names, self.heads, strict=True):
+            runs = head.facts.whole_runs
+            extent = [amount(head.duration, "nanoseconds")] * bool(head.duration)
+            extent += [f"{runs} whole runs" if runs > 1 else "a whole run"] * head.facts.is_whole_run
+            yield "; ".join([", ".join([f"{side}: {name}", *extent]), *caveats_of(head.facts)])
+        if self.where:
+            choices = (f"{key}={' or '.join(map(shortened, values))}" for key, values in self.where.items())
+            yield f"Only samples with {', and '.join(choices)}."
+        yield self._scaling()
+
+    def _scaling(self) -> str:
+        (basis, factor), is_asked = self.scaling, self.choice != "auto"
+        if self.is_pair:
+            return "Compared as they are, as two snapshots of one heap: what both hold is no noise."
+        if basis == "none":
+            is_whole = all(each.facts.is_whole_run for each in self.heads)
+            why = "live amounts do not add up over time" if self.heads[1].is_live else "both cover whole runs"
+            is_clear = not is_asked and (is_whole or self.heads[1].is_live)
+            return f"Compared as they are, with no scaling{f': {why}' * is_clear}."
+        if basis == "total":
+            lead = "Only" if is_asked else "A duration is unknown, so only"
+            return f"{lead} shares are compared: before is scaled by {factor:.3g}, to the total of after."
+        if basis == "runs":
+            return f"Before is scaled by {factor:.3g}, to as many whole runs as after."
+        may_be_runs = not is_asked and abs(factor - 1) > 0.05 and all(each.facts.parts == 1 for each in self.heads)
+        hint = " If each is a whole run of one job, give --scale none." * may_be_runs
+        return f"Before is scaled by {factor:.3g}, to the duration of after.{hint}"
+
+    def remarks(self, comparison: Comparison, by: str | None) -> Iterator[str]:
+        """For a view that has no line for each group."""
+        groups = [("the profile", comparison.overall)] + [
+            (group_name(by, each.label), each) for each in comparison.groups[:MAX_GROUPS] if by
+        ]
+        return (f"Everything in {name} {_TOGETHER}." for name, group in groups if group.moved_together)
+
+
+def as_json(heading: Heading, comparison: Comparison) -> dict[str, object]:
+    def change(each: Change) -> dict[str, object]:
+        return {"before": round(each.before), "after": round(each.after), "noise": each.is_noise}
+
+    def function(each: FunctionChange) -> dict[str, object]:
+        place = {"function": each.function.name, "file": each.function.file}
+        return place | {"self": change(each.own), "total": change(each.total), "status": each.status}
+
+    def group(each: GroupChange) -> dict[str, object]:
+        head = {"label": each.label, "total": change(each.total), "moved_together": each.moved_together}
+        return head | {"functions": [*map(function, each.functions)]}
+
+    name, unit = heading.heads[1].value_types[heading.heads[1].main]
+    sides = {
+        side: {"name": path, "duration": head.duration, "facts": head.facts.as_json()}
+        for side, path, head in zip(_SIDES, heading.names, heading.heads, strict=True)
+    }
+    return sides | {
+        "where": heading.where,
+        "scaled_by": heading.scaling.basis,
+        "scale": heading.scaling.factor,
+        "paired": heading.is_pair,
+        "type": name,
+        "unit": unit,
+        "total": change(comparison.overall.total),
+        "moved_together": comparison.overall.moved_together,
+        "groups": [*map(group, comparison.groups or [comparison.overall])],
+    }
+
+
+def as_text(heading: Heading, comparison: Comparison, by: str | None, limit: int | None) -> Iterator[str]:
+    profile = heading.heads[1]
+    unit = profile.value_types[profile.main].unit
+
+    def growth(change: Change) -> str:
+        return "~" * change.is_noise + amount(change.growth, unit, "+")
+
+    def describe(title: str, group: GroupChange, rows: int | None) -> Iterator[str]:
+        before, after = (total := group.total)[:2]
+        ratio = _ratio(total) + ", within noise" * total.is_noise
+        yield f"\n{title}: {amount(before, unit)} -> {amount(after, unit)} ({ratio})"
+        if group.moved_together:
+            yield f"Everything in it {_TOGETHER}."
+        grew = _leading([each for each in group.functions if _trend(each) > 0], rows)
+        shrank = _leading([each for each in group.functions if _trend(each) < 0][::-1], rows)
+        if grew or shrank:
+            yield f"{'self':>11} {'before':>10} {'after':>10} {'total':>11}  function"
+        for each in (*grew, *shrank[::-1]):
+            sides = f"{amount(each.own.before, unit):>10} {amount(each.own.after, unit):>10}"
+            name = name_of(each.function) + f"  [{each.status}]" * bool(each.status)
+            yield f"{growth(each.own):>11} {sides} {growth(each.total):>11}  {name}"
+
+    yield from map(printable, heading.lines())
+    yield from describe(f"All {kind_of(profile)}", comparison.overall, 10 if limit is None else limit or None)
+    groups = comparison.groups if by else []
+    shown = groups[: None if limit == 0 else MAX_GROUPS]
+    for group in shown:
+        yield from describe(group_name(by or "", group.label), group, 3 if limit is None else limit or None)
+    more = f" There are {len(groups) - len(shown)} more groups: --limit 0 shows all." * (len(shown) < len(groups))
+    yield f"\n~ marks a change within sampling noise ({NOISE} standard deviations).{more}"
+
+
+def _ratio(change: Change) -> str:
+    if not change.before:
+        return "new" if change.after else "none"
+    return f"{change.growth / change.before:+.1%}" if change.after else "gone"
+
+
+def _trend(change: FunctionChange) -> float:
+    """A function that is new or gone has a row even if it only calls others."""
+    return change.own.growth or (change.total.growth if change.status else 0)
+
+
+def _leading(changes: list[FunctionChange], rows: int | None) -> list[FunctionChange]:
+    """The first rows. At most a third are noise, and as many are new or gone with no change of their own."""
+    if rows is None:
+        return changes
+    left_out: set[Function] = set()
+    for is_marked in False, True:
+        noise = [each.function for each in changes if each.own.is_noise and bool(each.status) == is_marked]
+        left_out.update(noise[max(rows // 3, 1) :])
+    return [each for each in changes if each.function not in left_out][:rows]
+
+
+def excesses_of(comparison: Comparison, by: str | None, threshold: float) -> Iterator[str]:
+    """What grew, beyond noise, by more than the threshold's share of its group. A new group counts against all."""
+    overall = comparison.overall
+    for name, group in [("all", overall), *((group_name(by, each.label), each) for each in comparison.groups if by)]:
+        base, of = (group.total.before, name) if group.total.before else (overall.total.before, "all")
+        for function, growth, cause in excesses_in(group, threshold * base):
+            who = name_of(function) if function else name
+            size = f"by {growth / base:.1%}" + f" of {of}" * (who != of) if base else "from nothing"
+            text = (
+                f"{'the total' if who == 'all' else who} grew {size}, which is over --threshold {100 * threshold:g}%."
+            )
+            if cause:
+                text += f" Most of that is in {name_of(cause)}."
+            yield text + f" Everything in it {_TOGETHER}." * (group.moved_together and not function)

@@ -1,0 +1,87 @@
+"""The closing summary of a recording."""
+
+import os
+from collections import Counter, defaultdict
+
+from stillframe.sampler.cli.display.tables import shortened
+from stillframe.sampler.model.comments import details_of, shortfall_of
+from stillframe.sampler.model.data import ProfileData
+
+_GROUPS = 8
+_FUNCTIONS = 10
+_FUNCTIONS_PER_GROUP = 3
+_LABELS = 3
+_FEW_TICKS = 10
+_IDLE = 0.005  # of a core
+_WIDTH = 48
+_BESIDE_THE_POINT = ("thread_id", "thread_name", "task_name", "awaited_by", "trace_id", "span_id")
+
+_Function = tuple[int, int]  # its name and its file
+
+
+def opening(profile: ProfileData, headline: str) -> list[str]:
+    """What is missing is said first."""
+    return [*shortfall_of(profile.facts), headline, *(f"  {line}" for line in details_of(profile.facts))]
+
+
+def summarize(profile: ProfileData) -> str:
+    total, is_cpu = profile.total(), profile.value_types[profile.main].name == "cpu"
+    headline = f"Recorded {profile.duration / 1e9:.1f} s: {total / 1e9:.2f} s of {'CPU' if is_cpu else 'wall'} time"
+    if profile.has_extra_cpu:
+        headline += f", {sum(values[2] for values in profile.totals.values()) / 1e9:.2f} s of CPU time"
+    lines = opening(profile, headline)
+    if not any(values[0] for values in profile.totals.values()):
+        # A CPU profile's total is the kernel's count, whatever was sampled.
+        if profile.duration < _FEW_TICKS * profile.period:
+            return "\n".join(
+                [*lines, "Nothing was sampled. The recording had hardly a tick: raise --duration or --rate."]
+            )
+        if is_cpu and total <= _IDLE * profile.duration:
+            lines = lines[lines.index(headline) :]
+            return "\n".join([*lines, "Nothing was sampled. The target was idle: --mode wall shows where it waits."])
+        if not total:
+            return "\n".join([*lines, "Nothing was sampled."])
+
+    # Self time, by endpoint, function and label set.
+    times: defaultdict[str | None, defaultdict[_Function, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
+    for (stack, label_set), values in profile.totals.items():
+        leaf = profile.locations[profile.stacks[stack][1]]
+        endpoint = profile.labels_of(label_set).get("endpoint")
+        times[endpoint][leaf.function, leaf.file][label_set] += values[profile.main]
+
+    grouped = set(times) != {None}
+    lines += ["", f"Hottest functions{' per endpoint' * grouped} (self time):"]
+    group_times = Counter({group: sum(each.total() for each in times[group].values()) for group in times})
+    for group, time in group_times.most_common(_GROUPS):
+        if grouped:
+            lines.append(f"{time / total:7.1%}  {'(no endpoint)' if group is None else f'endpoint={_short(group)}'}")
+        hottest = Counter({function: each.total() for function, each in times[group].items()})
+        for function, own in hottest.most_common(_FUNCTIONS_PER_GROUP if grouped else _FUNCTIONS):
+            if own and own >= total / 2000:
+                name, labels = _name(profile, function), _labels(profile, times[group][function])
+                lines.append(f"{'  ' * grouped}{own / total:7.1%}  {name:<40}  {labels}".rstrip())
+    return "\n".join([*lines, ""])
+
+
+def _short(text: str) -> str:
+    return shortened(text, _WIDTH)
+
+
+def _name(profile: ProfileData, function: _Function) -> str:
+    name, file = (profile.strings[string] for string in function)
+    return _short(name) + (f" ({_short(os.path.basename(file))})" if file else "")
+
+
+def _labels(profile: ProfileData, times: Counter[int]) -> str:
+    """The labels under which most of a function's time was spent."""
+    shares: Counter[tuple[str, str]] = Counter()
+    for label_set, time in times.items():
+        for key, value in profile.labels_of(label_set).items():
+            if key != "endpoint" and key not in _BESIDE_THE_POINT:
+                shares[key, value] += time
+    total = times.total()
+    return ", ".join(
+        f"{_short(key)}={_short(value)}" + f" {time / total:.0%}" * (time < total)
+        for (key, value), time in shares.most_common(_LABELS)
+        if time >= total / 20
+    )

@@ -1,0 +1,56 @@
+"""Amounts, functions and labels as the reports show them."""
+
+import os
+
+from stillframe.sampler.model.analysis import Function
+from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.frames import short_path
+from stillframe.sampler.model.text import printable
+from stillframe.sampler.model.units import base_of
+
+_SCALES = {
+    "nanoseconds": ((1e9, " s"), (1e6, " ms"), (1e3, " us"), (1, " ns")),
+    "bytes": ((2**30, " GiB"), (2**20, " MiB"), (2**10, " KiB"), (1, " B")),
+}
+_MAX_NAME = 100
+
+
+def amount(value: float, unit: str, sign: str = "") -> str:
+    unit, factor = base_of(unit)
+    value *= factor
+    least = 1, {"nanoseconds": " s", "bytes": " B"}.get(unit, "")
+    size, name = next((each for each in _SCALES.get(unit, ()) if abs(value) >= 0.9995 * each[0]), least)
+    scaled = value / size
+    return f"{scaled:{sign},.{0 if size == 1 or abs(scaled) >= 100 else 1 if abs(scaled) >= 10 else 2}f}{name}"
+
+
+def share(part: float, whole: float) -> str:
+    return f"{part / whole if whole else 0:.1%}"
+
+
+def kind_of(profile: ProfileData) -> str:
+    name, unit = profile.value_types[profile.main]
+    known = {"cpu": "CPU time", "wall": "wall time", "inuse_space": "live memory", "alloc_space": "allocations"}.get(
+        name
+    )
+    name = name.replace("inuse_", "live ")
+    return known or printable(name if base_of(unit)[0] in ("count", *_SCALES) else f"{name} ({unit})")
+
+
+def shortened(text: str, width: int = _MAX_NAME) -> str:
+    return printable(text if len(text) <= width else text[: width - 1] + "…")
+
+
+def place_of(function: Function) -> str:
+    path = short_path(function.file).removeprefix(os.getcwd() + "/")
+    return printable(path if len(path) <= _MAX_NAME else "…" + path[-_MAX_NAME:]) + f":{function.line}" * bool(
+        function.line
+    )
+
+
+def name_of(function: Function) -> str:
+    return shortened(function.name) + f" ({place_of(function)})" * bool(function.file)
+
+
+def group_name(key: str, value: str | None) -> str:
+    return f"(no {shortened(key)})" if value is None else f"{shortened(key)}={shortened(value)}"

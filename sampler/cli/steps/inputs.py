@@ -1,0 +1,101 @@
+"""The profiles that `report` and `diff` are given."""
+
+import os
+import time
+from argparse import Namespace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from stillframe.sampler.cli.display import console
+from stillframe.sampler.cli.display.tables import shortened
+from stillframe.sampler.errors import ProfileError
+from stillframe.sampler.formats.gathering import Gathering, Input
+from stillframe.sampler.formats.loading import load
+from stillframe.sampler.formats.sieve import Sieve
+from stillframe.sampler.model.data import REQUEST_KEYS
+from stillframe.sampler.sinks.store.query import Catalogue, Window
+
+_SUGGESTIONS = 8
+
+
+def inputs_of(paths: Sequence[str], arguments: Namespace) -> list[Input]:
+    window = Window(arguments.since, arguments.until)
+    if window != Window() and not any(map(_is_store, paths)):
+        raise ProfileError("--since and --until choose among a store's files. Give its directory.")
+    return [_stored(path, arguments.type, window) if _is_store(path) else Input(path, [path]) for path in paths]
+
+
+def _stored(directory: str, wanted: str | None, window: Window) -> Input:
+    catalogue = Catalogue(directory, wanted)
+    return Input(directory, catalogue.paths(catalogue.require(catalogue.within(window), window)), True)
+
+
+def sides_of(before: str, after: str | None, arguments: Namespace) -> list[Input]:
+    """One store is compared with itself, over as long a time before --since."""
+    if after and not (_is_store(before) and os.path.realpath(before) == os.path.realpath(after) and arguments.since):
+        return inputs_of([before, after], arguments)
+    if not _is_store(before) or arguments.since is None:
+        raise ProfileError("there is nothing to compare with. Give BEFORE and AFTER, or one store and --since.")
+    catalogue, since, until = Catalogue(before, arguments.type), arguments.since, arguments.until or time.time()
+    early, late = Window(since - (until - since), since), Window(since, until)
+    later = catalogue.require(catalogue.within(late), late)
+    earlier = catalogue.require(sorted({*catalogue.within(early)} - {*later}), early)
+    return [
+        Input(f"{before} {Window(names[0].start / 1000, names[-1].end / 1000)}", catalogue.paths(names), True)
+        for names in (earlier, later)
+    ]
+
+
+def _is_store(path: str) -> bool:
+    return os.path.isdir(os.path.expanduser(path))
+
+
+def conditions_of(arguments: Namespace) -> dict[str, list[str]]:
+    wanted = defaultdict(list)
+    for key, value in dict.fromkeys(arguments.where):
+        wanted[key].append(value)
+    return dict(wanted)
+
+
+def gathering_of(
+    inputs: Sequence[Input], arguments: Namespace, keeps: Callable[[str], bool], has_lines: bool, may_thin: bool = True
+) -> Gathering:
+    """It has the labels that --by names and that `keeps` wants. Where all groups are printed, none is thinned."""
+    sieve = Sieve(conditions_of(arguments), lambda key: key == arguments.by or keeps(key), has_lines)
+    prints_all = arguments.limit == 0 or arguments.json
+    thinned = REQUEST_KEYS & {arguments.by} if may_thin and not prints_all else ()
+    return Gathering(inputs, sieve, console.warn, arguments.type, thinned)
+
+
+def missing_keys(gatherings: Sequence[Gathering], arguments: Namespace) -> Iterator[str]:
+    """A sentence for each label that was named and is not there. They must have been read."""
+    keys = set().union(*(each.sieve.keys for each in gatherings))
+    for key in sorted({*conditions_of(arguments), arguments.by} - keys - {None}):
+        known = f"There are {_some(sorted(keys))}" if keys else "There are no labels"
+        yield f"no sample has the label {shortened(key)}. {known}."
+
+
+def missing_values(gatherings: Sequence[Gathering]) -> Iterator[str]:
+    keys = set().union(*(each.sieve.keys for each in gatherings))
+    for key, value in sorted(set.intersection(*(each.sieve.unseen for each in gatherings))):
+        if key in keys:
+            values = _latest_values(gatherings, key)
+            verb = "The latest are" if any(each.paths[1:] for one in gatherings for each in one.inputs) else "There are"
+            yield f"no sample has {shortened(key)}={shortened(value)}." + f" {verb} {_some(values)}." * bool(values)
+
+
+def _latest_values(gatherings: Sequence[Gathering], key: str) -> list[str]:
+    """The heaviest first. A pipe cannot be read again."""
+    amounts: Counter[str] = Counter()
+    for path in filter(os.path.isfile, (each.paths[-1] for one in gatherings for each in one.inputs)):
+        with suppress(ProfileError):
+            profile = load(path, Sieve(keeps=key.__eq__, has_lines=False))
+            for (_, label_set), values in profile.totals.items():
+                amounts.update(dict.fromkeys(profile.labels_of(label_set).values(), values[profile.main]))
+    return [value for value, _ in amounts.most_common()]
+
+
+def _some(texts: Sequence[str]) -> str:
+    more = len(texts) - _SUGGESTIONS
+    return ", ".join(map(shortened, texts[:_SUGGESTIONS])) + f" and {more} more" * (more > 0)

@@ -1,0 +1,30 @@
+"""From the flags that say how a target is read, to the library's arguments."""
+
+from argparse import Namespace
+from typing import Any
+
+from stillframe.sampler.cli.display import console
+
+
+def reading_options(arguments: Namespace) -> dict[str, Any]:
+    """Those that a profiler and a dump share."""
+    return {
+        "features": ["labels", *["auto_labels"] * arguments.automatic, *["tasks"] * arguments.tasks],
+        "labels": arguments.labels,
+        "nonblocking": arguments.nonblocking,
+        "engine": arguments.engine,
+        "on_warning": console.warn,
+        "on_progress": console.say if arguments.verbose else lambda _: None,
+    }
+
+
+def sampling_options(arguments: Namespace) -> dict[str, Any]:
+    names = "rate", "mode", "subprocesses", "max_hold"
+    return reading_options(arguments) | {name: getattr(arguments, name) for name in names}
+
+
+def warn_of_unused_labels(arguments: Namespace, found: set[str]) -> None:
+    if unused := ", ".join(sorted({key for key, _ in arguments.labels} - found)):
+        console.warn(
+            f"--label found no value for {unused}. `stillframe doctor --pid PID` lists the variables that are set."
+        )

@@ -1,0 +1,1 @@
+"""Folded text: `root;...;leaf COUNT`, a line for each stack."""

@@ -1,0 +1,24 @@
+"""Folded text: `root;...;leaf COUNT`, a line for each stack. It has no place for labels."""
+
+from collections import Counter
+
+from stillframe.sampler.model.data import Location, ProfileData
+from stillframe.sampler.model.text import printable
+
+
+def encode(profile: ProfileData) -> bytes:
+    is_counted = profile.counted == 0
+    counts: Counter[int] = Counter()
+    for (stack, _), values in profile.totals.items():
+        counts[stack] += profile.ticks_of(values) if is_counted else values[profile.main]
+    names = [_name(profile, location) for location in profile.locations]
+    lines: Counter[str] = Counter()
+    for stack, count in counts.items():
+        lines[";".join(reversed([names[location] for location in profile.locations_of(stack)]))] += count
+    return "".join(f"{stack} {count}\n" for stack, count in sorted(lines.items()) if count > 0).encode()
+
+
+def _name(profile: ProfileData, location: Location) -> str:
+    function, file = profile.strings[location.function], profile.strings[location.file]
+    name = printable(f"{function} ({file}:{location.line})" if file else function).replace(";", r"\x3b")
+    return r"\x23" + name[1:] if name.startswith("#") else name  # or its line could be taken for a comment

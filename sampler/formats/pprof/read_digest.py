@@ -1,0 +1,74 @@
+"""Reads a stored profile from its digest, where that has all that is asked for."""
+
+import zlib
+from itertools import compress
+from typing import IO, Any
+
+from google.protobuf.message import DecodeError
+
+from stillframe.sampler.formats.pprof import read as pprof
+from stillframe.sampler.formats.pprof.write import message_class
+from stillframe.sampler.formats.pprof.write_digest import MARK, SIZES, TRACE_KEY, fingerprint
+from stillframe.sampler.formats.sieve import Sieve
+from stillframe.sampler.model.data import Location, ProfileData
+
+
+def read(file: IO[bytes], size: int, most: int, sieve: Sieve, tables: ProfileData | None) -> ProfileData | None:
+    """None if the pprof, which the file then stands at, has to be read. It should unpack to `size`, modulo 2^32."""
+    length, checksum, whole = SIZES.unpack(file.read(len(MARK) + SIZES.size)[len(MARK) :].ljust(SIZES.size))
+    field = file.read(min(length, most))
+    if zlib.crc32(field) != checksum or whole != size:  # reading the rest will show what is wrong
+        return None
+    try:
+        return _decode(message_class("Digested").FromString(field).digest, sieve, tables)
+    except (DecodeError, LookupError, ValueError):
+        return None
+
+
+def _decode(digest: Any, sieve: Sieve, tables: ProfileData | None) -> ProfileData | None:
+    texts, omitted, labels = digest.text[:], digest.omitted_key[:], {each.key: each for each in digest.label}
+
+    def may_have(key: str, value: str) -> bool:
+        if key in omitted:
+            return key != TRACE_KEY or fingerprint(value) in digest.traces
+        return key in labels and value in texts
+
+    sieve.keys.update(omitted, labels)
+    is_ruled_out = sieve.rules_out(may_have)
+    if not is_ruled_out and (sieve.has_lines or any(map(sieve.needs, omitted))):
+        return None
+    profile, values, count = pprof.decode(digest.head, Sieve(), tables), digest.value[:], len(digest.stack)
+    columns = [values[at * count : (at + 1) * count] for at in range(len(profile.value_types))]
+    if not is_ruled_out:
+        keys = [key for key in labels if sieve.needs(key)]
+        rows = [*zip(*(labels[key].value[:] for key in keys), strict=True)] if keys else [()] * count
+        numbers = {
+            row: sieve.label_set(
+                profile, {key: texts[value - 1] for key, value in zip(keys, row, strict=True) if value}
+            )
+            for row in dict.fromkeys(rows)
+        }
+        label_sets, stacks = [*map(numbers.__getitem__, rows)], _stacks(digest, texts, profile)
+        pairs: Any = zip(map(stacks.__getitem__, digest.stack[:]), label_sets, strict=True)
+        if None in numbers.values():
+            passes = [each is not None for each in label_sets]
+            profile.add_columns(compress(pairs, passes), [compress(each, passes) for each in columns])
+        else:
+            profile.add_columns(pairs, columns)
+    sieve.count(profile, columns)
+    return profile
+
+
+def _stacks(digest: Any, texts: list[str], profile: ProfileData) -> list[int]:
+    """The profile's number for each of the digest's."""
+    string, add_string = profile.strings.numbers.get, profile.strings.intern
+    location, add_location = profile.locations.numbers.get, profile.locations.intern
+    known, intern = profile.stacks.numbers.get, profile.stacks.intern
+    locations, stacks = [], [0]
+    for name, file in zip(map(texts.__getitem__, digest.name[:]), map(texts.__getitem__, digest.file[:]), strict=True):
+        place = string(name) or add_string(name), string(file) or add_string(file), 0, 0
+        locations.append(location(place) or add_location(Location(*place)))  # type: ignore[call-overload]
+    for back, function in zip(digest.caller[:], digest.function[:], strict=True):
+        key = stacks[-back], locations[function]
+        stacks.append(known(key) or intern(key))
+    return stacks

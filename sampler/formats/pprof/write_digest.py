@@ -1,0 +1,76 @@
+"""A stored profile: a pprof that begins with a digest of itself.
+
+pprof spells out each sample's whole stack, and a traced service has a new id in each. The digest has what most
+questions need, as a tree, so that a reader of a day's files unpacks only the start of each. To any other reader it is
+a field that it does not know. A tool that writes the profile again drops it or moves it to the end, so it is never
+trusted where it could be stale.
+"""
+
+import zlib
+from struct import Struct
+from typing import Any
+
+from stillframe.sampler.formats.pprof import write as pprof
+from stillframe.sampler.model.data import REQUEST_KEYS, ProfileData, Table
+
+MARK = b"\xa2\xa5\x0a\x0c"  # the tag and the length of Digested.sizes
+SIZES = Struct("<III")
+TRACE_KEY = "trace_id"
+_FEWEST_SAMPLES = 200  # a smaller profile is read as quickly without
+
+
+def encode(profile: ProfileData) -> bytes:
+    body = pprof.serialize(profile)
+    if len(profile.totals) < _FEWEST_SAMPLES or profile.blocks:
+        return pprof.pack(body)
+    message = pprof.message_class("Digested")()
+    _fill(message.digest, profile)
+    field = message.SerializeToString()
+    whole = len(MARK) + SIZES.size + len(field) + len(body)
+    return pprof.pack(MARK + SIZES.pack(len(field), zlib.crc32(field), whole % 2**32) + field + body)
+
+
+def fingerprint(trace_id: str) -> bytes:
+    return zlib.crc32(trace_id.encode(errors="backslashreplace")).to_bytes(4, "little")[:3]
+
+
+def _fill(digest: Any, profile: ProfileData) -> None:
+    strings, texts, functions, stacks = profile.strings, Table(0), Table((0, 0)), Table((0, 0))
+    function_of = [
+        functions.intern((texts.intern(each.function), texts.intern(each.file))) for each in profile.locations
+    ]
+    stack_of = [0]
+    for caller, location in [*profile.stacks][1:]:
+        key = stack_of[caller], function_of[location]
+        stack_of.append(stacks.numbers.get(key) or stacks.intern(key))
+
+    omitted = {strings.numbers[key] for key in REQUEST_KEYS & profile.label_keys()}
+    lasting: Table[tuple[tuple[int, int], ...]] = Table(())
+    label_set_of = [lasting.intern(tuple([x for x in each if x[0] not in omitted])) for each in profile.label_sets]
+    sums = ProfileData(profile.value_types)
+    keys = [(stack_of[stack], label_set_of[label_set]) for stack, label_set in profile.totals]
+    sums.add_columns(keys, zip(*profile.totals.values(), strict=True))
+    samples = sorted(sums.totals, key=lambda key: key[::-1])  # which packs best
+
+    label_sets = [dict(each) for each in lasting]
+    for label in dict.fromkeys(label for each in label_sets for label in each):
+        numbers = [1 + texts.intern(each[label]) if label in each else 0 for each in label_sets]
+        digest.label.add(key=_valid(strings[label]), value=[numbers[label_set] for _, label_set in samples])
+    digest.head = pprof.serialize(profile.without_samples())
+    digest.text.extend(_valid(strings[each]) for each in texts)
+    for name, file in functions:
+        digest.name.append(name)
+        digest.file.append(file)
+    digest.caller.extend(number - caller for number, (caller, _) in enumerate(stacks) if number)
+    digest.function.extend(function for _, function in [*stacks][1:])
+    digest.stack.extend(stack for stack, _ in samples)
+    digest.value.extend(sums.totals[key][column] for column in range(len(sums.value_types)) for key in samples)
+    digest.omitted_key.extend(strings[key] for key in sorted(omitted))
+    trace_key = strings.numbers.get(TRACE_KEY)
+    traces = {value for each in profile.label_sets for key, value in each if key == trace_key}
+    digest.traces = b"".join(sorted(fingerprint(strings[each]) for each in traces))
+
+
+def _valid(text: str) -> str:
+    """As the pprof has it."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,43 @@
+"""What is kept of the profiles that are read. Most of a traced service's profile is ids that nobody has asked for."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from stillframe.sampler.model.data import ProfileData
+
+
+class Sieve:
+    def __init__(
+        self,
+        where: Mapping[str, Collection[str]] | None = None,
+        keeps: Callable[[str], bool] = lambda key: True,
+        has_lines: bool = True,
+    ) -> None:
+        """A sample passes if it has, for each key of `where`, one of its values. `keeps` says which labels stay."""
+        self.where, self.keeps, self.has_lines = where or {}, keeps, has_lines
+        self.keys: set[str] = set()  # that any sample had
+        self.unseen = {(key, value) for key, values in self.where.items() for value in values}
+        self.sums: Counter[str] = Counter()  # of all samples, whether they passed or not, by value type
+
+    def needs(self, key: str) -> bool:
+        return key in self.where or self.keeps(key)
+
+    def label_set(self, profile: ProfileData, labels: Mapping[str, str]) -> int | None:
+        """None if samples with these labels do not pass."""
+        self.keys.update(labels)
+        if self.unseen:
+            self.unseen.difference_update(labels.items())
+        if any(labels.get(key) not in values for key, values in self.where.items()):
+            return None
+        return profile.label_set([each for each in labels.items() if self.keeps(each[0])])
+
+    def rules_out(self, may_have: Callable[[str, str], bool]) -> bool:
+        """Whether none of a file's samples can pass, or has a label that we have yet to see."""
+        if not self.where or not self.keys.issuperset(self.where):
+            return False
+        present = {(key, value) for key, values in self.where.items() for value in values if may_have(key, value)}
+        return len({key for key, _ in present}) < len(self.where) and present.isdisjoint(self.unseen)
+
+    def count(self, profile: ProfileData, columns: Iterable[Iterable[int]]) -> None:
+        for (name, _), column in zip(profile.value_types, columns, strict=True):
+            self.sums[name] += sum(column)

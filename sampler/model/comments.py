@@ -1,0 +1,144 @@
+"""A profile's facts as lines of English, for summaries, pages and other people's viewers."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from stillframe.sampler.model.facts import Facts, Method
+
+_TOO_MUCH = 0.1
+# By cause: what happened, and what to do if it happens much.
+DROPS = {
+    "torn": ("stopped in the middle of an update", "Report this, unless a compiler such as Nuitka made that code"),
+    "unsteady": ("changed while it was read without a stop", "Leave out --nonblocking, if you gave it"),
+    "refused": ("could not be stopped, as under another tracer", "`stillframe doctor --pid PID` names the obstacle"),
+    "late": ("did not stop in time", "Record for longer, or give the target more CPU"),
+    "moved": ("had moved on from the event", "A higher --every leaves more time for each"),
+    "out_of_reach": (
+        "could not be held without risking a descendant's setuid privileges",
+        "Give stillframe CAP_SYS_PTRACE, or the target's CPUs",
+    ),
+    "replaced": (
+        "ran code that was freed before it could be checked",
+        "Record for longer: this happens only now and then",
+    ),
+}
+GAPS = {
+    "missed": ("no tick fell on it", "Raise --rate or --duration, and give stillframe CPU time of its own"),
+    "dropped": ("its samples were dropped", "Record again"),
+    "not_yet_read": (
+        "new Python processes used it before they could be attached to",
+        "Profile a longer run of them, or start them by fork",
+    ),
+    "unreadable": ("processes that could not be read used it", "See the warnings about them"),
+    "not_python": ("programs that are not Python used it", "--no-subprocesses leaves them out"),
+}
+_UNKNOWN = "could not be read", "Record again"
+
+
+def comments_of(facts: Facts) -> list[str]:
+    """All that is known."""
+    return [*map(_method, facts.methods), *shortfall_of(facts), *details_of(facts)]
+
+
+def details_of(facts: Facts) -> list[str]:
+    """All but the method and the shortfall."""
+    merged = [f"merged from {facts.parts} profiles"] * (facts.parts > 1)
+    return [*_count(facts), *_causes(facts), *_cost(facts), *_warnings(facts), *merged, *facts.notes]
+
+
+def caveats_of(facts: Facts) -> list[str]:
+    """What a reader of its figures should see."""
+    return [*shortfall_of(facts), *_count(facts), *_warnings(facts), *_noted_warnings(facts)]
+
+
+def shortfall_of(facts: Facts) -> list[str]:
+    """The largest cause and its remedy, if over a tenth is missing."""
+    dropped = sum(facts.drops.values()) / (facts.dropped + (facts.taken or 0) or 1)
+    if (unsampled := sum(facts.unsampled.values()) / (facts.total or 1)) > _TOO_MUCH:
+        gap = Counter(facts.unsampled).most_common(1)[0][0]
+        if gap != "dropped" or not dropped:
+            cause, remedy = GAPS.get(gap, _UNKNOWN)
+            return [f"incomplete: {unsampled:.0%} of the time is [unsampled], mostly because {cause}. {remedy}."]
+    if max(dropped, unsampled) <= _TOO_MUCH:
+        return []
+    cause, remedy = DROPS.get(Counter(facts.drops).most_common(1)[0][0], _UNKNOWN)
+    return [f"incomplete: {dropped:.0%} of the samples were dropped, mostly because the thread {cause}. {remedy}."]
+
+
+def _method(method: Method) -> str:
+    if method.kind == "heap":
+        how = f"heap, a sample for {method.interval:.0f} bytes"
+    elif method.event.startswith("app:"):
+        how = f"event {method.event}, " + (f"sample rate {method.interval:g}" if method.interval else "every one")
+    else:
+        how = f"event {method.event}" if method.kind == "event" else f"{method.kind} mode"
+    return f"stillframe {method.version}, {how}" + ", read without stops" * method.is_unstopped
+
+
+def _count(facts: Facts) -> list[str]:
+    return [] if facts.taken is None else [f"samples: {facts.taken} taken, {facts.dropped} dropped"]
+
+
+def _causes(facts: Facts) -> Iterator[str]:
+    for cause, count in Counter(facts.drops).most_common():
+        yield f"dropped: {count} {DROPS.get(cause, _UNKNOWN)[0]}"
+    for cause, time in Counter(facts.unsampled).most_common():
+        if 1000 * time >= facts.total > 0:
+            yield f"unsampled: {time / facts.total:.1%} of the time, as {GAPS.get(cause, _UNKNOWN)[0]}"
+    if facts.counted is not None:
+        yield f"counted: {facts.counted} events by the kernel"
+    if facts.live is not None:
+        yield f"live: {facts.live} samples"
+    if facts.unread:
+        yield f"unread: {facts.unread} samples have no stack, and are under [native]"
+    if facts.lost_markers:
+        yield "markers: the buffer was full, so the oldest are missing"
+    if facts.has_ended_abruptly:
+        yield "ended: with no shutdown, by a signal, os._exit or exec (--subprocesses follows an exec)"
+
+
+def _cost(facts: Facts) -> Iterator[str]:
+    if facts.rates_asked:
+        yield f"rate: {facts.rate:.1f} Hz achieved, {' to '.join(f'{each:g}' for each in facts.rates_asked)} Hz asked"
+    if facts.skipped_ticks:
+        yield f"slowed: {facts.skipped_ticks} ticks were skipped, as holds were longer than --max-hold"
+    if facts.stops:
+        names = "median", "99th percentile"
+        lengths = [*zip(names, facts.hold_percentiles, strict=False), ("longest", facts.longest_hold)]
+        listed = ", ".join(f"{name} {length // 1000} us" for name, length in lengths)
+        yield f"held: {facts.held / 1e6:.1f} ms in {facts.stops} stops ({listed})"
+    elif facts.stops is not None:
+        yield "held: never, no thread was stopped"
+
+
+def _warnings(facts: Facts) -> Iterator[str]:
+    if facts.endings:
+        yield f"ending of the process: {', '.join(facts.endings)}"
+    if facts.unreadable_parts:
+        yield f"missing: {facts.unreadable_parts} of the stored files could not be read, and their time is left out"
+    if (late := min(facts.late / (facts.taken or 1), 1)) > _TOO_MUCH:
+        yield (
+            f"late: {late:.0%} of the samples were taken late, so shares may be far off. Let stillframe run on "
+            "the target's CPUs, with at least a quarter of its CPU request or weight."
+        )
+    if facts.is_inexact:
+        yield (
+            "inexact: this kernel has no /proc/PID/sched, so shares can be off for work that comes in bursts under 1 ms"
+        )
+    if facts.lost_start is not None:
+        which = "parts of it begin" if facts.parts > 1 else "it begins"
+        yield f"start lost: the buffer was full, so {which} {facts.lost_start / 1e9:.1f} s late"
+    if facts.folded_keys:
+        yield f"labels: too many, so some values are [other] for {', '.join(sorted(facts.folded_keys))}"
+    if facts.unrecorded:
+        remedy = "Raise --interval or --table-size"
+        yield f"table full: {facts.unrecorded} samples are missing from what is in use. {remedy}"
+    if facts.has_probe_failed:
+        yield "probe failed: it ran out of memory, and this is the heap as it was then"
+
+
+def _noted_warnings(facts: Facts) -> Iterator[str]:
+    """The first release gave these only as rounded shares, from which no count can be had, so they stay sentences."""
+    for start in "incomplete: ", "late: ":
+        if note := next((each for each in facts.notes if each.startswith(start)), None):
+            yield note + " That is of one of the merged profiles." * (facts.parts > 1)

@@ -1,0 +1,115 @@
+"""What grew and what shrank, by group and by function."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from math import sqrt
+from typing import NamedTuple
+
+from stillframe.sampler.model.analysis import Analysis, Function, Group, add_up
+from stillframe.sampler.model.comparison.moves import moved_files
+from stillframe.sampler.model.comparison.noise import NOISE, variances_of
+from stillframe.sampler.model.data import ProfileData
+
+_APART = 2.5  # standard deviations, past which a function's share has changed
+_LEAST_REST = 0.25  # of a group: a caller of more than the remainder says nothing about its shape
+
+
+class Change(NamedTuple):
+    before: float  # on the scale of the profile after
+    after: float
+    variance: float
+
+    @property
+    def growth(self) -> float:
+        return self.after - self.before
+
+    @property
+    def noise(self) -> float:
+        return NOISE * sqrt(self.variance)
+
+    @property
+    def is_noise(self) -> bool:
+        return abs(self.growth) <= self.noise
+
+
+class FunctionChange(NamedTuple):
+    function: Function
+    own: Change
+    total: Change
+
+    @property
+    def status(self) -> str | None:
+        """A function that has few samples may be missing from one side by chance."""
+        if self.total.is_noise:
+            return None
+        return "new" if not self.total.before else None if self.total.after else "gone"
+
+
+class GroupChange(NamedTuple):
+    label: str | None
+    total: Change
+    functions: list[FunctionChange]  # from the one that grew most to the one that shrank most
+    moved_together: bool  # it grew or shrank, and kept its shape
+
+
+class Side:
+    """One profile's amounts and their variances, by group and function."""
+
+    def __init__(self, pieces: Iterable[ProfileData], key: str | None, pair: ProfileData | None = None) -> None:
+        """`pair` is the other side, if that is a snapshot of the same heap."""
+        self.amounts: dict[str | None, Group] = {}
+        self.variances: dict[str | None, Group] = {}
+        for piece in pieces:
+            analysis, self.head = Analysis(piece), piece.without_samples()
+            add_up(self.amounts, analysis.groups(key).items())
+            add_up(self.variances, analysis.groups(key, variances_of(piece, pair, [key] if key else [])).items())
+
+    @property
+    def files(self) -> set[str]:
+        return {function.file for group in self.amounts.values() for function in group.functions}
+
+
+class Comparison:
+    def __init__(self, before: Side, after: Side, scale: float) -> None:
+        self._sides = (before, scale, moved_files(before.files, after.files)), (after, 1.0, dict[str, str]())
+        self._is_live = after.head.is_live
+        labels = [*{**after.amounts, **before.amounts}]
+        self.groups = sorted((self._change(each, [each]) for each in labels), key=lambda each: -abs(each.total.growth))
+        self.overall = self.groups[0]._replace(label=None) if len(labels) == 1 else self._change(None, labels)
+
+    def _change(self, label: str | None, labels: list[str | None]) -> GroupChange:
+        total = [0.0] * 3
+        sums: defaultdict[Function, list[list[float]]] = defaultdict(lambda: [[0.0] * 3, [0.0] * 3])
+        for at, (side, scale, files) in enumerate(self._sides):
+            for column, groups, factor in (at, side.amounts, scale), (2, side.variances, scale**2):
+                for group in filter(None, map(groups.get, labels)):
+                    total[column] += factor * group.total
+                    for function, times in group.functions.items():
+                        own, whole = sums[function._replace(file=files.get(function.file, function.file))]
+                        own[column] += factor * times.own
+                        whole[column] += factor * times.total
+        functions = [
+            FunctionChange(function, Change(*own), Change(*whole))
+            for function, (own, whole) in sums.items()
+            if any(whole[:2])
+        ]
+        functions.sort(key=lambda each: (-each.own.growth, -each.total.growth, each.function))
+        change = Change(*total)
+        return GroupChange(label, change, functions, not self._is_live and _moved_together(change, functions))
+
+
+def _moved_together(total: Change, functions: list[FunctionChange]) -> bool:
+    if total.is_noise or min(total.before, total.after) <= 0:
+        return False
+    callers = [each.total for each in functions if each.total.before <= (1 - _LEAST_REST) * total.before]
+    return not any(_stands_apart(part, total) for part in (*(each.own for each in functions), *callers))
+
+
+def _stands_apart(part: Change, total: Change) -> bool:
+    """Whether its share has changed, and by enough to be a third of the story."""
+    share = min(max((part.before + part.after) / (total.before + total.after), 0), 1)
+    spread = sqrt(share * (1 - share) * total.variance / (total.before * total.after))
+    if abs(part.after / total.after - part.before / total.before) <= _APART * spread:
+        return False
+    rest_before, rest_after = total.before - part.before, total.after - part.after
+    return 3 * abs(part.after * rest_before - part.before * rest_after) >= abs(total.growth) * rest_before

@@ -1,0 +1,66 @@
+"""How uncertain a profile's amounts are, as variances, which add up."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable
+from math import inf
+
+from stillframe.sampler.model.data import Block, ProfileData
+
+NOISE = 3  # standard deviations: of a thousand unchanged functions, about three pass it by chance
+
+
+def variances_of(
+    profile: ProfileData, other: ProfileData | None, keys: Collection[str]
+) -> dict[tuple[int, int], float]:
+    """By stack and label set, for the difference from `other` within groups that these labels make.
+
+    Samples are counted as Poisson events. That overstates the noise of what is sampled at every tick. A heap's block
+    that both profiles hold has the same error in both, which cancels.
+    """
+    amounts = {key: float(values[profile.main]) for key, values in profile.totals.items()}
+    of_blocks: Counter[tuple[int, int]] = Counter()
+    if profile.is_live:
+        ours, theirs = _held(profile, keys), _held(other, keys) if other else Counter()
+        for block in profile.blocks:
+            weight, identity = _weight(profile, block), _identity(profile, block, keys)
+            amounts[block[:2]] -= weight
+            # Forks hold copies of one sample, so its error counts as many times over as it has copies.
+            unshared, chance = max(ours[identity] - theirs[identity], 0), block.size / block.bytes
+            of_blocks[block[:2]] += unshared**2 * (1 - chance) * weight / ours[identity]  # type: ignore[assignment]
+    return {
+        key: of_blocks[key] + (amount**2 / count if (count := _samples_in(profile, profile.totals[key], amount)) else 0)
+        for key, amount in amounts.items()
+    }
+
+
+def are_one_heap(before: ProfileData, after: ProfileData) -> bool:
+    return after.is_live and not {each.id for each in before.blocks}.isdisjoint(each.id for each in after.blocks)
+
+
+def _weight(profile: ProfileData, block: Block) -> float:
+    return block.bytes if profile.value_types[profile.main].unit == "bytes" else block.bytes / block.size
+
+
+def _identity(profile: ProfileData, block: Block, keys: Collection[str]) -> Hashable:
+    return block.id, *map(profile.labels_of(block.label_set).get, keys)
+
+
+def _held(profile: ProfileData, keys: Collection[str]) -> Counter[Hashable]:
+    held: Counter[Hashable] = Counter()
+    for block in profile.blocks:
+        held[_identity(profile, block, keys)] += _weight(profile, block)  # type: ignore[assignment]
+    return held
+
+
+def _samples_in(profile: ProfileData, values: list[int], amount: float) -> float:
+    """How many samples are behind this part of these values, or would be behind unsampled time; 0 if unknown."""
+    if profile.has_extra_cpu and profile.main == 2:  # most of its samples are of threads that use none
+        return max(min(values[0] or inf, abs(amount) / (profile.period or 1)), 1)
+    if profile.value_types[profile.main].name.endswith("_objects") and profile.main + 1 < len(values):
+        interval = max((each.interval for each in profile.facts.methods if each.kind == "heap"), default=0)
+        return max(values[profile.main + 1] / interval, 1) if interval else 0
+    if (counted := profile.counted) is not None and (values[counted] or not profile.period):
+        return max(values[counted], 0)
+    if profile.value_types[0] == ("events", "count") and not profile.period:  # every one was kept
+        return max(values[0], 0)
+    return max(abs(amount) / profile.period, 1) if profile.period else 0

@@ -1,0 +1,274 @@
+"""The profile that every source feeds and every format reads.
+
+Strings, frames, stacks and label sets are each stored once and known by number, so a profile grows
+with what is distinct in it, not with the number of samples.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from stillframe.sampler.model.facts import Facts
+from stillframe.sampler.model.strings import StringStore, entry_of
+
+OTHER = "[other]"  # in place of the values of a label that has too many
+REQUEST_KEYS = frozenset({"trace_id", "span_id", "task_name", "awaited_by"})  # labels that name one request
+_Item = TypeVar("_Item", bound=Hashable)
+
+
+class Table(Generic[_Item]):
+    """Numbers items in the order they are first seen. Number 0 is the empty one."""
+
+    def __init__(self, empty: _Item) -> None:
+        self._items = [empty]
+        self.numbers = {empty: 0}
+
+    def intern(self, item: _Item) -> int:
+        number = self.numbers.get(item)
+        if number is None:
+            number = self.numbers[item] = len(self._items)
+            self._items.append(item)
+        return number
+
+    def copy(self) -> "Table[_Item]":
+        copy = Table(self._items[0])
+        copy._items, copy.numbers = self._items[:], self.numbers.copy()
+        return copy
+
+    def __getitem__(self, number: int) -> _Item:
+        return self._items[number]
+
+    def __iter__(self) -> Iterator[_Item]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+
+class ValueType(NamedTuple):
+    name: str
+    unit: str
+
+
+_SAMPLES = ValueType("samples", "count")
+
+
+class Location(NamedTuple):
+    function: int  # a string
+    file: int  # a string
+    line: int
+    first_line: int
+
+
+class Timed(NamedTuple):
+    """A sample with its time. That of a parked thread stands for several ticks, from that time on."""
+
+    time: int
+    thread: int  # 0 for a suspended task
+    stack: int
+    label_set: int
+    values: tuple[int, ...]
+    context: Any = None  # an extractor's value, which no format may write
+
+
+class Block(NamedTuple):
+    """One of a heap's live samples. Two snapshots that have the same block share its sampling error."""
+
+    stack: int
+    label_set: int
+    id: int
+    size: int
+    bytes: int  # that it stands for
+
+
+class Marker(NamedTuple):
+    """Times are as time.monotonic_ns() counts."""
+
+    name: str
+    start: int
+    end: int | None  # None for an instant
+    payload: Mapping[str, Any]  # as JSON has it
+
+
+class Library(NamedTuple):
+    """An ELF image that a process has loaded."""
+
+    path: str
+    start: int
+    end: int
+    offset: int  # in the file, of what is at `start`
+    build_id: str  # in hex; empty if it has none
+
+
+class ProfileData:
+    def __init__(self, value_types: Sequence[ValueType], period: int = 0) -> None:
+        self.value_types = tuple(value_types)
+        self.main = len(self.value_types) - 1  # the value that views show, and that `period` is in
+        self.period = period
+        self.start_time = 0  # nanoseconds since the epoch; this and the duration are 0 if unknown
+        self.duration = 0
+        self.clock_start = 0  # the same moment, on the clock of the timeline and the markers
+        self.facts = Facts()
+        self.markers: list[Marker] = []
+        self.libraries: list[Library] = []
+        self.strings = Table("")
+        self.locations = Table(Location(0, 0, 0, 0))
+        self.stacks = Table((0, 0))  # the caller's stack, which has a lower number, and a location
+        self.label_sets: Table[tuple[tuple[int, int], ...]] = Table(())
+        self.totals: dict[tuple[int, int], list[int]] = {}  # of all samples, by stack and label set
+        self.timeline: list[Timed] = []  # those of them whose time is known, in its order
+        self.blocks: list[Block] = []  # those of them that are live in a heap
+        self._token = object()  # stands for this profile in a store, without keeping it alive
+
+    def without_samples(self) -> "ProfileData":
+        copy = ProfileData(self.value_types, self.period)
+        copy.main, copy.facts = self.main, self.facts
+        copy.start_time, copy.duration, copy.clock_start = self.start_time, self.duration, self.clock_start
+        copy.markers, copy.libraries = self.markers, self.libraries
+        return copy
+
+    def copy(self) -> "ProfileData":
+        copy = self.without_samples()
+        copy.strings, copy.locations = self.strings.copy(), self.locations.copy()
+        copy.stacks, copy.label_sets = self.stacks.copy(), self.label_sets.copy()
+        copy.totals, copy.timeline = {key: values[:] for key, values in self.totals.items()}, self.timeline[:]
+        copy.blocks = self.blocks[:]
+        return copy
+
+    def share_tables(self, owner: "ProfileData") -> None:
+        """So that a number means the same in both. This one must still be empty."""
+        self.strings, self.locations = owner.strings, owner.locations
+        self.stacks, self.label_sets = owner.stacks, owner.label_sets
+
+    def call(self, caller: int, function: str, file: str, line: int, first_line: int) -> int:
+        """The stack that is `caller` with one more frame."""
+        known, intern = self.strings.numbers.get, self.strings.intern
+        return self._call(caller, (known(function) or intern(function), known(file) or intern(file), line, first_line))
+
+    def location(self, function: str, file: str, line: int, first_line: int) -> int:
+        intern = self.strings.intern
+        return self.locations.intern(tuple.__new__(Location, (intern(function), intern(file), line, first_line)))
+
+    def _call(self, caller: int, place: tuple[int, int, int, int]) -> int:
+        key = caller, self.locations.numbers.get(place) or self.locations.intern(Location(*place))  # type: ignore[call-overload]
+        return self.stacks.numbers.get(key) or self.stacks.intern(key)
+
+    def stack_of(self, locations: Iterable[int]) -> int:
+        """From locations, the outermost first."""
+        stack, known = 0, self.stacks.numbers.get
+        for location in locations:
+            stack = known((stack, location)) or self.stacks.intern((stack, location))
+        return stack
+
+    def label_set(self, labels: Iterable[tuple[str, str]]) -> int:
+        intern = self.strings.intern
+        return self.label_sets.intern(tuple(sorted([(intern(key), intern(value)) for key, value in labels])))
+
+    def _index(self, store: StringStore, id_: int) -> int:
+        entry = entry_of(store, id_)
+        owner, index = entry.index
+        if owner is not self._token:
+            index = self.strings.intern(entry.text)
+            entry.index = self._token, index
+        return index
+
+    def call_by_ids(self, store: StringStore, caller: int, function: int, file: int, line: int, first: int) -> int:
+        entry, token = store._by_id.get, self._token
+        name, path = entry(function), entry(file)
+        if name and path and (at_name := name.index)[0] is token and (at_path := path.index)[0] is token:
+            return self._call(caller, (at_name[1], at_path[1], line, first))
+        return self._call(caller, (self._index(store, function), self._index(store, file), line, first))
+
+    def label_set_by_ids(self, store: StringStore, labels: Iterable[tuple[int, int]]) -> int:
+        index = self._index
+        return self.label_sets.intern(tuple(sorted([(index(store, key), index(store, text)) for key, text in labels])))
+
+    def relabel(self, change: Callable[[dict[str, str]], dict[str, str]]) -> None:
+        sets, totals = [self.labels_of(each) for each in range(len(self.label_sets))], self.totals
+        self.label_sets, self.totals = Table(()), {}
+        numbers = [self.label_set(change(labels).items()) for labels in sets]
+        for (stack, label_set), values in totals.items():
+            self.add(stack, numbers[label_set], values)
+        self.timeline = [each._replace(label_set=numbers[each.label_set]) for each in self.timeline]
+        self.blocks = [each._replace(label_set=numbers[each.label_set]) for each in self.blocks]
+
+    def add(self, stack: int, label_set: int, values: Sequence[int]) -> None:
+        totals = self.totals.get((stack, label_set))
+        if totals is None:
+            self.totals[stack, label_set] = list(values)
+            return
+        for index, value in enumerate(values):
+            totals[index] += value
+
+    def add_columns(self, keys: Iterable[tuple[int, int]], columns: Iterable[Iterable[int]]) -> None:
+        """Many samples at once: their stacks and label sets, and their values by type."""
+        known, add, width = self.totals.get, self.totals.setdefault, len(self.value_types)
+        rows = [known(key) or add(key, [0] * width) for key in keys]
+        for index, column in enumerate(columns):
+            for row, value in zip(rows, column, strict=True):
+                row[index] += value
+
+    def add_timed(self, sample: Timed) -> None:
+        self.add(sample.stack, sample.label_set, sample.values)
+        self.timeline.append(sample)
+
+    @property
+    def counted(self) -> int | None:
+        """Which of the values is the number of samples, if any is."""
+        return self.value_types.index(_SAMPLES) if _SAMPLES in self.value_types else None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether the main value is a state, which does not add up over time."""
+        return self.value_types[self.main].name.startswith("inuse_")
+
+    def choose_main(self, name: str | None) -> bool:
+        """Returns whether it has a value of that name, which is given in lower case."""
+        for at, each in enumerate(self.value_types):
+            if each.name.lower() == name:
+                self.period *= each.unit == self.value_types[self.main].unit
+                self.main = at
+                return True
+        return False
+
+    def total(self) -> int:
+        return sum(values[self.main] for values in self.totals.values())
+
+    def ticks_of(self, values: Sequence[int]) -> int:
+        """For formats that can only count: time with no sample is as many ticks as it would have had."""
+        return values[0] or (round(values[self.main] / self.period) if self.period else 0)
+
+    @property
+    def has_extra_cpu(self) -> bool:
+        """Whether it is a wall profile with CPU time besides. Those of the first release have none."""
+        return [each.name for each in self.value_types] == ["samples", "wall", "cpu"]
+
+    def tick_length(self, sample: Timed) -> int | None:
+        """Of a parked thread's sample, which stands for several ticks. The rate may have changed, so it is measured."""
+        is_standing = self.counted == 0 and sample.values[0] > 1 and self.value_types[self.main].name == "wall"
+        return sample.values[self.main] // sample.values[0] if is_standing else None
+
+    def untimed(self) -> dict[tuple[int, int], list[int]]:
+        """The totals less the timeline: all of a file's samples, and the oldest of a long recording's."""
+        left = {key: values[:] for key, values in self.totals.items()}
+        for sample in self.timeline:
+            values = left[sample.stack, sample.label_set]
+            for index, value in enumerate(sample.values):
+                values[index] -= value
+        return {key: values for key, values in left.items() if any(values)}
+
+    def describe_types(self) -> str:
+        """GIL time has the same types as wall time."""
+        of_gil = any(method.kind == "gil" for method in self.facts.methods)
+        return ", ".join(f"{name}/{unit}" for name, unit in self.value_types) + " of the GIL's holder" * of_gil
+
+    def locations_of(self, stack: int) -> Iterator[int]:
+        """Innermost first."""
+        while stack:
+            stack, location = self.stacks[stack]
+            yield location
+
+    def label_keys(self) -> set[str]:
+        return {self.strings[key] for labels in self.label_sets for key, _ in labels}
+
+    def labels_of(self, label_set: int) -> dict[str, str]:
+        return {self.strings[key]: self.strings[value] for key, value in self.label_sets[label_set]}

@@ -1,0 +1,134 @@
+"""What to sample and how: the library's arguments, checked."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+
+from stillframe.attach.cpython.limits import MAX_LABELS
+from stillframe.attach.helper.client import Notify
+from stillframe.attach.helper.wire import Mode
+from stillframe.attach.labels.plans import Plan, compile_label
+from stillframe.attach.labels.resolve import REQUEST_LABELS, TASK_LABELS, plans_for
+from stillframe.sampler.sources.ticks import ThreadFilter
+
+if TYPE_CHECKING:
+    from stillframe.attach.process.perf import EventName
+
+MIN_RATE, MAX_RATE = 0.1, 10_000
+DEFAULT_BUFFER = 32 << 20
+FEATURES = ("labels", "auto_labels", "tasks")
+DEFAULT_FEATURES = ("labels", "auto_labels")
+NO_PYTHON_SAMPLING = (
+    "the Python engine does not sample: it only takes dumps. Leave the engine out, and the C one is used"
+)
+
+LabelPaths = Mapping[str, str] | Iterable[tuple[str, str]]
+_Item = TypeVar("_Item")
+
+
+class Options(NamedTuple):
+    mode: Mode
+    rate: float
+    plans: Sequence[Plan]
+    tasks: bool
+    threads: ThreadFilter | None
+    buffer: int
+    duration: float | None
+    subprocesses: bool | None  # None: as is usual for the mode
+    nonblocking: bool
+    max_hold: float
+    process_labels: Callable[[int], Mapping[str, str]] | None
+    event: "EventName | None"
+    every: int
+
+    @property
+    def period(self) -> int:
+        return round(1e9 / self.rate)
+
+    @property
+    def follows_descendants(self) -> bool:
+        """Events keep threads traced, so they are taken from descendants only on request."""
+        return not self.event if self.subprocesses is None else self.subprocesses
+
+
+def several(items: Iterable[_Item]) -> list[_Item]:
+    """A lone string stands for itself, not for its characters."""
+    return [cast(_Item, items)] if isinstance(items, str) else list(items)
+
+
+def one_of(name: str, word: str, choices: Collection[str]) -> str:
+    if (found := str(word).strip().lower()) not in choices:
+        raise ValueError(f"{word!r} is not {name}. Give one of {', '.join(choices)}")
+    return found
+
+
+def within(name: str, number: float, lowest: float, highest: float, unit: str) -> float:
+    if not isinstance(number, int | float):
+        raise TypeError(f"{name} is a number of {unit}, not a {type(number).__name__}")
+    if not lowest <= number <= highest:
+        raise ValueError(f"{name} is {number}. Give from {lowest:g} to {highest:g} {unit}")
+    return number
+
+
+def checked_rate(rate: float) -> float:
+    return within("rate", rate, MIN_RATE, MAX_RATE, "samples a second")
+
+
+def checked_event(event: str | None) -> "EventName | None":
+    if event is None:
+        return None
+    from stillframe.attach.process.perf import parse_event
+
+    if (name := parse_event(event)).kind == "app":
+        raise ValueError(f"{event!r} is the application's own. Use its EventProfile, or `stillframe events`")
+    return name
+
+
+def checked_pid(pid: int) -> int:
+    if not isinstance(pid, int):
+        raise TypeError(f"a PID is an int, not a {type(pid).__name__}")
+    if pid < 1:
+        raise ValueError(f"{pid} is not a PID. Give a positive number")
+    return pid
+
+
+def checked_features(features: Iterable[str]) -> frozenset[str]:
+    return frozenset(one_of("a feature", each, FEATURES) for each in several(features))
+
+
+def checked_engine(engine: str | None) -> str:
+    return "c" if engine is None else one_of("an engine", engine, ("c", "python"))
+
+
+def label_plans(features: Collection[str], labels: LabelPaths, more: Collection[str] = ()) -> list[Plan]:
+    """`more` are further automatic labels."""
+    pairs = list(labels.items() if isinstance(labels, Mapping) else labels)
+    if len(dict(pairs)) > MAX_LABELS:
+        raise ValueError(f"too many labels. Give at most {MAX_LABELS}")
+    automatic = REQUEST_LABELS | set(more) if "auto_labels" in features else set()
+    explicit = [plan for key, path in pairs for plan in compile_label(key, path)]
+    return plans_for(explicit, automatic | TASK_LABELS if "tasks" in features else automatic, "labels" in features)
+
+
+def thread_filter(threads: Iterable[str | int] | None) -> ThreadFilter | None:
+    if threads is None:
+        return None
+    wanted = [threads] if isinstance(threads, int) else several(threads)
+    patterns = [each for each in wanted if isinstance(each, str)]
+    return lambda tid, name: tid in wanted or any(name == each or fnmatchcase(name or "", each) for each in patterns)
+
+
+def log_warning(text: str) -> None:
+    import logging
+
+    logging.getLogger("stillframe").warning("%s", text)
+
+
+def log_progress(text: str) -> None:
+    import logging
+
+    logging.getLogger("stillframe").info("%s", text)
+
+
+def listeners(on_warning: Notify | None, on_progress: Notify | None) -> tuple[Notify, Notify]:
+    return on_warning or log_warning, on_progress or log_progress

@@ -1,0 +1,92 @@
+"""What a recording took, dropped and cost the target."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from stillframe.attach.helper.messages import Batch
+from stillframe.attach.helper.wire import Drop
+from stillframe.sampler.model.facts import Facts
+from stillframe.sampler.sources.origin import Gap
+from stillframe.sampler.sources.ticks import Weighed
+
+
+def by_cause(drops: Counter[int]) -> dict[str, int]:
+    return {Drop(cause).name.lower(): count for cause, count in drops.items() if count}
+
+
+class Tally:
+    """Times are in nanoseconds."""
+
+    def __init__(self) -> None:
+        self.taken = self.ticks = self.gil_ticks = self.skipped_ticks = self.held = self.longest_hold = 0
+        self._late = self._ticked_time = self._counted = self._total = 0
+        self.drops: Counter[int] = Counter()
+        self.unsampled: Counter[Gap] = Counter()  # in the profile's main value, as `_total` is
+        self._holds: Counter[int] = Counter()  # by microsecond, to two digits from 100 up
+
+    def count(self, batches: Sequence[Batch], weighed: Sequence[Weighed], counted: int, main: int) -> None:
+        """`counted` and `main` say which of a sample's values those are."""
+        for each in weighed:
+            self.taken += each.values[counted]
+            self._total += each.values[main]
+            if each.gap:
+                self.unsampled[each.gap] += each.values[main]
+        for batch in batches:
+            self.ticks += batch.ticks
+            self.skipped_ticks += batch.skipped_ticks
+            self._late += batch.late_samples
+            self._counted += batch.counted
+            self._ticked_time += batch.end - batch.start
+            for sample in batch.samples:
+                if sample.drop:
+                    self.drops[sample.drop] += sample.ticks
+                elif sample.holds_gil:
+                    self.gil_ticks += sample.ticks
+                if hold := sample.hold:
+                    self.held += hold
+                    self.longest_hold = max(self.longest_hold, hold)
+                    micros = hold // 1000
+                    self._holds[micros if micros < 100 else round(micros, 2 - len(str(micros)))] += 1
+
+    def add(self, other: "Tally") -> None:
+        longest = max(self.longest_hold, other.longest_hold)
+        for name, value in vars(other).items():
+            if isinstance(value, Counter):
+                vars(self)[name].update(value)  # `+=` would go over all that we have
+            else:
+                vars(self)[name] += value
+        self.longest_hold = longest
+
+    @property
+    def dropped(self) -> int:
+        return self.drops.total()
+
+    @property
+    def rate(self) -> float:
+        """Ticks a second, for each process while it was attached."""
+        return 1e9 * self.ticks / self._ticked_time if self._ticked_time else 0.0
+
+    def hold_percentile(self, share: float) -> int:
+        rank = share * self._holds.total()
+        for micros, count in sorted(self._holds.items()):
+            if (rank := rank - count) <= 0:
+                return min(1000 * micros, self.longest_hold)
+        return 0
+
+    def facts(self, rate_asked: float | None) -> Facts:
+        """Events have no rate."""
+        facts = Facts(
+            taken=self.taken,
+            drops=by_cause(self.drops),
+            total=self._total,
+            unsampled={gap.name.lower(): time for gap, time in self.unsampled.items()},
+            late=self._late,
+            skipped_ticks=self.skipped_ticks,
+            stops=self._holds.total(),
+            held=self.held,
+            longest_hold=self.longest_hold,
+            hold_percentiles=(self.hold_percentile(0.5), self.hold_percentile(0.99)),
+        )
+        if rate_asked is None:
+            return facts._replace(counted=self._counted)
+        return facts._replace(rates_asked=(rate_asked,), rate=round(self.rate, 3), ticked_time=self._ticked_time)

@@ -1,0 +1,122 @@
+"""Adds samples up in bounded memory, however many trace ids or threads go by.
+
+Past a limit on label sets, a key keeps its heaviest values and the others become `[other]`. Keys that name one
+request give way first. Any other key stays exact up to MAX_VALUES values.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from typing import Protocol
+
+from stillframe.attach.cpython.stacks import Frame, Labels
+from stillframe.sampler.model.data import OTHER, REQUEST_KEYS, ProfileData
+
+MAX_LABEL_SETS = 20_000
+MAX_VALUES = 10_000
+MAX_COMBINATIONS = 200_000
+MAX_KEYS = 256
+_KEPT_REQUESTS = 2_000
+_MAX_REMEMBERED = 60_000
+
+_Sums = dict[int, list[int]]  # by stack
+
+
+class Linked(Protocol):
+    """A stack that shares its callers with others, and compares by identity."""
+
+    @property
+    def frame(self) -> Frame: ...
+    @property
+    def caller(self) -> "Linked | None": ...
+
+
+def _add(sums: _Sums, stack: int, values: Sequence[int]) -> None:
+    if (totals := sums.get(stack)) is None:
+        sums[stack] = list(values)
+        return
+    for index, value in enumerate(values):
+        totals[index] += value
+
+
+class Totals:
+    def __init__(self, blank: ProfileData) -> None:
+        self._stacks_only = blank
+        self._stacks: dict[Linked | None, int] = {None: 0}
+        self._locations: dict[Frame, int] = {}
+        self._sums: dict[Labels, _Sums] = {}  # the one that was added to last comes last
+        self._limit = MAX_LABEL_SETS
+        self._folded_keys: set[str] = set()
+
+    def add(self, stack: Linked, labels: Labels, values: Sequence[int]) -> None:
+        sums = self._sums[labels] = self._sums.pop(labels, {})
+        _add(sums, self._stacks.get(stack) or self._number(stack), values)
+        if len(self._sums) > self._limit:
+            self._fold()
+
+    def profile(self) -> ProfileData:
+        profile = self._stacks_only.copy()
+        for labels, sums in self._sums.items():
+            label_set = profile.label_set(labels)
+            for stack, values in sums.items():
+                profile.add(stack, label_set, values)
+        return profile
+
+    @property
+    def folded_keys(self) -> tuple[str, ...]:
+        return tuple(sorted(self._folded_keys)[:MAX_KEYS])
+
+    def _number(self, stack: Linked | None) -> int:
+        if len(self._stacks) > _MAX_REMEMBERED:
+            self._stacks, self._locations = {None: 0}, {}
+        new, known, locations, intern = [], self._stacks, self._locations, self._stacks_only.stacks.intern
+        while stack not in known:
+            assert stack
+            new.append(stack)
+            stack = stack.caller
+        number = known[stack]
+        for stack in reversed(new):
+            if (location := locations.get(frame := stack.frame)) is None:
+                location = locations[frame] = self._stacks_only.location(*frame)
+            number = known[stack] = intern((number, location))
+        return number
+
+    def _fold(self) -> None:
+        """Only if the combinations of the keys are still far too many does the most varied key give way further."""
+        weights = self._weights()
+        keys = sorted(weights, key=lambda key: -weights[key].total())[:MAX_KEYS]
+        room = {key: _KEPT_REQUESTS if key in REQUEST_KEYS else MAX_VALUES for key in keys}
+        self._keep_heaviest(weights, room)
+        while len(self._sums) > MAX_COMBINATIONS:
+            weights = self._weights()
+            key = max(room, key=lambda key: min(room[key], len(weights[key])))
+            room[key] = min(room[key], len(weights[key])) // 2
+            self._keep_heaviest(weights, room)
+        self._limit = max(MAX_LABEL_SETS, 3 * len(self._sums) // 2)
+
+    def _weights(self) -> defaultdict[str, Counter[str]]:
+        """Each key's values, the one that was seen last first."""
+        weights: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        main = self._stacks_only.main
+        for labels, sums in reversed(self._sums.items()):
+            weight = sum([values[main] for values in sums.values()])
+            for key, value in labels:
+                if value != OTHER:
+                    weights[key][value] += weight
+        return weights
+
+    def _keep_heaviest(self, weights: dict[str, Counter[str]], room: dict[str, int]) -> None:
+        """The latest values stay too: a request that has just begun may yet be one of the heaviest."""
+        kept = {
+            key: {*dict(weights[key].most_common(most)), *islice(weights[key], most // 2)} for key, most in room.items()
+        }
+        self._folded_keys.update(key for key, values in kept.items() if len(values) < len(weights[key]))
+        before, self._sums = self._sums, {}
+        for labels, sums in before.items():
+            folded = tuple((key, value if value in kept[key] else OTHER) for key, value in labels if key in kept)
+            if len(folded) < len(labels):
+                self._folded_keys.add("labels")
+                folded = tuple((dict(folded) | {"labels": OTHER}).items())
+            if (into := self._sums.setdefault(labels if folded == labels else folded, sums)) is not sums:
+                for stack, values in sums.items():
+                    _add(into, stack, values)

@@ -1,0 +1,1 @@
+"""Uploads: the spool in which they wait, and a module for each backend."""

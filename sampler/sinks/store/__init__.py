@@ -1,0 +1,1 @@
+"""The store: a private directory of profiles, their names, and choosing among them."""

@@ -1,35 +1,39 @@
 """Watches what a target imports, for facts that only exist from then on. Nothing is stopped for this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from stillframe.attach.cpython.code_counter import find_code_counter
 from stillframe.attach.cpython.greenlets import GreenletSearch
+from stillframe.attach.cpython.layout.fields import BORROWERS
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.dicts import Entries
 from stillframe.attach.cpython.objects.instances import attribute
 from stillframe.attach.cpython.objects.states import interpreters
 from stillframe.attach.cpython.runtime import Runtime
 from stillframe.attach.errors import AttachError, TornRead
-from stillframe.attach.labels.plans import Step
-from stillframe.attach.labels.sources import BORROWERS, LIBRARIES
 from stillframe.attach.process.elf import Image
 from stillframe.attach.process.memory import ProcessMemory, Snapshot
 from stillframe.attach.process.procfs import Process
 
 _MAX_MODULES = 65_536
 _MAX_NAME = 32
-_WANTED = {"greenlet._greenlet", "ddtrace.internal.native._native", *(x.module for x in LIBRARIES)}
-_LENGTHS = {len(name) for name in _WANTED}
+_WITH_FACTS = ("_asyncio", "greenlet._greenlet", "ddtrace.internal.native._native", *BORROWERS)
 _RECORD = "otel_thread_ctx_v1"
 
 
 class Modules:
     def __init__(
-        self, runtime: Runtime, greenlets: bool = False, event: Callable[[Process], dict[str, int]] | None = None
+        self,
+        runtime: Runtime,
+        greenlets: bool = False,
+        event: Callable[[Process], dict[str, int]] | None = None,
+        also: Iterable[str] = (),
     ) -> None:
         """`event` gives the facts of an event that is to be counted, once it can."""
         self._event = event
+        self._wanted = {*_WITH_FACTS, *also}
+        self._lengths = {len(name) for name in self._wanted}
         self.loaded: dict[str, int] = {}
         self._runtime = runtime
         self._memory = ProcessMemory(runtime.process)
@@ -90,8 +94,8 @@ class Modules:
         # Growing closes the gaps that removed modules left, which moves later entries down.
         start = self._entries_seen if entries.keys == self._keys else 0
         for key, module in entries.items(_MAX_MODULES, start):
-            likely = objects.word(key + objects.layout.str_length) in _LENGTHS and objects.is_a(key, Flag.STR)
-            if likely and (name := objects.text(key, _MAX_NAME)) in _WANTED:
+            likely = objects.word(key + objects.layout.str_length) in self._lengths and objects.is_a(key, Flag.STR)
+            if likely and (name := objects.text(key, _MAX_NAME)) in self._wanted:
                 self.loaded[name] = module
         self._entries_seen, self._keys = entries.count, entries.keys
         return True
@@ -103,7 +107,7 @@ class Modules:
     def _asyncio(self, objects: Objects) -> dict[str, int]:
         def follow(value: int, *names: str) -> int:
             for name in names:
-                value = value and attribute(objects, value, Step(name))
+                value = value and attribute(objects, value, name)
             return value
 
         layout, module = objects.layout, self.loaded["_asyncio"]

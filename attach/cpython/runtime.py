@@ -14,7 +14,6 @@ from stillframe.attach.cpython.objects.dicts import lookup
 from stillframe.attach.cpython.objects.instances import attribute
 from stillframe.attach.cpython.objects.states import ThreadState, interpreters, thread_states
 from stillframe.attach.errors import NotPython, NotReady, TornRead, Unsupported
-from stillframe.attach.labels.plans import Step
 from stillframe.attach.process.elf import Image
 from stillframe.attach.process.memory import Memory, ProcessMemory, Snapshot
 from stillframe.attach.process.procfs import Process
@@ -150,8 +149,8 @@ def _check(process: Process, memory: Memory, layout: Layout) -> list[str]:
 def _is_compiled(objects: Objects) -> bool:
     with suppress(TornRead, IndexError):
         modules = objects.word(interpreters(objects)[-1].address + (objects.layout.interp_modules or 0))
-        main = lookup(objects, modules, Step("__main__"), _EARLY_MODULES)
-        return bool(main and attribute(objects, main, Step("__compiled__")))
+        main = lookup(objects, modules, "__main__", _EARLY_MODULES)
+        return bool(main and attribute(objects, main, "__compiled__"))
     return False
 
 

@@ -155,6 +155,3 @@ LIBRARIES = [
     ),
     Library("ddtrace", "ddtrace", [Source("trace_and_span_id", "record:")]),
 ]
-
-# Only these have routes that another task's frames can tell.
-BORROWERS = ("starlette", "django")

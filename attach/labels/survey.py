@@ -26,7 +26,7 @@ _MAX_PARTS = 6
 
 def survey(runtime: Runtime) -> tuple[dict[str, list[str]], dict[str, tuple[str, list[str]]]]:
     """The labels of each library that is loaded; and each variable's type and its paths to a label."""
-    modules = Modules(runtime)
+    modules = Modules(runtime, also=[library.module for library in LIBRARIES])
     vars(runtime.layout).update(modules.news())
     libraries = {
         library.name: library.labels for library in LIBRARIES if library.module in modules.loaded and library.labels

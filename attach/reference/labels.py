@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stillframe.attach.cpython.limits import MAX_LABEL, MAX_LABELS, MAX_SENDING_FRAMES
 from stillframe.attach.cpython.objects import context, coroutines
 from stillframe.attach.cpython.objects.core import Flag, Objects
-from stillframe.attach.cpython.objects.dicts import Entries, matches
+from stillframe.attach.cpython.objects.dicts import Entries, Prefix, matches
 from stillframe.attach.cpython.objects.instances import attribute
 from stillframe.attach.cpython.objects.states import older_states
 from stillframe.attach.cpython.objects.variables import closure_value, local_named
@@ -67,7 +67,7 @@ class _Run:
         if root.kind == Kind.TASK:
             return iter([self._subject.task])
         if root.kind == Kind.VARIABLE:
-            return (value for name, value in self._variables if matches(self._objects, name, root))
+            return (value for name, value in self._variables if matches(self._objects, name, root.text))
         frames = (
             place.frame
             for place in self._subject.places
@@ -118,7 +118,7 @@ class _Run:
 
     def _sender_of(self, value: int, step: Step) -> int:
         for task, frames in self._running_tasks():
-            if any(local_named(self._objects, frame, step) == value for frame in frames[:MAX_SENDING_FRAMES]):
+            if any(local_named(self._objects, frame, step.text) == value for frame in frames[:MAX_SENDING_FRAMES]):
                 return task
         return 0
 
@@ -164,11 +164,11 @@ def _take(objects: Objects, value: int, step: Step) -> int | None:
         case Kind.FILE:
             return value
         case Kind.LOCAL:
-            return local_named(objects, value, step)
+            return local_named(objects, value, step.text)
         case Kind.HAVING:
             return _part(objects, value, step) and value
         case Kind.CLOSURE:
-            return closure_value(objects, value, step) or None
+            return closure_value(objects, value, step.text) or None
         case Kind.WAKES:
             return coroutines.task_woken_by(objects, value)
         case Kind.TASK_NAME:
@@ -179,11 +179,11 @@ def _take(objects: Objects, value: int, step: Step) -> int | None:
 
 
 def _part(objects: Objects, value: int, step: Step) -> int:
-    is_number = step.kind == Kind.NUMBER
+    is_number, name = step.kind == Kind.NUMBER, Prefix(step.text) if step.kind == Kind.PREFIX else step.text
     if is_number and objects.is_a(value, Flag.TUPLE | Flag.LIST):
         return objects.item(value, int(step.text))
     if entries := Entries.of(objects, value):
-        found = (is_number and entries.by_number(int(step.text))) or entries.by_name(step)
+        found = (is_number and entries.by_number(int(step.text))) or entries.by_name(name)
         if found or objects.type_of(value) == objects.layout.dict_type:
             return found
-    return attribute(objects, value, step)
+    return attribute(objects, value, name)

@@ -4,7 +4,6 @@ from stillframe.attach.cpython.limits import MAX_DIGITS
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.instances import attribute
 from stillframe.attach.helper.wire import Tag, Value
-from stillframe.attach.labels.plans import Step
 
 
 def mark(character: str) -> Value:
@@ -24,7 +23,7 @@ def scalar(objects: Objects, value: int, limit: int) -> Value | None:
     if objects.is_a(value, Flag.BYTES):
         return Value(Tag.BYTES, objects.size_of(value) > limit, objects.data(value, limit))
     is_uuid = objects.type_is_named(type_, "UUID")
-    number = attribute(objects, value, Step("int")) if is_uuid else value
+    number = attribute(objects, value, "int") if is_uuid else value
     if not number or not objects.is_a(number, Flag.INT):
         return None
     count = objects.signed_digit_count(number)

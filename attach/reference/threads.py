@@ -13,7 +13,7 @@ from stillframe.attach.cpython.objects.instances import attribute
 from stillframe.attach.cpython.objects.states import ThreadState, interpreters, thread_states
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import Value
-from stillframe.attach.labels.plans import Plan, Step
+from stillframe.attach.labels.plans import Plan
 from stillframe.attach.reference.copies import copy_locals
 from stillframe.attach.reference.frames import Code, places_of_thread
 from stillframe.attach.reference.labels import Subject, labels_of
@@ -160,9 +160,9 @@ def thread_names(objects: Objects, interpreter: int) -> dict[int, str]:
     names = {}
     with suppress(TornRead):
         modules = objects.layout.interp_modules and objects.word(interpreter + objects.layout.interp_modules)
-        module = modules and lookup(objects, modules, Step("threading"), _MAX_MODULES)
-        running = Entries.of(objects, attribute(objects, module, Step("_active")) if module else 0)
+        module = modules and lookup(objects, modules, "threading", _MAX_MODULES)
+        running = Entries.of(objects, attribute(objects, module, "_active") if module else 0)
         for key, thread in running.items(_MAX_MODULES) if running else ():
-            if name := attribute(objects, thread, Step("_name")):
+            if name := attribute(objects, thread, "_name"):
                 names[objects.integer(key) or 0] = objects.text(name, MAX_LABEL)
     return names

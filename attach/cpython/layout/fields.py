@@ -1,5 +1,7 @@
 """Every fact about a CPython build that stillframe uses."""
 
+BORROWERS = ("starlette", "django")  # importing one of these modules sets `borrowing`
+
 
 class Layout:
     """`a_b` is the offset of field b in struct a, unless noted. None: this build has no such thing."""

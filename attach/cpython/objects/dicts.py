@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from stillframe.attach.cpython.limits import MAX_SCAN
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.errors import TornRead
-from stillframe.attach.labels.plans import Kind, Step
+
+
+class Prefix(str):
+    """A name to look for that matches every name which starts with it."""
 
 
 class Entries:
@@ -46,22 +49,21 @@ class Entries:
         if not start and self.count <= limit and self._used not in (None, live):
             raise TornRead(self._first_key)
 
-    def by_name(self, step: Step, limit: int = MAX_SCAN) -> int:
-        return next((value for key, value in self.items(limit) if matches(self._objects, key, step)), 0)
+    def by_name(self, name: str, limit: int = MAX_SCAN) -> int:
+        return next((value for key, value in self.items(limit) if matches(self._objects, key, name)), 0)
 
     def by_number(self, number: int, limit: int = 1 << 17) -> int:
         return next((value for key, value in self.items(limit) if self._objects.integer(key) == number), 0)
 
 
-def matches(objects: Objects, value: int, step: Step) -> bool:
+def matches(objects: Objects, value: int, name: str) -> bool:
     if not objects.is_a(value, Flag.STR):
         return False
-    length, wanted = objects.length(value + objects.layout.str_length), len(step.text)
-    return (length >= wanted if step.kind == Kind.PREFIX else length == wanted) and (
-        objects.text(value, wanted)[:wanted] == step.text
-    )
+    length = objects.length(value + objects.layout.str_length)
+    fits = length >= len(name) if isinstance(name, Prefix) else length == len(name)
+    return fits and objects.text(value, len(name))[: len(name)] == name
 
 
-def lookup(objects: Objects, mapping: int, step: Step, limit: int = MAX_SCAN) -> int:
+def lookup(objects: Objects, mapping: int, name: str, limit: int = MAX_SCAN) -> int:
     entries = Entries.of(objects, mapping)
-    return entries.by_name(step, limit) if entries else 0
+    return entries.by_name(name, limit) if entries else 0

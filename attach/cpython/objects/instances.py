@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from stillframe.attach.cpython.objects.core import Flag, Objects
-from stillframe.attach.cpython.objects.dicts import Entries, lookup
-from stillframe.attach.labels.plans import Kind, Step
+from stillframe.attach.cpython.objects.dicts import Entries, Prefix, lookup
 
 _MAX_BASES = 64
 _MAX_MEMBERS = 64
@@ -12,17 +11,17 @@ _OBJECT_MEMBERS = (6, 16)
 _TUPLE_GETTERS = ("_collections._tuplegetter", "collections._tuplegetter")
 
 
-def attribute(objects: Objects, value: int, step: Step) -> int:
+def attribute(objects: Objects, value: int, name: str) -> int:
     layout, type_ = objects.layout, objects.type_of(value)
-    if (own := _own(objects, value, type_)) and (found := own.by_name(step)):
+    if (own := _own(objects, value, type_)) and (found := own.by_name(name)):
         return found
     if not objects.word(type_ + layout.type_flags) & Flag.HEAP_TYPE.value:
-        return _c_member(objects, value, type_, step)
+        return _c_member(objects, value, type_, name)
     bases = objects.word(type_ + layout.type_mro)
     for index in range(min(objects.size_of(bases), _MAX_BASES) if bases else 0):
         base = objects.item(bases, index)
         is_class = objects.word(base + layout.type_flags) & Flag.HEAP_TYPE.value
-        if is_class and (found := lookup(objects, objects.word(base + layout.type_dict), step)):
+        if is_class and (found := lookup(objects, objects.word(base + layout.type_dict), name)):
             return _bind(objects, found, value)
     return 0
 
@@ -69,13 +68,13 @@ def _member_value(objects: Objects, member: int, value: int) -> int:
     return objects.word(value + objects.word(member + objects.layout.member_offset))
 
 
-def _c_member(objects: Objects, value: int, type_: int, step: Step) -> int:
+def _c_member(objects: Objects, value: int, type_: int, name: str) -> int:
     """A field that a type written in C exposes, such as a method's __self__."""
     member = objects.word(type_ + objects.layout.type_members)
     for _ in range(_MAX_MEMBERS):
         if not member or not (text := objects.word(member)):
             break
-        if objects.memory.c_string(text, len(step.text) + (step.kind != Kind.PREFIX)).decode("latin-1") == step.text:
+        if objects.memory.c_string(text, len(name) + (not isinstance(name, Prefix))).decode("latin-1") == name:
             return _member_value(objects, member, value)
         member += objects.layout.member_size
     return 0

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from stillframe.attach.cpython.limits import MAX_SCAN
 from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
 from stillframe.attach.cpython.objects.dicts import matches
-from stillframe.attach.labels.plans import Step
 
 
 def _names(objects: Objects, code: int) -> list[int]:
@@ -31,19 +30,19 @@ def value_in(objects: Objects, slot: int) -> int:
     return _content(objects, objects.word(slot) & ~REFERENCE_TAGS)
 
 
-def local_named(objects: Objects, frame: int, step: Step) -> int | None:
+def local_named(objects: Objects, frame: int, name: str) -> int | None:
     """0 while it is unbound, and None if there is no such variable."""
-    values = [value_in(objects, slot) for name, slot in variables_of(objects, frame) if matches(objects, name, step)]
+    values = [value_in(objects, slot) for key, slot in variables_of(objects, frame) if matches(objects, key, name)]
     return next(filter(None, values), 0) if values else None
 
 
-def closure_value(objects: Objects, function: int, step: Step) -> int:
+def closure_value(objects: Objects, function: int, name: str) -> int:
     layout = objects.layout
     cells = objects.word(function + layout.function_closure) if objects.type_of(function) == layout.function_type else 0
     if not cells:
         return 0
     names = _names(objects, objects.word(function + layout.function_code))
     for back in range(1, min(objects.size_of(cells), len(names)) + 1):  # free variables come last
-        if matches(objects, names[-back], step):
+        if matches(objects, names[-back], name):
             return _content(objects, objects.item(cells, -back))
     return 0

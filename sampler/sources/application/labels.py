@@ -9,11 +9,12 @@ from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
+from stillframe.attach.cpython.layout.fields import BORROWERS
 from stillframe.attach.cpython.limits import MAX_LABEL, MAX_LABELS, MAX_SENDING_FRAMES
 from stillframe.attach.cpython.stacks import Labels
 from stillframe.attach.labels.plans import Action, Kind, Plan, Step
 from stillframe.attach.labels.resolve import Found, Resolver, merge, plans_for
-from stillframe.attach.labels.sources import BORROWERS, LIBRARIES
+from stillframe.attach.labels.sources import LIBRARIES
 
 _ROUTERS = [each.module for each in LIBRARIES if "endpoint" in each.labels]
 _PLANS = plans_for((), {"endpoint"}, profile_labels=False)

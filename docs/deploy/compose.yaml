@@ -12,7 +12,8 @@ services:
     cap_drop: [ALL]
     cap_add: [SYS_PTRACE]
     read_only: true
-    restart: unless-stopped # it ends with the shop's PID namespace
+    # The agent is killed when the shop ends, because it runs in the shop's PID namespace.
+    restart: unless-stopped
     volumes: ["profiles:/profiles"]
 
 volumes:

@@ -1,4 +1,5 @@
-# A job's pod sees another pod's processes only through the node's PID namespace, so it runs on a node of the shop's.
+# A job can see another pod's processes only through the node's PID namespace. So this one uses hostPID, and has an
+# affinity for a node that runs the shop.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -31,8 +32,10 @@ spec:
                 capabilities: {drop: [ALL], add: [SYS_PTRACE]}
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true
+              # Request a quarter of the target's CPU request, so that the scheduler runs stillframe on time.
+              # Set no CPU limit: if stillframe were throttled while it has a thread stopped, that thread would wait.
               resources:
-                requests: {cpu: 250m, memory: 64Mi} # a quarter of a target's CPU, so that the scheduler lets it in
+                requests: {cpu: 250m, memory: 64Mi}
                 limits: {memory: 256Mi}
               volumeMounts:
                 - {name: profiles, mountPath: /profiles}

@@ -1,4 +1,4 @@
-# For a namespace that enforces Pod Security. The node's Yama must have ptrace_scope 0, or be absent.
+# Use this in a namespace that enforces Pod Security. The node must have Yama's ptrace_scope set to 0, or no Yama.
 # To reach the agent: kubectl port-forward deployment/shop 6060
 apiVersion: apps/v1
 kind: Deployment
@@ -12,7 +12,8 @@ spec:
       labels: {app: shop}
     spec:
       shareProcessNamespace: true
-      securityContext: # for both containers: with no capability, the agent needs the shop's user and group
+      # This applies to both containers. Without a capability, the agent needs the same user and group as the shop.
+      securityContext:
         runAsUser: 1000
         runAsGroup: 1000
         runAsNonRoot: true
@@ -27,7 +28,7 @@ spec:
       initContainers:
         - name: stillframe
           image: stillframe
-          restartPolicy: Always # a sidecar: it starts before the shop, and ends after it
+          restartPolicy: Always # This makes it a sidecar, which starts before the shop and ends after it.
           args: [agent, --match, 'shop\.py', --store, /profiles, --max-size, 400MiB, --listen, "6060"]
           env:
             - {name: STILLFRAME_CONTAINER, value: shop}
@@ -37,8 +38,10 @@ spec:
             capabilities: {drop: [ALL]}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-          resources: # no CPU limit: throttled during a stop, the agent would keep the shop's thread waiting
-            requests: {cpu: 250m, memory: 96Mi} # a quarter of the shop's CPU, so that the scheduler lets it in
+          # Request a quarter of the shop's CPU request, so that the scheduler runs the agent on time.
+          # Set no CPU limit: if the agent were throttled while it has a thread stopped, that thread would wait.
+          resources:
+            requests: {cpu: 250m, memory: 96Mi}
             limits: {memory: 256Mi}
           volumeMounts:
             - {name: profiles, mountPath: /profiles}

@@ -1,4 +1,5 @@
-# First: kubectl create secret generic stillframe --from-literal=token="$(openssl rand -hex 16)"
+# First create the token that protects the agent's HTTP server:
+#   kubectl create secret generic stillframe --from-literal=token="$(openssl rand -hex 16)"
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,7 +19,7 @@ spec:
       initContainers:
         - name: stillframe
           image: stillframe
-          restartPolicy: Always # a sidecar: it starts before the shop, and ends after it
+          restartPolicy: Always # This makes it a sidecar, which starts before the shop and ends after it.
           args: [agent, --match, 'shop\.py', --store, /profiles, --max-size, 400MiB, --listen, "0.0.0.0:6060"]
           env:
             - {name: STILLFRAME_CONTAINER, value: shop}
@@ -26,12 +27,14 @@ spec:
             - {name: STILLFRAME_HOST, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: STILLFRAME_TOKEN, valueFrom: {secretKeyRef: {name: stillframe, key: token}}}
           securityContext:
-            runAsUser: 0 # Kubernetes gives added capabilities to no other user
+            runAsUser: 0 # Kubernetes gives added capabilities only to root.
             capabilities: {drop: [ALL], add: [SYS_PTRACE]}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-          resources: # no CPU limit: throttled during a stop, the agent would keep the shop's thread waiting
-            requests: {cpu: 250m, memory: 96Mi} # a quarter of the shop's CPU, so that the scheduler lets it in
+          # Request a quarter of the shop's CPU request, so that the scheduler runs the agent on time.
+          # Set no CPU limit: if the agent were throttled while it has a thread stopped, that thread would wait.
+          resources:
+            requests: {cpu: 250m, memory: 96Mi}
             limits: {memory: 256Mi}
           livenessProbe:
             httpGet: {path: /healthz, port: 6060}

@@ -1,4 +1,4 @@
-"""File formats. Each is a module with `encode(profile) -> bytes`, picked by its name or by the file's extension."""
+"""Reading and writing profiles. A writer is a module with `encode(profile) -> bytes`, chosen by name or extension."""
 
 from importlib import import_module
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Files that are there whole or not at all, even after a crash of the machine."""
+"""Atomic writes: a file is there whole or not at all, even after a crash of the machine."""
 
 import os
 import re
@@ -16,7 +16,7 @@ def scratch_beside(path: str) -> str:
 def create(
     path: str, data: bytes, mode: int = 0o666, dir_fd: int | None = None, prepare: Prepare | None = None
 ) -> None:
-    """`prepare` is given the descriptor while the file is still empty."""
+    """Writes a new file and syncs it. `prepare` is called with its descriptor while it is still empty."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=dir_fd)
     try:
         with open(descriptor, "wb") as file:
@@ -39,15 +39,9 @@ def replace(
     except OSError:
         os.unlink(scratch, dir_fd=dir_fd)
         raise
-    with suppress(OSError):  # not every file system can, nor every directory be read
+    with suppress(OSError):  # not every file system can sync a directory, and not every directory can be opened
         directory = os.open(os.path.dirname(path) or ".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=dir_fd)
         try:
             os.fsync(directory)
         finally:
             os.close(directory)
-
-
-def try_beside(path: str) -> None:
-    """Raises OSError now if a file could not be made there."""
-    create(trial := scratch_beside(path), b"\0")
-    os.unlink(trial)

@@ -11,7 +11,7 @@ from stillframe.sampler.model import transform
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.merging import Sum, require_same_types
 
-_PIECE = 120_000  # stacks and sums, which take about 30 MB
+_PIECE_SIZE = 120_000  # this many stacks and sums take about 30 MB
 _MAX_LABEL_SETS, _KEPT_VALUES = 30_000, 2_000
 _MAX_WARNINGS = 5
 
@@ -20,7 +20,7 @@ class Input(NamedTuple):
     name: str
     paths: Sequence[str]
     is_store: bool = False
-    is_needed: bool = True  # it is an error if none of its files can be read
+    is_needed: bool = True  # if so, at least one of its files must be readable
 
 
 class Gathering:
@@ -38,12 +38,12 @@ class Gathering:
         self._sum, self._limit, self._unreadable = Sum(), _MAX_LABEL_SETS, 0
 
     def whole(self, more: Sequence[ProfileData] = ()) -> ProfileData:
-        """`more` are parts that are in no file."""
+        """All inputs as one profile. `more` are further parts, which are already in memory."""
         (profile,) = self.pieces(None, more)
         return profile
 
-    def pieces(self, size: int | None = _PIECE, more: Sequence[ProfileData] = ()) -> Iterator[ProfileData]:
-        """Each sample is in one of them. The last has the duration and the facts of all."""
+    def pieces(self, size: int | None = _PIECE_SIZE, more: Sequence[ProfileData] = ()) -> Iterator[ProfileData]:
+        """The profile in pieces of bounded size. The last piece has the duration and the facts of the whole."""
         for source in self.inputs:
             for part in self._parts_of(source):
                 self._add(part, source)
@@ -57,7 +57,7 @@ class Gathering:
         yield self._take()
 
     def _parts_of(self, source: Input) -> Iterator[ProfileData]:
-        """A store's damaged file must not cost the others. One that is gone was deleted by a writer's retention."""
+        """A store's damaged file is skipped and counted. One that is gone was deleted by retention, and is no loss."""
         failure, has_any = None, False
         for path in source.paths:
             try:
@@ -75,7 +75,7 @@ class Gathering:
             raise failure
 
     def _add(self, part: ProfileData, source: Input) -> None:
-        may_name_a_kind = source.is_store and self._main != "cpu"
+        may_name_a_kind = source.is_store and self._main != "cpu"  # in a store, the name also selects a kind of file
         if self._main and not part.choose_main(self._main) and not may_name_a_kind:
             names = ", ".join(each.name.lower() for each in part.value_types)
             raise ProfileError(f"{source.name} has no values of type {self._main}. Give one of {names}.")
@@ -83,7 +83,7 @@ class Gathering:
             require_same_types([self._sum.profile, part], [self.inputs[0].name, source.name])
         self._sum.add(part)
         profile = self._sum.profile
-        if len(profile.label_sets) > self._limit:  # a request of the latest file may go on in the next
+        if len(profile.label_sets) > self._limit:  # spare the latest file's requests, which may go on in the next
             self._thin({label_set for _, label_set in part.totals} if part.stacks is profile.stacks else ())
             self._limit = max(_MAX_LABEL_SETS, 2 * len(self._sum.profile.label_sets))
 

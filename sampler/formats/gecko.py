@@ -14,15 +14,15 @@ from typing import Any
 from stillframe.sampler import __version__
 from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.model.data import Library, Marker, ProfileData, Table, Timed
-from stillframe.sampler.model.frames import NO_FRAMES, origin_of
+from stillframe.sampler.model.frames import NO_FRAMES, Category, category_of
 
 VERSION = 27  # the viewer upgrades it
 MAX_ROWS = 10_000_000
 _CATEGORIES = {"Application": "yellow", "Package": "blue", "Standard library": "green", "Other": "grey"}
-_OTHER = 3
+_OTHER = Category.OTHER.value
 _MAX_FIELDS = 256
 _MAX_TRACKS = 64
-_UNSAMPLED, _MARKERS, _MINOR, _UNTIMED, _TASKS = range(-4, 1)  # in place of a thread's id
+_UNSAMPLED, _MARKERS, _MINOR, _UNTIMED, _TASKS = range(-4, 1)  # ids for the tracks that are not threads
 _NAMES = {
     _UNSAMPLED: "Unsampled",
     _MARKERS: "Markers",
@@ -33,24 +33,22 @@ _NAMES = {
 
 
 def encode(profile: ProfileData) -> bytes:
-    if profile.counted != 0:
+    if profile.count_index != 0:
         raise ProfileError(f"the Gecko format cannot hold {profile.describe_types()}. Write .html or .speedscope.json.")
     if sum(max(values[0], 0) for values in profile.totals.values()) > MAX_ROWS:
         raise ProfileError(f"Firefox Profiler cannot show over {MAX_ROWS} samples. Write .html or .speedscope.json.")
     interval = profile.period if profile.period and profile.value_types[profile.main].unit == "nanoseconds" else 10**6
     labels = [profile.labels_of(label_set) for label_set in range(len(profile.label_sets))]
     tracks: dict[tuple[str, int], _Track] = {}
-    minor = _minor_threads(profile)
-    for sample in (*_laid_out(profile, interval), *profile.timeline):
+    minor, is_cpu = _minor_threads(profile), profile.value_types[profile.main].name == "cpu"
+    for sample in (*_with_made_up_times(profile, interval), *profile.timeline):
         of_sample = labels[sample.label_set]
         key = of_sample.get("pid", ""), _MINOR if sample.thread in minor else sample.thread
-        if not sample.values[0]:  # each row has its own CPU time, so there even a little is kept
-            ticks = profile.ticks_of(sample.values) or int(
-                sample.values[profile.main] > 0 and profile.value_types[profile.main].name == "cpu"
-            )
-            key, sample = (key[0], _UNSAMPLED), sample._replace(values=(ticks, *sample.values[1:]))
+        if not sample.values[0]:  # unsampled time; a row carries its own CPU time, so even a little of that gets one
+            ticks = profile.ticks_of(sample.values) or int(is_cpu and sample.values[profile.main] > 0)
             if not ticks:
                 continue
+            key, sample = (key[0], _UNSAMPLED), sample._replace(values=(ticks, *sample.values[1:]))
         if key not in tracks:
             tracks[key] = _Track(profile, interval, key[1], of_sample)
         tracks[key].add(sample, of_sample)
@@ -83,7 +81,7 @@ def encode(profile: ProfileData) -> bytes:
 
 
 def _minor_threads(profile: ProfileData) -> set[int]:
-    """A thread for each request would make hundreds of tracks, so among many those with a small share get one."""
+    """A thread for each request would make hundreds of tracks, so minor threads among many share one track."""
     counts: Counter[int] = Counter()
     for sample in profile.timeline:
         counts[sample.thread] += sample.values[0]
@@ -91,8 +89,8 @@ def _minor_threads(profile: ProfileData) -> set[int]:
     return {thread for thread, count in counts.items() if count < least and thread != _TASKS}
 
 
-def _laid_out(profile: ProfileData, interval: int) -> Iterator[Timed]:
-    """Before the timeline, if there is one."""
+def _with_made_up_times(profile: ProfileData, interval: int) -> Iterator[Timed]:
+    """The samples that have no timestamp, laid end to end. They end where the timeline begins, if there is one."""
     untimed = sorted(profile.untimed().items(), key=lambda item: item[0][::-1])
     time = profile.clock_start
     if profile.timeline:
@@ -103,7 +101,7 @@ def _laid_out(profile: ProfileData, interval: int) -> Iterator[Timed]:
 
 
 def _field(key: str) -> str:
-    """The viewer gives keys such as `type`, `stack` and `time` a meaning."""
+    """Prefixes a marker's key, because the viewer gives keys such as `type`, `stack` and `time` its own meaning."""
     return f"_{key}"
 
 
@@ -133,7 +131,7 @@ def _table(columns: str, rows: list[Any]) -> dict[str, object]:
 
 
 class _Track:
-    """A thread, with tables of its own."""
+    """One of the viewer's threads. Each has its own tables of strings, frames and stacks."""
 
     def __init__(self, profile: ProfileData, interval: int, tid: int, labels: Mapping[str, str]) -> None:
         self.rows: list[tuple[int, float, int, int | None]] = []
@@ -194,8 +192,8 @@ class _Track:
     def _frame(self, location: int) -> tuple[object, ...]:
         function, file, line, first_line = self._profile.locations[location]
         name, path = self._profile.strings[function] or NO_FRAMES, self._profile.strings[file]
-        text = f"{name} ({path}:{first_line})" if path else name  # the viewer takes this apart again
-        return self._strings.intern(text), not path, 0, None, line or None, None, origin_of(path).value, 0
+        text = f"{name} ({path}:{first_line})" if path else name  # the viewer parses the file and line from this
+        return self._strings.intern(text), not path, 0, None, line or None, None, category_of(path).value, 0
 
     def thread(self) -> dict[str, object]:
         frames = [*map(self._frame, self._frames)]

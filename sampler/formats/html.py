@@ -11,7 +11,7 @@ from typing import Any
 
 from stillframe.sampler.model.comments import comments_of
 from stillframe.sampler.model.data import ProfileData, Table
-from stillframe.sampler.model.frames import NO_FRAMES, origin_of
+from stillframe.sampler.model.frames import NO_FRAMES, category_of
 from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import base_of
 
@@ -33,7 +33,7 @@ def encode(profile: ProfileData) -> bytes:
 def encode_changes(
     profile: ProfileData, changes: Mapping[tuple[int, int], Sequence[float]], comments: Sequence[str], noise: float
 ) -> bytes:
-    """`changes` has before, after and their variance for the profile's stacks and label sets."""
+    """The page of a diff. `changes` has [before, after, variance] for each of the profile's stacks and label sets."""
     data = _data(profile, changes, [round((before + after) / 2, 3) for before, after, _ in changes.values()], comments)
     data["change"] = [round(after - before, 3) for before, after, _ in changes.values()]
     data["variance"] = [float(f"{variance:.4g}") for _, _, variance in changes.values()]
@@ -56,9 +56,9 @@ def _data(
         "duration": profile.duration,
         "comments": [*map(printable, comments)],
         "strings": strings,
-        "functions": [(*each, origin_of(profile.strings[each[1]]).value) for each in functions],
+        "functions": [(*each, category_of(profile.strings[each[1]]).value) for each in functions],
         "locations": locations,
-        # How far back each stack's caller is: mostly 1, which is short.
+        # A caller is given by how far back it is, which is mostly 1 and so keeps the JSON short.
         "callers": [number - caller for number, (caller, _) in enumerate(profile.stacks)],
         "places": [location for _, location in profile.stacks],
         "labelSets": [[string for pair in labels for string in pair] for labels in profile.label_sets],
@@ -69,14 +69,14 @@ def _data(
 
 
 def _timeline(profile: ProfileData, first: int) -> dict[str, Any]:
-    """In microseconds since the start. It is about the samples from number `first` on."""
+    """The times of the markers, and of the page's samples from index `first` on, in microseconds since the start."""
 
     def since_start(time: int) -> int:
         return (time - profile.clock_start) // 1000
 
     return {
         "first": first,
-        "period": profile.period / 1000 if profile.counted == 0 else 1000,
+        "period": profile.period / 1000 if profile.count_index == 0 else 1000,
         "times": [since_start(each.time) for each in profile.timeline],
         "lengths": [(each.values[0] - 1) * (profile.tick_length(each) or 0) // 1000 for each in profile.timeline],
         "markers": [
@@ -90,11 +90,11 @@ def _page(data: dict[str, Any]) -> bytes:
     def source(name: str) -> str:
         return (_SOURCES / name).read_text("utf-8")
 
-    def digest(text: str) -> str:
+    def sha256(text: str) -> str:
         return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
     style, script = source("page.css"), "\n".join(source(f"{name}.js") for name in _SCRIPTS)
     # With no `<` in it, the data can neither end its element nor open a comment.
     text = json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")
-    parts = {"style": style, "script": script, "style_hash": digest(style), "script_hash": digest(script)}
+    parts = {"style": style, "script": script, "style_hash": sha256(style), "script_hash": sha256(script)}
     return Template(source("page.html")).substitute(parts, data=text).encode()

@@ -8,16 +8,19 @@ import zlib
 from typing import IO
 
 from stillframe.sampler.errors import ProfileError
+from stillframe.sampler.formats.limits import MAX_BYTES, TOO_LARGE, Unreadable
+from stillframe.sampler.formats.pprof.read import read_pprof
+from stillframe.sampler.formats.pprof.read_digest import read_digest
 from stillframe.sampler.formats.pprof.write_digest import MARK
 from stillframe.sampler.formats.sieve import Sieve
 from stillframe.sampler.model.data import ProfileData
 
-MAX_BYTES = 1 << 30  # of a file, and of what it unpacks to
-MAX_DEPTH = 100_000
 # A pprof is held whole in memory, and takes many times its size there. Real ones unpack to under 50 times their size.
 _MAX_EXPANSION, _ALWAYS_ALLOWED = 300, 16 << 20
+_GUNZIP_FIRST = "If it really is a profile, unpack it with gunzip first."
+_TOO_DENSE = f"it unpacks to over {_MAX_EXPANSION} times its size. {_GUNZIP_FIRST}"
 _HEAD = 512
-_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")  # a pprof has some of these at once, as tags and lengths
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")  # a pprof's first bytes include some of these, as tags and lengths
 _EXPORT = re.compile(rb"(?i)\W{0,8}(?:<!doctype html|<html|<\?xml|<svg)|[^\w{]{0,8}\{\s*\"")
 # gperftools' CPU profile begins with the words 0 and 3, in any width and order. The others are text.
 _BEFORE_PPROF = re.compile(
@@ -26,17 +29,13 @@ _BEFORE_PPROF = re.compile(
 )
 
 
-class Unreadable(Exception):
-    """What is wrong with a file, and what to do; the caller names the file."""
-
-
 def load(path: str, sieve: Sieve | None = None, tables: ProfileData | None = None) -> ProfileData:
-    """It may share the tables of `tables`."""
+    """Reads what passes the sieve. The result may share the tables of `tables`, which saves a copy in a merge."""
     sieve = sieve or Sieve()
     try:
         with open(os.path.expanduser(path), "rb") as file:
             if (size := os.fstat(file.fileno()).st_size) > MAX_BYTES:
-                raise too_large()
+                raise Unreadable(TOO_LARGE)
             if file.peek(2)[:2] != b"\x1f\x8b":
                 return _read(file, MAX_BYTES, sieve, tables, size)
             packed = _all_of(file, MAX_BYTES)
@@ -59,20 +58,15 @@ def load(path: str, sieve: Sieve | None = None, tables: ProfileData | None = Non
 
 
 def unpack(data: bytes) -> ProfileData:
-    """A gzipped pprof of our own."""
-    from stillframe.sampler.formats.pprof import read as pprof
-
-    return pprof.decode(gzip.decompress(data), Sieve())
+    """Reads a gzipped pprof that stillframe itself wrote, and so applies no limit to its size."""
+    return read_pprof(gzip.decompress(data), Sieve())
 
 
 def _read(file: io.BufferedReader, most: int, sieve: Sieve, tables: ProfileData | None, size: int) -> ProfileData:
-    """`size` is what the file says that it unpacks to, and `most` what it may."""
+    """`size` is the unpacked size that the file declares, and `most` is the most bytes that we will unpack."""
     head = file.peek(_HEAD)[:_HEAD]
     if head.startswith(MARK):
-        from stillframe.sampler.formats.pprof import read as pprof
-        from stillframe.sampler.formats.pprof import read_digest as digest
-
-        return digest.read(file, size, most, sieve, tables) or pprof.decode(_all_of(file, most), sieve, tables)
+        return read_digest(file, size, most, sieve, tables) or read_pprof(_all_of(file, most), sieve, tables)
     if not head:
         raise Unreadable("it is empty. Record again, while the target works.")
     if head.startswith(b"MOJ") and _BINARY.match(head, 3):
@@ -84,33 +78,18 @@ def _read(file: io.BufferedReader, most: int, sieve: Sieve, tables: ProfileData 
     if _BEFORE_PPROF.match(head):
         raise Unreadable("it is in a format of gperftools or an old Go. Convert it with `go tool pprof -proto` first.")
     if _BINARY.search(head):
-        if head[0] >> 3 not in range(1, 16) or head[0] & 7 not in (0, 2):  # no field of a pprof
+        if head[0] >> 3 not in range(1, 16) or head[0] & 7 not in (0, 2):  # the first byte is no tag of a pprof field
             raise Unreadable("it is neither pprof nor folded text. Give a file that a profiler wrote.")
-        from stillframe.sampler.formats.pprof import read as pprof
+        return read_pprof(_all_of(file, most), sieve, tables)
+    from stillframe.sampler.formats.folded.read import read_folded
 
-        return pprof.decode(_all_of(file, most), sieve, tables)
-    from stillframe.sampler.formats.folded import read as folded
-
-    return folded.decode(io.TextIOWrapper(file, "utf-8-sig", "backslashreplace"), sieve)
-
-
-def too_large() -> Unreadable:
-    return Unreadable(f"it holds over {MAX_BYTES >> 30} GiB. Record for less time, or at a lower rate.")
-
-
-def too_deep() -> Unreadable:
-    return Unreadable(f"it has a stack of over {MAX_DEPTH:,} frames. Give a file that a profiler wrote.")
+    return read_folded(io.TextIOWrapper(file, "utf-8-sig", "backslashreplace"), sieve)
 
 
 def _all_of(file: IO[bytes], most: int) -> bytes:
     parts = [file.read(1 << 20)]
     while parts[-1]:
         if len(parts) > most >> 20:
-            remedy = "If it really is a profile, unpack it with gunzip first."
-            raise (
-                too_large()
-                if most == MAX_BYTES
-                else Unreadable(f"it unpacks to over {_MAX_EXPANSION} times its size. {remedy}")
-            )
+            raise Unreadable(TOO_LARGE if most == MAX_BYTES else _TOO_DENSE)
         parts.append(file.read(1 << 20))
     return b"".join(parts)

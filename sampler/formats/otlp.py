@@ -11,14 +11,14 @@ from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 i
 from stillframe.sampler import __version__
 from stillframe.sampler.model.data import ProfileData, Table
 
-_OF_THE_RESOURCE = {"service": "service.name", "host": "host.name", "pod": "k8s.pod.name"}
+_RESOURCE_ATTRIBUTES = {"service": "service.name", "host": "host.name", "pod": "k8s.pod.name"}
 _RENAMED = {"thread_name": "thread.name", "thread_id": "thread.id", "pid": "process.pid"}
 _FACTS = "stillframe.facts"
 _NUMERIC = ("thread.id", "process.pid")
 
 
 def encode(profile: ProfileData) -> bytes:
-    """Its strings must be valid UTF-8, as those are that come from a pprof."""
+    """The profile's strings must be valid UTF-8, as they are in a profile that was read from pprof."""
     request, strings = ExportProfilesServiceRequest(), profile.strings.copy()
     attributes, links, stacks = Table(("", "")), Table((bytes(16), bytes(8))), Table(0)
     facts = json.dumps(profile.facts.as_json(), separators=(",", ":"))
@@ -36,7 +36,7 @@ def encode(profile: ProfileData) -> bytes:
             group.resource.attributes.add(key=key).value.string_value = value
         scope = group.scope_profiles.add()
         scope.scope.name, scope.scope.version = "stillframe", __version__
-        for column in sorted(range(len(profile.value_types)), key=profile.main.__ne__):  # viewers show the first
+        for column in sorted(range(len(profile.value_types)), key=profile.main.__ne__):  # viewers show the first one
             one = scope.profiles.add(time_unix_nano=profile.start_time, duration_nano=profile.duration)
             sample_type, period_type = profile.value_types[column], profile.value_types[profile.main]
             one.period = profile.period or 1  # with 0, Pyroscope has no name for the type
@@ -46,7 +46,7 @@ def encode(profile: ProfileData) -> bytes:
             values = _values_of(profile, [row for _, row in samples], column)
             for (sample, _), amount in zip(samples, values, strict=True):
                 one.samples.add(values=[amount], **sample)
-            # From the contents, so that a receiver can tell a retry.
+            # The id is a hash of the contents, so that a receiver can recognize a retry.
             one.profile_id = hashlib.sha256(repr(resource).encode() + one.SerializeToString()).digest()[:16]
 
     tables = request.dictionary
@@ -67,9 +67,9 @@ def encode(profile: ProfileData) -> bytes:
 
 
 def _values_of(profile: ProfileData, rows: list[list[int]], column: int) -> list[int]:
-    """Receivers multiply a number of samples by the period to get time. Our rate varies and our times are measured, so
-    that number is the time in periods. What rounding takes from one sample goes to the next, and the sum is right."""
-    if column != profile.counted or not profile.period or profile.value_types[profile.main].unit != "nanoseconds":
+    """Receivers multiply a number of samples by the period to get time. Our rate varies and times are measured, so
+    we send the time in periods as that number. Each rounding error is carried to the next sample, to keep the sum."""
+    if column != profile.count_index or not profile.period or profile.value_types[profile.main].unit != "nanoseconds":
         return [row[column] for row in rows]
     sums = accumulate((row[profile.main] for row in rows), initial=profile.period // 2)
     return [after // profile.period - before // profile.period for before, after in pairwise(sums)]
@@ -77,12 +77,12 @@ def _values_of(profile: ProfileData, rows: list[list[int]], column: int) -> list
 
 def _take_resource(labels: dict[str, str]) -> tuple[tuple[str, str], ...]:
     is_id = re.fullmatch("[0-9a-f]{12}|[0-9a-f]{64}", labels.get("container", ""))
-    names = _OF_THE_RESOURCE | {"container": "container.id" if is_id else "container.name"}
+    names = _RESOURCE_ATTRIBUTES | {"container": "container.id" if is_id else "container.name"}
     return tuple((name, labels.pop(key)) for key, name in names.items() if key in labels)
 
 
 def _take_link(labels: dict[str, str]) -> tuple[bytes, bytes]:
-    """Ids that a user's own label has misshapen stay attributes."""
+    """Removes the trace and span ids from the labels. A malformed id, as from a user's own label, stays there."""
     if not re.fullmatch("[0-9a-fA-F]{32}", labels.get("trace_id", "")):
         return bytes(16), bytes(8)
     has_span = re.fullmatch("[0-9a-fA-F]{16}", labels.get("span_id", ""))

@@ -13,7 +13,7 @@ from stillframe.sampler.model.data import ProfileData
 
 class Output:
     def __init__(self, path: str, as_given: bool = False) -> None:
-        """Refuses now what could not be written later. With `as_given` it takes only encoded data, under any name."""
+        """Fails now if the file could not be written later. `as_given` allows any extension, for `write_encoded`."""
         self.path = path
         self._extension = os.path.splitext(path)[1] if as_given else self.format.extension
         self._real = os.path.realpath(os.path.expanduser(path))
@@ -23,9 +23,10 @@ class Output:
             if os.path.exists(self._real) and not os.access(self._real, os.W_OK):
                 raise OSError(errno.EACCES, os.strerror(errno.EACCES))
             with suppress(FileNotFoundError):
-                os.stat(self._real)  # the name may be too long
+                os.stat(self._real)  # raises if the name is too long
             if not self._is_special():
-                files.try_beside(self._real)
+                files.create(trial := files.scratch_beside(self._real), b"\0")
+                os.unlink(trial)
         except OSError as error:
             raise ProfileError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
 
@@ -42,20 +43,18 @@ class Output:
                 with open(self._real, "wb") as file:
                     file.write(data)
             else:
-                self._replace(data)
+                # Labels can be secrets, so a file that was private stays so.
+                mode = stat.S_IMODE(os.stat(self._real).st_mode) if os.path.exists(self._real) else 0o666
+                files.replace(self._real, data, mode)
         except OSError as error:
             raise ProfileError(f"cannot write {self.path}: {error.strerror}. {self._rescue(data)}") from None
 
     def _is_special(self) -> bool:
-        """A pipe or a device is written to, never replaced."""
+        """Whether the path is a pipe or a device, which must be written to and never replaced."""
         return os.path.exists(self._real) and not os.path.isfile(self._real)
 
-    def _replace(self, data: bytes) -> None:
-        # Labels can be secrets, so a file that was private stays so.
-        mode = stat.S_IMODE(os.stat(self._real).st_mode) if os.path.exists(self._real) else 0o666
-        files.replace(self._real, data, mode)
-
     def _rescue(self, data: bytes) -> str:
+        """Tries to save the data in the temporary directory. Returns the remedy that ends the error message."""
         import tempfile
 
         try:

@@ -1,4 +1,4 @@
-"""What is kept of the profiles that are read. Most of a traced service's profile is ids that nobody has asked for."""
+"""Tells a reader which samples, labels and lines to build. Most of a traced service's profile is unwanted ids."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -15,15 +15,16 @@ class Sieve:
     ) -> None:
         """A sample passes if it has, for each key of `where`, one of its values. `keeps` says which labels stay."""
         self.where, self.keeps, self.has_lines = where or {}, keeps, has_lines
-        self.keys: set[str] = set()  # that any sample had
+        self.keys: set[str] = set()  # every label key that was seen
+        # The labels of `where` that no sample has had yet, so that a mistyped one can be reported.
         self.unseen = {(key, value) for key, values in self.where.items() for value in values}
-        self.sums: Counter[str] = Counter()  # of all samples, whether they passed or not, by value type
+        self.sums: Counter[str] = Counter()  # the sums of all samples, whether they passed or not, by value type
 
     def needs(self, key: str) -> bool:
         return key in self.where or self.keeps(key)
 
     def label_set(self, profile: ProfileData, labels: Mapping[str, str]) -> int | None:
-        """None if samples with these labels do not pass."""
+        """The profile's label set for the labels that are kept, or None if a sample with these labels does not pass."""
         self.keys.update(labels)
         if self.unseen:
             self.unseen.difference_update(labels.items())
@@ -32,7 +33,7 @@ class Sieve:
         return profile.label_set([each for each in labels.items() if self.keeps(each[0])])
 
     def rules_out(self, may_have: Callable[[str, str], bool]) -> bool:
-        """Whether none of a file's samples can pass, or has a label that we have yet to see."""
+        """Whether a file's samples can be skipped: none can pass, and none can have a label that is still `unseen`."""
         if not self.where or not self.keys.issuperset(self.where):
             return False
         present = {(key, value) for key, values in self.where.items() for value in values if may_have(key, value)}

@@ -1,1 +1,1 @@
-"""The profile that every source feeds and every format reads, and what can be worked out from one."""
+"""The profile, what can be computed from one, and the units and text that describe it. Nothing here reads a process."""

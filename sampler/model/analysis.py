@@ -11,7 +11,7 @@ from stillframe.sampler.model.frames import NO_FRAMES
 class Function(NamedTuple):
     name: str
     file: str
-    line: int | None  # where lines are told apart
+    line: int | None  # None if a function's lines are counted together
 
 
 class Times(NamedTuple):
@@ -25,7 +25,7 @@ class Group(NamedTuple):
 
 
 class Analysis:
-    """Its work grows with the stacks that a group has, not with their depth."""
+    """Adds up time by function. The cost grows with the number of stacks in a group, not with their depth."""
 
     def __init__(self, profile: ProfileData, lines: bool = False) -> None:
         self._profile = profile
@@ -42,7 +42,7 @@ class Analysis:
     def groups(
         self, key: str | None, weights: Mapping[tuple[int, int], float] | None = None
     ) -> dict[str | None, Group]:
-        """By the label's value, the largest first. `weights`, by stack and label set, default to the main values."""
+        """One group for each value of the label, largest first. `weights` replace the samples' main values."""
         profile = self._profile
         values = [profile.labels_of(each).get(key) if key else None for each in range(len(profile.label_sets))]
         if weights is None:
@@ -72,7 +72,7 @@ class Analysis:
 
 
 def _outermost(callers: Sequence[int], keys: Sequence[Hashable]) -> bytearray:
-    """For each stack, whether none of its callers has its key."""
+    """For each stack, whether none of its callers has the same key. Totals use this to count recursion once."""
     first_callee, next_sibling = [0] * len(callers), [0] * len(callers)
     for stack in range(1, len(callers)):
         next_sibling[stack], first_callee[callers[stack]] = first_callee[callers[stack]], stack
@@ -90,7 +90,7 @@ def _outermost(callers: Sequence[int], keys: Sequence[Hashable]) -> bytearray:
 
 
 def add_up(groups: dict[str | None, Group], more: Iterable[tuple[str | None, Group]]) -> None:
-    """Adds those of another part of the same profile."""
+    """Adds to `groups` the groups of another piece of the same profile."""
     for label, group in more:
         if known := groups.get(label):
             for function, (own, total) in group.functions.items():

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from stillframe.sampler.model.facts import Facts, Method
 
-_TOO_MUCH = 0.1
-# By cause: what happened, and what to do if it happens much.
+_WARNING_SHARE = 0.1  # a larger share of missing or late samples earns a warning
+# For each cause of dropped samples, and below of unsampled time: what happened, and the remedy.
 DROPS = {
     "torn": ("stopped in the middle of an update", "Report this, unless a compiler such as Nuitka made that code"),
     "unsteady": ("changed while it was read without a stop", "Leave out --nonblocking, if you gave it"),
@@ -36,30 +36,30 @@ _UNKNOWN = "could not be read", "Record again"
 
 
 def comments_of(facts: Facts) -> list[str]:
-    """All that is known."""
+    """Every fact, as a line of text."""
     return [*map(_method, facts.methods), *shortfall_of(facts), *details_of(facts)]
 
 
 def details_of(facts: Facts) -> list[str]:
-    """All but the method and the shortfall."""
+    """Every line but those about the method and the shortfall."""
     merged = [f"merged from {facts.parts} profiles"] * (facts.parts > 1)
     return [*_count(facts), *_causes(facts), *_cost(facts), *_warnings(facts), *merged, *facts.notes]
 
 
 def caveats_of(facts: Facts) -> list[str]:
-    """What a reader of its figures should see."""
+    """The lines that a reader needs in order to judge the profile's figures."""
     return [*shortfall_of(facts), *_count(facts), *_warnings(facts), *_noted_warnings(facts)]
 
 
 def shortfall_of(facts: Facts) -> list[str]:
-    """The largest cause and its remedy, if over a tenth is missing."""
+    """A line with the main cause and its remedy, if over a tenth of the time or of the samples is missing."""
     dropped = sum(facts.drops.values()) / (facts.dropped + (facts.taken or 0) or 1)
-    if (unsampled := sum(facts.unsampled.values()) / (facts.total or 1)) > _TOO_MUCH:
+    if (unsampled := sum(facts.unsampled.values()) / (facts.total or 1)) > _WARNING_SHARE:
         gap = Counter(facts.unsampled).most_common(1)[0][0]
         if gap != "dropped" or not dropped:
             cause, remedy = GAPS.get(gap, _UNKNOWN)
             return [f"incomplete: {unsampled:.0%} of the time is [unsampled], mostly because {cause}. {remedy}."]
-    if max(dropped, unsampled) <= _TOO_MUCH:
+    if max(dropped, unsampled) <= _WARNING_SHARE:
         return []
     cause, remedy = DROPS.get(Counter(facts.drops).most_common(1)[0][0], _UNKNOWN)
     return [f"incomplete: {dropped:.0%} of the samples were dropped, mostly because the thread {cause}. {remedy}."]
@@ -116,7 +116,7 @@ def _warnings(facts: Facts) -> Iterator[str]:
         yield f"ending of the process: {', '.join(facts.endings)}"
     if facts.unreadable_parts:
         yield f"missing: {facts.unreadable_parts} of the stored files could not be read, and their time is left out"
-    if (late := min(facts.late / (facts.taken or 1), 1)) > _TOO_MUCH:
+    if (late := min(facts.late / (facts.taken or 1), 1)) > _WARNING_SHARE:
         yield (
             f"late: {late:.0%} of the samples were taken late, so shares may be far off. Let stillframe run on "
             "the target's CPUs, with at least a quarter of its CPU request or weight."
@@ -138,7 +138,7 @@ def _warnings(facts: Facts) -> Iterator[str]:
 
 
 def _noted_warnings(facts: Facts) -> Iterator[str]:
-    """The first release gave these only as rounded shares, from which no count can be had, so they stay sentences."""
+    """The first release wrote these two warnings with rounded shares and no counts, so they are kept as notes."""
     for start in "incomplete: ", "late: ":
         if note := next((each for each in facts.notes if each.startswith(start)), None):
             yield note + " That is of one of the merged profiles." * (facts.parts > 1)

@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from stillframe.sampler.model.facts import Facts
 from stillframe.sampler.model.strings import StringStore, entry_of
 
-OTHER = "[other]"  # in place of the values of a label that has too many
+OTHER = "[other]"  # replaces the lesser values of a label that has too many
 REQUEST_KEYS = frozenset({"trace_id", "span_id", "task_name", "awaited_by"})  # labels that name one request
 _Item = TypeVar("_Item", bound=Hashable)
 
@@ -49,18 +49,18 @@ class ValueType(NamedTuple):
     unit: str
 
 
-_SAMPLES = ValueType("samples", "count")
+SAMPLES = ValueType("samples", "count")
 
 
 class Location(NamedTuple):
-    function: int  # a string
-    file: int  # a string
+    function: int  # this and `file` are numbers in the profile's strings
+    file: int
     line: int
     first_line: int
 
 
 class Timed(NamedTuple):
-    """A sample with its time. That of a parked thread stands for several ticks, from that time on."""
+    """A sample with a timestamp. A parked thread's sample stands for several ticks, which begin at that time."""
 
     time: int
     thread: int  # 0 for a suspended task
@@ -77,16 +77,16 @@ class Block(NamedTuple):
     label_set: int
     id: int
     size: int
-    bytes: int  # that it stands for
+    bytes: int  # the estimated live bytes that the sample stands for
 
 
 class Marker(NamedTuple):
-    """Times are as time.monotonic_ns() counts."""
+    """A named instant or interval in a recording. Its times are on the clock of time.monotonic_ns()."""
 
     name: str
     start: int
     end: int | None  # None for an instant
-    payload: Mapping[str, Any]  # as JSON has it
+    payload: Mapping[str, Any]  # holds only what JSON can hold
 
 
 class Library(NamedTuple):
@@ -95,18 +95,18 @@ class Library(NamedTuple):
     path: str
     start: int
     end: int
-    offset: int  # in the file, of what is at `start`
+    offset: int  # the position in the file that is mapped at `start`
     build_id: str  # in hex; empty if it has none
 
 
 class ProfileData:
     def __init__(self, value_types: Sequence[ValueType], period: int = 0) -> None:
         self.value_types = tuple(value_types)
-        self.main = len(self.value_types) - 1  # the value that views show, and that `period` is in
+        self.main = len(self.value_types) - 1  # the index of the value that views show; `period` is in its unit
         self.period = period
         self.start_time = 0  # nanoseconds since the epoch; this and the duration are 0 if unknown
         self.duration = 0
-        self.clock_start = 0  # the same moment, on the clock of the timeline and the markers
+        self.clock_start = 0  # the start time, on the clock of the timeline and the markers
         self.facts = Facts()
         self.markers: list[Marker] = []
         self.libraries: list[Library] = []
@@ -114,10 +114,10 @@ class ProfileData:
         self.locations = Table(Location(0, 0, 0, 0))
         self.stacks = Table((0, 0))  # the caller's stack, which has a lower number, and a location
         self.label_sets: Table[tuple[tuple[int, int], ...]] = Table(())
-        self.totals: dict[tuple[int, int], list[int]] = {}  # of all samples, by stack and label set
-        self.timeline: list[Timed] = []  # those of them whose time is known, in its order
-        self.blocks: list[Block] = []  # those of them that are live in a heap
-        self._token = object()  # stands for this profile in a store, without keeping it alive
+        self.totals: dict[tuple[int, int], list[int]] = {}  # the sums of all samples, by stack and label set
+        self.timeline: list[Timed] = []  # the samples in `totals` that have a timestamp, oldest first
+        self.blocks: list[Block] = []  # the samples in `totals` that are live heap blocks
+        self._token = object()  # identifies this profile to a StringStore, without keeping it alive
 
     def without_samples(self) -> "ProfileData":
         copy = ProfileData(self.value_types, self.period)
@@ -135,7 +135,7 @@ class ProfileData:
         return copy
 
     def share_tables(self, owner: "ProfileData") -> None:
-        """So that a number means the same in both. This one must still be empty."""
+        """Uses the owner's tables, so that a number means the same in both. This profile must still be empty."""
         self.strings, self.locations = owner.strings, owner.locations
         self.stacks, self.label_sets = owner.stacks, owner.label_sets
 
@@ -153,7 +153,7 @@ class ProfileData:
         return self.stacks.numbers.get(key) or self.stacks.intern(key)
 
     def stack_of(self, locations: Iterable[int]) -> int:
-        """From locations, the outermost first."""
+        """The stack that consists of these locations, which are given outermost first."""
         stack, known = 0, self.stacks.numbers.get
         for location in locations:
             stack = known((stack, location)) or self.stacks.intern((stack, location))
@@ -163,7 +163,7 @@ class ProfileData:
         intern = self.strings.intern
         return self.label_sets.intern(tuple(sorted([(intern(key), intern(value)) for key, value in labels])))
 
-    def _index(self, store: StringStore, id_: int) -> int:
+    def _string_index(self, store: StringStore, id_: int) -> int:
         entry = entry_of(store, id_)
         owner, index = entry.index
         if owner is not self._token:
@@ -172,14 +172,16 @@ class ProfileData:
         return index
 
     def call_by_ids(self, store: StringStore, caller: int, function: int, file: int, line: int, first: int) -> int:
+        """Like `call`, with the store's ids for strings. Entries cache their index here, so no text is hashed twice."""
         entry, token = store._by_id.get, self._token
         name, path = entry(function), entry(file)
         if name and path and (at_name := name.index)[0] is token and (at_path := path.index)[0] is token:
             return self._call(caller, (at_name[1], at_path[1], line, first))
-        return self._call(caller, (self._index(store, function), self._index(store, file), line, first))
+        index = self._string_index
+        return self._call(caller, (index(store, function), index(store, file), line, first))
 
     def label_set_by_ids(self, store: StringStore, labels: Iterable[tuple[int, int]]) -> int:
-        index = self._index
+        index = self._string_index
         return self.label_sets.intern(tuple(sorted([(index(store, key), index(store, text)) for key, text in labels])))
 
     def relabel(self, change: Callable[[dict[str, str]], dict[str, str]]) -> None:
@@ -200,7 +202,7 @@ class ProfileData:
             totals[index] += value
 
     def add_columns(self, keys: Iterable[tuple[int, int]], columns: Iterable[Iterable[int]]) -> None:
-        """Many samples at once: their stacks and label sets, and their values by type."""
+        """Adds many samples at once. `keys` are their stacks and label sets, and each column is one value type."""
         known, add, width = self.totals.get, self.totals.setdefault, len(self.value_types)
         rows = [known(key) or add(key, [0] * width) for key in keys]
         for index, column in enumerate(columns):
@@ -212,17 +214,17 @@ class ProfileData:
         self.timeline.append(sample)
 
     @property
-    def counted(self) -> int | None:
-        """Which of the values is the number of samples, if any is."""
-        return self.value_types.index(_SAMPLES) if _SAMPLES in self.value_types else None
+    def count_index(self) -> int | None:
+        """The index of the value that counts samples, if there is one."""
+        return self.value_types.index(SAMPLES) if SAMPLES in self.value_types else None
 
     @property
     def is_live(self) -> bool:
-        """Whether the main value is a state, which does not add up over time."""
+        """Whether the main value is an amount in use at one moment, which cannot be added up over time."""
         return self.value_types[self.main].name.startswith("inuse_")
 
     def choose_main(self, name: str | None) -> bool:
-        """Returns whether it has a value of that name, which is given in lower case."""
+        """Makes the value with this lower-case name the main one. Returns False if there is no such value."""
         for at, each in enumerate(self.value_types):
             if each.name.lower() == name:
                 self.period *= each.unit == self.value_types[self.main].unit
@@ -234,21 +236,21 @@ class ProfileData:
         return sum(values[self.main] for values in self.totals.values())
 
     def ticks_of(self, values: Sequence[int]) -> int:
-        """For formats that can only count: time with no sample is as many ticks as it would have had."""
+        """A sample's count, for formats that have no weights. Unsampled time has none, so it is counted in periods."""
         return values[0] or (round(values[self.main] / self.period) if self.period else 0)
 
     @property
     def has_extra_cpu(self) -> bool:
-        """Whether it is a wall profile with CPU time besides. Those of the first release have none."""
+        """Whether this is a wall profile that also has CPU time. The first release's wall profiles do not."""
         return [each.name for each in self.value_types] == ["samples", "wall", "cpu"]
 
     def tick_length(self, sample: Timed) -> int | None:
-        """Of a parked thread's sample, which stands for several ticks. The rate may have changed, so it is measured."""
-        is_standing = self.counted == 0 and sample.values[0] > 1 and self.value_types[self.main].name == "wall"
-        return sample.values[self.main] // sample.values[0] if is_standing else None
+        """The time between the ticks of a parked thread's sample. It differs from `period` if the rate was changed."""
+        is_parked = self.count_index == 0 and sample.values[0] > 1 and self.value_types[self.main].name == "wall"
+        return sample.values[self.main] // sample.values[0] if is_parked else None
 
     def untimed(self) -> dict[tuple[int, int], list[int]]:
-        """The totals less the timeline: all of a file's samples, and the oldest of a long recording's."""
+        """The sums of the samples that have no timestamp: all of a file's, and the oldest of a long recording's."""
         left = {key: values[:] for key, values in self.totals.items()}
         for sample in self.timeline:
             values = left[sample.stack, sample.label_set]
@@ -257,12 +259,12 @@ class ProfileData:
         return {key: values for key, values in left.items() if any(values)}
 
     def describe_types(self) -> str:
-        """GIL time has the same types as wall time."""
+        """The value types as text. A GIL profile has the types of a wall profile, so the text tells them apart."""
         of_gil = any(method.kind == "gil" for method in self.facts.methods)
         return ", ".join(f"{name}/{unit}" for name, unit in self.value_types) + " of the GIL's holder" * of_gil
 
     def locations_of(self, stack: int) -> Iterator[int]:
-        """Innermost first."""
+        """The stack's locations, innermost first."""
         while stack:
             stack, location = self.stacks[stack]
             yield location

@@ -1,55 +1,55 @@
-"""What a profile knows of how it was taken. The facts of several profiles add up, as their samples do."""
+"""How a profile was taken, and what it lacks. The facts of several profiles add up, as their samples do."""
 
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-MAX_LISTED = 256  # of methods, keys and notes, however many profiles were merged
+MAX_LISTED = 256  # the most methods, keys or notes that are kept, however many profiles are merged
 
 
 class Method(NamedTuple):
     version: str  # of stillframe
     kind: str  # cpu, wall, gil, heap or event
     event: str = ""
-    interval: float = 0  # of the heap or an application's events: the weight for each sample
-    is_unstopped: bool = False
+    interval: float = 0  # for the heap or an application's events: the mean weight between two samples
+    is_unstopped: bool = False  # threads were read without being stopped
 
 
 class Facts(NamedTuple):
-    """Times are in nanoseconds, and None stands for what is not known. Files hold the fields under these names."""
+    """How a profile was taken. Times are in nanoseconds, and None means unknown. Files use these field names."""
 
     methods: tuple[Method, ...] = ()
-    parts: int = 1  # the profiles that it is the sum of
-    whole_runs: int = 0  # those of them that cover a command from our launch until it ended by itself
-    unreadable_parts: int = 0  # stored files that belong in it, and were left out
+    parts: int = 1  # the number of profiles that were merged into this one
+    whole_runs: int = 0  # how many of those cover a launched command from its start until it ended by itself
+    unreadable_parts: int = 0  # stored files that were left out because they could not be read
 
-    taken: int | None = None
-    drops: Mapping[str, int] = {}  # samples, by cause
-    total: int = 0  # of the main value, before any filter
-    unsampled: Mapping[str, int] = {}  # a part of that, by cause
-    late: int = 0  # samples
-    counted: int | None = None  # events, by the kernel
+    taken: int | None = None  # the number of samples
+    drops: Mapping[str, int] = {}  # dropped samples, by cause
+    total: int = 0  # the sum of the main value, before any filter
+    unsampled: Mapping[str, int] = {}  # the part of `total` that no sample stands for, by cause
+    late: int = 0  # samples that were taken after their tick's instant
+    counted: int | None = None  # the kernel's own count of the perf event
     is_inexact: bool = False  # the kernel does not say exactly who is on a CPU
 
     rates_asked: tuple[float, ...] = ()  # the lowest and the highest
-    rate: float = 0  # achieved
-    ticked_time: int = 0  # over which it was, added up over processes
+    rate: float = 0  # the rate that was achieved, in Hz
+    ticked_time: int = 0  # the time over which `rate` was measured, added up over processes
     skipped_ticks: int = 0
 
     stops: int | None = None
     held: int = 0
     longest_hold: int = 0
-    hold_percentiles: tuple[int, ...] = ()  # the median and the 99th; a sum has none
+    hold_percentiles: tuple[int, ...] = ()  # the median and the 99th; a merged profile has none
 
-    lost_start: int | None = None  # by how long it begins late
+    lost_start: int | None = None  # the time that is missing at the start, because the buffer was full
     lost_markers: bool = False
     folded_keys: tuple[str, ...] = ()  # labels of which some values became [other]
 
-    endings: tuple[str, ...] = ()  # of a process that crashed or was killed: as `SIGKILL`, `status 1` or `unknown`
+    endings: tuple[str, ...] = ()  # how a process crashed or was killed: `SIGKILL`, `status 1` or `unknown`
 
-    live: int | None = None  # this and what follows are samples of the heap
-    unrecorded: int = 0  # the table was full
-    unread: int = 0
+    live: int | None = None  # live samples; this group of fields is the heap profiler's
+    unrecorded: int = 0  # samples that found the probe's table full
+    unread: int = 0  # samples whose stack could not be read
     has_probe_failed: bool = False
     has_ended_abruptly: bool = False
 
@@ -64,6 +64,7 @@ class Facts(NamedTuple):
         return self.whole_runs == self.parts
 
     def plus(self, other: "Facts") -> "Facts":
+        """The facts of the sum of both profiles."""
         asked, ticked = self.rates_asked + other.rates_asked, self.ticked_time + other.ticked_time
         return Facts(*map(_sum, self, other))._replace(
             rates_asked=asked and tuple(sorted({min(asked), max(asked)})),
@@ -73,7 +74,7 @@ class Facts(NamedTuple):
         )
 
     def as_json(self) -> dict[str, Any]:
-        """Without the fields that have their defaults."""
+        """The facts as files hold them. Fields that have their default value are left out."""
         fields = self._replace(methods=tuple(map(_changed_fields, self.methods)))  # type: ignore[arg-type]
         return _changed_fields(fields)
 

@@ -8,27 +8,27 @@ from stillframe.sampler.model.data import Library, Marker, ProfileData
 
 
 class Sum:
-    """Its duration is the time that any of its parts covers, so profiles taken side by side count once."""
+    """A running sum of profiles. Its duration is the time that any part covers, so simultaneous parts count once."""
 
     def __init__(self) -> None:
-        self.profile = ProfileData([])  # a part that shares its tables is added without being copied
-        self._spans: list[tuple[int, int]] = []
+        self.profile = ProfileData([])  # a part that shares this profile's tables is added without being copied
+        self._intervals: list[tuple[int, int]] = []
         self._markers: dict[tuple[object, ...], Marker] = {}
         self._libraries: dict[Library, None] = {}
 
     def add(self, part: ProfileData) -> None:
         profile = self.profile
-        if not self._spans:
+        if not self._intervals:
             profile.value_types, profile.main, profile.period = part.value_types, part.main, part.period
         else:
             require_same_types([profile, part])
-        profile.facts = profile.facts.plus(part.facts) if self._spans else part.facts
+        profile.facts = profile.facts.plus(part.facts) if self._intervals else part.facts
         profile.start_time = min(filter(None, (profile.start_time, part.start_time)), default=0)
         profile.clock_start = min(filter(None, (profile.clock_start, part.clock_start)), default=0)
-        self._spans.append((part.start_time, part.duration))
+        self._intervals.append((part.start_time, part.duration))
         self._markers |= {(*marker[:3], repr(marker.payload)): marker for marker in part.markers}
         self._libraries |= dict.fromkeys(part.libraries)
-        if part.value_types != profile.value_types:  # CPU time that only some have would not be the sum's
+        if part.value_types != profile.value_types:  # only some parts have CPU time, so its sum would be wrong
             _drop_extra_cpu(profile)
             _drop_extra_cpu(part := part.copy())
         if part.stacks is not profile.stacks:
@@ -40,7 +40,7 @@ class Sum:
     def take(self) -> ProfileData:
         """The samples since the last call, with the duration and the facts of all parts so far."""
         profile = self.profile
-        profile.duration, profile.libraries = _covered(self._spans), [*self._libraries]
+        profile.duration, profile.libraries = _covered(self._intervals), [*self._libraries]
         profile.markers = sorted(self._markers.values(), key=lambda marker: marker.start)
         profile.timeline.sort(key=lambda timed: timed.time)
         self.profile = profile.without_samples()
@@ -71,10 +71,10 @@ def _drop_extra_cpu(profile: ProfileData) -> ProfileData:
     return profile
 
 
-def _covered(spans: Iterable[tuple[int, int]]) -> int:
-    """A span whose start is unknown is taken to overlap no other."""
+def _covered(intervals: Iterable[tuple[int, int]]) -> int:
+    """The time that these (start, duration) pairs cover. One whose start is unknown is taken to overlap no other."""
     covered = reached = 0
-    for start, duration in sorted(spans):
+    for start, duration in sorted(intervals):
         covered += max(start + duration - max(start, reached), 0) if start else duration
         reached = max(reached, start + duration) if start else 0
     return covered

@@ -1,4 +1,4 @@
-"""Strings that outlive any one profile, known by ids and freed by count."""
+"""Reference-counted strings, which outlive any one profile and are known by ids."""
 
 import os
 import threading
@@ -14,20 +14,23 @@ class Entry:
 
     def __init__(self, id_: int, text: str) -> None:
         self.id, self.text, self.count = id_, text, 0
-        # The profile that last used it, and its index there. One store replaces both, so no thread sees half.
+        # The profile that used this string last, and its index there. As one tuple, no thread sees half an update.
         self.index: tuple[object, int] = (None, 0)
 
 
 class StringStore:
-    """Id 0 is the empty string, which has no count. No id is used twice. A call that raises changes nothing."""
+    """Interns strings, gives each a stable id, and counts its references. Threads may share a store.
+
+    Id 0 is the empty string, which has no count. No id is used twice. A call that raises changes nothing.
+    """
 
     def __init__(self, max_id: int = 2**63 - 1) -> None:
         self._max_id = max_id
         self._last_id = 0
-        self._empty()
+        self._reset()
         _stores.add(self)
 
-    def _empty(self) -> None:
+    def _reset(self) -> None:
         self._lock = threading.Lock()
         self._by_id = {0: Entry(0, "")}
         self._by_text = {"": self._by_id[0]}
@@ -52,7 +55,7 @@ class StringStore:
         with self._lock:
             by_text = self._by_text
             if new := [text for text in texts if text not in by_text]:
-                self._admit(dict.fromkeys(new))
+                self._add_new(dict.fromkeys(new))
             ids = []
             for text in texts:
                 entry = by_text[text]
@@ -63,7 +66,7 @@ class StringStore:
                 entry.count += 1
             return ids
 
-    def _admit(self, texts: dict[str, None]) -> None:
+    def _add_new(self, texts: dict[str, None]) -> None:
         for text in texts:
             if not isinstance(text, str):
                 raise TypeError(f"only a str can be interned, not {type(text).__name__}")
@@ -108,15 +111,15 @@ def entry_of(store: StringStore, id_: int) -> Entry:
 
 
 def bytes_in_use(store: StringStore) -> int:
-    """The memory that strings with a count above zero take."""
+    """The bytes taken by the strings whose count is above zero."""
     return store._bytes_in_use
 
 
-def _empty_all() -> None:
-    """A thread that held a lock is gone in the child. Ids go on rising, so the parent's are unknown here."""
+def _reset_after_fork() -> None:
+    """A lock may be held by a thread that the child lacks. Ids keep rising, so a parent's id is never valid here."""
     for store in _stores:
-        store._empty()
+        store._reset()
 
 
 _stores: weakref.WeakSet[StringStore] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_empty_all)
+os.register_at_fork(after_in_child=_reset_after_fork)

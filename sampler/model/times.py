@@ -1,4 +1,4 @@
-"""Durations and moments, as people type them. Both raise ValueError."""
+"""Parses durations and points in time as people type them. Text that is not understood raises ValueError."""
 
 import re
 import time

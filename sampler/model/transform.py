@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from itertools import islice
 
-from stillframe.sampler.model.data import OTHER, Block, Location, ProfileData
+from stillframe.sampler.model.data import OTHER, Block, ProfileData
 
-Place = tuple[str, str, int, int]  # a location, with its strings
+Place = tuple[str, str, int, int]  # a Location with text in place of its string numbers
 
 
 class Copier:
-    """Takes one profile's stacks and label sets into another, each once."""
+    """Copies stacks and label sets from one profile to another, each only once. `move` may rewrite each location."""
 
     def __init__(self, source: ProfileData, target: ProfileData, move: Callable[[Place], Place] | None = None) -> None:
         self._source, self.target, self._move = source, target, move
@@ -32,12 +32,10 @@ class Copier:
         return copy
 
     def _location(self, number: int) -> int:
-        strings, intern = self._source.strings, self.target.strings.intern
+        strings = self._source.strings
         function, file, line, first_line = self._source.locations[number]
         place = strings[function], strings[file], line, first_line
-        name, path, line, first_line = self._move(place) if self._move else place
-        copy = self.target.locations.intern(Location(intern(name), intern(path), line, first_line))
-        self._locations[number] = copy
+        copy = self._locations[number] = self.target.location(*(self._move(place) if self._move else place))
         return copy
 
     def label_set(self, label_set: int) -> int:
@@ -46,38 +44,38 @@ class Copier:
         return self._label_sets[label_set]
 
 
-def _distribute(source: ProfileData, place: Callable[[int], tuple[Copier, int] | None]) -> None:
-    """Copies each sample with the copier that its label set is given, and under that root."""
-    places = [place(label_set) for label_set in range(len(source.label_sets))]
+def _distribute(source: ProfileData, route: Callable[[int], tuple[Copier, int] | None]) -> None:
+    """Copies each sample. For its label set, `route` gives the copier and the root stack, or None to leave it out."""
+    routes = [route(label_set) for label_set in range(len(source.label_sets))]
     for (stack, label_set), values in source.totals.items():
-        if found := places[label_set]:
+        if found := routes[label_set]:
             copier, root = found
             copier.target.add(copier.stack(stack, root), copier.label_set(label_set), values)
     for timed in source.timeline:
-        if found := places[timed.label_set]:
+        if found := routes[timed.label_set]:
             copier, root = found
             copy = timed._replace(stack=copier.stack(timed.stack, root), label_set=copier.label_set(timed.label_set))
             copier.target.timeline.append(copy)
     for stack, label_set, *rest in source.blocks:
-        if found := places[label_set]:
+        if found := routes[label_set]:
             copier, root = found
             copier.target.blocks.append(Block(copier.stack(stack, root), copier.label_set(label_set), *rest))
 
 
 def copy_into(target: ProfileData, source: ProfileData) -> None:
-    place = Copier(source, target), 0
-    _distribute(source, lambda _: place)
+    copier = Copier(source, target)
+    _distribute(source, lambda _: (copier, 0))
 
 
 def select(source: ProfileData, wanted: Mapping[str, Collection[str | None]]) -> ProfileData:
     """The samples that have, for each of these keys, one of its values. None stands for being without the key."""
     copier = Copier(source, source.without_samples())
 
-    def place(label_set: int) -> tuple[Copier, int] | None:
+    def route(label_set: int) -> tuple[Copier, int] | None:
         labels = source.labels_of(label_set)
         return (copier, 0) if all(labels.get(key) in values for key, values in wanted.items()) else None
 
-    _distribute(source, place)
+    _distribute(source, route)
     return copier.target
 
 
@@ -85,36 +83,36 @@ def group(source: ProfileData, key: str) -> dict[str | None, ProfileData]:
     """A profile for each value of the label, the largest first. Samples without it are under None."""
     copiers: dict[str | None, Copier] = {}
 
-    def place(label_set: int) -> tuple[Copier, int]:
+    def route(label_set: int) -> tuple[Copier, int]:
         value = source.labels_of(label_set).get(key)
         if value not in copiers:
             copiers[value] = Copier(source, source.without_samples())
         return copiers[value], 0
 
-    _distribute(source, place)
+    _distribute(source, route)
     groups = ((value, copier.target) for value, copier in copiers.items() if copier.target.totals)
     return dict(sorted(groups, key=lambda item: -item[1].total()))
 
 
 def with_root_frames(source: ProfileData, keys: Sequence[str]) -> ProfileData:
-    """Each stack under a frame `key=value` for each of these labels that it has, the first outermost."""
+    """Puts each stack under a frame `key=value` for each of these labels that it has. The first key is outermost."""
     if not keys:
         return source
     copier = Copier(source, source.without_samples())
 
-    def place(label_set: int) -> tuple[Copier, int]:
+    def route(label_set: int) -> tuple[Copier, int]:
         root, labels = 0, source.labels_of(label_set)
         for key in keys:
             if key in labels:
                 root = copier.target.call(root, f"{key}={labels[key]}", "", 0, 0)
         return copier, root
 
-    _distribute(source, place)
+    _distribute(source, route)
     return copier.target
 
 
 def relabelled(source: ProfileData, change: Callable[[dict[str, str]], Mapping[str, str]]) -> ProfileData:
-    """Without its timeline and its blocks."""
+    """A copy in which `change` has rewritten each label set. The timeline and the blocks are left out."""
     copier = Copier(source, source.without_samples())
     label_set_for = cache(lambda number: copier.target.label_set(change(source.labels_of(number)).items()))
     for (stack, label_set), values in source.totals.items():
@@ -123,14 +121,14 @@ def relabelled(source: ProfileData, change: Callable[[dict[str, str]], Mapping[s
 
 
 def truncated(source: ProfileData, depth: int) -> ProfileData:
-    """Deeper stacks keep their innermost frames, under a root that says so. Without its timeline and its blocks."""
+    """Cuts deeper stacks to their innermost frames, under `[truncated]`. The timeline and the blocks are left out."""
     target = source.copy()
     target.totals, target.timeline, target.blocks, depths = {}, [], [], [0]
     for caller, _ in [*source.stacks][1:]:
         depths.append(depths[caller] + 1)
     for (stack, label_set), values in source.totals.items():
         if depths[stack] > depth:
-            root = target.stacks[target.call(0, "[truncated]", "", 0, 0)][1]
+            root = target.location("[truncated]", "", 0, 0)
             stack = target.stack_of([root, *[*islice(source.locations_of(stack), depth - 1)][::-1]])
         target.add(stack, label_set, values)
     return target
@@ -139,8 +137,8 @@ def truncated(source: ProfileData, depth: int) -> ProfileData:
 def with_heaviest(source: ProfileData, keys: Collection[str], most: int, spared: Collection[int]) -> ProfileData:
     """Each of these keys keeps its heaviest values and those in the `spared` label sets. The others become [other]."""
     weights: defaultdict[int, Counter[int]] = defaultdict(Counter)
-    numbers = {source.strings.numbers[key] for key in keys if key in source.strings.numbers}
-    other = source.strings.numbers.get(OTHER)
+    number_of = source.strings.numbers
+    numbers, other = {number_of[key] for key in keys if key in number_of}, number_of.get(OTHER)
     for (_, label_set), values in source.totals.items():
         for key, value in source.label_sets[label_set]:
             if key in numbers and value != other:
@@ -150,7 +148,6 @@ def with_heaviest(source: ProfileData, keys: Collection[str], most: int, spared:
     names = [source.strings[key] for key, each in weights.items() if any((key, value) not in kept for value in each)]
     if not names:
         return source
-    number_of = source.strings.numbers
 
     def fold(labels: dict[str, str]) -> dict[str, str]:
         return labels | {

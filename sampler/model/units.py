@@ -26,5 +26,5 @@ _UNITS = {
 
 
 def base_of(unit: str) -> tuple[str, int]:
-    """Any other unit is its own base."""
+    """The base unit, and how many of it make one `unit`. An unknown unit is its own base."""
     return _UNITS.get(unit.lower(), (unit, 1))

@@ -34,7 +34,7 @@ class Recorder:
         self.tally = Tally()
         self._blank = blank
         self._offset = 0
-        self._counted, self._counts_events = blank.counted or 0, counts_events
+        self._counted, self._counts_events = blank.count_index or 0, counts_events
 
     def _epoch(self) -> int:
         """The wall clock less the monotonic one. It is kept unless the clock was set, so that cuts meet exactly."""

@@ -1,25 +1,26 @@
-"""Folded text: `root;...;leaf COUNT`. Among its writers are py-spy, Austin and CPython's sampler."""
+"""Reads folded text, including the dialects of py-spy, Austin and CPython's sampler."""
 
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import cache
 from typing import TextIO
 
-from stillframe.sampler.formats.loading import MAX_BYTES, MAX_DEPTH, Unreadable, too_deep, too_large
+from stillframe.sampler.formats.limits import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE, Unreadable
 from stillframe.sampler.formats.sieve import Sieve
-from stillframe.sampler.model.data import Location, ProfileData, ValueType
+from stillframe.sampler.model.data import SAMPLES, ProfileData, ValueType
 
 MAX_LINE = 64 << 20
 _COUNT = re.compile(r"\+?[0-9]{1,19}(?:\.[0-9]{0,19})?(?:[eE]\+?[0-9]{1,2})?")
-_AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")  # a thousands separator, perhaps
+_AMBIGUOUS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")  # the point could be a thousands separator
 _AUSTIN_THREAD = re.compile(r"P(\d+);T(?:\d+:)?(\w+)(?:;|$)")
 _CPYTHON_THREAD = re.compile(r"tid:(\d+)(?:;|$)")
 
 
-def decode(text: TextIO, sieve: Sieve) -> ProfileData:
+def read_folded(text: TextIO, sieve: Sieve) -> ProfileData:
     notes: dict[str, str] = {}
-    profile = ProfileData([ValueType("samples", "count")])
-    locations = _Locations(profile)
+    profile = ProfileData([SAMPLES])
+    location_of = cache(lambda name: profile.location(*_parse(name.strip()), 0))
     is_austin = has_samples = False
     for number, line in _lines(text):
         if line.startswith("#"):
@@ -36,12 +37,12 @@ def decode(text: TextIO, sieve: Sieve) -> ProfileData:
             labels = {"thread_id": thread[1]}
         names = frames[thread.end() if thread else 0 :].split(";")
         if len(names) > MAX_DEPTH:
-            raise too_deep()
+            raise Unreadable(TOO_DEEP)
         values, has_samples = (1, 1000 * weight) if is_austin else (weight,), True
         for (name, _), amount in zip(profile.value_types, values, strict=True):
             sieve.sums[name] += amount
         if (label_set := sieve.label_set(profile, labels)) is not None:
-            profile.add(profile.stack_of([locations[name] for name in names if name]), label_set, values)
+            profile.add(profile.stack_of([location_of(name) for name in names if name]), label_set, values)
     if not has_samples:
         raise Unreadable("it has no samples. Record again, while the target works.")
     if is_austin:
@@ -55,8 +56,8 @@ def _lines(text: TextIO) -> Iterator[tuple[int, str]]:
         if len(line) == MAX_LINE:
             raise Unreadable(f"line {number} is over {MAX_LINE >> 20} MiB long. Give pprof or folded text.")
         if (size := size + len(line)) > MAX_BYTES:
-            raise too_large()
-        if line := line.strip().lstrip("\ufeff"):  # `cat` leaves each file's BOM
+            raise Unreadable(TOO_LARGE)
+        if line := line.strip().lstrip("\ufeff"):  # files joined by `cat` each keep their BOM
             yield number, line
 
 
@@ -80,17 +81,6 @@ def _austin_type(notes: dict[str, str]) -> ValueType:
 def _microseconds(notes: dict[str, str], key: str) -> int:
     text = notes.get(key, "")
     return 1000 * int(text) if text.isdecimal() and len(text) < 16 else 0
-
-
-class _Locations(dict[str, int]):
-    def __init__(self, profile: ProfileData) -> None:
-        self._profile = profile
-
-    def __missing__(self, name: str) -> int:
-        function, file, line = _parse(name.strip())
-        intern = self._profile.strings.intern
-        self[name] = number = self._profile.locations.intern(Location(intern(function), intern(file), line, 0))
-        return number
 
 
 def _parse(name: str) -> tuple[str, str, int]:

@@ -1,4 +1,4 @@
-"""Folded text: `root;...;leaf COUNT`, a line for each stack. It has no place for labels."""
+"""Writes folded text, which has no place for labels."""
 
 from collections import Counter
 
@@ -7,7 +7,7 @@ from stillframe.sampler.model.text import printable
 
 
 def encode(profile: ProfileData) -> bytes:
-    is_counted = profile.counted == 0
+    is_counted = profile.count_index == 0
     counts: Counter[int] = Counter()
     for (stack, _), values in profile.totals.items():
         counts[stack] += profile.ticks_of(values) if is_counted else values[profile.main]
@@ -21,4 +21,4 @@ def encode(profile: ProfileData) -> bytes:
 def _name(profile: ProfileData, location: Location) -> str:
     function, file = profile.strings[location.function], profile.strings[location.file]
     name = printable(f"{function} ({file}:{location.line})" if file else function).replace(";", r"\x3b")
-    return r"\x23" + name[1:] if name.startswith("#") else name  # or its line could be taken for a comment
+    return r"\x23" + name[1:] if name.startswith("#") else name  # a line that begins with # is a comment

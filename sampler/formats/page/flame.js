@@ -1,9 +1,9 @@
-// Draws the flame graph, root on top, and moves about in it. Only the rows in sight are drawn.
+// Draws the flame graph, root on top, and handles the mouse and keys in it. Only the rows in sight are drawn.
 
 const ROW = 19;
-const NARROWEST = 0.6; // pixels
-const ORIGINS = ["application", "package", "standard library", "other"];
-const HUES = [[30, 90], [205, 50], [150, 26], [220, 8]]; // and saturations, by origin
+const NARROWEST = 0.6; // pixels; a narrower box is not drawn
+const CATEGORIES = ["application", "package", "standard library", "other"];
+const HUES = [[30, 90], [205, 50], [150, 26], [220, 8]]; // [hue, saturation] for each category
 
 const isDark = () => document.documentElement.dataset.theme === "dark";
 const shade = (hue, saturation, strength) =>
@@ -12,8 +12,8 @@ const NEUTRAL = () => shade(220, 8, 0.2);
 const MATCH = () => shade(300, 75, 0.8);
 const changeColor = (ratio) => shade(ratio > 0 ? 4 : 215, 85, 0.2 + 0.8 * Math.min(Math.abs(ratio), 1));
 
-function originColor(origin, seed = 3) {
-  const [hue, saturation] = HUES[origin];
+function categoryColor(category, seed = 3) {
+  const [hue, saturation] = HUES[category];
   return shade(hue + ((seed * 7) % 17) - 8, saturation, 0.55 + ((seed * 5) % 7) / 20);
 }
 
@@ -24,7 +24,7 @@ const flame = {
   zoomed: null,
   cursor: null,
   matches: null,
-  rows: [], // of {box, x, width}, from left to right
+  rows: [], // for each depth, a list of {box, x, width} from left to right
 
   show(tree, path, matches) {
     const zoomed = tree.follow(path);
@@ -63,7 +63,7 @@ const flame = {
   colorOf({ id, sum }) {
     if (this.matches?.[id]) return MATCH();
     if (isDiff) return isNoise(sum) ? NEUTRAL() : changeColor(sum.change / sum.weight);
-    return id < 0 ? NEUTRAL() : originColor(functions[id].origin, id);
+    return id < 0 ? NEUTRAL() : categoryColor(functions[id].category, id);
   },
 
   draw() {
@@ -155,7 +155,7 @@ const flame = {
 function showLegend() {
   const entries = isDiff
     ? [["grew", changeColor(0.7)], ["shrank", changeColor(-0.7)], ["within noise (~)", NEUTRAL()]]
-    : ORIGINS.slice(0, 3).map((name, origin) => [name, originColor(origin)]);
+    : CATEGORIES.slice(0, 3).map((name, category) => [name, categoryColor(category)]);
   byId("legend").replaceChildren(
     ...entries.flatMap(([name, color]) => {
       const swatch = element("i");

@@ -1,4 +1,4 @@
-// The label panel. A key's shares follow every filter but its own, so that its other values stay in reach.
+// The label panel. A key's shares obey every filter except its own, so that its other values can still be chosen.
 
 const VALUES_AT_FIRST = 8;
 const MAX_KEYS = 100;
@@ -60,7 +60,7 @@ function showLabels(byValue) {
   refill(byId("labels"), panels.length ? panels : [faint(nothing)]);
 }
 
-/** Filters by a trace id as people copy it: bare, with dashes, or in a traceparent header. Says whether it was one. */
+/** Filters by a trace id as people copy it: bare, with dashes, or in a traceparent header. Returns whether it did. */
 function followTrace(input) {
   const text = input.value.trim().toLowerCase();
   const id = [text, text.replaceAll("-", "")].map((each) => each.match(/\b[0-9a-f]{32}\b/)?.[0]).find(Boolean);
@@ -68,6 +68,6 @@ function followTrace(input) {
   byId("found").textContent = id && !isKnown ? `No sample has the trace id ${id}. A short request can fall between ticks.` : "";
   if (!isKnown) return false;
   input.value = "";
-  change({ filters: new Map([["trace_id", id]]), range: null, zoom: [], search: "", chosen: null });
+  showOnly(new Map([["trace_id", id]]));
   return true;
 }

@@ -1,7 +1,7 @@
-// Brings the page in line with the state, and wires up its controls.
+// Renders the page from the state, and wires up its controls.
 
-/** A function that computes again only when one of its arguments is another. */
-function remembered(compute) {
+/** Wraps a function so that it runs again only when an argument differs from the last call's. */
+function memoized(compute) {
   let last = null;
   let result;
   return (...given) => {
@@ -11,11 +11,11 @@ function remembered(compute) {
   };
 }
 
-const selectionOf = remembered(select);
-const treeOf = remembered((selection, inverted) => new Tree(selection, inverted));
-const searchOf = remembered(search);
-const valuesOf = remembered(sumsByValue);
-const barsOf = remembered((misses) => timeline.count(misses));
+const selectionOf = memoized(select);
+const treeOf = memoized((selection, inverted) => new Tree(selection, inverted));
+const searchOf = memoized(search);
+const valuesOf = memoized(sumsByValue);
+const barsOf = memoized((misses) => timeline.count(misses));
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 function showSelection({ whole }) {
@@ -50,7 +50,7 @@ function showTitle() {
   byId("title").textContent = title;
   document.title = `${title} · stillframe`;
   byId("comments").append(...data.comments.map((comment) => element("li", {}, comment)));
-  byId("about").open = isDiff; // what was compared, and on which scale
+  byId("about").open = isDiff; // a diff's comments say what was compared, and on which scale
 }
 
 const SHORTCUTS = new Map([
@@ -67,7 +67,7 @@ byId("invert").onclick = () => change({ inverted: !state.inverted, zoom: [] });
 byId("theme").onclick = () => change({ theme: isDark() ? "light" : "dark" }, { typed: true });
 byId("reset").onclick = () => {
   byId("find").value = byId("found").textContent = "";
-  change({ filters: new Map(), range: null, zoom: [], search: "", chosen: null });
+  showOnly(new Map());
 };
 byId("more").onclick = () => {
   shownRows += 5 * ROWS_AT_FIRST;

@@ -1,6 +1,6 @@
 // Sums over the samples that the view selects. Stacks form a tree in which a caller has a lower number.
 
-const functions = data.functions.map(([name, file, origin]) => ({ name: data.strings[name], file: data.strings[file], origin }));
+const functions = data.functions.map(([name, file, category]) => ({ name: data.strings[name], file: data.strings[file], category }));
 const stackCount = data.callers.length;
 const callerOf = new Int32Array(stackCount);
 const functionOf = new Int32Array(stackCount);
@@ -13,7 +13,7 @@ for (let stack = 1; stack < stackCount; stack++) {
   firstCallee[caller] = stack;
 }
 
-/** Marks the stacks whose innermost key none of their callers has, so that recursion counts once. */
+/** Marks each stack whose key none of its callers has. Totals use this to count recursion once. */
 function outermost(keyOf, keyCount) {
   const marks = new Uint8Array(stackCount);
   const open = new Int32Array(keyCount);
@@ -31,7 +31,7 @@ function outermost(keyOf, keyCount) {
 const opensFunction = outermost(functionOf, functions.length);
 const opensLine = outermost(data.places, data.locations.length);
 
-/** A weight for each of several things. In a diff it is the mean of both sides, and has a change and a variance. */
+/** An array of weights. In a diff each weight is the mean of both sides, and comes with a change and a variance. */
 class Sums {
   constructor(length) {
     this.weight = new Float64Array(length);
@@ -68,8 +68,8 @@ const labelSets = data.labelSets.map((strings) => {
   return labels;
 });
 
-/** When a sample was, in seconds. That of a parked thread lasts for several ticks; any other is a moment. */
-function spanOf(sample) {
+/** A sample's start and end in seconds. A parked thread's sample lasts for several ticks; any other is an instant. */
+function intervalOf(sample) {
   const { first, times, lengths } = data.timeline;
   const start = times[sample - first] / 1e6;
   return [start, start + (lengths[sample - first] + 1) / 1e6];
@@ -77,10 +77,11 @@ function spanOf(sample) {
 
 function shareInRange(sample, range) {
   if (sample < data.timeline.first) return 0;
-  const [start, end] = spanOf(sample);
+  const [start, end] = intervalOf(sample);
   return Math.max(Math.min(end, range[1]) - Math.max(start, range[0]), 0) / (end - start);
 }
 
+/** All sums for the samples in view. `misses` has, for each label set, the filters that it fails. */
 function select(filters, range) {
   const wanted = [...filters];
   const misses = labelSets.map((labels) => wanted.filter(([key, value]) => (labels.get(key) ?? NO_LABEL) !== value));
@@ -108,7 +109,7 @@ function select(filters, range) {
   return { misses, self, total, byLabelSet, byFunction, byLine, whole: total.at(0) };
 }
 
-/** The functions whose name or file has the text in it, and the sum of the samples that have one. */
+/** Finds the functions whose name or file contains the text, and sums the samples that pass through any of them. */
 function search(text, selection) {
   const wanted = text.trim().toLowerCase();
   if (!wanted) return null;

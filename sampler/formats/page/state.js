@@ -1,4 +1,4 @@
-// The view, which lives in the URL's fragment.
+// The state of the view. It is kept in the URL's fragment, so that a link or a reload restores it.
 
 const NO_LABEL = null;
 
@@ -16,7 +16,7 @@ function readState() {
     filters,
     range: data.timeline && range.length === 2 && range[0] < range[1] ? range : null, // in seconds
     inverted: given.has("inverted"),
-    zoom: numbers("zoom", "."), // functions, from the root on
+    zoom: numbers("zoom", "."), // the functions on the path from the root to the zoomed box
     search: given.get("search") ?? "",
     chosen: data.functions[chosen] ? chosen : null,
     sort: /^-?(self|total|name)$/.test(given.get("sort")) ? given.get("sort") : "self",
@@ -40,12 +40,14 @@ function fragmentOf(view) {
 
 let state = readState();
 
-/** Back undoes each change, but not each key that is typed. */
-function change(news, { typed = false } = {}) {
-  state = { ...state, ...news };
+/** Applies a change and renders. A typed change adds no history entry, so that Back does not undo it key by key. */
+function change(fields, { typed = false } = {}) {
+  state = { ...state, ...fields };
   history[typed ? "replaceState" : "pushState"](null, "", fragmentOf(state));
   render();
 }
+
+const showOnly = (filters) => change({ filters, range: null, zoom: [], search: "", chosen: null });
 
 function toggleFilter(key, value) {
   const filters = new Map(state.filters);

@@ -1,4 +1,4 @@
-// The table of functions, and that of the hot lines: of the chosen function, or else of all.
+// The two tables: the functions, and the hottest lines of the chosen function or of the whole profile.
 
 const ROWS_AT_FIRST = 100;
 let shownRows = ROWS_AT_FIRST;
@@ -14,13 +14,13 @@ function numberCell(sum, whole) {
 }
 
 function tableRow(sums, at, whole, id, place) {
-  const { name, file, origin } = functions[id];
+  const { name, file, category } = functions[id];
   const choose = button(String(at), () => change({ chosen: id === state.chosen ? null : id }), {}, name);
   const cells = [sums.self, sums.total].map((each) => numberCell(each.at(at), whole));
   const total = sums.total.at(at);
   const status = statusOf(total) ? [element("span", { className: `status ${trendOf(total)}` }, statusOf(total))] : [];
   const named = element("td", { className: "named", title: `${name}\n${file}` }, ...status, choose, faint(place));
-  return element("tr", { className: origin ? "library" : "" }, ...cells, named);
+  return element("tr", { className: category ? "dependency" : "" }, ...cells, named);
 }
 
 function heading(column, text) {

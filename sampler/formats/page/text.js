@@ -1,4 +1,4 @@
-// Numbers as text, and elements. The profile's strings only ever become text nodes and attribute values.
+// Formats numbers and builds elements. The profile's strings become only text nodes and attribute values, never HTML.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const isDiff = Boolean(data.change);
@@ -18,7 +18,7 @@ const SCALES = {
   bytes: [[2 ** 30, " GiB"], [2 ** 20, " MiB"], [2 ** 10, " KiB"], [1, " B"]],
 };
 
-/** In the profile's own unit, unless another is given. */
+/** Formats an amount that is in the profile's own unit, unless another unit is given. */
 function amount(given, otherUnit) {
   const [value, unit] = otherUnit ? [given, otherUnit] : [given * data.factor, data.unit];
   if (!Object.hasOwn(SCALES, unit)) {
@@ -35,7 +35,7 @@ const isNoise = (sum) => sum.change ** 2 <= data.noise ** 2 * sum.variance;
 const trendOf = (sum) => (isNoise(sum) ? "faint" : sum.change > 0 ? "grew" : "shrank");
 const signed = (sum) => (isNoise(sum) ? "~" : "") + (sum.change > 0 ? "+" : "") + amount(sum.change);
 
-/** "new" or "gone", for what only one side has. Weights and changes are rounded. */
+/** Gives "new" or "gone" for what only one side of a diff has. The tolerance allows for rounded weights and changes. */
 const statusOf = (sum) => (!isDiff || isNoise(sum) || sum.weight - Math.abs(sum.change) / 2 > 1e-6 * sum.weight ? "" : sum.change > 0 ? "new" : "gone");
 
 function describeChange(sum) {

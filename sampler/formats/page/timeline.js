@@ -1,4 +1,4 @@
-// Samples and markers over time, where they have timestamps.
+// The timeline, which draws samples and markers over time. Only a profile with timestamps has one.
 
 const BAR = 4; // pixels
 const MARKER_BAND = 10;
@@ -18,7 +18,7 @@ const timeline = {
     const [all, selected] = [0, 1].map(() => new Float64Array(Math.floor(length)));
     const perSecond = all.length / (this.end - this.start);
     for (let sample = data.timeline.first; sample < data.stacks.length; sample++) {
-      const [from, to] = spanOf(sample).map((time) => (time - this.start) * perSecond);
+      const [from, to] = intervalOf(sample).map((time) => (time - this.start) * perSecond);
       for (let bar = Math.max(Math.floor(from), 0); bar < Math.min(to, all.length); bar++) {
         const weight = (data.weights[sample] * (Math.min(to, bar + 1) - Math.max(from, bar))) / (to - from);
         all[bar] += weight;
@@ -48,7 +48,7 @@ const timeline = {
     const { clientWidth: width, clientHeight: height } = this.canvas;
     const highest = this.bars.all.reduce((most, weight) => Math.max(most, weight), 1);
     const floor = height - AXIS;
-    for (const [weights, color] of [[this.bars.all, styleColor("--rule")], [this.bars.selected, originColor(0)]]) {
+    for (const [weights, color] of [[this.bars.all, styleColor("--rule")], [this.bars.selected, categoryColor(0)]]) {
       context.fillStyle = color;
       weights.forEach((weight, bar) => {
         const step = width / weights.length;
@@ -75,7 +75,7 @@ const timeline = {
     }
   },
 
-  /** An instant selects the time until the next marker. */
+  /** A button that selects the marker's interval or, for an instant, the time until the next marker. */
   markerButton([name, start, end, payload], at, markers) {
     const until = end > start ? end : (markers.slice(at + 1).find((next) => next[1] > start)?.[1] ?? this.end * 1e6 + 1);
     const title = `${name} at ${(start / 1e6).toFixed(3)} s ${payload === "{}" ? "" : payload}`;

@@ -8,12 +8,12 @@ const rankOf = new Int32Array(functions.length);
 class Box {
   constructor(parent, id) {
     this.parent = parent;
-    this.id = id; // of its function
+    this.id = id; // the index of its function, or -1 for the root
     this.depth = parent ? parent.depth + 1 : 0;
     this.sum = emptySum();
-    this.stacks = []; // those that end in this box
+    this.stacks = []; // the stacks that end in this box
     this.leaves = []; // in an inverted graph, the stack from which each of those was reached
-    this.found = null;
+    this.children = null; // until Tree.childrenOf has found them
   }
 
   get path() {
@@ -33,7 +33,7 @@ class Tree {
   }
 
   childrenOf(box) {
-    if (box.found) return box.found;
+    if (box.children) return box.children;
     const { self, total } = this.selection;
     const children = new Map();
     const childFor = (stack) => {
@@ -59,10 +59,10 @@ class Tree {
       for (let stack = 1; stack < stackCount; stack++) if (self.weight[stack] > 0) climb(stack, stack);
     }
     const order = this.inverted ? (a, b) => b.sum.weight - a.sum.weight : (a, b) => rankOf[a.id] - rankOf[b.id];
-    return (box.found = [...children.values()].sort(order));
+    return (box.children = [...children.values()].sort(order));
   }
 
-  /** As far along the path as the selection has samples. */
+  /** The box at the end of the path, or the last one on the way that the selection has samples for. */
   follow(path) {
     let box = this.root;
     for (const id of path) {

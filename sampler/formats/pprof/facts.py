@@ -1,4 +1,4 @@
-"""A profile's facts, from a pprof's comments: one of them has the facts as JSON, or the file is an older one."""
+"""Reads a profile's facts from a pprof's comments: from JSON, or in the first release's files from sentences."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _CAUSES = {text: cause for cause, (text, _) in DROPS.items()}
 
 
 def facts_in(comments: list[str]) -> Facts:
-    """`go tool pprof` keeps the comments of all that it merges, so there can be several."""
+    """Several comments can hold facts, because `go tool pprof` keeps the comments of every profile that it merges."""
     found = []
     for text in (each for each in comments if each.startswith(FACTS_MARK)):
         with suppress(ValueError, TypeError, RecursionError):
@@ -29,7 +29,7 @@ _hints = cache(get_type_hints)
 
 
 def _checked(value: Any, kind: Any) -> Any:
-    """Raises TypeError. Fields of a later release are passed over."""
+    """Converts JSON to the type `kind`, or raises TypeError. Unknown fields, as from a later release, are ignored."""
     shape, parts = get_origin(kind), get_args(kind)
     if kind in (Facts, Method) and isinstance(value, dict):
         return kind(**{name: _checked(value[name], each) for name, each in _hints(kind).items() if name in value})
@@ -48,7 +48,7 @@ def _with_method(facts: Facts, *fields: Any) -> dict[str, Any]:
     return {"methods": (*facts.methods, Method(*fields))[:MAX_LISTED]}
 
 
-# What the first release wrote in place of facts. Each function is given the facts so far, and the pattern's groups.
+# The first release's sentences. From the facts so far and the pattern's groups, each function gives the fields to set.
 _SENTENCES: dict[str, Callable[..., dict[str, Any]]] = {
     r"stillframe (\S+), (cpu|wall|gil) mode(, read without stops)?": lambda facts, version, mode, unstopped: (
         _with_method(facts, version, mode, "", 0, bool(unstopped))

@@ -1,4 +1,4 @@
-"""pprof from any producer."""
+"""Reads pprof from any producer: a column at a time where its layout allows that, or else sample by sample."""
 
 import os
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from google.protobuf.message import DecodeError
 
-from stillframe.sampler.formats.loading import MAX_DEPTH, Unreadable, too_deep
+from stillframe.sampler.formats.limits import MAX_DEPTH, TOO_DEEP, Unreadable
 from stillframe.sampler.formats.pprof.columns import columns_of, labels_in, stacks_in
 from stillframe.sampler.formats.pprof.facts import facts_in
 from stillframe.sampler.formats.pprof.write import message_class
@@ -15,11 +15,11 @@ from stillframe.sampler.formats.sieve import Sieve
 from stillframe.sampler.model.data import Block, Location, ProfileData, ValueType
 
 _Key = tuple[int, int]  # a stack and a label set
-# Whether each sample passes the sieve, the keys of those that do, and the values of all in one row.
+# Whether each sample passes the sieve, the keys of those that do, and the values of all samples in one flat list.
 _Samples = tuple[list[bool], list[_Key], list[int]]
 
 
-def decode(data: bytes, sieve: Sieve, tables: ProfileData | None = None) -> ProfileData:
+def read_pprof(data: bytes, sieve: Sieve, tables: ProfileData | None = None) -> ProfileData:
     try:
         message = message_class("Outline").FromString(data)
         if not message.string_table[0] and message.sample_type:
@@ -30,7 +30,7 @@ def decode(data: bytes, sieve: Sieve, tables: ProfileData | None = None) -> Prof
 
 
 class _Strings(dict[int, str]):
-    """Only those that are needed are decoded."""
+    """The string table. A string is decoded only when it is first needed."""
 
     def __init__(self, table: Sequence[bytes]) -> None:
         self._table = table
@@ -43,7 +43,7 @@ class _Strings(dict[int, str]):
 
 
 class _Decoder:
-    """A number that leads nowhere raises LookupError."""
+    """Decodes one file. An id or an index that refers to nothing raises LookupError."""
 
     def __init__(self, data: bytes, message: Any, sieve: Sieve) -> None:
         self._data, self._message, self._sieve = data, message, sieve
@@ -56,8 +56,8 @@ class _Decoder:
         profile.period = max(message.period, 0) if strings[message.period_type.unit] == types[profile.main].unit else 0
         profile.start_time, profile.duration = max(message.time_nanos, 0), max(message.duration_nanos, 0)
         profile.facts = facts_in([strings[each] for each in message.comment])
-        self._locations: dict[int, int] = {}  # the profile's number, by id
-        self._inlined: dict[int, list[int]] = {}  # for those that have several: the outermost first
+        self._locations: dict[int, int] = {}  # the profile's location for each id in the file
+        self._inlined: dict[int, list[int]] = {}  # the locations, outermost first, for an id with inlined functions
         self._parse_sample = message_class("Sample").FromString
 
     def profile(self, tables: ProfileData | None) -> ProfileData:
@@ -79,7 +79,8 @@ class _Decoder:
         def may_have(_: str, value: str) -> bool:
             return value.encode(errors="backslashreplace") in self._data
 
-        if self._profile.facts.methods and self._sieve.rules_out(may_have):  # our labels are all plain strings
+        # Only in stillframe's own files is every label a plain string, which a search of the bytes would find.
+        if self._profile.facts.methods and self._sieve.rules_out(may_have):
             return [False], [], message_class("Values").FromString(self._data).sample.value[:]
         self._read_locations()
         samples = self._message.sample[:]
@@ -117,7 +118,7 @@ class _Decoder:
     def _stack(self, ids: Sequence[int]) -> int:
         lines = (line for id_ in reversed(ids) for line in self._inlined.get(id_) or [self._locations[id_]])
         if len(locations := [*islice(lines, MAX_DEPTH + 1)]) > MAX_DEPTH:
-            raise too_deep()
+            raise Unreadable(TOO_DEEP)
         return self._profile.stack_of(locations)
 
     def _read_locations(self) -> None:
@@ -141,8 +142,7 @@ class _Decoder:
 
         def unnamed(location: Any) -> int:
             file = files.get(location.mapping_id, "")
-            name = f"{os.path.basename(file)}+" * bool(file) + hex(location.address)
-            return add(Location(intern(name), intern(file), 0, 0))
+            return self._profile.location(f"{os.path.basename(file)}+" * bool(file) + hex(location.address), file, 0, 0)
 
         places = () if has_lines else ((id_, (name, file, 0, 0)) for id_, (name, file, _) in functions.items())
         lineless = {id_: known(place) or add(Location(*place)) for id_, place in places}  # type: ignore[call-overload]
@@ -156,7 +156,7 @@ class _Decoder:
                 self._locations[each.id] = unnamed(each)
 
     def _label_set(self, sample: Any) -> int | None:
-        """A key may come several times."""
+        """pprof lets a key come several times in a sample. Its values are then joined by commas."""
         strings, found = self._strings, dict[str, str]()
         for label in sample.label:
             key, text = strings[label.key], label.str

@@ -6,18 +6,19 @@ from typing import IO, Any
 
 from google.protobuf.message import DecodeError
 
-from stillframe.sampler.formats.pprof import read as pprof
+from stillframe.sampler.formats.pprof.read import read_pprof
 from stillframe.sampler.formats.pprof.write import message_class
 from stillframe.sampler.formats.pprof.write_digest import MARK, SIZES, TRACE_KEY, fingerprint
 from stillframe.sampler.formats.sieve import Sieve
 from stillframe.sampler.model.data import Location, ProfileData
 
 
-def read(file: IO[bytes], size: int, most: int, sieve: Sieve, tables: ProfileData | None) -> ProfileData | None:
-    """None if the pprof, which the file then stands at, has to be read. It should unpack to `size`, modulo 2^32."""
+def read_digest(file: IO[bytes], size: int, most: int, sieve: Sieve, tables: ProfileData | None) -> ProfileData | None:
+    """Returns None if the digest cannot answer, and leaves the file at the start of the pprof that follows it."""
     length, checksum, whole = SIZES.unpack(file.read(len(MARK) + SIZES.size)[len(MARK) :].ljust(SIZES.size))
     field = file.read(min(length, most))
-    if zlib.crc32(field) != checksum or whole != size:  # reading the rest will show what is wrong
+    # Both sizes are modulo 2^32. After a mismatch, reading the pprof itself will show what is wrong.
+    if zlib.crc32(field) != checksum or whole != size:
         return None
     try:
         return _decode(message_class("Digested").FromString(field).digest, sieve, tables)
@@ -37,15 +38,13 @@ def _decode(digest: Any, sieve: Sieve, tables: ProfileData | None) -> ProfileDat
     is_ruled_out = sieve.rules_out(may_have)
     if not is_ruled_out and (sieve.has_lines or any(map(sieve.needs, omitted))):
         return None
-    profile, values, count = pprof.decode(digest.head, Sieve(), tables), digest.value[:], len(digest.stack)
+    profile, values, count = read_pprof(digest.head, Sieve(), tables), digest.value[:], len(digest.stack)
     columns = [values[at * count : (at + 1) * count] for at in range(len(profile.value_types))]
     if not is_ruled_out:
         keys = [key for key in labels if sieve.needs(key)]
         rows = [*zip(*(labels[key].value[:] for key in keys), strict=True)] if keys else [()] * count
         numbers = {
-            row: sieve.label_set(
-                profile, {key: texts[value - 1] for key, value in zip(keys, row, strict=True) if value}
-            )
+            row: sieve.label_set(profile, {key: texts[at - 1] for key, at in zip(keys, row, strict=True) if at})
             for row in dict.fromkeys(rows)
         }
         label_sets, stacks = [*map(numbers.__getitem__, rows)], _stacks(digest, texts, profile)
@@ -60,7 +59,7 @@ def _decode(digest: Any, sieve: Sieve, tables: ProfileData | None) -> ProfileDat
 
 
 def _stacks(digest: Any, texts: list[str], profile: ProfileData) -> list[int]:
-    """The profile's number for each of the digest's."""
+    """The profile's stack for each stack in the digest."""
     string, add_string = profile.strings.numbers.get, profile.strings.intern
     location, add_location = profile.locations.numbers.get, profile.locations.intern
     known, intern = profile.stacks.numbers.get, profile.stacks.intern

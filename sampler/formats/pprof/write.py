@@ -18,7 +18,7 @@ _MAPPING = 1
 
 @cache
 def message_class(name: str = "Profile") -> Any:
-    """One of profile.proto's. A private pool keeps it apart from any other pprof schema in the process."""
+    """The class of a message in profile.proto. A private pool keeps it from clashing with another pprof schema."""
     with open(os.path.join(os.path.dirname(__file__), "profile.binpb"), "rb") as file:
         schema = descriptor_pool.DescriptorPool().AddSerializedFile(file.read())
     return message_factory.GetMessageClass(schema.message_types_by_name[name])
@@ -59,14 +59,12 @@ def _message(profile: ProfileData) -> Any:
     message.mapping.add(id=_MAPPING, filename=string("python"), has_functions=True)
 
     functions = Table((0, 0, -1))
-    for number, location in enumerate(profile.locations):
-        if number:
-            function = functions.intern((location.function, location.file, location.first_line))
-            message.location.add(id=number, mapping_id=_MAPPING).line.add(function_id=function, line=location.line)
+    for number, location in enumerate([*profile.locations][1:], 1):
+        function = functions.intern((location.function, location.file, location.first_line))
+        message.location.add(id=number, mapping_id=_MAPPING).line.add(function_id=function, line=location.line)
     # With a system_name, pprof would take `<module>` for a C++ template and simplify it away.
-    for number, (function, file, first_line) in enumerate(functions):
-        if number:
-            message.function.add(id=number, name=function, filename=file, start_line=first_line)
+    for number, (function, file, first_line) in enumerate([*functions][1:], 1):
+        message.function.add(id=number, name=function, filename=file, start_line=first_line)
 
     # Readers take string 0 in a label for "no string", so an empty value gets an entry of its own.
     has_empty = any(not value for labels in profile.label_sets for _, value in labels)

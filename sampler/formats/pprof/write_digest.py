@@ -10,24 +10,24 @@ import zlib
 from struct import Struct
 from typing import Any
 
-from stillframe.sampler.formats.pprof import write as pprof
+from stillframe.sampler.formats.pprof.write import message_class, pack, serialize
 from stillframe.sampler.model.data import REQUEST_KEYS, ProfileData, Table
 
 MARK = b"\xa2\xa5\x0a\x0c"  # the tag and the length of Digested.sizes
 SIZES = Struct("<III")
 TRACE_KEY = "trace_id"
-_FEWEST_SAMPLES = 200  # a smaller profile is read as quickly without
+_FEWEST_SAMPLES = 200  # a smaller profile is read as quickly without a digest
 
 
 def encode(profile: ProfileData) -> bytes:
-    body = pprof.serialize(profile)
+    body = serialize(profile)
     if len(profile.totals) < _FEWEST_SAMPLES or profile.blocks:
-        return pprof.pack(body)
-    message = pprof.message_class("Digested")()
+        return pack(body)
+    message = message_class("Digested")()
     _fill(message.digest, profile)
     field = message.SerializeToString()
     whole = len(MARK) + SIZES.size + len(field) + len(body)
-    return pprof.pack(MARK + SIZES.pack(len(field), zlib.crc32(field), whole % 2**32) + field + body)
+    return pack(MARK + SIZES.pack(len(field), zlib.crc32(field), whole % 2**32) + field + body)
 
 
 def fingerprint(trace_id: str) -> bytes:
@@ -45,22 +45,21 @@ def _fill(digest: Any, profile: ProfileData) -> None:
         stack_of.append(stacks.numbers.get(key) or stacks.intern(key))
 
     omitted = {strings.numbers[key] for key in REQUEST_KEYS & profile.label_keys()}
-    lasting: Table[tuple[tuple[int, int], ...]] = Table(())
-    label_set_of = [lasting.intern(tuple([x for x in each if x[0] not in omitted])) for each in profile.label_sets]
+    kept_sets: Table[tuple[tuple[int, int], ...]] = Table(())
+    label_set_of = [kept_sets.intern(tuple([x for x in each if x[0] not in omitted])) for each in profile.label_sets]
     sums = ProfileData(profile.value_types)
     keys = [(stack_of[stack], label_set_of[label_set]) for stack, label_set in profile.totals]
     sums.add_columns(keys, zip(*profile.totals.values(), strict=True))
-    samples = sorted(sums.totals, key=lambda key: key[::-1])  # which packs best
+    samples = sorted(sums.totals, key=lambda key: key[::-1])  # this order compresses best
 
-    label_sets = [dict(each) for each in lasting]
+    label_sets = [dict(each) for each in kept_sets]
     for label in dict.fromkeys(label for each in label_sets for label in each):
         numbers = [1 + texts.intern(each[label]) if label in each else 0 for each in label_sets]
         digest.label.add(key=_valid(strings[label]), value=[numbers[label_set] for _, label_set in samples])
-    digest.head = pprof.serialize(profile.without_samples())
+    digest.head = serialize(profile.without_samples())
     digest.text.extend(_valid(strings[each]) for each in texts)
-    for name, file in functions:
-        digest.name.append(name)
-        digest.file.append(file)
+    digest.name.extend(name for name, _ in functions)
+    digest.file.extend(file for _, file in functions)
     digest.caller.extend(number - caller for number, (caller, _) in enumerate(stacks) if number)
     digest.function.extend(function for _, function in [*stacks][1:])
     digest.stack.extend(stack for stack, _ in samples)
@@ -72,5 +71,5 @@ def _fill(digest: Any, profile: ProfileData) -> None:
 
 
 def _valid(text: str) -> str:
-    """As the pprof has it."""
+    """The text as the pprof holds it, with lone surrogates escaped."""
     return text.encode(errors="backslashreplace").decode()

@@ -10,12 +10,12 @@ from stillframe.sampler.model.comparison.moves import moved_files
 from stillframe.sampler.model.comparison.noise import NOISE, variances_of
 from stillframe.sampler.model.data import ProfileData
 
-_APART = 2.5  # standard deviations, past which a function's share has changed
-_LEAST_REST = 0.25  # of a group: a caller of more than the remainder says nothing about its shape
+_SHARE_DEVIATIONS = 2.5  # a function's share has changed if it moved by more standard deviations than this
+_MAX_CALLER_SHARE = 0.75  # a function whose total is more of its group than this says nothing about the group's shape
 
 
 class Change(NamedTuple):
-    before: float  # on the scale of the profile after
+    before: float  # scaled to be comparable with `after`
     after: float
     variance: float
 
@@ -39,7 +39,7 @@ class FunctionChange(NamedTuple):
 
     @property
     def status(self) -> str | None:
-        """A function that has few samples may be missing from one side by chance."""
+        """Whether it is `new` or `gone`. Within the noise it is neither, as one side may lack it by chance."""
         if self.total.is_noise:
             return None
         return "new" if not self.total.before else None if self.total.after else "gone"
@@ -49,7 +49,7 @@ class GroupChange(NamedTuple):
     label: str | None
     total: Change
     functions: list[FunctionChange]  # from the one that grew most to the one that shrank most
-    moved_together: bool  # it grew or shrank, and kept its shape
+    moved_together: bool  # the group grew or shrank, and its functions kept their shares
 
 
 class Side:
@@ -101,15 +101,15 @@ class Comparison:
 def _moved_together(total: Change, functions: list[FunctionChange]) -> bool:
     if total.is_noise or min(total.before, total.after) <= 0:
         return False
-    callers = [each.total for each in functions if each.total.before <= (1 - _LEAST_REST) * total.before]
-    return not any(_stands_apart(part, total) for part in (*(each.own for each in functions), *callers))
+    callers = [each.total for each in functions if each.total.before <= _MAX_CALLER_SHARE * total.before]
+    return not any(_share_has_changed(part, total) for part in (*(each.own for each in functions), *callers))
 
 
-def _stands_apart(part: Change, total: Change) -> bool:
-    """Whether its share has changed, and by enough to be a third of the story."""
+def _share_has_changed(part: Change, total: Change) -> bool:
+    """Whether the part's share of the total has moved past the noise, and explains a third of the total's growth."""
     share = min(max((part.before + part.after) / (total.before + total.after), 0), 1)
     spread = sqrt(share * (1 - share) * total.variance / (total.before * total.after))
-    if abs(part.after / total.after - part.before / total.before) <= _APART * spread:
+    if abs(part.after / total.after - part.before / total.before) <= _SHARE_DEVIATIONS * spread:
         return False
     rest_before, rest_after = total.before - part.before, total.after - part.after
     return 3 * abs(part.after * rest_before - part.before * rest_after) >= abs(total.growth) * rest_before

@@ -9,10 +9,10 @@ from stillframe.sampler.model.comparison.noise import NOISE
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.transform import Place
 
-_MAX_NAMESAKES = 1000
-_MAX_PAIRS = 40_000  # of one function's lines
+_MAX_NAMESAKES = 1000  # the most files of one base name that a path is compared with
+_MAX_PAIRS = 40_000  # a function with more pairs of old and new lines is too slow to align
 
-_Line = Counter[str]  # its amount, by the function that it called; its own is under ""
+_Line = Counter[str]  # a line's amount, by the function that it called; its self amount is under ""
 _Lines = dict[int, _Line]
 
 
@@ -37,7 +37,7 @@ def _common_end(path: str, other: str) -> int:
 
 
 def mover(before: ProfileData, after: ProfileData, scale: float, sample_weight: float) -> Callable[[Place], Place]:
-    """Gives each place before the file and the line that it has after."""
+    """Returns a function that maps a location in `before` to the file and line that it has in `after`."""
     files = moved_files(*({each.strings[location.file] for location in each.locations} for each in (before, after)))
     (old, old_starts), (new, new_starts) = _functions(before, scale, files), _functions(after, 1, {})
     lines: dict[tuple[str, str], dict[int, int]] = {}
@@ -57,7 +57,7 @@ def mover(before: ProfileData, after: ProfileData, scale: float, sample_weight: 
 def _functions(
     profile: ProfileData, scale: float, files: Mapping[str, str]
 ) -> tuple[dict[tuple[str, str], _Lines], dict[tuple[str, str], set[int]]]:
-    """By name and file: the lines, and the first line of each function that is so named."""
+    """Two maps by name and file: to the function's lines, and to the first lines of all functions with that name."""
     strings, amounts = profile.strings, [0.0] * len(profile.stacks)
     lines: defaultdict[tuple[str, str], _Lines] = defaultdict(lambda: defaultdict(Counter))
     starts: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
@@ -80,9 +80,9 @@ def _functions(
 
 
 def _moved_lines(old: _Lines, new: _Lines, shift: int, noise: float) -> dict[int, int]:
-    """Lines move with their function's first line. Some move further: a module's, or those below an edit.
+    """Maps old lines to new ones. Most move with their function's first line, but not a module's, or any below an edit.
 
-    The sign of that is work that vanished from one line altogether, while other work appeared on another.
+    Those are recognized by work that has vanished from one line altogether, while other work has appeared on another.
     """
     moved = {line: line + shift for line in old}
     shifted = {moved[line]: each for line, each in old.items()}
@@ -115,7 +115,7 @@ def _overlap(line: _Line, other: _Line | None) -> float:
 
 
 def _aligned(old: _Lines, new: _Lines) -> dict[int, int]:
-    """The pairs of lines that keep their order, and have the most in common."""
+    """Pairs old lines with new ones, keeping their order, so that the pairs have the most work in common."""
     befores, afters = sorted(old), sorted(new)
     best = [[0.0] * (len(afters) + 1) for _ in range(len(befores) + 1)]
     for row, line in enumerate(befores):

@@ -1,4 +1,4 @@
-"""How uncertain a profile's amounts are, as variances, which add up."""
+"""The sampling error of a profile's amounts. It is kept as variances, because those add up."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable
@@ -12,15 +12,15 @@ NOISE = 3  # standard deviations: of a thousand unchanged functions, about three
 def variances_of(
     profile: ProfileData, other: ProfileData | None, keys: Collection[str]
 ) -> dict[tuple[int, int], float]:
-    """By stack and label set, for the difference from `other` within groups that these labels make.
+    """Each stack and label set's variance, for a comparison with `other` in which samples are grouped by `keys`.
 
-    Samples are counted as Poisson events. That overstates the noise of what is sampled at every tick. A heap's block
+    Sample counts are taken to be Poisson. That overstates the noise of what is sampled at every tick. A heap block
     that both profiles hold has the same error in both, which cancels.
     """
     amounts = {key: float(values[profile.main]) for key, values in profile.totals.items()}
     of_blocks: Counter[tuple[int, int]] = Counter()
     if profile.is_live:
-        ours, theirs = _held(profile, keys), _held(other, keys) if other else Counter()
+        ours, theirs = _block_weights(profile, keys), _block_weights(other, keys) if other else Counter()
         for block in profile.blocks:
             weight, identity = _weight(profile, block), _identity(profile, block, keys)
             amounts[block[:2]] -= weight
@@ -45,22 +45,22 @@ def _identity(profile: ProfileData, block: Block, keys: Collection[str]) -> Hash
     return block.id, *map(profile.labels_of(block.label_set).get, keys)
 
 
-def _held(profile: ProfileData, keys: Collection[str]) -> Counter[Hashable]:
-    held: Counter[Hashable] = Counter()
+def _block_weights(profile: ProfileData, keys: Collection[str]) -> Counter[Hashable]:
+    weights: Counter[Hashable] = Counter()
     for block in profile.blocks:
-        held[_identity(profile, block, keys)] += _weight(profile, block)  # type: ignore[assignment]
-    return held
+        weights[_identity(profile, block, keys)] += _weight(profile, block)  # type: ignore[assignment]
+    return weights
 
 
 def _samples_in(profile: ProfileData, values: list[int], amount: float) -> float:
-    """How many samples are behind this part of these values, or would be behind unsampled time; 0 if unknown."""
-    if profile.has_extra_cpu and profile.main == 2:  # most of its samples are of threads that use none
+    """The number of samples behind `amount` of these values, or 0 if unknown. Unsampled time counts in periods."""
+    if profile.has_extra_cpu and profile.main == 2:  # most samples of a wall profile are of threads that use no CPU
         return max(min(values[0] or inf, abs(amount) / (profile.period or 1)), 1)
     if profile.value_types[profile.main].name.endswith("_objects") and profile.main + 1 < len(values):
         interval = max((each.interval for each in profile.facts.methods if each.kind == "heap"), default=0)
         return max(values[profile.main + 1] / interval, 1) if interval else 0
-    if (counted := profile.counted) is not None and (values[counted] or not profile.period):
-        return max(values[counted], 0)
-    if profile.value_types[0] == ("events", "count") and not profile.period:  # every one was kept
+    if (index := profile.count_index) is not None and (values[index] or not profile.period):
+        return max(values[index], 0)
+    if profile.value_types[0] == ("events", "count") and not profile.period:  # every event was kept as a sample
         return max(values[0], 0)
     return max(abs(amount) / profile.period, 1) if profile.period else 0

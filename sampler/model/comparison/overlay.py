@@ -12,7 +12,7 @@ from stillframe.sampler.model.transform import Copier
 def overlay(
     before: ProfileData, after: ProfileData, scale: float, keys: Collection[str]
 ) -> tuple[ProfileData, dict[tuple[int, int], list[float]]]:
-    """A profile with the stacks and label sets of both; and for each pair of those: before, after and the variance."""
+    """Returns a profile with the stacks and label sets of both, and for each such pair [before, after, variance]."""
     both = after.without_samples()
     changes: defaultdict[tuple[int, int], list[float]] = defaultdict(lambda: [0, 0, 0])
     sample_weight = sum(variances_of(after, None, ()).values()) / (after.total() or 1)

@@ -1,4 +1,4 @@
-"""What the profile before is multiplied by, so that it can be compared with the one after."""
+"""The factor by which the earlier profile is multiplied, so that it can be compared with the later one."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,12 @@ from stillframe.sampler.model.data import ProfileData
 
 
 class Scaling(NamedTuple):
-    basis: str  # what is evened out: `duration`, `total`, the number of `runs`, or `none`
+    basis: str  # what the factor makes equal: `duration`, `total`, the number of `runs`, or `none`
     factor: float = 1.0
 
 
 def scaling_of(before: ProfileData, after: ProfileData, totals: tuple[int, int], choice: str) -> Scaling:
-    """`totals` are of all their samples, before any filter."""
+    """`totals` are the two profiles' sums before any filter, and `choice` is the value of --scale."""
     has_durations, has_totals = bool(before.duration and after.duration), min(totals) > 0
     if choice == "auto":
         if after.is_live:

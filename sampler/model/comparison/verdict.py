@@ -6,13 +6,13 @@ from typing import NamedTuple
 from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.comparison.changes import GroupChange
 
-_MOST = 0.6  # of a growth
+_CAUSE_SHARE = 0.6  # a function is the cause of a group's growth if it has this much of it
 
 
 class Excess(NamedTuple):
     function: Function | None  # None for the group's total
     growth: float
-    cause: Function | None = None  # of a total's growth, where most of it is in one function and what that calls
+    cause: Function | None = None  # for a group's total: the function that, with its callees, has most of the growth
 
 
 def excesses_in(group: GroupChange, allowed: float) -> Iterator[Excess]:
@@ -24,9 +24,8 @@ def excesses_in(group: GroupChange, allowed: float) -> Iterator[Excess]:
 
 
 def _cause(group: GroupChange) -> Function | None:
-    """Every caller of the cause has its growth too, so it is the one that had least before."""
-    having_most = [
-        each for each in group.functions if each.total.growth >= _MOST * group.total.growth and not each.total.is_noise
-    ]
-    found = min(having_most, key=lambda each: (each.total.before, each.total.after, -each.own.growth), default=None)
+    """The cause's callers show its growth too, so the cause is the candidate that was smallest before."""
+    least = _CAUSE_SHARE * group.total.growth
+    candidates = [each for each in group.functions if each.total.growth >= least and not each.total.is_noise]
+    found = min(candidates, key=lambda each: (each.total.before, each.total.after, -each.own.growth), default=None)
     return found and found.function

@@ -105,13 +105,13 @@ def test_the_inverted_graph_starts_from_the_innermost_functions(shop):
     assert [name_at(shop, 0.5, depth) for depth in (1, 2, 3)] == ["discount", "checkout", "main"]
 
 
-def test_the_table_sorts_and_libraries_are_told_apart(shop):
+def test_the_table_sorts_and_dependencies_are_told_apart(shop):
     assert rows(shop)[0] == ("discount", "app.py", "60.0%", "60.0%")
     shop.locator("#functions th button", has_text="Total").click()
     assert [name for name, *_ in rows(shop)][:3] == ["main", "checkout", "discount"]
     shop.locator("#functions th button", has_text="Function").click()
     assert (names := [name for name, *_ in rows(shop)]) == sorted(names)
-    assert shop.locator("#functions tr.library button").all_text_contents() == ["match", "sign"]
+    assert shop.locator("#functions tr.dependency button").all_text_contents() == ["match", "sign"]
     own, package = colour_at(shop, 0.5, 3), colour_at(shop, 0.98, 4)
     assert own[0] > own[2] and package[0] < package[2]
 

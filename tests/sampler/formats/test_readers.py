@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from ci import programs
 from ci.programs import PEERS
 from stillframe import Profile, ProfileError
-from stillframe.sampler.formats.loading import MAX_BYTES, load
-from stillframe.sampler.formats.pprof import write as formats
-from stillframe.sampler.formats.pprof import write_digest as digest
-from stillframe.sampler.formats.pprof.write import message_class
+from stillframe.sampler.formats.limits import MAX_BYTES
+from stillframe.sampler.formats.loading import load
+from stillframe.sampler.formats.pprof import write_digest
+from stillframe.sampler.formats.pprof.write import encode, message_class, serialize
 from stillframe.sampler.formats.sieve import Sieve
 from tests.harness import TARGETS, go_pprof, interpreter, made_profile, report, require, stillframe, times_of, tool
 
@@ -169,10 +169,10 @@ def test_the_digest_the_columns_and_the_rows_of_a_file_say_the_same(pprof, sampl
     profile = Profile([("samples", "count"), ("cpu", "nanoseconds")])
     for frames, value, labels in [*(([n], 1, {}) for n in range(200)), *samples, ([150] * 400 * is_deep + [1], 1, {})]:
         profile.add([(f"f{n % 7}", "a.py", n) for n in frames], (value, value), labels)
-    irregular = message_class().FromString(formats.serialize(profile._data))
+    irregular = message_class().FromString(serialize(profile._data))
     irregular.sample.add(value=[0, 0])  # it has no stack
     found = []
-    for data in digest.encode(profile._data), formats.encode(profile._data), irregular.SerializeToString():
+    for data in write_digest.encode(profile._data), encode(profile._data), irregular.SerializeToString():
         (path := pprof.with_name("one")).write_bytes(data)
         sieve = Sieve({"endpoint": ["a", ""]} if is_filtered else {}, kept.__contains__, has_lines=False)
         read = Profile._of(load(str(path), sieve))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from stillframe import Profile, StringStore
-from stillframe.sampler.model import data as model
+from stillframe.sampler.model.data import Table
 
 TEXTS = st.sampled_from(["", "a", "b", "c", "d", "计算", "\udcff"])
 MAX_ID = 12
@@ -105,8 +105,8 @@ def test_what_is_no_string_is_refused_and_changes_nothing():
 
 
 def test_a_repeated_id_is_not_hashed_again(monkeypatch):
-    store, profile, hashed, intern = StringStore(), Profile(), [], model.Table.intern
-    monkeypatch.setattr(model.Table, "intern", lambda table, item: hashed.append(item) or intern(table, item))
+    store, profile, hashed, intern = StringStore(), Profile(), [], Table.intern
+    monkeypatch.setattr(Table, "intern", lambda table, item: hashed.append(item) or intern(table, item))
     function, file = store.intern_all(["f", "f.py"])
     for line in range(5):
         profile.add_ids(store, [(function, file, line)])

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode
 
@@ -68,7 +67,7 @@ class Endpoint:
         text = answer.decode(errors="replace")
         reason = f"status {response.status} {self.redacted(text)}".strip()
         if self._is_passing(response.status, text):
-            raise Postponed(reason, _delay(response.headers.get("Retry-After", "")))
+            raise Postponed(reason, _delay_asked_by(response))
         raise Refused(reason)
 
     def redacted(self, text: str) -> str:
@@ -114,8 +113,8 @@ def _cut_off(connection: HTTPConnection, deadline: float) -> Iterator[None]:
         raise TimeoutError
 
 
-def _delay(retry_after: str) -> float:
-    with suppress(ValueError, OverflowError):
-        text = retry_after.strip()
-        return min(int(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time(), _MAX_DELAY)
+def _delay_asked_by(response: urllib3.BaseHTTPResponse) -> float:
+    """Returns the seconds of the Retry-After header, or 0 if it is missing or malformed."""
+    with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        return min(urllib3.Retry().get_retry_after(response) or 0, _MAX_DELAY)
     return 0

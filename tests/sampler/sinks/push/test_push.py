@@ -5,7 +5,9 @@ import json
 import os
 import ssl
 import time
+from email.utils import formatdate
 from itertools import pairwise
+from urllib.parse import urlsplit
 
 import boto3
 import pytest
@@ -18,11 +20,12 @@ from stillframe.sampler.formats.pprof import write as pprof
 from stillframe.sampler.model.data import ValueType
 from stillframe.sampler.sinks.push import retries
 from stillframe.sampler.sinks.push.addresses import backend_at, protocol_of
-from stillframe.sampler.sinks.push.backend import Access
+from stillframe.sampler.sinks.push.backend import Access, Postponed
+from stillframe.sampler.sinks.push.endpoint import Endpoint
 from stillframe.sampler.sinks.push.spool import Spool
 from stillframe.sampler.sinks.store.directory import Store
 from tests.harness import Recorded, interpreter, made_profile, stillframe, stored, unique, wait_until
-from tests.sampler.sinks.receivers import Answer, Pyroscope, Receiver, anything, otlp
+from tests.sampler.sinks.push.receivers import Answer, Pyroscope, Receiver, anything, otlp
 
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 CPU = {"pyroscope": "process_cpu:cpu:nanoseconds:cpu:nanoseconds", "otlp": "cpu:cpu:nanoseconds:cpu:nanoseconds"}
@@ -259,6 +262,23 @@ def test_retry_after_holds_for_all_uploads_and_a_partial_rejection_is_counted_no
     to = pushing(f"otlp+http://{receiver.place}").push(period([("work", 1)]), period([("work", 1)]))
     (first, _), (second, _), _ = receiver.requests
     assert second - first >= 1 and to.counts["given_up"] == 1 and "rejected: too odd" in to.said
+
+
+def test_retry_after_is_seconds_or_a_date_up_to_an_hour_and_is_ignored_if_malformed(receive):
+    receiver = receive(anything)
+    endpoint = Endpoint(urlsplit(f"http://{receiver.place}/"), Access({}, None, []), lambda *_: True)
+
+    def delay(header):
+        receiver.script = [(503, {"Retry-After": header}, b"")]
+        with pytest.raises(Postponed) as caught:
+            endpoint.post({}, {}, b"")
+        return caught.value.delay
+
+    assert [delay(each) for each in ("120", " 7 ", "86400", "Fri, 01 Jan 2100 00:00:00 GMT")] == [120, 7, 3600, 3600]
+    due = int(time.time()) + 600
+    assert 600 >= delay(formatdate(due, usegmt=True)) >= due - time.time()
+    past, impossible = "Sun, 06 Nov 1994 08:49:37 GMT", f"Sun, 06 Nov {'9' * 30} 08:49:37 GMT"
+    assert {delay(each) for each in ("", "soon", "-5", "1.5", "9" * 5000, past, impossible)} == {0}
 
 
 def test_an_upload_that_has_grown_too_old_is_given_up_and_logged(receive, pushing):

@@ -10,7 +10,7 @@ from threading import Semaphore
 from stillframe.attach.errors import AttachError
 from stillframe.sampler.agent.daemon import Agent
 from stillframe.sampler.agent.extras import heap_of
-from stillframe.sampler.agent.http import history, metrics
+from stillframe.sampler.agent.http import history
 from stillframe.sampler.agent.http.server import Answer, Denial, Request, Route
 from stillframe.sampler.api import dumps
 from stillframe.sampler.api.target import Dump
@@ -45,8 +45,13 @@ class Routes:
             "/flight": Route(self._flight, ("seconds", "format", "pid"), others),
             "/dump": Route(self._dumps, ("tasks", "format", "pid"), others),
             "/healthz": Route(self._health),
-            "/metrics": Route(lambda _: Answer(metrics.exposition(self._agent).encode(), "text/plain; version=0.0.4")),
+            "/metrics": Route(self._metrics),
         }
+
+    def _metrics(self, _: Request) -> Answer:
+        from stillframe.sampler.agent.http.metrics import exposition  # only an agent that is scraped pays its memory
+
+        return Answer(exposition(self._agent), "text/plain; version=0.0.4")
 
     def _health(self, _: Request) -> Answer:
         """Having no target is healthy: the agent waits for one."""

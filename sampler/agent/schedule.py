@@ -18,8 +18,8 @@ _MACROS = {
 _GREATEST_SHIFT = timedelta(hours=2)
 
 
-def checked(text: str) -> str:
-    """Raises ValueError."""
+def normalized(text: str) -> str:
+    """Returns the cron expression, with a macro such as @daily expanded. Raises ValueError for a bad one."""
     expression = _MACROS.get(text.strip().lower()) or " ".join(text.split())
     try:
         next(CronSim(expression, datetime.now()))

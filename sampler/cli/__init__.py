@@ -9,7 +9,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from stillframe.attach.errors import AttachError, LaunchError, OutOfDescriptors
-from stillframe.sampler.cli.arguments.parser import parse
+from stillframe.sampler.cli.arguments.command_line import parse
 from stillframe.sampler.cli.display import console
 from stillframe.sampler.errors import ProfileError
 

@@ -1,1 +1,1 @@
-"""The command line's grammar: subcommands, flags, their values, and flags from the environment."""
+"""Turns the command line and the environment into checked arguments: the commands, their flags, and their values."""

@@ -1,163 +1,128 @@
-"""Flags that several commands share."""
+"""How a flag is declared, and the flags that several commands share."""
 
-from argparse import ArgumentParser
+from argparse import SUPPRESS
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from stillframe.sampler.cli.arguments import values
 
 
-def add_verbose(parser: ArgumentParser, dest: str) -> None:
-    parser.add_argument("-v", "--verbose", action="store_true", dest=dest, help="name the engine and each process")
+class Flag(NamedTuple):
+    """The arguments of one call of argparse's `add_argument`."""
+
+    names: list[str]
+    options: dict[str, Any]
 
 
-def add_pid(parser: ArgumentParser, required: bool) -> None:
-    parser.add_argument("-p", "--pid", type=values.pid, required=required, help="the running process")
+def switch(names: str, help: str, **options: Any) -> Flag:
+    """Declares a flag that takes no value. `names` is written like "-v/--verbose"."""
+    return Flag(names.split("/"), {"action": "store_true", "help": help, **options})
 
 
-def add_json(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
+def option(usage: str, help: str, type: Callable[[str], object] = str, **options: Any) -> Flag:
+    """Declares a flag with a value, such as "-r/--rate HZ". A `default` is written as a user would type it."""
+    names, _, metavar = usage.partition(" ")
+    help += " (default: %(default)s)" if options.get("default") else ""
+    return Flag(names.split("/"), {"metavar": metavar or None, "help": help, "type": type, **options})
 
 
-def add_duration(parser: ArgumentParser, default: str) -> None:
-    text = f"such as 30, 30s or 5m (default: {default})"
-    parser.add_argument("-d", "--duration", type=values.duration, metavar="T", help=text)
+def repeatable(usage: str, help: str, type: Callable[[str], object], **options: Any) -> Flag:
+    return option(usage, f"{help}; repeatable", type, action="append", default=[], **options)
 
 
-def add_output(parser: ArgumentParser, text: str, check: Callable[[str], str] = values.output) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=check,
-        action="append",
-        default=[],
-        dest="outputs",
-        metavar="FILE",
-        help=f"{text}; repeatable",
-    )
-    parser.add_argument(
-        "--root-label",
-        type=str.strip,
-        action="append",
-        default=[],
-        dest="root_labels",
-        metavar="KEY",
-        help="also write this label as a root frame, for formats and viewers that have no labels; repeatable",
-    )
+def pid(required: bool = False) -> Flag:
+    return option("-p/--pid PID", "the ID of a running process", values.pid, required=required)
 
 
-def add_grouping(parser: ArgumentParser) -> None:
-    parser.add_argument("--by", type=str.strip, metavar="LABEL", help="group by this label, such as endpoint")
+def duration(default: str) -> Flag:
+    return option("-d/--duration T", f"how long to run, such as 30, 30s or 5m (default: {default})", values.duration)
 
 
-def add_sort(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--sort", type=values.word, choices=("self", "total"), help="the time to rank by (default: self)"
-    )
+def outputs(help: str, type: Callable[[str], str] = values.output) -> list[Flag]:
+    as_root = "also write this label as a root frame, for formats and viewers that have no labels"
+    return [
+        repeatable("-o/--output FILE", help, type, dest="outputs"),
+        repeatable("--root-label KEY", as_root, str.strip, dest="root_labels"),
+    ]
 
 
-def add_viewing(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add_grouping(parser)
-    add(
-        "--where",
-        type=values.condition,
-        action="append",
-        default=[],
-        metavar="K=V",
-        help="only samples with this label; repeat it for other keys (all must hold) or other values (any may)",
-    )
-    add(
-        "--type",
-        type=values.word,
-        metavar="NAME",
-        help="the value to show, such as samples (default: the file's main one)",
-    )
-    add("--since", type=values.moment, metavar="TIME", help="of a store: such as 2h, yesterday or 2026-03-01T14:30Z")
-    add("--until", type=values.moment, metavar="TIME", help="of a store (default: now)")
-    add("--limit", type=values.count, metavar="N", help="functions to print for each group; 0 prints everything")
-    add_json(parser)
+def subprocesses(help: str) -> list[Flag]:
+    """Declares both flags. With neither, the value is None, and the library decides whether to follow descendants."""
+    return [switch("--subprocesses", help, default=None), _NO_SUBPROCESSES]
 
 
-def add_subprocesses(parser: ArgumentParser, text: str) -> None:
-    """Descendants are followed unless they are turned off. `text` says what asking for them adds."""
-    add = parser.add_argument
-    add("--subprocesses", action="store_true", default=None, help=text)
-    add("--no-subprocesses", action="store_false", dest="subprocesses", help="leave out the target's descendants")
+_NO_SUBPROCESSES = switch("--no-subprocesses", "do not follow descendants", action="store_false", dest="subprocesses")
+# A default here would overwrite a -v that was given before the command's name.
+VERBOSE = switch("-v/--verbose", "say which engine is used and which processes are attached", default=SUPPRESS)
+JSON = switch("--json", "print JSON")
+BY = option("--by LABEL", "group by this label, such as endpoint", str.strip)
+SORT = option("--sort", "the time to rank by (default: self)", values.word, choices=("self", "total"))
 
-
-def add_sampling(parser: ArgumentParser, subprocesses: bool = True) -> None:
-    add = parser.add_argument
-    add("-r", "--rate", type=values.rate, default=100.0, metavar="HZ", help="samples a second (default: 100)")
-    add(
-        "--mode",
-        type=values.word,
-        choices=("cpu", "wall", "gil"),
-        help="sample threads that use a CPU (default), all threads (default with --tasks), or the GIL's holder",
-    )
-    if subprocesses:
-        add_subprocesses(parser, "always label samples with their pid, and go on for as long as a descendant runs")
-    add(
-        "--max-hold",
-        type=values.duration,
-        default=0.01,
-        metavar="T",
-        help="sample less often while holds keep lasting longer than this (default: 10ms)",
-    )
-    add_reading(parser)
-
-
-def add_labels(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--label",
-        type=values.label,
-        action="append",
-        default=[],
+VIEWING = [
+    BY,
+    repeatable("--where K=V", "keep samples that have, for every key given, one of its given values", values.condition),
+    option("--type NAME", "the value to show, such as samples (default: the file's main one)", values.word),
+    option("--since TIME", "read a store from this time, such as 2h, yesterday or 2026-03-01T14:30Z", values.moment),
+    option("--until TIME", "read a store up to this time (default: now)", values.moment),
+    option("--limit N", "how many functions to print for each group; 0 prints everything", values.count),
+    JSON,
+]
+LABELS = [
+    repeatable(
+        "--label KEY=VAR[.path]",
+        "take a label from the ContextVar named VAR, through attributes, keys and indexes",
+        values.label,
         dest="labels",
-        metavar="KEY=VAR[.path]",
-        help="take a label from the ContextVar named VAR, through attributes, keys and indexes; repeatable",
-    )
-    add(
-        "--no-auto-labels",
-        action="store_false",
-        dest="automatic",
-        help="take no endpoint, trace or task from frameworks: only --label and profile_labels",
-    )
-
-
-def add_reading(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add_labels(parser)
-    add("--tasks", action="store_true", help="include suspended asyncio tasks and parked greenlets")
-    add("--nonblocking", action="store_true", help="never stop a thread, at some cost in accuracy")
-    add("--engine", type=values.word, choices=("c", "python"), help="python is a slow second reader, for `dump` only")
-    add_verbose(parser, "verbose_too")
-
-
-def add_unattended(parser: ArgumentParser) -> None:
-    parser.epilog = "Every flag can also come from the environment, as STILLFRAME_MAX_AGE for --max-age."
-    add = parser.add_argument
-    add_pid(parser, required=False)
-    add("--match", type=values.pattern, metavar="REGEX", help="Python processes whose command line has this in it")
-    add("--no-subprocesses", action="store_false", dest="subprocesses", help="do not follow their descendants")
-    add("--store", metavar="DIR", help="the directory for the profiles")
-    add("--max-age", type=values.duration, default=7 * 86_400, metavar="T", help="of stored files (default: 7d)")
-    add("--max-size", type=values.size, default=1 << 30, metavar="BYTES", help="of the store (default: 1GiB)")
-    for key, default in (
-        ("service", "its OTEL_SERVICE_NAME, or its application or script"),
-        ("host", "our host name"),
-        ("pod", "in Kubernetes, our host name"),
-        ("container", "the id in its cgroup"),
-    ):
-        add(f"--{key}", type=str.strip, metavar="NAME", help=f"the label `{key}` (default: {default})")
-    text = "pyroscope+https://HOST, otlp+https://HOST, s3://BUCKET/PREFIX, or otlp for OTEL_EXPORTER_OTLP_*; repeatable"
-    add("--push", type=values.backend, action="append", default=[], metavar="URL", help=text)
-    text = "such as 'X-Scope-OrgID: shop'; repeatable. Others can see a command line: give secrets another way"
-    add("--push-header", type=values.header, action="append", default=[], metavar="HEADER", help=text)
-    add("--push-header-file", type=values.header_file, default=[], metavar="FILE", help="a header on each line")
-    add("--push-ca", type=values.readable, metavar="FILE", help="certificates to trust, in place of the system's")
-    text = "keep from Pyroscope and OTLP (default: thread_id,thread_name,task_name,awaited_by,pid)"
-    add("--push-omit", type=values.words, metavar="LABELS", help=text)
-    add("--push-trace-ids", action="store_true", help="give Pyroscope the label trace_id; it must be 2.1 or later")
-    add("--spool-size", type=values.size, default=64 << 20, metavar="BYTES", help="for each backend (default: 64MiB)")
-    add_sampling(parser, subprocesses=False)
+    ),
+    switch("--no-auto-labels", "take no endpoint, trace or task from frameworks: only --label and profile_labels"),
+]
+READING = [
+    *LABELS,
+    switch("--tasks", "include suspended asyncio tasks and parked greenlets"),
+    switch("--nonblocking", "never stop a thread, at some cost in accuracy"),
+    option("--engine", "the stack reader; python is slow, and only for `dump`", values.word, choices=("c", "python")),
+    VERBOSE,
+]
+SAMPLING = [
+    option("-r/--rate HZ", "samples per second", values.rate, default="100"),
+    option(
+        "--mode",
+        "sample threads that use a CPU (default), all threads (default with --tasks), or the GIL's holder",
+        values.word,
+        choices=("cpu", "wall", "gil"),
+    ),
+    option("--max-hold T", "sample less often if thread stops keep exceeding this", values.duration, default="10ms"),
+    *READING,
+]
+_PUSHING = [
+    repeatable(
+        "--push URL",
+        "upload to pyroscope+https://HOST, otlp+https://HOST, s3://BUCKET/PREFIX, or otlp for OTEL_EXPORTER_OTLP_*",
+        values.backend,
+    ),
+    repeatable("--push-header HEADER", "an HTTP header that is no secret, as 'X-Scope-OrgID: shop'", values.header),
+    option("--push-header-file FILE", "a file with a header on each line; for secrets", values.header_file, default=[]),
+    option("--push-ca FILE", "certificates to trust, in place of the system's", values.readable),
+    option(
+        "--push-omit LABELS",
+        "labels that are not sent to Pyroscope and OTLP",
+        values.words,
+        default="thread_id,thread_name,task_name,awaited_by,pid",
+    ),
+    switch("--push-trace-ids", "send the label trace_id to Pyroscope, which must be version 2.1 or later"),
+    option("--spool-size BYTES", "disk space for each backend's waiting uploads", values.size, default="64MiB"),
+]
+UNATTENDED = [
+    pid(),
+    option("--match REGEX", "sample every Python process whose command line matches", values.pattern),
+    _NO_SUBPROCESSES,
+    option("--store DIR", "the directory for the profiles"),
+    option("--max-age T", "delete stored files that are older than this", values.duration, default="7d"),
+    option("--max-size BYTES", "delete the oldest stored files beyond this size", values.size, default="1GiB"),
+    option("--service NAME", "the label `service` (default: the target's OTEL_SERVICE_NAME or program)", str.strip),
+    option("--host NAME", "the label `host` (default: this machine's name)", str.strip),
+    option("--pod NAME", "the label `pod` (default: in Kubernetes, this machine's name)", str.strip),
+    option("--container NAME", "the label `container` (default: the ID in the target's cgroup)", str.strip),
+    *_PUSHING,
+    *SAMPLING,
+]

@@ -1,142 +1,146 @@
 """The commands, and the flags of each."""
 
-from argparse import REMAINDER, ArgumentParser
+from argparse import REMAINDER
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from stillframe.sampler.cli.arguments import flags, values
+from stillframe.sampler.cli.arguments.flags import Flag, option, repeatable, switch
 from stillframe.sampler.formats import EXTENSIONS
 
 
-def _record(parser: ArgumentParser) -> None:
-    parser.usage = "stillframe record [options] (--pid PID | -- CMD...)"
-    flags.add_pid(parser, required=False)
-    parser.add_argument("command", nargs=REMAINDER, metavar="-- CMD...", help="a command to start and sample")
-    flags.add_output(parser, f"a {EXTENSIONS} file (default: stillframe-TIME.pb.gz)")
-    flags.add_duration(parser, "until Ctrl-C or the target's exit")
-    flags.add_sampling(parser)
+class Subcommand(NamedTuple):
+    summary: str
+    flags: Sequence[Flag]
+    usage: str = ""  # replaces the usage line that argparse would make
+    defaults: Mapping[str, object] = {}  # values for which the command has no flag
+    reads_environment: bool = False
 
 
-def _dump(parser: ArgumentParser) -> None:
-    flags.add_pid(parser, required=True)
-    flags.add_json(parser)
-    parser.add_argument("--subprocesses", action="store_true", help="dump its Python descendants too")
-    parser.add_argument("--locals", action="store_true", help="show arguments and variables, which may be secrets")
-    flags.add_reading(parser)
+def _pid_or_command(help: str) -> list[Flag]:
+    return [flags.pid(), option("command -- CMD...", help, nargs=REMAINDER)]
 
 
-def _top(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    flags.add_pid(parser, required=True)
-    flags.add_grouping(parser)
-    flags.add_sort(parser)
-    add("--interval", type=values.interval, default=1.0, metavar="T", help="between updates (default: 1s)")
-    add("--window", type=values.duration, default=10.0, metavar="T", help="the time that is shown (default: 10s)")
-    flags.add_duration(parser, "until q, Ctrl-C or the target's exit")
-    flags.add_sampling(parser)
+_PID_OR_COMMAND = "[options] (--pid PID | -- CMD...)"
+_PID_OR_MATCH = "[options] (--pid PID | --match REGEX) --store DIR"
+_DEFAULT_OUTPUT = "(default: stillframe-TIME.pb.gz)"
+_UNTIMED = ".pb.gz, .html, .speedscope.json or .folded"
+_FOLLOWING = flags.subprocesses("always label samples with their pid, and go on for as long as a descendant runs")
 
+_RECORD = [
+    *_pid_or_command("a command to start and sample"),
+    *flags.outputs(f"write a {EXTENSIONS} file {_DEFAULT_OUTPUT}"),
+    flags.duration("until Ctrl-C or the target's exit"),
+    *_FOLLOWING,
+    *flags.SAMPLING,
+]
+_DUMP = [
+    flags.pid(required=True),
+    flags.JSON,
+    switch("--subprocesses", "dump its Python descendants too"),
+    switch("--locals", "show arguments and variables, which may be secrets"),
+    *flags.READING,
+]
+_TOP = [
+    flags.pid(required=True),
+    flags.BY,
+    flags.SORT,
+    option("--interval T", "the time between updates", values.interval, default="1s"),
+    option("--window T", "show the samples of this much recent time", values.duration, default="10s"),
+    flags.duration("until q, Ctrl-C or the target's exit"),
+    *_FOLLOWING,
+    *flags.SAMPLING,
+]
+_REPORT = [
+    option("files FILE", "a pprof file, folded text or a store; several are merged", nargs="+"),
+    *flags.VIEWING,
+    flags.SORT,
+    switch("--lines", "give each line of a function its own row"),
+    *flags.outputs(f"also write the profile as a {EXTENSIONS} file"),
+]
+_DIFF = [
+    option("before BEFORE", "a pprof file, folded text or a store"),
+    option("after AFTER", "leave it out to compare a store's time after --since with the time before", nargs="?"),
+    *flags.VIEWING,
+    option(
+        "--scale",
+        "scale BEFORE to the duration or the total of AFTER; auto uses the duration, except for whole runs and live "
+        "memory",
+        values.word,
+        choices=("auto", "none", "duration", "total"),
+        default="auto",
+    ),
+    option(
+        "--threshold PERCENT",
+        "exit with 1 if the total, a group or a function grew, beyond noise, by more than this share of its group",
+        values.percentage,
+    ),
+    option("-o/--output FILE", "also write the differences as a red and blue flame graph, in .html", values.page),
+]
+_HEAP = [
+    *_pid_or_command("a command to start with the heap probe"),
+    option("--interval BYTES", "the mean number of allocated bytes between samples (default: 512KiB)", values.size),
+    option("--depth N", "keep this many innermost frames of each stack (default: 16)", values.depth),
+    option("--table-size BYTES", "the target's memory that may hold samples (default: 64MiB)", values.table_size),
+    *flags.outputs(f"write a {_UNTIMED} file, or the live samples as .json {_DEFAULT_OUTPUT}", values.heap_output),
+    switch("--json", "print the live samples as JSON"),
+    *flags.subprocesses("with a command, probe its descendants too; --pid includes all that have the probe"),
+    *flags.LABELS,
+]
+_EVENTS = [
+    *_pid_or_command("a command to start and sample"),
+    option(
+        "-e/--event",
+        "page-faults, context-switches, syscall:NAME, call:LIB:SYMBOL, a counter such as cache-misses, or app:NAME",
+        values.event,
+        required=True,
+    ),
+    option("--every N", "the mean number of events per sample; raised if they come fast", values.every, default="1"),
+    flags.duration("until Ctrl-C or the target's exit; app:NAME with --pid gives all events so far"),
+    *flags.outputs(f"write a {_UNTIMED} file {_DEFAULT_OUTPUT}", values.untimed_output),
+    switch("--subprocesses", "follow descendants too, labelled with their pid"),
+    switch("--nonblocking", "for syscall:NAME, never interrupt a thread; only calls that block then get a stack"),
+    *flags.LABELS,
+    flags.VERBOSE,
+]
+_AGENT = [
+    option("--period T", "the time that each stored profile covers", values.interval, default="60s"),
+    option("--listen ADDR", "serve HTTP on HOST:PORT, or on a PORT of 127.0.0.1", values.address),
+    option("--token-file FILE", "a file with the token for HTTP clients; or set STILLFRAME_TOKEN", values.secret_file),
+    option("--flight T", "how much recent time the flight recorder keeps", values.interval, default="60s"),
+    option("--trigger-cpu PERCENT", "save the flight recorder when a target exceeds this much of a core", values.load),
+    option("--budget PERCENT", "lower the rate to use at most this much of a core", values.load, default="10%"),
+    option("--buffer BYTES", "the memory for recent samples", values.size, default="16MiB"),
+    switch("--heap", "also store the heap of targets that `stillframe heap` has started"),
+    repeatable("--event app:NAME", "also store the application's own events of this name", values.app_event),
+    *flags.UNATTENDED,
+]
+_SNAPSHOT = [
+    option("-d/--duration T", "how long to sample, such as 30, 30s or 5m", values.duration, default="30s"),
+    option("--schedule CRON", "repeat at these times, such as '*/15 * * * *'", values.schedule),
+    option("--timezone ZONE", "the schedule's time zone, such as Europe/Paris (default: the machine's)"),
+    option("--jitter T", "start each run up to this much later, at random", values.delay, default=0.0),
+    *flags.UNATTENDED,
+]
 
-def _report(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="pprof, folded text or a store; several are merged")
-    flags.add_viewing(parser)
-    flags.add_sort(parser)
-    parser.add_argument("--lines", action="store_true", help="give each line of a function its own row")
-    flags.add_output(parser, f"also write it as a {EXTENSIONS} file")
-
-
-def _diff(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("before", metavar="BEFORE", help="pprof, folded text or a store")
-    add("after", nargs="?", metavar="AFTER", help="leave it out to compare a store's time --since with that before it")
-    flags.add_viewing(parser)
-    text = "what to even out (default: auto, which is none for whole runs and live memory, and otherwise duration)"
-    add("--scale", type=values.word, choices=("auto", "none", "duration", "total"), default="auto", help=text)
-    add(
-        "--threshold",
-        type=values.percentage,
-        metavar="PERCENT",
-        help="exit with 1 if the total, a group or a function grew, beyond noise, by more than this share of its group",
-    )
-    add("-o", "--output", type=values.page, metavar="FILE", help="also write a red and blue flame graph, as .html")
-
-
-def _heap(parser: ArgumentParser) -> None:
-    parser.usage = "stillframe heap [options] (--pid PID | -- CMD...)"
-    add = parser.add_argument
-    flags.add_pid(parser, required=False)
-    add("command", nargs=REMAINDER, metavar="-- CMD...", help="a command to start with the probe")
-    add("--interval", type=values.size, metavar="BYTES", help="allocated for each sample, on average (default: 512KiB)")
-    add("--depth", type=values.depth, metavar="N", help="the innermost frames that are kept (default: 16)")
-    add("--table-size", type=values.table_size, metavar="BYTES", help="the probe's room for samples (default: 64MiB)")
-    text = "a .pb.gz, .html, .speedscope.json or .folded file, or .json for the live samples"
-    flags.add_output(parser, f"{text} (default: stillframe-TIME.pb.gz)", values.heap_output)
-    add("--json", action="store_true", help="print the live samples as JSON")
-    flags.add_subprocesses(parser, "with a command, probe its descendants too; --pid includes those that are probed")
-    flags.add_labels(parser)
-
-
-def _events(parser: ArgumentParser) -> None:
-    parser.usage = "stillframe events --event EVENT [options] (--pid PID | -- CMD...)"
-    add = parser.add_argument
-    flags.add_pid(parser, required=False)
-    add("command", nargs=REMAINDER, metavar="-- CMD...", help="a command to start and sample")
-    text = "page-faults, context-switches, syscall:NAME, call:LIB:SYMBOL, a counter such as cache-misses, or app:NAME"
-    add("-e", "--event", type=values.event, required=True, help=text)
-    text = "events for each sample, on average; raised in a storm (default: 1)"
-    add("--every", type=values.every, default=1, metavar="N", help=text)
-    flags.add_duration(parser, "until Ctrl-C or the target's exit; for app:NAME with --pid, all so far")
-    flags.add_output(parser, "a .pb.gz, .html, .speedscope.json or .folded file", values.untimed_output)
-    add("--subprocesses", action="store_true", help="follow descendants too, labelled with their pid")
-    add(
-        "--nonblocking",
-        action="store_true",
-        help="for syscall:NAME: no signal, so only calls that block are attributed",
-    )
-    flags.add_labels(parser)
-    flags.add_verbose(parser, "verbose_too")
-    parser.set_defaults(tasks=False, engine=None, rate=100.0, mode=None, max_hold=0.01)
-
-
-def _agent(parser: ArgumentParser) -> None:
-    parser.usage = "stillframe agent [options] (--pid PID | --match REGEX) --store DIR"
-    add = parser.add_argument
-    add("--period", type=values.interval, default=60.0, metavar="T", help="the time in each profile (default: 60s)")
-    add("--listen", type=values.address, metavar="ADDR", help="serve HTTP on PORT (of loopback) or HOST:PORT")
-    add("--token-file", type=values.secret_file, metavar="FILE", help="has the bearer token; or set STILLFRAME_TOKEN")
-    add("--flight", type=values.interval, default=60.0, metavar="T", help="the flight recorder's length (default: 60s)")
-    text = "save the flight recorder when a target passes this share of a core"
-    add("--trigger-cpu", type=values.load, metavar="PERCENT", help=text)
-    text = "lower the rate when sampling takes more of a core than this (default: 10%%)"
-    add("--budget", type=values.load, default=0.1, metavar="PERCENT", help=text)
-    add("--buffer", type=values.size, default=16 << 20, metavar="BYTES", help="for recent samples (default: 16MiB)")
-    add("--heap", action="store_true", help="also store the heap of targets that `stillframe heap` has started")
-    text = "also store the application's own events of this name; repeatable"
-    add("--event", type=values.app_event, action="append", default=[], metavar="app:NAME", help=text)
-    flags.add_unattended(parser)
-
-
-def _snapshot(parser: ArgumentParser) -> None:
-    parser.usage = "stillframe snapshot [options] (--pid PID | --match REGEX) --store DIR"
-    add = parser.add_argument
-    flags.add_duration(parser, "30s")
-    parser.set_defaults(duration=30.0)
-    add("--schedule", type=values.schedule, metavar="CRON", help="repeat at these times, such as '*/15 * * * *'")
-    add("--timezone", metavar="ZONE", help="of the schedule, such as Europe/Paris (default: the machine's)")
-    add("--jitter", type=values.delay, default=0.0, metavar="T", help="start each run up to this much later, at random")
-    flags.add_unattended(parser)
-
-
-def _doctor(parser: ArgumentParser) -> None:
-    flags.add_pid(parser, required=False)
-
-
-COMMANDS = {
-    "record": ("sample a process or a command, and write a profile", _record),
-    "dump": ("print every thread's stack and labels once", _dump),
-    "top": ("watch a process's hottest functions live", _top),
-    "report": ("print the time per function in profiles, or convert them", _report),
-    "diff": ("show what grew and what shrank between two profiles", _diff),
-    "heap": ("profile the live memory of a command, or of a process that was started so", _heap),
-    "events": ("find who causes page faults, context switches, calls or the application's own events", _events),
-    "agent": ("sample matching processes for good, into a store and to backends", _agent),
-    "snapshot": ("store a profile and a dump of each match, once or on a schedule", _snapshot),
-    "doctor": ("check whether attaching can work here, and say how to fix it", _doctor),
+SUBCOMMANDS = {
+    "record": Subcommand("sample a process or a command, and write a profile", _RECORD, _PID_OR_COMMAND),
+    "dump": Subcommand("print every thread's stack and labels once", _DUMP),
+    "top": Subcommand("watch a process's hottest functions live", _TOP),
+    "report": Subcommand("print the time per function in profiles, or convert them", _REPORT),
+    "diff": Subcommand("show what grew and what shrank between two profiles", _DIFF),
+    "heap": Subcommand("profile the live memory of a program started with the heap probe", _HEAP, _PID_OR_COMMAND),
+    "events": Subcommand(
+        "find the code that causes page faults, context switches, calls or the application's own events",
+        _EVENTS,
+        f"--event EVENT {_PID_OR_COMMAND}",
+        defaults={"tasks": False, "engine": None, "rate": 100.0, "mode": None, "max_hold": 0.01},
+    ),
+    "agent": Subcommand(
+        "sample processes continuously, and store and upload profiles", _AGENT, _PID_OR_MATCH, reads_environment=True
+    ),
+    "snapshot": Subcommand(
+        "store a profile and stack dumps, once or on a schedule", _SNAPSHOT, _PID_OR_MATCH, reads_environment=True
+    ),
+    "doctor": Subcommand("check whether attaching can work here, and say how to fix it", [flags.pid()]),
 }

@@ -1,8 +1,9 @@
-"""The values that flags take, as people type them."""
+"""Parsers for the values of flags, as people type them. Each raises ArgumentTypeError with a cause and a remedy."""
 
 import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from stillframe.attach.labels.plans import compile_label
@@ -25,20 +26,15 @@ def _checked(parse: Callable[..., _Value], *texts: str) -> _Value:
         raise ArgumentTypeError(str(error)) from None
 
 
-def duration(text: str) -> float:
-    return _checked(times.duration, text)
+duration, moment = partial(_checked, times.duration), partial(_checked, times.moment)
 
 
 def delay(text: str) -> float:
     return 0.0 if re.fullmatch(r"0+\s*[smh]?", text.strip().lower()) else duration(text)
 
 
-def moment(text: str) -> float:
-    return _checked(times.moment, text)
-
-
 def interval(text: str) -> float:
-    """Of something that repeats."""
+    """Parses the time between two repeats of something."""
     if (seconds := duration(text)) < 0.01:
         raise ArgumentTypeError(f"{text!r} is too short. Give at least 10ms")
     return seconds
@@ -92,7 +88,7 @@ def count(text: str) -> int:
 
 
 def percentage(text: str) -> float:
-    """As a share, from `5%` or `5`."""
+    """Returns 0.05 for `5%` or `5`."""
     match = re.fullmatch(rf"{NUMBER}\s*(%?)", text.strip().lower())
     if not match or float(match[1]) > 1e6:
         raise ArgumentTypeError(f"{text!r} is not a percentage. Give one such as 5%")
@@ -112,14 +108,14 @@ def words(text: str) -> list[str]:
 
 
 def load(text: str) -> float:
-    """A share of a core."""
+    """Parses a share of one CPU core, which cannot be zero."""
     if not (share := percentage(text)):
         raise ArgumentTypeError(f"{text!r} leaves no room. Give a percentage of a core, such as 5%")
     return share
 
 
 def size(text: str) -> int:
-    """Bytes. As in Kubernetes, kB and MB are powers of 1000, and KiB and Mi of 1024; so is a bare K or M."""
+    """Returns bytes. As in Kubernetes, kB and MB are powers of 1000, and KiB and Mi of 1024. So is a bare K or M."""
     match = re.fullmatch(rf"{NUMBER}\s*([kmgt]?)(i?)(b?)", text.strip().lower())
     base = 1000 if match and match[4] and not match[3] else 1024
     if not match or not 1 <= (bytes_ := float(match[1]) * base ** " kmgt".index(match[2] or " ")) <= 1 << 40:
@@ -144,19 +140,19 @@ def address(text: str) -> tuple[str, int]:
 
 
 def schedule(text: str) -> str:
-    from stillframe.sampler.agent.schedule import checked
+    from stillframe.sampler.agent.schedule import normalized
 
-    return _checked(checked, text)
+    return _checked(normalized, text)
 
 
-def backend(text: str) -> object:
+def backend(text: str) -> tuple[str, object]:
     from stillframe.sampler.sinks.push.addresses import protocol_of
 
     return _checked(protocol_of, text)
 
 
 def header(text: str) -> tuple[str, str]:
-    """No message quotes it, as it may be a secret."""
+    """Parses an HTTP header. The error does not quote it, as it may be a secret."""
     if not (match := re.fullmatch(r"([\w-]+)\s*[:=]\s*([ -~]+)", text.strip(), re.ASCII)):
         raise ArgumentTypeError("it is not a header. Give NAME: VALUE, in ASCII on one line")
     return match[1], match[2]

@@ -61,7 +61,7 @@ def run(arguments: Namespace) -> int:
     profiler: HeapProfiler = HeapProfiler(
         arguments.pid,
         command=arguments.command,
-        features=["labels", *["auto_labels"] * arguments.automatic],
+        features=["labels", *["auto_labels"] * (not arguments.no_auto_labels)],
         labels=arguments.labels,
         subprocesses=arguments.subprocesses,
         on_warning=console.warn,

@@ -9,7 +9,7 @@ from stillframe.sampler.cli.display import console
 def reading_options(arguments: Namespace) -> dict[str, Any]:
     """Those that a profiler and a dump share."""
     return {
-        "features": ["labels", *["auto_labels"] * arguments.automatic, *["tasks"] * arguments.tasks],
+        "features": ["labels", *["auto_labels"] * (not arguments.no_auto_labels), *["tasks"] * arguments.tasks],
         "labels": arguments.labels,
         "nonblocking": arguments.nonblocking,
         "engine": arguments.engine,

@@ -15,8 +15,6 @@ from stillframe.sampler.sinks.push.backend import Access
 from stillframe.sampler.sinks.push.spool import Spool
 from stillframe.sampler.sinks.store.directory import Store
 
-_TOO_VARIED = ("thread_id", "thread_name", "task_name", "awaited_by", "pid")
-
 
 def kind_of(arguments: Namespace) -> str:
     return str(arguments.mode or ("wall" if arguments.tasks else "cpu"))
@@ -47,9 +45,8 @@ def dump_of(arguments: Namespace, pid: int, tasks: bool = False) -> Dump:
 
 
 def archive_for(arguments: Namespace, saved: Callable[[str], None]) -> Archive:
-    omitted = _TOO_VARIED if arguments.push_omit is None else arguments.push_omit
     headers = dict([*arguments.push_header_file, *arguments.push_header])
-    access = Access(headers, arguments.push_ca, omitted, arguments.push_trace_ids)
+    access = Access(headers, arguments.push_ca, arguments.push_omit, arguments.push_trace_ids)
     given = [backend_at(protocol, url, access, console.warn) for protocol, url in arguments.push]
     backends = {each.address: each for each in given}
     store = Store(arguments.store, arguments.max_age, arguments.max_size)

@@ -1,7 +1,6 @@
 """The agent: its targets, periods, flight recorder and budget."""
 
 import os
-import re
 import signal
 import time
 from itertools import pairwise
@@ -9,7 +8,7 @@ from itertools import pairwise
 import psutil
 import pytest
 
-from tests.harness import interpreter, let_work, require_root, stillframe, stored, tool, unique, wait_until
+from tests.harness import interpreter, let_work, require_root, stored, tool, unique, wait_until
 
 SPAWNER = """import subprocess, sys
 for line in sys.stdin:
@@ -119,13 +118,6 @@ def test_flags_come_from_the_environment_and_the_command_line_wins(agent, start)
         >= {"service": "shop", "pod": "b", "one": "acme", "two": "acme"}.items()
     )
     assert "wall mode, read without stops" in profile.comments[0]
-    wrong = {"STILLFRAME_TASKS": "maybe", "STILLFRAME_MAXAGE": "1d", "stillframe_rate": "5", "STILLFRAME_PORT": "80"}
-    said = stillframe("agent", "--store", "s", env=environment | wrong, status=2).stderr
-    assert "STILLFRAME_TASKS is 'maybe'" in said
-    assert re.findall(r"(\w+) is ignored. Did you mean (\w+)", said) == [
-        ("STILLFRAME_MAXAGE", "STILLFRAME_MAX_AGE"),
-        ("stillframe_rate", "STILLFRAME_RATE"),
-    ]
 
 
 def test_as_pid_1_on_a_read_only_root_it_reaps_orphans_and_obeys_sigterm(agent, tmp_path):

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from stillframe.sampler.agent.schedule import checked, next_run
+from stillframe.sampler.agent.schedule import next_run, normalized
 from tests.harness import STILLFRAME, functions, interpreter, stillframe, stored, unique, wait_until
 
 
@@ -49,7 +49,7 @@ def runs(expression, day, zone="America/New_York"):
     """On that day, by the wall clock."""
     zone, found = ZoneInfo(zone), []
     due = datetime.fromisoformat(day).replace(tzinfo=zone).timestamp() - 1
-    while str((at := datetime.fromtimestamp(due := next_run(checked(expression), zone, due), zone)).date()) == day:
+    while str((at := datetime.fromtimestamp(due := next_run(normalized(expression), zone, due), zone)).date()) == day:
         found.append(f"{at:%H:%M}")
     return found
 

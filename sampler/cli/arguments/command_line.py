@@ -1,0 +1,83 @@
+"""Parses the command line, and refuses flags that do not go together."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from typing import NoReturn
+
+from stillframe.attach.cpython.limits import MAX_LABELS
+from stillframe.sampler import __version__
+from stillframe.sampler.cli.arguments.flags import VERBOSE
+from stillframe.sampler.cli.arguments.parser import Parser
+from stillframe.sampler.cli.arguments.subcommands import SUBCOMMANDS
+from stillframe.sampler.record.options import NO_PYTHON_SAMPLING
+
+_DESCRIPTION = "Profile a running Python program from outside, and say for whom the time was spent."
+_FROM_ENVIRONMENT = "Every flag can also come from the environment, as STILLFRAME_MAX_AGE for --max-age."
+
+
+def parse(words: list[str]) -> Namespace:
+    parser, parser_class = Parser(prog="stillframe", description=_DESCRIPTION), Parser
+    parser.add_argument("--version", action="version", version=f"stillframe {__version__}")
+    parser.add_flags([VERBOSE])
+    parser.set_defaults(verbose=False)
+    chosen = SUBCOMMANDS.get(next((word for word in words if not word.startswith("-")), ""))
+    if chosen and chosen.reads_environment and {"-h", "--help"}.isdisjoint(words):  # a bad variable must not hide help
+        from stillframe.sampler.cli.arguments.environment import EnvironmentParser
+
+        parser_class = EnvironmentParser
+    commands = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND", parser_class=parser_class)
+    for name, each in SUBCOMMANDS.items():
+        command = commands.add_parser(
+            name, help=each.summary, description=f"{each.summary[0].upper()}{each.summary[1:]}."
+        )
+        if each is chosen:  # adding the flags of the others would only cost start-up time
+            command.usage = f"stillframe {name} {each.usage}" if each.usage else None
+            command.description = f"{each.summary[0].upper()}{each.summary[1:]}."
+            command.epilog = _FROM_ENVIRONMENT if each.reads_environment else None
+            command.add_flags(each.flags)
+            command.set_defaults(**each.defaults)
+    arguments = parser.parse_args(words)
+    if "store" in arguments:
+        _check_unattended(arguments, commands.choices[arguments.subcommand].error)
+    _check(arguments, commands.choices[arguments.subcommand].error)
+    return arguments
+
+
+def _check_unattended(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
+    if (arguments.pid is None) == (arguments.match is None):
+        refuse("give either --pid PID or --match REGEX")
+    if not arguments.store:
+        refuse("give --store DIR, the directory for the profiles")
+    hosts = {url.netloc for protocol, url in arguments.push if protocol != "s3"}
+    if len(hosts) > 1 and (arguments.push_header or arguments.push_header_file):
+        refuse("the headers would go to several hosts. Put each one's credentials in its URL, or run two agents")
+    if getattr(arguments, "schedule", None):
+        from stillframe.sampler.agent.schedule import zone_named
+
+        try:
+            arguments.timezone = zone_named(arguments.timezone)
+        except ValueError as error:
+            refuse(str(error))
+
+
+def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
+    if len(dict(getattr(arguments, "labels", ()))) > MAX_LABELS:
+        refuse(f"too many labels. Give at most {MAX_LABELS}")
+    if "mode" in arguments and arguments.tasks and arguments.mode not in (None, "wall"):
+        refuse("a suspended task uses no CPU and holds no GIL. Use --tasks with --mode wall")
+    if "mode" in arguments and arguments.engine == "python":
+        refuse(NO_PYTHON_SAMPLING)
+    if "since" in arguments and None not in (arguments.since, arguments.until) and arguments.since >= arguments.until:
+        refuse("--since is not before --until. Give the earlier time to --since, as in --since 2h --until 1h")
+    if "command" in arguments:
+        if arguments.command and arguments.command[0] != "--":
+            refuse(f"unexpected {arguments.command[0]!r}. Put --pid before a PID, and -- before a command")
+        del arguments.command[:1]
+        if (arguments.pid is None) == (not arguments.command):
+            refuse("give either --pid PID or, after --, a command to run")
+    if "depth" in arguments and arguments.pid:
+        fixed = arguments.interval, arguments.depth, arguments.table_size, arguments.labels, arguments.no_auto_labels
+        if any(fixed):
+            refuse("how the heap is sampled and labelled is chosen at the launch. Give those flags with -- CMD")
+    if "every" in arguments and arguments.event.kind == "app" and (arguments.every > 1 or arguments.labels):
+        refuse("the application samples and labels its own events. Use its set_sample_rate and profile_labels")

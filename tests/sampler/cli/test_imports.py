@@ -1,0 +1,44 @@
+"""A command pays start-up time and memory only for the libraries that it uses."""
+
+import os
+import re
+
+from tests.harness import stillframe, unique
+
+LIBRARIES = {"configargparse", "prometheus_client", "urllib3", "waitress"}
+
+
+def listing_imports():
+    return {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+
+
+def imported(stderr):
+    modules = set(re.findall(r"^import time:.*\| +(\w+)", stderr, re.M))
+    assert "stillframe" in modules
+    return modules & LIBRARIES
+
+
+def test_only_unattended_commands_import_the_libraries_for_plumbing(target, tmp_path):
+    sampling = "--pid", target.pid, "-d", 0.05
+    for *words, status in (
+        ("--version", 0),
+        ("dump", "--pid", target.pid, 0),
+        ("record", *sampling, "-o", "agent.pb.gz", 0),
+        ("top", *sampling, 0),
+        ("report", "agent.pb.gz", 0),
+        ("diff", "agent.pb.gz", "snapshot", 1),
+        ("heap", "--pid", target.pid, 1),
+        ("events", "-e", "app:jobs", "--pid", target.pid, 1),
+        ("doctor", "--pid", 2**22 + 1, 1),
+    ):
+        assert not imported(stillframe(*words, status=status, env=listing_imports(), cwd=tmp_path).stderr), words
+    said = stillframe("snapshot", *sampling, "--store", tmp_path, env=listing_imports()).stderr
+    assert imported(said) == {"configargparse"}
+
+
+def test_the_agent_imports_prometheus_client_only_once_it_is_scraped(agent):
+    running = agent("--match", unique(), "--listen", 0, env=listing_imports())
+    running.get("/healthz")
+    assert imported(running.log) == {"configargparse", "waitress"}
+    running.get("/metrics")
+    assert imported(running.log) == {"configargparse", "waitress", "prometheus_client"}

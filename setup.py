@@ -8,17 +8,16 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError, ExecError
 
-FLAGS = ["-std=gnu11", "-O2", "-flto", "-g0", "-D_GNU_SOURCE", "-fstack-protector-strong"]
-WALKER = ["base", "code", "commands", "context", "coroutines", "frames", "labels", "locals", "memory", "objects"]
-PROBE = [
-    *sorted(glob("attach/probe/*.c")),
-    *(f"attach/walk/{name}.c" for name in (*WALKER, "poisson", "snapshot", "wire")),
-]
+FLAGS = ["-std=gnu11", "-O2", "-flto", "-g0", "-D_GNU_SOURCE", "-fstack-protector-strong", "-Iattach/c"]
 NO_COMPILER = (
     "stillframe samples with a C program, which could not be built. Install a C compiler and the C library's headers "
     "(Debian: `apt-get install gcc libc6-dev`; Alpine: `apk add gcc musl-dev linux-headers`), "
     "or install a wheel that `ci/build-wheel` has made on another machine."
 )
+
+
+def sources(*rooms: str) -> list[str]:
+    return sorted(path for room in rooms for path in glob(f"attach/c/{room}/**/*.c", recursive=True))
 
 
 class BuildHelper(build_ext):
@@ -47,10 +46,10 @@ class WheelForAnyPython(bdist_wheel):
 setup(
     packages=["stillframe", *(f"stillframe.{name}" for name in find_packages(include=["attach*", "sampler*"]))],
     ext_modules=[
-        Extension("stillframe.attach._walk", sorted(glob("attach/walk/*.c"))),
+        Extension("stillframe.attach._walk", sources("walk", "kernel", "helper")),
         Extension(
             "stillframe.attach._probe",
-            PROBE,
+            sources("walk", "probe"),
             extra_compile_args=["-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"],
             extra_link_args=["-shared", "-pthread", "-ldl", "-Wl,-z,now"],
         ),

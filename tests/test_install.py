@@ -67,6 +67,12 @@ def test_an_installed_copy_records_a_labelled_profile(start, checkout, built, tm
     run(tmp_path / "venv/bin/stillframe", "report", "p.pb.gz", "-o", "p.html", cwd=tmp_path)
     assert '"spin"' in (tmp_path / "p.html").read_text()
     assert list(tmp_path.glob("venv/lib/*/site-packages/stillframe/py.typed"))
+    (listing,) = tmp_path.glob("venv/lib/*/site-packages/stillframe-*.dist-info/RECORD")
+    assert {line.split("/")[0] for line in listing.read_text().splitlines()} == {
+        "stillframe",
+        listing.parent.name,
+        "..",
+    }
 
 
 def test_the_readmes_demo_prints_the_hottest_functions_per_endpoint(checkout):

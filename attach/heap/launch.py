@@ -19,8 +19,8 @@ from stillframe.attach.process.endings import Ending, EndWatch
 from stillframe.attach.process.procfs import Process, has_full_stat
 from stillframe.attach.process.rendezvous import PROBE_VARIABLE, Launch, SharedMemory
 
-# New for each request, so the totals of all allocations go without them.
-_FLEETING = ("trace_id", "span_id", "span_name", "trace_and_span_id", "task_name")
+# These labels are new for each request, so the totals of all allocations go without them.
+_SHORT_LIVED = ("trace_id", "span_id", "span_name", "trace_and_span_id", "task_name")
 _FORK_SETTLING = 0.3  # seconds: most forks exec at once
 
 
@@ -89,7 +89,7 @@ class _Probe:
                 return
             self.modules = Modules(find_runtime(process))
         if news := self.modules and self.modules.news():
-            self.table.tell([wire.update_command(self.pid, news)])
+            self.table.tell([wire.command("update", news, pid=self.pid)])
 
 
 class HeapLaunch:
@@ -135,8 +135,8 @@ class HeapLaunch:
         if not is_fork:
             try:
                 runtime = find_runtime(Process(pid))
-                fleeting = ["fleeting " + " ".join(str(ord(each)) for each in key) for key in keys_of(_FLEETING)]
-                probe.table.tell([*map(wire.plan_command, self._plans), *fleeting, wire.target_command(runtime)])
+                keys = ["short_lived " + " ".join(str(ord(each)) for each in key) for key in keys_of(_SHORT_LIVED)]
+                probe.table.tell([*map(wire.plan_command, self._plans), *keys, wire.target_command(runtime)])
             except AttachError as error:
                 self._warn(f"{error} It runs without the probe.")
                 return

@@ -1,16 +1,16 @@
-"""The heap probe's table, from outside. attach/probe/table.h has the same layout. Nothing is stopped to read it."""
+"""The heap probe's table, read from outside with no stop. A test holds it to the layout in attach/c/probe/table.h."""
 
 import ctypes
-import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from struct import Struct, error
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from stillframe.attach.cpython.stacks import TRUNCATED, Frame, Labels
 from stillframe.attach.errors import AccessDenied, TornRead, Unsupported
 from stillframe.attach.helper.decode import Code, values_in
+from stillframe.attach.helper.messages import U32, U64, struct_of
 from stillframe.attach.helper.wire import Tag
 from stillframe.attach.labels.resolve import Resolver, merge
 from stillframe.attach.process.elf import Image
@@ -20,27 +20,50 @@ from stillframe.attach.process.procfs import Process
 PROBE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_probe.so")
 MAX_CAPACITY = 1 << 30
 _MAGIC = b"stfheap1"
-_HEADER, _ENTRY, _FRAME = Struct("8s13Q"), Struct("IIQQddQQQIIIII4x"), Struct("Ii")
-_CONTROL, _CONTROL_AT, _COMMANDS_SIZE_AT = Struct("QQQ"), 8, 32
-_COMMANDS_AT, _RECORDS_AT = 4096, 1 << 20
-_BLOCK, _TOTAL, _CODE = 1, 2, 3
+CONSTANTS = {"COMMANDS_AT": 4096, "ENTRIES_AT": 1 << 20, "BLOCK": 1, "TOTAL": 2, "CODE_TEXT": 3}
+_COMMANDS_AT, _ENTRIES_AT, _BLOCK, _TOTAL, _CODE_TEXT = CONSTANTS.values()
+_CONTROL, _CONTROL_AT, _COMMANDS_SIZE_AT = Struct("QQQ"), 8, 32  # in the header: interval, depth and epoch
+_FRAME = Struct("Ii")  # the place of its code's entry, and its offset
 
 
 class Header(NamedTuple):
-    magic: bytes
-    interval: int
-    depth: int
-    epoch: int
-    commands_size: int
-    capacity: int
-    seen_epoch: int
-    used: int
-    started: int
-    taken: int
-    unread: int
-    unrecorded: int
-    is_final: int
-    has_failed: int
+    magic: Annotated[bytes, "8s"]
+    interval: U64
+    depth: U64
+    epoch: U64
+    commands_size: U64
+    capacity: U64
+    seen_epoch: U64
+    used: U64
+    started: U64
+    taken: U64
+    unread: U64
+    unrecorded: U64
+    is_final: U64
+    has_failed: U64
+
+
+class Row(NamedTuple):
+    """The head of an entry, as it lies in the table."""
+
+    size: U32
+    kind: U32
+    stamp: U64
+    key: U64
+    objects: Annotated[float, "d"]
+    bytes: Annotated[float, "d"]
+    block_size: U64
+    walked_size: U64
+    time: U64
+    next: U32
+    total: U32
+    tid: U32
+    depth: U32
+    length: U32
+    padding: U32
+
+
+_HEADER, _ROW = struct_of(Header), struct_of(Row)
 
 
 class Entry(NamedTuple):
@@ -88,28 +111,29 @@ class HeapTable:
 
     def tell(self, lines: list[str]) -> None:
         size, text = self.header().commands_size, "".join(f"{line}\n" for line in lines).encode()
-        if _COMMANDS_AT + size + len(text) <= _RECORDS_AT:
+        if _COMMANDS_AT + size + len(text) <= _ENTRIES_AT:
             self._write(self._at + _COMMANDS_AT + size, text)
             self._write(self._at + _COMMANDS_SIZE_AT, (size + len(text)).to_bytes(8, "little"))
 
     def read(self) -> tuple[Header, list[Entry]]:
-        """The records are read twice, and count if their stamps stayed."""
+        """The entries are read twice, as the probe may be changing them. One counts if its stamp stayed the same."""
         header = self.header()
         if header.seen_epoch != header.epoch or not header.epoch & 1:  # it has not allocated since it was switched
             return header._replace(started=0, taken=0, unread=0, unrecorded=0), []
-        data, again = (self._memory.read(self._at + _RECORDS_AT, header.used) for _ in range(2))
+        data, again = (self._memory.read(self._at + _ENTRIES_AT, header.used) for _ in range(2))
         rows, texts = [], dict[int, bytes]()
         for at, row in _rows(data):
-            if row[2] and again[at + 8 : at + 16] == data[at + 8 : at + 16]:
-                contents = data[at + _ENTRY.size : at + min(_ENTRY.size + row[13], row[0])]
-                if row[1] == _CODE:
-                    texts[_RECORDS_AT + at] = contents
-                rows += [(row, contents)] * (row[1] in (_BLOCK, _TOTAL) and 0 < row[4] + row[5] < math.ldexp(1, 62))
+            if row.stamp and again[at + 8 : at + 16] == data[at + 8 : at + 16]:
+                contents = data[at + _ROW.size : at + min(_ROW.size + row.length, row.size)]
+                if row.kind == _CODE_TEXT:
+                    texts[_ENTRIES_AT + at] = contents
+                elif row.kind in (_BLOCK, _TOTAL) and 0 < row.objects + row.bytes < 2**62:
+                    rows.append((row, contents))
         codes = _Codes(texts)
         return header, [self._entry(row, contents, codes) for row, contents in rows]
 
-    def _entry(self, row: tuple[int, ...], contents: bytes, codes: "_Codes") -> Entry:
-        _, kind, stamp, address, objects, estimate, size, _, time, _, _, thread, depth, _ = row
+    def _entry(self, row: Row, contents: bytes, codes: "_Codes") -> Entry:
+        _, kind, stamp, address, objects, estimate, size, _, time, _, _, thread, depth, _, _ = row
 
         def describe() -> tuple[list[Frame], Labels]:
             try:
@@ -138,11 +162,11 @@ class _Codes(dict[int, Code]):
         return code
 
 
-def _rows(data: bytes) -> Iterator[tuple[int, tuple[int, ...]]]:
+def _rows(data: bytes) -> Iterator[tuple[int, Row]]:
     at = 0
-    while at + _ENTRY.size <= len(data) and (row := _ENTRY.unpack_from(data, at))[0] >= _ENTRY.size:
+    while at + _ROW.size <= len(data) and (row := tuple.__new__(Row, _ROW.unpack_from(data, at))).size >= _ROW.size:
         yield at, row
-        at += row[0]
+        at += row.size
 
 
 def _write_into(process: Process, address: int, data: bytes) -> None:

@@ -22,7 +22,6 @@ from stillframe.attach.labels.plans import Plan
 Notify = Callable[[str], None]
 
 PROGRAM = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_walk")
-_CANNOT_RELEASE = 70  # its status
 
 
 class HelperDied(AttachError):
@@ -104,7 +103,7 @@ class Helper:
 
     def watch(self, pid: int, is_descendant: bool = False) -> None:
         """A descendant is one that the user did not name. It is never traced where that could cost it privileges."""
-        self._send(f"watch pid={pid} descendant={is_descendant:d}")
+        self._send(wire.command("watch", pid=pid, descendant=is_descendant))
 
     def set_runtime(self, runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> None:
         """Of a watched process. `news` goes with it, so that no tick comes between."""
@@ -112,16 +111,16 @@ class Helper:
 
     def update(self, pid: int, facts: list[tuple[str, int]]) -> None:
         if facts:
-            self._send(wire.update_command(pid, facts))
+            self._send(wire.command("update", facts, pid=pid))
 
     def forget_runtime(self, pid: int) -> None:
-        self._send(f"lose pid={pid}")
+        self._send(wire.command("lose", pid=pid))
 
     def start(self, settings: wire.Settings) -> None:
-        self._send(wire.start_command(settings))
+        self._send(wire.command("start", **settings._asdict()))
 
     def set_period(self, period: int) -> None:
-        self._send(f"period {period}")
+        self._send(wire.command("period", period=period))
 
     def set_copies(self, plans: Sequence[Plan]) -> None:
         """Replaces the plans that copy for an extractor. Not while it samples."""
@@ -136,7 +135,7 @@ class Helper:
         self._send("finish")
 
     def signal_command(self, number: int) -> None:
-        self._send(f"signal {int(number)}")
+        self._send(wire.command("signal", signal=number))
 
     def receive(self, timeout: float, wake: int | None = None) -> list[Message]:
         """The messages that have come. Waits for some up to `timeout` seconds, or until `wake` is readable."""
@@ -147,7 +146,7 @@ class Helper:
         if self._records not in dict(poll.poll(1000 * timeout)) or self._is_closed:
             return []
         data = os.read(self._records, 1 << 16)
-        if not data and self._process.wait() == _CANNOT_RELEASE:
+        if not data and self._process.wait() == wire.Exit.CANNOT_RELEASE:
             raise HelperDied(
                 "the kernel would not release a stopped thread, so stillframe's helper process ended, which frees it. "
                 "The target runs on. Use --nonblocking here, which stops nothing."

@@ -11,29 +11,15 @@ from typing import Protocol, TypeVar
 
 from stillframe.attach.cpython.objects.lines import LineTable
 from stillframe.attach.cpython.stacks import TRUNCATED, Frame, Stack
-from stillframe.attach.helper import wire
+from stillframe.attach.helper import messages, wire
 from stillframe.attach.helper.copies import decode_copy, decode_locals
 from stillframe.attach.helper.label_runs import LabelDecoder
-from stillframe.attach.helper.messages import (
-    NO_CONTEXT,
-    Batch,
-    Ended,
-    Exited,
-    Failed,
-    Finished,
-    Flushed,
-    Found,
-    Launched,
-    Lost,
-    Message,
-    Named,
-    Round,
-    Sample,
-)
+from stillframe.attach.helper.messages import NO_CONTEXT, Batch, Message, Round, Sample, struct_of
 from stillframe.attach.helper.wire import Record, Tag, Value
 from stillframe.attach.labels.resolve import Resolver
 
 _VALUES, _COPY = Record.VALUES.value, Tag.COPY.value
+_ENDED, _NAMED = struct_of(messages.Ended), struct_of(messages.Named)
 _MAX_DECODED = 500  # most runs of labels are one request's, and are never named again
 _Decoded = TypeVar("_Decoded")
 
@@ -119,7 +105,7 @@ class Decoder:
         self._contexts = _Runs(self._runs, _decode_context)
 
     def feed(self, data: bytes) -> list[Message]:
-        data, messages, at = self._unread + data, [], 0
+        data, decoded, at = self._unread + data, [], 0
         header, unpack = wire.HEADER.size, wire.HEADER.unpack_from
         while at + header <= len(data):
             kind, size = unpack(data, at)
@@ -129,9 +115,9 @@ class Decoder:
             if kind == _VALUES:  # with traces, there is one for each sample
                 self._runs.append(body)
             elif (message := self._decode(kind, body)) is not None:
-                messages.append(message)
+                decoded.append(message)
         self._unread = data[at:]
-        return messages
+        return decoded
 
     def _decode(self, kind: int, body: bytes) -> Message | None:
         match kind:
@@ -148,29 +134,19 @@ class Decoder:
             case Record.ROUND_END:
                 batches, self._batches = self._batches, []
                 return Round(batches)
-            case Record.FOUND:
-                return Found(*memoryview(body).cast("i"))
-            case Record.FAILED:
-                return Failed(*memoryview(body).cast("i"))
             case Record.RESET:
                 self._reset()
-            case Record.LOST:
-                return Lost(*wire.NUMBER.unpack(body))
             case Record.ENDED:
-                pid, status = memoryview(body).cast("i")
-                return Ended(pid, None if status < 0 else status)
+                pid, status = _ENDED.unpack(body)
+                return messages.Ended(pid, None if status < 0 else status)
             case Record.NAMED:
-                tid, stand_in = wire.NAMED_HEAD.unpack_from(body)
-                name = next(values_in(body, wire.NAMED_HEAD.size))
-                return Named(tid, Value(Tag.BYTES, False, stand_in.partition(b"\0")[0]).text, name.text)
-            case Record.LAUNCHED:
-                return Launched(*memoryview(body).cast("i"))
-            case Record.EXITED:
-                return Exited(*wire.NUMBER.unpack(body))
-            case Record.FINISHED:
-                return Finished(*wire.TIME.unpack(body))
-            case Record.FLUSHED:
-                return Flushed(*wire.TIME.unpack(body))
+                tid, placeholder = _NAMED.unpack_from(body)
+                name = next(values_in(body, _NAMED.size))
+                return messages.Named(tid, Value(Tag.BYTES, False, placeholder.partition(b"\0")[0]).text, name.text)
+            case _:
+                plain = getattr(messages, Record(kind).name.title())
+                message: Message = plain(*struct_of(plain).unpack(body))
+                return message
         return None
 
     def _batch(self, body: bytes) -> Batch:

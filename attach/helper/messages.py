@@ -1,50 +1,74 @@
-"""What a helper reports, decoded. Times are nanoseconds on the monotonic clock."""
+"""What the helper reports. Times are nanoseconds on the monotonic clock.
+
+A field whose type is annotated with a `struct` code is on the wire, in the order given here. `ci/generate_wire.py`
+declares the same structs for the C.
+"""
 
 from collections.abc import Mapping, Sequence
+from struct import Struct
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from stillframe.attach.cpython.stacks import Labels, Stack
 
+U8 = Annotated[int, "B"]
+U32 = Annotated[int, "I"]
+U64 = Annotated[int, "Q"]
+I32 = Annotated[int, "i"]
+Flag = Annotated[bool, "?"]
+ShortName = Annotated[str, "16s"]
 NO_CONTEXT: Mapping[str, object] = MappingProxyType({})
 
 
+def wire_fields(message: type) -> dict[str, str]:
+    """The `struct` code of each field that is on the wire."""
+    return {
+        name: hint.__metadata__[0] for name, hint in message.__annotations__.items() if hasattr(hint, "__metadata__")
+    }
+
+
+def struct_of(message: type) -> Struct:
+    return Struct("=" + "".join(wire_fields(message).values()))
+
+
 class Sample(NamedTuple):
-    time: int
-    weight: int  # what the sample of a suspended task or an event stands for
-    tid: int  # 0 for a suspended task
-    stack: Stack | None
-    labels: Labels
-    name: str | None  # of the thread or greenlet
-    locals: list[dict[str, str]]  # by frame, if asked for
-    ticks: int  # how many it stands for: several for a parked thread, 0 if only `hold` is of use
-    hold: int
-    state: int  # a wire.State
-    holds_gil: bool
-    role: int  # a wire.Role
-    drop: int  # a wire.Drop
+    """On the wire, its stack, labels, name and locals are the numbers under which they were sent earlier."""
+
+    time: U64
+    weight: U64  # what the sample of a suspended task or an event stands for
+    tid: U32  # 0 for a suspended task
+    stack: Annotated[Stack | None, "I"]
+    labels: Annotated[Labels, "I"]
+    name: Annotated[str | None, "I"]  # of the thread or greenlet
+    locals: Annotated[list[dict[str, str]], "I"]  # by frame, if asked for
+    ticks: U32  # how many it stands for: several for a thread that has not run, and 0 if it only reports a hold
+    hold: U32  # for how long we kept the thread from running
+    state: U8  # a wire.State
+    holds_gil: Flag
+    role: U8  # a wire.Role
+    drop: U8  # a wire.Drop
     context: Mapping[str, object] = NO_CONTEXT  # copies for an extractor, by path
 
 
 class Batch(NamedTuple):
     """One process's samples over a stretch of time."""
 
-    start: int
-    end: int
-    stalled: int  # of that time, what passed with no ticks because the helper did not run
-    counted: int  # by the kernel meanwhile: its CPU time, or its events
-    reaped: int  # the CPU time of its ended children, less what their own batches have had
-    period: int
-    pid: int
-    ticks: int
-    skipped_ticks: int = 0  # because holds were too long
-    late_samples: int = 0  # taken when the scheduler let us, not at the tick's instant
-    doublings: int = 0  # of the period, for the skipped ticks
-    has_own_sigurg: bool = False  # so its events cannot be sampled
-    is_last: bool = False
-    name: str = ""  # the kernel's
+    start: U64
+    end: U64
+    stalled: U64  # how much of that time passed with no ticks, because the helper did not run
+    counted: U64  # by the kernel meanwhile: its CPU time, or its events
+    reaped: U64  # the CPU time of its ended children, less what their own batches have reported
+    period: U64
+    pid: U32
+    ticks: U32
+    skipped_ticks: U32 = 0  # because holds were too long
+    late_samples: U32 = 0  # taken when the scheduler let us in, not at the tick's instant
+    doublings: U8 = 0  # how often the period was doubled to skip those ticks
+    has_own_sigurg: Flag = False  # it handles SIGURG, so its perf events cannot be sampled
+    is_last: Flag = False
+    name: ShortName = ""  # the kernel's name for the process
     samples: Sequence[Sample] = ()
-    threads_cpu: Mapping[int, int] = MappingProxyType({})  # of the threads that used much
+    threads_cpu: Mapping[int, int] = MappingProxyType({})  # the CPU time of its busiest threads
 
 
 class Round(NamedTuple):
@@ -54,54 +78,58 @@ class Round(NamedTuple):
 
 
 class Found(NamedTuple):
-    """A descendant."""
+    """The helper has found a descendant, and watches it."""
 
-    pid: int
-    parent: int
-    has_layout: int  # its parent's
+    pid: I32
+    parent: I32
+    has_layout: Flag  # it is a fork, and is sampled with its parent's layout
 
 
 class Failed(NamedTuple):
-    pid: int
-    errno: int
+    """The process could not be watched or read."""
+
+    pid: I32
+    errno: I32
 
 
 class Lost(NamedTuple):
     """The process exited, replaced its program, or may no longer be read."""
 
-    pid: int
+    pid: I32
 
 
 class Ended(NamedTuple):
     """A Python process is over. Its last samples are yet to come."""
 
-    pid: int
-    wait_status: int | None  # None if it cannot be known
+    pid: I32
+    wait_status: Annotated[int | None, "i"]  # None, or -1 on the wire, if it cannot be known
 
 
 class Named(NamedTuple):
-    """A thread was still starting when its first samples were sent, so they had a stand-in for its name."""
+    """A thread was still starting when its first samples were sent, so they had a placeholder for its name."""
 
-    tid: int
-    stand_in: str
+    tid: I32
+    placeholder: ShortName
     name: str
 
 
 class Launched(NamedTuple):
-    pid: int
-    errno: int
+    pid: I32
+    errno: I32  # if the command could not be started
 
 
 class Exited(NamedTuple):
-    status: int  # as in Popen.returncode
+    """The launched command has ended."""
+
+    status: I32  # as in Popen.returncode
 
 
 class Finished(NamedTuple):
-    time: int
+    time: U64
 
 
 class Flushed(NamedTuple):
-    time: int
+    time: U64  # every sample before it has been sent, and no later one
 
 
 Message = Round | Found | Failed | Lost | Ended | Named | Launched | Exited | Finished | Flushed

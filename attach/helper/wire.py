@@ -1,55 +1,50 @@
-"""What passes between us and the helper process. Private to one install.
+"""The protocol between us and the helper process. It is private to one install, and has no version.
 
-We send lines of text:
+This module and `messages` define it, and `ci/generate_wire.py` writes the C side from them.
 
-    plan ACTION GROUP STEP...   the first step only carries the key
-    follow                      watch every descendant of a watched process too
-    endings                     say how each Python process has ENDED
-    watch pid=N descendant=0|1  count a process's CPU time, until a batch is its last
-    target pid=N KEY=NUMBER...  a watched process's layout; it is sampled until it is LOST
-    update pid=N KEY=NUMBER...  more facts about it
-    lose pid=N                  forget its layout
-    start KEY=NUMBER...         the fields of Settings
-    period NUMBER               from now on; a batch has one period
-    forget_copies               drop the plans of Action.COPY, which are sent after all others
-    flush                       send the descendants and the samples so far, then FLUSHED
-    finish                      send what is left, then FINISHED, and leave the targets alone until `start`
-    quit
-    signal NUMBER               to the launched command
+We send lines of text: a verb from VERBS, and then words of the form KEY=NUMBER. A verb or a key that the helper does
+not know ends it with Exit.NOT_UNDERSTOOD. The heap probe reads the same lines.
 
-The helper sends records, each a HEADER and a body. Code objects, stack nodes and runs of values are
-numbered from 1 in the order they are sent, until a RESET. Stack 0 and run 0 are empty, and code 0 is
-the root of a truncated stack.
+The helper sends records, each a RecordHead and a body. Code objects, stack nodes and runs of values are numbered from 1
+in the order in which they are sent, until a RESET. Stack 0 and run 0 are empty, and code 0 is the root of a truncated
+stack.
 """
 
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import partial
-from struct import Struct
 from typing import NamedTuple
 
+from stillframe.attach.cpython.layout import Layout
 from stillframe.attach.cpython.objects import render
 from stillframe.attach.cpython.runtime import Runtime
+from stillframe.attach.helper.messages import I32, U8, U32, U64, Batch, Flag, Sample, struct_of
 from stillframe.attach.labels.plans import Kind, Plan, Step
 
 
+class Exit(IntEnum):
+    NOT_UNDERSTOOD = 64
+    CANNOT_RELEASE = 70  # the kernel would not release a stopped thread; the helper's end does
+
+
 class Record(IntEnum):
-    CODE = 1  # CODE_HEAD, then three values: name, file, line table
-    NODES = 2  # NODE...
-    VALUES = 3  # values: labels' keys and values in turn, a thread's name, or locals
-    BATCH = 4  # BATCH_HEAD, then SAMPLE...
-    RESET = 5
-    LOST = 6  # NUMBER: the PID
-    LAUNCHED = 7  # NUMBER twice: the command's PID, and errno
-    EXITED = 8  # NUMBER: the command's status, or its fatal signal negated
-    FINISHED = 9  # TIME
-    FLUSHED = 10  # TIME: every sample before it has been sent, and no later one
-    THREADS_CPU = 11  # THREAD_CPU...: of the next batch's busiest threads
-    ROUND_END = 12  # the batches since the last one cover the same time
-    FOUND = 13  # NUMBER three times: a descendant, its parent, and whether it has that one's layout
-    FAILED = 14  # NUMBER twice: a process that could not be watched or read, and errno
-    NAMED = 15  # NAMED_HEAD, then a value: the name that has turned up for a thread
-    ENDED = 16  # NUMBER twice: a Python process, and its status as wait(2) gives it, or -1 if that is unknown
+    CODE = 1  # a CodeHead, then three values: name, file and line table
+    NODES = 2  # each a Node
+    VALUES = 3  # a run of values: labels' keys and values in turn, a thread's name, or locals
+    THREADS_CPU = 4  # each a ThreadCpu, for the next batch
+    BATCH = 5  # a Batch, then each Sample
+    ROUND_END = 6  # the batches since the last one cover the same time
+    RESET = 7
+    # Each of the rest is the message of the same name.
+    FOUND = 8
+    FAILED = 9
+    LOST = 10
+    ENDED = 11
+    NAMED = 12  # its name follows, as a value
+    LAUNCHED = 13
+    EXITED = 14
+    FINISHED = 15
+    FLUSHED = 16
 
 
 class Tag(IntEnum):
@@ -142,17 +137,39 @@ class Drop(IntEnum):
     REPLACED = 7
 
 
-HEADER = Struct("II")  # Record, size
-NUMBER = Struct("i")
-TIME = Struct("Q")
-VALUE_HEAD = Struct("=B?I")  # Tag, whether it was cut short, size
-CODE_HEAD = Struct("ii")  # first line, line format
-NODE = Struct("IIi")  # caller, code, offset
-NO_LINE = -(2**31)  # as an offset
-NAMED_HEAD = Struct("=i16s")  # the thread, and the name that its samples have had so far
-THREAD_CPU = Struct("QQ")  # thread, time
-BATCH_HEAD = Struct("6Q4IB??5x16s")  # the fields of attach.events.Batch, up to its name
-SAMPLE = Struct("QQIIIIIIIB?BB")  # the fields of attach.events.Sample
+class RecordHead(NamedTuple):
+    kind: U32  # a Record
+    size: U32
+
+
+class ValueHead(NamedTuple):
+    tag: U8  # a Tag
+    cut: Flag  # the value was too long, and this is its start
+    size: U32
+
+
+class CodeHead(NamedTuple):
+    first_line: I32
+    line_format: I32
+
+
+class Node(NamedTuple):
+    """A frame, on top of the stack whose number is `caller`."""
+
+    caller: U32
+    code: U32
+    offset: I32  # of the instruction, or NO_LINE
+
+
+class ThreadCpu(NamedTuple):
+    tid: U64
+    cpu: U64
+
+
+NO_LINE = -(2**31)
+HEADER, VALUE_HEAD, CODE_HEAD, NODE, THREAD_CPU, BATCH_HEAD, SAMPLE = map(
+    struct_of, (RecordHead, ValueHead, CodeHead, Node, ThreadCpu, Batch, Sample)
+)
 
 
 class Settings(NamedTuple):
@@ -163,15 +180,38 @@ class Settings(NamedTuple):
     duration: int = 0  # 0: until told to finish
     max_hold: int = 10_000_000
     nonblocking: bool = False
-    once: bool = False  # one tick, at once
+    once: bool = False  # take one tick, at once, as for a dump
     tasks: bool = False
     locals: bool = False
     sums: bool = False  # no sample's time is wanted, so equal ones may come as one
-    every: int = 1  # events for each sample, on average
+    every: int = 1  # perf events for each sample, on average
 
 
-def _numbers(values: Iterable[tuple[str, int]]) -> str:
-    return " ".join(f"{key}={int(value)}" for key, value in values)
+PROCESS_KEYS = ("reader", "stack_start", "namespaced", "through_procfs")  # see `struct os_process`
+EVENT_KEYS = ("type", "config", "address", "user_only", "is_quiet", "is_known")  # each is sent as event_KEY
+LAYOUT_KEYS = tuple(Layout.__annotations__)
+_FACT_KEYS = ("forget_greenlets", "greenlet_page", *(f"event_{key}" for key in EVENT_KEYS), *LAYOUT_KEYS)
+VERBS: dict[str, tuple[str, ...]] = {
+    "plan": (),  # a label plan: see plan_command
+    "forget_copies": (),  # drop the plans of Action.COPY, which are sent after all others
+    "short_lived": (),  # for the probe: the code points of a label key that its totals go without
+    "follow": (),  # watch every descendant of a watched process too
+    "endings": (),  # send ENDED for each Python process
+    "watch": ("pid", "descendant"),  # count a process's CPU time, until a batch is its last
+    "target": ("pid", *PROCESS_KEYS, *_FACT_KEYS),  # give a watched process its layout, and sample it until it is LOST
+    "update": ("pid", *_FACT_KEYS),  # more facts about it
+    "lose": ("pid",),  # forget its layout
+    "start": Settings._fields,
+    "period": ("period",),  # from the next batch on
+    "flush": (),  # send the descendants and the samples so far, then FLUSHED
+    "finish": (),  # send what is left, then FINISHED, and leave the targets alone until `start`
+    "signal": ("signal",),  # send it to the launched command
+    "quit": (),
+}
+
+
+def command(verb: str, more: Iterable[tuple[str, int]] = (), /, **arguments: int) -> str:
+    return " ".join([verb, *(f"{key}={int(value)}" for key, value in (*arguments.items(), *more))])
 
 
 def _step(step: Step) -> str:
@@ -180,23 +220,18 @@ def _step(step: Step) -> str:
 
 
 def plan_command(plan: Plan) -> str:
+    """`plan ACTION GROUP STEP...`, in which the first step only carries the label's key."""
     return f"plan {plan.action:d} {plan.group} " + " ".join(map(_step, (Step(plan.key), *plan.steps)))
 
 
-def update_command(pid: int, facts: Iterable[tuple[str, int]]) -> str:
-    return f"update pid={pid} {_numbers(facts)}"
-
-
 def target_command(runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> str:
-    facts = {
-        "pid": runtime.process.pid,
-        "reader": runtime.process.living_thread(),
-        "stack_start": runtime.stack_start,
-        "namespaced": runtime.namespaced,
-        "through_procfs": runtime.through_procfs,
-    }
-    return "target " + _numbers([*(facts | vars(runtime.layout)).items(), *news])
-
-
-def start_command(settings: Settings) -> str:
-    return "start " + _numbers(settings._asdict().items())
+    layout = ((key, value) for key, value in vars(runtime.layout).items() if key in Layout.__annotations__)
+    return command(
+        "target",
+        [*layout, *news],
+        pid=runtime.process.pid,
+        reader=runtime.process.living_thread(),
+        stack_start=runtime.stack_start,
+        namespaced=runtime.namespaced,
+        through_procfs=runtime.through_procfs,
+    )

@@ -11,31 +11,34 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "commands.h"
-#include "suspended.h"
-#include "tick.h"
+#include "helper/python/interpreters.h"
+#include "helper/python/reading.h"
+#include "helper/samples/suspended.h"
+#include "helper/state/outbox.h"
+#include "helper/state/targets.h"
+#include "walk/code.h"
 
-#define PAGE 4096
 #define MAX_DAMAGE 6
 
-static struct page { u64 address; u8 data[PAGE]; } *pages;
+static struct image_page {
+    u64 address;
+    u8 data[PAGE];
+} *pages;
 static u64 page_count, *words, word_count, chance = 1;
 
-static int compare(const void *address, const void *page)
-{
-    u64 a = *(const u64 *)address, b = ((const struct page *)page)->address;
+static int compare(const void *address, const void *page) {
+    u64 a = *(const u64 *)address, b = ((const struct image_page *)page)->address;
     return (a > b) - (a < b);
 }
 
-static u8 *find(u64 address)
-{
+static u8 *find(u64 address) {
     u64 base = address / PAGE * PAGE;
-    struct page *page = bsearch(&base, pages, page_count, sizeof *pages, compare);
+    struct image_page *page = bsearch(&base, pages, page_count, sizeof *pages, compare);
     return page ? page->data + address % PAGE : NULL;
 }
 
-size_t memory_read(const struct memory *memory, void *into, size_t size, const struct iovec *ranges, size_t count)
-{
+static size_t read_image(const struct memory *memory, void *into, size_t size, const struct iovec *ranges,
+                         size_t count) {
     size_t done = 0;
     for (size_t i = 0; i < count; i++)
         for (u64 at = (u64)ranges[i].iov_base, left = ranges[i].iov_len, part; left; at += part, left -= part) {
@@ -50,37 +53,34 @@ size_t memory_read(const struct memory *memory, void *into, size_t size, const s
     return done;
 }
 
-struct settings settings = {.once = true, .locals = true};
-
-/* Nothing is ever stopped here. */
-void pending_serve(void)
-{
-}
-
-void out_of_memory(void)
-{
-    abort();
-}
-
-static u64 pick(u64 count)
-{
+static u64 pick(u64 count) {
     chance = chance * 6364136223846793005 + 1442695040888963407;
     return (chance >> 24) % count;
 }
 
-static u64 damaged(u64 address, u64 value)
-{
+static u64 damaged(u64 address, u64 value) {
     u64 other = words[pick(word_count)];
-    u64 choices[] = {0, -1, pick(70), -pick(70), 1ull << pick(64), value ^ 1ull << pick(64), value + 8 * pick(9) - 32,
-                     address - 8 * pick(16), other, *(u64 *)find(other), *(u64 *)find(other), INT64_MAX};
+    u64 choices[] = {0,
+                     -1,
+                     pick(70),
+                     -pick(70),
+                     1ull << pick(64),
+                     value ^ 1ull << pick(64),
+                     value + 8 * pick(9) - 32,
+                     address - 8 * pick(16),
+                     other,
+                     *(u64 *)find(other),
+                     *(u64 *)find(other),
+                     INT64_MAX};
     return choices[pick(sizeof choices / sizeof *choices)];
 }
 
-static struct { u64 *place, value; } damage[MAX_DAMAGE];
+static struct {
+    u64 *place, value;
+} damage[MAX_DAMAGE];
 static u64 damage_count;
 
-static void plan_damage(void)
-{
+static void plan_damage(void) {
     damage_count = 1 + pick(MAX_DAMAGE);
     for (u64 i = 0; i < damage_count; i++) {
         u64 address = words[pick(word_count)], *place = (u64 *)find(address);
@@ -88,20 +88,18 @@ static void plan_damage(void)
     }
 }
 
-static void toggle_damage(void)
-{
+static void toggle_damage(void) {
     for (u64 i = 0; i < damage_count; i++)
         *damage[i].place ^= damage[i].value;
 }
 
-static struct reading reading;
+static struct reading seen;
 
-static void glimpse_damage(struct target *target)
-{
+static void glimpse_damage(struct target *target) {
     runtime_refresh(target);
     toggle_damage();
     if (target->threads.count)
-        runtime_read(target->threads.items[pick(target->threads.count)], STILL, true, true, &reading);
+        runtime_read(target->threads.items[pick(target->threads.count)], STILL, true, true, &seen);
     runtime_disown_reading(target);
     toggle_damage();
     /* Damage can make a thread state look dead, which no running thread can. So they are all found anew. */
@@ -109,53 +107,61 @@ static void glimpse_damage(struct target *target)
         target->interpreters[i].newest = 0;
 }
 
-static void look(char *command, bool after_a_glimpse)
-{
+static void look(char *command, bool after_a_glimpse) {
     char *copy = strdup(command);
     struct target *target = zeroed(sizeof *target);
-    parse_layout(target, copy);
-    free(copy);
-    if (!target_open(target) || !target_open_memory(target)) /* it still runs, and has the image's threads */
+    struct command parsed;
+    if (command_parse(copy, &parsed))
         abort();
+    target->os.pid = parsed.pid;
+    target_take_layout(target, &parsed);
+    free(parsed.numbers.data);
+    free(copy);
+    if (!process_open(&target->os) ||
+        !process_open_memory(&target->os)) /* it still runs, and has the image's threads */
+        abort();
+    target->os.memory.read = read_image;
     if (after_a_glimpse)
         glimpse_damage(target);
-    for (int pass = 0; pass < 2; pass++) { /* the second follows the recipes of the first */
+    for (int pass = 0; pass < 2; pass++) { /* the second follows the prefetch lists of the first */
         runtime_refresh(target);
         for (u32 i = 0; i < target->threads.count; i++) {
             struct thread *thread = target->threads.items[i];
             runtime_is_in_python(thread);
-            if (!runtime_read(thread, i % 2 ? MOVING : STILL, true, true, &reading) || !pass)
+            if (!runtime_read(thread, i % 2 ? MOVING : STILL, true, true, &seen) || !pass)
                 continue;
             struct sample sample = {
-                .tid = thread->tid,
-                .stack = wire_stack(reading.stack.frames, reading.stack.depth, reading.stack.truncated),
-                .labels = wire_values(&reading.labels),
-                .locals = wire_values(&reading.locals),
-                .name = wire_values(&reading.name),
+                .tid = thread->os.tid,
+                .stack = outbox_stack(seen.stack.frames, seen.stack.depth, seen.stack.truncated),
+                .labels = outbox_values(&seen.labels),
+                .locals = outbox_values(&seen.locals),
+                .name = outbox_values(&seen.name),
             };
             buffer_append(&target->samples, &sample, sizeof sample);
             runtime_futex_is_gil(thread, words[pick(word_count)]);
         }
     }
     suspended_sample(target, true);
-    wire_batch(&(struct batch){0}, &target->samples);
-    wire_record(ROUND_END, NULL, 0, NULL);
+    outbox_batch(&(struct batch){0}, &target->samples);
+    outbox_record(RECORD_ROUND_END, NULL, 0, NULL);
     target_close(target);
-    wire_reset();
-    code_forget_all();
-    wire_send(STDOUT_FILENO);
+    outbox_reset();
+    code_forget_all(walker);
+    outbox_send(STDOUT_FILENO);
 }
 
-int main(int count, char **arguments)
-{
+int main(int count, char **arguments) {
     FILE *image = fopen(arguments[1], "rb");
     fread(&page_count, sizeof page_count, 1, image);
     fread(pages = zeroed(page_count * sizeof *pages), sizeof *pages, page_count, image);
     word_count = fread(words = zeroed(page_count * PAGE), 8, page_count * PAGE / 8, image);
 
     static char line[1 << 16];
-    while (fgets(line, sizeof line, stdin) && !strncmp(line, "plan ", 5))
-        parse_plan(line + 5);
+    struct command command;
+    while (scanf("%65535[^\n]\n", line) == 1 && !strncmp(line, "plan ", 5) && !command_parse(line, &command))
+        labels_add_plan(walker, &command.plan);
+    settings = (struct settings){.once = true, .locals = true};
+    walker->on_new_code = outbox_code;
     for (int round = 0; round <= atoi(arguments[2]); round++) {
         alarm(60);
         toggle_damage();

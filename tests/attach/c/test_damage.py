@@ -108,14 +108,11 @@ def damage_to(image):
 
 @pytest.fixture(scope="module")
 def sanitized_walker(tmp_path_factory):
-    program, walk = tmp_path_factory.mktemp("damage") / "damage", ROOT / "attach/walk"
-    parts = (
-        "base commands context coroutines counter frames labels locals objects passes poisson procfs runtime snapshot"
-    )
-    parts = [*parts.split(), "code", "settled", "suspended", "target", "threads", "wire"]
+    program, rooms = tmp_path_factory.mktemp("damage") / "damage", ROOT / "attach/c"
     flags = ["-g", "-O1", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    sources = [ROOT / "tests/attach/c/damage.c", *(walk / f"{part}.c" for part in parts)]
-    subprocess.run([tool("cc"), *flags, f"-I{walk}", *sources, "-lm", "-o", program], check=True)
+    helper = [path for path in rooms.rglob("*.c") if path.parent.name != "probe" and path.name != "main.c"]
+    sources = [ROOT / "tests/attach/c/damage.c", *helper]
+    subprocess.run([tool("cc"), *flags, f"-I{rooms}", *sources, "-lm", "-o", program], check=True)
     return program
 
 

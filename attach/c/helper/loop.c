@@ -1,0 +1,91 @@
+#include "loop.h"
+
+#include <unistd.h>
+
+#include "endings.h"
+#include "family.h"
+#include "helper/samples/pending.h"
+#include "helper/samples/perf.h"
+#include "helper/state/outbox.h"
+#include "helper/state/targets.h"
+#include "helper/state/timer.h"
+#include "kernel/launch.h"
+#include "kernel/wake.h"
+#include "obey.h"
+#include "recording.h"
+
+#define SEND_PERIOD SECOND
+#define WORTH_SENDING (32 << 10)
+#define MAX_BACKLOG (16 << 20)
+
+static u64 sent_at, next_review;
+
+/* Waking the parent costs it more than a small batch does. At first it hears at once of any trouble. */
+static bool is_worth_sending(u64 time) {
+    return outbox_backlog() > WORTH_SENDING || time < recording.started_at + SEND_PERIOD ||
+           time >= sent_at + SEND_PERIOD;
+}
+
+int loop_run(int commands, int records, pid_t parent) {
+    enum obeyed obeyed = GO_ON;
+    bool must_send = true;
+    for (;;) {
+        if (must_send && !outbox_send(records))
+            break;
+        must_send &= outbox_backlog() > 0;
+        bool ticking = recording.is_sampling && target_count && !recording.is_stalled;
+        bool watch_children = pending_exist() || perf_has_tracees() || launch_has_children();
+        struct pollfd files[] = {{commands, POLLIN, 0},
+                                 {watch_children ? recording.children : -1, POLLIN, 0},
+                                 {must_send ? records : -1, POLLOUT, 0},
+                                 {perf_descriptor(), POLLIN, 0},
+                                 {endings_descriptor(), POLLIN, 0}};
+        /* A move can take long, which no stopped thread may wait for. */
+        u64 next_tick = ticking ? timer_next(!pending_exist()) : NEVER;
+        u64 until = MIN(recording.has_traps ? 0 : recording.deadline, next_tick);
+        if (!ticking || settings.period > REVIEW_PERIOD / 2) /* or else the chores can wait for a tick's wake */
+            until = MIN(until, ticking ? MIN(recording.next_flush, next_review) : recording.next_flush);
+        if (ticking)
+            wake_note_sleep();
+        wait_for(files, 5, pending_exist() ? MIN(until, now() + PENDING_POLL) : until);
+
+        if (files[4].revents) /* first, as its parent is about to reap it */
+            endings_serve();
+        bool was_running = launch_is_running();
+        if (files[1].revents || files[3].revents || pending_exist() || recording.has_traps)
+            recording_serve_children();
+        u64 time = now();
+        if (time >= next_tick && next_tick < recording.deadline)
+            recording_tick(next_tick);
+        if (ticking && time >= next_review) {
+            family_review();
+            next_review = time + REVIEW_PERIOD;
+        }
+        endings_review();
+        if (time >= recording.deadline) {
+            recording_finish();
+            must_send = true;
+        }
+        if (time >= recording.next_flush) {
+            if (getppid() != parent) /* a child that it forked may keep our pipe open */
+                break;
+            if (recording.is_sampling)
+                recording_flush(true);
+            /* A parent that is suspended reads nothing: leave the targets alone until it does. */
+            recording.is_stalled = recording.is_sampling && outbox_backlog() > (recording.is_stalled ? 0 : MAX_BACKLOG);
+            if (recording.is_stalled)
+                recording_end_perf();
+            recording.next_flush = time + BATCH_PERIOD;
+            if (!recording.is_sampling || is_worth_sending(time)) {
+                must_send = true;
+                sent_at = time;
+            }
+        }
+        if (files[0].revents && (obeyed = obey_commands(commands)) != GO_ON)
+            break;
+        family_drop_lost_layouts();
+        must_send |= family_has_news() || files[0].revents || was_running != launch_is_running();
+    }
+    recording_release_all();
+    return obeyed == NOT_UNDERSTOOD ? EXIT_NOT_UNDERSTOOD : 0;
+}

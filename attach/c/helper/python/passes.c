@@ -1,0 +1,105 @@
+#include "passes.h"
+
+#include <string.h>
+
+#define STOPPED_PASSES 4
+#define MOVING_PASSES 5
+#define AGREEMENTS 16
+#define PROVEN_READINGS 4096
+
+/* Each pass goes to the other of these, to be compared with the one before. */
+static struct reading readings[2];
+struct reading *reading = readings;
+
+static bool read_pass(struct thread *thread, enum motion motion) {
+    reading = &readings[reading == readings];
+    return runtime_read(thread, motion, settings.mode == MODE_WALL, settings.locals, reading);
+}
+
+/* Whether the last two passes saw the same, perhaps apart from the innermost frame's progress. */
+static bool passes_agree(bool to_the_instruction) {
+    const struct stack *a = &readings[0].stack, *b = &readings[1].stack;
+    return a->depth == b->depth && buffer_equal(&readings[0].labels, &readings[1].labels) &&
+           buffer_equal(&readings[0].name, &readings[1].name) &&
+           (!a->depth || (a->frames[0].code == b->frames[0].code &&
+                          (!to_the_instruction || a->frames[0].offset == b->frames[0].offset) &&
+                          !memcmp(a->frames + 1, b->frames + 1, (a->depth - 1) * sizeof *a->frames)));
+}
+
+u64 reading_digest(void) {
+    return mix(hash_bytes((u8 *)reading->stack.frames, reading->stack.depth * sizeof(struct frame)),
+               hash_bytes(reading->labels.data, reading->labels.size));
+}
+
+static u64 proven[PROVEN_READINGS];
+
+bool reading_is_proven(u64 digest) {
+    return proven[digest % PROVEN_READINGS] == digest;
+}
+
+void reading_prove(u64 digest) {
+    proven[digest % PROVEN_READINGS] = digest;
+}
+
+bool read_stopped(struct thread *thread) {
+    for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread, STILL); pass++) {
+        /* Unless it holds the GIL, other threads may be changing its labels. And borrowed frames
+         * may be those of a thread that began or ended during the pass. */
+        bool is_certain = (reading->holds_gil || !reading->labels.size) && !reading->has_borrowed;
+        if (is_certain || (pass && passes_agree(true)))
+            return true;
+    }
+    return false;
+}
+
+/* A thread outside Python cannot change its frames, so it needs no stop, which could cut a system call short.
+ * Nothing proves that it stayed out, so its reading must hold still for long, unless it has done so before. */
+bool read_outside_python(struct thread *thread) {
+    u64 digest = 0;
+    for (int pass = 0; pass < PROVING_PASSES; pass++) {
+        if (!read_pass(thread, MOVING) || (pass && !passes_agree(true)) || reading->in_python) {
+            runtime_disown_reading(thread->target);
+            return false;
+        }
+        if (pass == 1) {
+            digest = reading_digest();
+            if (reading_is_proven(digest))
+                break;
+        }
+    }
+    reading_prove(digest);
+    return true;
+}
+
+/* Of all but the innermost frame's progress. */
+static u64 moving_digest(void) {
+    const struct stack *stack = &reading->stack;
+    u64 callers = hash_bytes((u8 *)(stack->frames + 1), (MAX(stack->depth, 1) - 1) * sizeof(struct frame));
+    return mix(mix(callers, stack->depth ? stack->frames[0].code : 0),
+               hash_bytes(reading->labels.data, reading->labels.size));
+}
+
+/* Two passes must agree, unless they have often done so on this very reading. */
+bool read_on_the_move(struct thread *thread) {
+    static struct {
+        u64 digest, agreements;
+    } known[PROVEN_READINGS];
+    bool previous = false;
+    for (int pass = 0; pass < MOVING_PASSES; pass++) {
+        bool whole = read_pass(thread, MOVING);
+        if (whole && !thread->state_count)
+            return true;
+        u64 digest = whole ? moving_digest() : 0;
+        typeof(*known) *entry = &known[digest % PROVEN_READINGS];
+        if (whole && entry->digest == digest && entry->agreements == AGREEMENTS)
+            return true;
+        if (whole && previous && passes_agree(false)) {
+            *entry = (typeof(*known)){digest, entry->digest == digest ? entry->agreements + 1 : 1};
+            return true;
+        }
+        if (pass)
+            runtime_doubt_code(thread->target);
+        previous = whole;
+    }
+    return false;
+}

@@ -1,0 +1,196 @@
+#include "reading.h"
+
+#include "interpreters.h"
+#include "walk/coroutines.h"
+#include "walk/frames.h"
+#include "walk/labels.h"
+#include "walk/locals.h"
+
+#define MAX_WAITERS 4096
+#define MUSL_WAITER_FUTEX 20
+#define ATTACHED 1
+
+void runtime_doubt_code(struct target *target) {
+    target->code_check = 0;
+}
+
+void runtime_disown_reading(struct target *target) {
+    runtime_doubt_code(target);
+    target->hamt_types = (struct hamt_types){0};
+    walker->cache_epoch++;
+}
+
+/* An interpreter counts the code objects that it frees, or on 3.13 those that it makes. While that stands still, no
+ * address is reused. The count on 3.13 stays at 0 once it has overflowed. */
+static u64 code_check_for(struct target *target, const struct thread *thread) {
+    if (!HAS(walker, interp_code_generation) || target->interpreter_count != 1 || thread->state_count != 1)
+        return code_new_check(walker);
+    u64 generation = GET_WORD(walker, thread->states->interpreter, interp_code_generation);
+    if (!target->code_check || generation != target->code_generation || !generation || walker->torn)
+        target->code_check = code_new_check(walker);
+    target->code_generation = generation;
+    return target->code_check;
+}
+
+/* Stands for the contents of sys.modules, in a reading's evidence: see settled.h. */
+static u64 settled_imports(const struct target *target) {
+    u64 modules = target->interpreter_count == 1 ? target->interpreters->modules : 0;
+    if (!HAS(walker, dict_version) || !modules || walker->torn ||
+        (target->settled.failures && now() < target->settled.distrusted_until))
+        return 0;
+    u64 version = GET_WORD(walker, modules, dict_version);
+    u64 imports = version && !walker->torn ? mix(version, target->settled.failures) : 0;
+    walker->torn = false;
+    return imports;
+}
+
+/* Whether the thread can be changing its frames at this moment. Reads past any snapshot. */
+bool runtime_is_in_python(const struct thread *thread) {
+    const struct target *target = thread->target;
+    const struct layout *of = &target->layout;
+    for (u32 i = 0; i < thread->state_count; i++) {
+        const struct state_link *state = &thread->states[i];
+        struct {
+            u64 holder;
+            i32 flag;
+        } seen;
+        if (of->thread_attached != ABSENT) {
+            struct iovec range = {(void *)(state->address + of->thread_attached), sizeof seen.flag};
+            if (READ_PROCESS(&target->os, &seen.flag, sizeof seen.flag, &range, 1) && seen.flag == ATTACHED)
+                return true;
+            continue;
+        }
+        struct iovec ranges[] = {{(void *)(state->gil + of->gil_holder), sizeof seen.holder},
+                                 {(void *)(state->gil + of->gil_locked), sizeof seen.flag}};
+        size_t size = sizeof seen.holder + sizeof seen.flag;
+        bool adjacent = of->gil_locked == of->gil_holder + sizeof seen.holder;
+        if (adjacent)
+            ranges[0].iov_len = size;
+        if (READ_PROCESS(&target->os, &seen, size, ranges, 2 - adjacent) == size && seen.flag > 0 &&
+            has_state(thread, seen.holder))
+            return true;
+    }
+    return false;
+}
+
+static bool is_in_gil(const struct thread *thread, u64 address) {
+    for (u32 i = 0; i < thread->state_count; i++)
+        if (address - thread->states[i].gil < thread->target->layout.gil_size)
+            return true;
+    return false;
+}
+
+/* Finding the thread's object takes a third of a reading, so the slot that had its name is tried first. */
+static bool has_same_name(const struct thread *thread, struct buffer *out) {
+    if (now() > thread->known_name.until)
+        return false;
+    copy_str(walker, read_word(walker, thread->known_name.slot), MAX_LABEL, out);
+    bool is_same = !walker->torn && hash_bytes(out->data, out->size) == thread->known_name.hash;
+    out->size *= is_same;
+    walker->torn = false;
+    return is_same;
+}
+
+/* A name that cannot be read just now is no reason to drop the sample. */
+static void read_name(struct thread *thread, struct buffer *out) {
+    static struct name name_attribute = NAME("_name");
+    const struct target *target = thread->target;
+    if (has_same_name(thread, out))
+        return;
+    for (u32 i = 0; i < target->interpreter_count && thread->state_count; i++) {
+        if (target->interpreters[i].address != thread->states[thread->state_count - 1].interpreter)
+            continue;
+        u64 object = dict_by_number(walker, target->interpreters[i].running_threads, thread->pthread);
+        u64 name = object ? attribute(walker, object, &name_attribute) : 0;
+        thread->known_name.slot = walker->last_word_at;
+        if (name)
+            copy_str(walker, name, MAX_LABEL, out);
+    }
+    if (walker->torn)
+        out->size = 0;
+    thread->known_name.hash = hash_bytes(out->data, out->size);
+    thread->known_name.until = out->size ? now() + SECOND : 0;
+    walker->torn = false;
+}
+
+void runtime_read_name(struct thread *thread, struct buffer *out) {
+    snapshot_open(walker, &thread->target->os.memory, &thread->target->layout, NULL);
+    read_name(thread, out);
+}
+
+/* glibc's pthread_cond_timedwait registers a clean-up handler, whose argument's second word is
+ * the condition. Unlike /proc/TID/syscall, that can be read across user ids. */
+static bool waits_on_gil_condition(const struct thread *thread) {
+    u64 handler =
+        HAS(walker, pthread_cleanup) && thread->pthread ? GET_WORD(walker, thread->pthread, pthread_cleanup) : 0;
+    bool waits = handler && is_in_gil(thread, read_word(walker, read_word(walker, handler + 8) + 8));
+    walker->torn = false;
+    return waits;
+}
+
+/* On musl a waiter sleeps on a node of its own, in a list whose head the condition holds. */
+bool runtime_futex_is_gil(const struct thread *thread, u64 futex) {
+    if (!futex || is_in_gil(thread, futex))
+        return futex;
+    snapshot_open(walker, &thread->target->os.memory, &thread->target->layout, NULL);
+    u64 node = futex - MUSL_WAITER_FUTEX;
+    for (u64 steps = 0, newer; steps < MAX_WAITERS && (newer = read_word(walker, node)); steps++)
+        node = newer;
+    for (u32 i = 0; i < thread->state_count; i++)
+        for (u64 at = 0; at < walker->layout->gil_size; at += 8)
+            if (read_word(walker, thread->states[i].gil + at) == node)
+                return true;
+    return false;
+}
+
+bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait, bool want_locals,
+                  struct reading *reading) {
+    struct target *target = thread->target;
+    reading->labels.size = reading->name.size = reading->locals.size = 0;
+    reading->holds_gil = reading->in_python = reading->has_borrowed = false;
+    snapshot_open(walker, &target->os.memory, &target->layout, &thread->prefetch);
+    unlink_states(thread, 0);
+    /* Since the refresh it may have entered an interpreter, or been given a state for one call from C. */
+    if (target->interpreter_count > 1 || !thread->state_count)
+        link_states(target, now());
+    struct evidence evidence = {walker->layout->serial, code_check_for(target, thread), settled_imports(target),
+                                &target->settled.listed};
+    frames_begin(walker, &reading->stack, &evidence);
+
+    u64 innermost = 0;
+    for (u32 i = 0; i < thread->state_count; i++) {
+        const struct state_link *state = &thread->states[i];
+        if (!can_be_borrowed(state) || running_cframe(state->address)) {
+            frames_of_thread(walker, state->address, false);
+            reading->has_borrowed |= can_be_borrowed(state);
+        }
+        if (!innermost && reading->stack.depth)
+            innermost = state->address;
+        reading->holds_gil |= state->gil && GET_INT(walker, state->gil, gil_locked) > 0 &&
+                              has_state(thread, GET_WORD(walker, state->gil, gil_holder));
+        reading->in_python |= HAS(walker, thread_attached)
+                                  ? GET_INT(walker, state->address, thread_attached) == ATTACHED
+                                  : reading->holds_gil;
+    }
+    if (reading->holds_gil && thread->states->gil)
+        reading->gil_switches = GET_WORD(walker, thread->states->gil, gil_switches);
+    if (innermost && HAS(walker, thread_context) && !walker->torn) {
+        u64 context = GET_WORD(walker, innermost, thread_context);
+        struct subject subject = {context, running_task(walker, innermost, context), thread->pthread, innermost};
+        labels_read(walker, &subject, &target->hamt_types, &reading->labels);
+    }
+    reading->is_finalizing = !reading->stack.depth && thread->os.tid == target->os.pid &&
+                             GET_WORD(walker, walker->layout->runtime, runtime_finalizing);
+    bool whole = !walker->torn;
+    if (whole) {
+        read_name(thread, &reading->name);
+        if (want_locals)
+            locals_read(walker, reading->stack.depth, &reading->locals);
+        reading->waits_for_gil = want_gil_wait && !reading->in_python && waits_on_gil_condition(thread);
+    }
+    if (!whole)
+        runtime_doubt_code(target);
+    if (whole || !thread->prefetch.size)
+        snapshot_save_prefetch(walker, &thread->prefetch, motion);
+    return whole;
+}

@@ -1,0 +1,179 @@
+#include "catch.h"
+
+#include <sched.h>
+
+#include "helper/python/passes.h"
+#include "helper/state/timer.h"
+#include "holds.h"
+#include "kernel/affinity.h"
+#include "kernel/privileges.h"
+#include "kernel/scheduler.h"
+#include "kernel/wake.h"
+#include "names.h"
+#include "pending.h"
+#include "samples.h"
+
+#define SPIN (60 * MICROSECOND) /* a thread on another CPU stops sooner than we could sleep and wake */
+#define ATTEMPTS 3
+#define FAILURE_COST 20
+
+void sample_forget(struct thread *thread) {
+    pending_abandon_thread(thread);
+    sample_close_last(thread);
+    names_fill_in(thread);
+}
+
+static void stop_and_sample(struct thread *thread) {
+    struct stop stop = {.tid = thread->os.tid, .leader = thread->target->os.pid};
+    enum outcome outcome =
+        stop_request(&stop, thread->os.scheduling.processor == sched_getcpu() ? 0 : SPIN, pending_exist());
+    if (outcome == REFUSED)
+        sample_conclude(thread, false, STATE_RUNNING, DROP_REFUSED, 0);
+    if (outcome == PENDING)
+        pending_add(&stop, thread);
+    if (outcome == STOPPED && sample_stopped(&stop, stop.tid == thread->os.tid ? thread : NULL) == PENDING)
+        pending_add(&stop, NULL);
+}
+
+/* A stop can cut a long system call short, so a thread that runs outside Python is spared it where
+ * possible. But when its call ends under our passes, the stop that follows charges the code after
+ * the call. So a thread is spared only while that happens to less than one sample in twenty. */
+static bool read_sparing_a_stop(struct thread *thread) {
+    thread->failures -= thread->failures > 0;
+    bool tried = thread->failures <= 2 * FAILURE_COST, whole = tried && read_outside_python(thread);
+    if (tried && !whole)
+        thread->failures += FAILURE_COST;
+    thread->target->failures = thread->failures;
+    return whole;
+}
+
+/* A thread that is off its CPU is as still as a stopped one, unless it gets a CPU meanwhile. Its counters, which
+ * were read when it was found there, tell. Returns false if it did. `held_since` is 0 unless it waits for us. */
+static bool take_while_off_cpu(struct thread *thread, enum state state, u64 held_since) {
+    if (!thread->target->os.has_switches)
+        return false;
+    bool whole = read_stopped(thread);
+    u64 time = now();
+    if (thread_has_run(&thread->os)) {
+        runtime_disown_reading(thread->target);
+        return false;
+    }
+    thread->target->os.confirmed_at = time;
+    u64 hold = held_since && !settings.nonblocking ? wake_kept_since(held_since) : 0;
+    if (hold)
+        holds_note(thread->target, hold);
+    if (whole && state == STATE_BLOCKED && settings.mode == MODE_WALL &&
+        thread->target->layout.pthread_cleanup == ABSENT)
+        reading->waits_for_gil = runtime_futex_is_gil(thread, thread_futex(&thread->os));
+    sample_conclude(thread, whole, state, DROP_TORN, hold);
+    thread->os.parked = whole && state != STATE_RUNNING;
+    return true;
+}
+
+/* Displacing a thread does it less harm than a stop, so a stop is for where we cannot. */
+static bool go_to(struct thread *thread) {
+    const struct scheduling *seen = &thread->os.scheduling;
+    return thread->target->os.has_switches && !seen->is_realtime &&
+           (affinity_is_open(seen->processor) || !privileges_allow_stop(&thread->os)) && affinity_move(seen->processor);
+}
+
+/* It ran at the tick's instant, and may be running now. */
+static void catch(struct thread *thread, int attempts) {
+    while (attempts-- && go_to(thread)) {
+        u64 arrived = now();
+        struct scheduling before = thread->os.scheduling;
+        thread_has_run(&thread->os);
+        enum whereabouts whereabouts = thread_whereabouts(&thread->os);
+        bool is_caught = thread->target->os.has_sched ? thread_was_displaced(&thread->os) && !wake_is_late()
+                                                      : thread->os.scheduling.preemptions > before.preemptions;
+        if (whereabouts == NOWHERE || (settings.mode == MODE_CPU && whereabouts == OFF_CPU && !is_caught))
+            return; /* where it has come to rest is not where it used a CPU */
+        if (whereabouts == OFF_CPU && take_while_off_cpu(thread, STATE_RUNNING, is_caught ? arrived : 0))
+            return;
+        thread_whereabouts(&thread->os);
+    }
+    thread->was_in_python = runtime_is_in_python(thread);
+    if (!thread->was_in_python && read_sparing_a_stop(thread))
+        sample_conclude(thread, true, STATE_RUNNING, DROP_TORN, 0);
+    else if (privileges_allow_stop(&thread->os))
+        stop_and_sample(thread);
+    else
+        sample_conclude(thread, false, STATE_RUNNING, DROP_OUT_OF_REACH, 0);
+}
+
+static void take_moving(struct thread *thread, int attempts) {
+    if (settings.nonblocking || !(thread->state_count || thread->pthread)) /* it has never run Python */
+        sample_conclude(thread, read_on_the_move(thread), STATE_RUNNING, DROP_UNSTEADY, 0);
+    else
+        catch(thread, attempts);
+}
+
+/* Returns false if there is nothing more to do for this running thread. */
+static bool begin_running(struct thread *thread) {
+    if (thread->stopping)
+        return false;
+    sample_close_last(thread);
+    affinity_note_sample();
+    thread->os.active_at = tick.time;
+    if (!thread->os.gone &&
+        thread->target->os.has_switches) /* its counters have just been read, through the directory */
+        thread->target->os.confirmed_at = MAX(thread->target->os.confirmed_at, tick.time);
+    return (thread->target->has_layout && !thread->target->os.lost) || !sample_keep_unread(thread);
+}
+
+void sample_displaced(struct thread *thread) {
+    if (!begin_running(thread) || take_while_off_cpu(thread, STATE_RUNNING, tick.time))
+        return;
+    /* We have lost the processor, or it has been moved. A stop holds it whatever the scheduler does. */
+    thread_whereabouts(&thread->os);
+    take_moving(thread,
+                privileges_allow_stop(&thread->os) && thread->os.scheduling.processor == sched_getcpu() ? 0 : ATTEMPTS);
+}
+
+void sample_on_another_cpu(struct thread *thread) {
+    if (begin_running(thread))
+        take_moving(thread, ATTEMPTS);
+}
+
+/* A wake-up moves no counter, so `stat` is read for a thread that has been at work lately. */
+static bool is_unchanged_since_last_sample(struct thread *thread) {
+    struct proc_stat stat;
+    return thread->os.parked && settings.mode == MODE_WALL &&
+           (!thread->has_last_sample || thread->last_sample.state == STATE_WAITING_FOR_CPU ||
+            tick.time > thread->os.active_at + COOL_AFTER || (thread_stat(&thread->os, &stat) && stat.state != 'R'));
+}
+
+void sample_off_cpu(struct thread *thread) {
+    if (settings.mode == MODE_CPU || !thread->target->has_layout)
+        thread->os.parked = true;
+    if (settings.mode == MODE_CPU || !thread->target->has_layout || is_unchanged_since_last_sample(thread))
+        return;
+    struct proc_stat stat;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        bool is_there = thread_stat(&thread->os, &stat);
+        /* A thread in uninterruptible sleep stops only when it wakes. Until then it is a sleeper. */
+        if (thread->stopping && is_there && (stat.state == 'R' || stat.state == 't'))
+            return;
+        pending_abandon_thread(thread);
+        sample_close_last(thread);
+        if (!is_there || !thread->state_count) {
+            thread->os.parked = true;
+            return;
+        }
+        enum state state = stat.state == 'R' ? STATE_WAITING_FOR_CPU : STATE_BLOCKED;
+        if (take_while_off_cpu(thread, state, 0))
+            return;
+        if (!thread->target->os.has_switches && state == STATE_BLOCKED && read_outside_python(thread)) {
+            sample_conclude(thread, true, state, DROP_TORN, 0);
+            return;
+        }
+        if (thread_whereabouts(&thread->os) == ON_ANOTHER_CPU) {
+            sample_on_another_cpu(thread);
+            return;
+        }
+    }
+    if (thread_stat(&thread->os, &stat) && stat.state == 'R') /* it takes the processor from us in every reading */
+        take_moving(thread, 0);
+    else
+        sample_drop(thread, STATE_BLOCKED, DROP_UNSTEADY, 0);
+}

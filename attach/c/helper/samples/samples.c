@@ -1,0 +1,136 @@
+#include "samples.h"
+
+#include "helper/python/interpreters.h"
+#include "helper/python/passes.h"
+#include "helper/state/outbox.h"
+#include "helper/state/timer.h"
+#include "holds.h"
+#include "kernel/affinity.h"
+#include "names.h"
+
+static void emit(struct thread *thread, const struct sample *sample) {
+    buffer_append(&thread->target->samples, sample, sizeof *sample);
+}
+
+/* A thread's tick may come before or after the main one, which counts the period. */
+static void emit_last_sample(struct thread *thread, u64 until_tick) {
+    if (thread->has_last_sample) {
+        thread->last_sample.ticks = until_tick - MIN(until_tick, thread->since_tick);
+        if (thread->last_sample.ticks || thread->last_sample.hold)
+            emit(thread, &thread->last_sample);
+        thread->last_sample.hold = 0;
+    }
+    thread->since_tick = MAX(thread->since_tick, until_tick);
+}
+
+void sample_close_last(struct thread *thread) {
+    emit_last_sample(thread, thread->target->ticks - (thread->target->counted_period == tick.period_number));
+    thread->has_last_sample = false;
+}
+
+void sample_complete(struct thread *thread) {
+    emit_last_sample(thread, thread->target->ticks);
+    names_fill_in(thread);
+}
+
+static struct sample blank_sample(const struct thread *thread, u64 hold) {
+    return (struct sample){.time = now(), .tid = thread->os.tid, .ticks = 1, .hold = MIN(hold, UINT32_MAX)};
+}
+
+void sample_drop(struct thread *thread, enum state state, enum drop cause, u64 hold) {
+    struct sample sample = blank_sample(thread, hold);
+    sample.state = state;
+    sample.drop = cause;
+    sample.ticks = cause != DROP_KEPT;
+    emit(thread, &sample);
+}
+
+static bool is_late(enum state state) {
+    return state == STATE_RUNNING && settings.mode != MODE_EVENTS && affinity_may_mislead();
+}
+
+static void add(struct thread *thread, const struct sample *sample) {
+    thread->target->late_samples += is_late(sample->state);
+    if (settings.mode == MODE_WALL && thread->target->has_layout) {
+        thread->last_sample = *sample;
+        thread->has_last_sample = true;
+    } else {
+        emit(thread, sample);
+    }
+}
+
+static void keep(struct thread *thread, enum state state, u64 hold) {
+    struct target *target = thread->target;
+    if (settings.mode == MODE_GIL && !reading->in_python) {
+        sample_drop(thread, state, DROP_KEPT, hold); /* no longer what we took it for: only the hold is reported */
+        return;
+    }
+    struct sample sample = blank_sample(thread, hold);
+    sample.stack = outbox_stack(reading->stack.frames, reading->stack.depth, reading->stack.truncated);
+    sample.labels = outbox_values(&reading->labels);
+    sample.name = names_number(thread, &reading->name);
+    sample.locals = outbox_values(&reading->locals);
+    sample.state = reading->waits_for_gil && state != STATE_RUNNING ? STATE_WAITING_FOR_GIL : state;
+    sample.holds_gil = reading->holds_gil;
+    sample.role = reading->is_finalizing ? ROLE_SHUTTING_DOWN
+                  : thread->state_count  ? ROLE_PYTHON_THREAD
+                                         : ROLE_NATIVE_THREAD;
+    if (reading->holds_gil && state == STATE_RUNNING && runtime_had_gil(thread) &&
+        reading->gil_switches == target->gil_switches) {
+        target->is_gil_kept = true;
+        target->gil_seen_at = sample.time;
+    }
+    add(thread, &sample);
+}
+
+void sample_report(struct thread *thread, enum drop fate, u64 hold, u64 weight) {
+    struct buffer *samples = &thread->target->samples;
+    fate == DROP_KEPT ? keep(thread, STATE_RUNNING, hold) : sample_drop(thread, STATE_RUNNING, fate, hold);
+    if (weight)
+        ((struct sample *)(samples->data + samples->size))[-1].weight = weight;
+}
+
+/* Takes a running thread that has no memory for us to read: its process is not a Python that we know, or it is
+ * on its way out, or in the middle of an exec. Returns false for any other. */
+bool sample_keep_unread(struct thread *thread) {
+    struct target *target = thread->target;
+    struct proc_stat stat = {0};
+    bool is_there = thread_stat(&thread->os, &stat), is_leaving = !is_there || stat.is_exiting;
+    if (target->has_layout && !target->os.lost && !is_leaving && stat.stack_start == target->os.stack_start)
+        return false;
+    bool was_python = target->has_layout || (target->was_python && (!is_there || stat.is_fork == target->was_fork));
+    struct sample sample = blank_sample(thread, 0);
+    sample.role = !was_python || !is_leaving         ? ROLE_UNREAD
+                  : thread->os.tid == target->os.pid ? ROLE_SHUTTING_DOWN
+                                                     : ROLE_NATIVE_THREAD;
+    sample.name = sample.role == ROLE_UNREAD ? 0 : names_number(thread, &(struct buffer){0});
+    if (settings.mode != MODE_GIL && !settings.once)
+        emit(thread, &sample);
+    return true;
+}
+
+void sample_conclude(struct thread *thread, bool whole, enum state state, enum drop cause, u64 hold) {
+    if (whole && process_confirm(&thread->target->os))
+        keep(thread, state, hold);
+    else if (state != STATE_RUNNING || !sample_keep_unread(thread))
+        sample_drop(thread, state, cause, hold);
+}
+
+/* Copies, releases, and only then makes a sample of the copy. */
+enum outcome sample_stopped(struct stop *stop, struct thread *thread) {
+    bool wanted = thread && !(stop->in_sleep && settings.mode == MODE_CPU);
+    bool whole = wanted && read_stopped(thread);
+    u64 hold = now() - stop->since;
+    enum outcome outcome = stop_release(stop);
+    if (!thread)
+        return outcome;
+    holds_note(thread->target, hold);
+    /* A stop takes microseconds to arrive, unless the thread makes a system call first: then it lands there. */
+    enum state state = stop->in_sleep ? STATE_BLOCKED : STATE_RUNNING;
+    thread->target->late_samples += whole && thread->was_in_python && !reading->in_python && !is_late(state);
+    if (!wanted || outcome == PENDING)
+        sample_drop(thread, STATE_RUNNING, DROP_KEPT, hold);
+    else
+        sample_conclude(thread, whole, state, DROP_TORN, hold);
+    return outcome;
+}

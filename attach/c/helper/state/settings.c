@@ -1,0 +1,4 @@
+#include "settings.h"
+
+struct settings settings;
+bool follows_descendants;

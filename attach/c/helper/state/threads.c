@@ -1,0 +1,119 @@
+#include "threads.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void insert(struct threads *list, u32 at, struct thread *thread) {
+    if (list->count == list->capacity) {
+        list->capacity = MAX(2 * list->capacity, 16);
+        list->items = resize(list->items, list->capacity * sizeof *list->items);
+    }
+    memmove(list->items + at + 1, list->items + at, (list->count++ - at) * sizeof *list->items);
+    list->items[at] = thread;
+}
+
+void thread_warm(struct thread *thread) {
+    if (!thread->hot)
+        insert(&thread->target->hot, thread->target->hot.count, thread);
+    thread->hot = true;
+}
+
+static u32 position(const struct threads *list, pid_t tid) {
+    u32 low = 0, high = list->count;
+    while (low < high) {
+        u32 middle = (low + high) / 2;
+        if (list->items[middle]->os.tid < tid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct thread *thread_numbered(struct target *target, pid_t tid) {
+    u32 at = position(&target->threads, tid);
+    if (at < target->threads.count && target->threads.items[at]->os.tid == tid)
+        return target->threads.items[at];
+    struct thread *thread = zeroed(sizeof *thread);
+    *thread = (struct thread){.target = target, .since_tick = target->ticks, .failures = target->failures};
+    thread_init(&thread->os, &target->os, tid);
+    thread_find_inner_tid(&thread->os);
+    insert(&target->threads, at, thread);
+    thread_warm(thread); /* its first visit also finds out whether it exists */
+    return thread;
+}
+
+/* NULL unless it is one of this process's. */
+struct thread *thread_if_any(struct target *target, pid_t tid) {
+    u32 at = position(&target->threads, tid);
+    if (at < target->threads.count && target->threads.items[at]->os.tid == tid)
+        return target->threads.items[at];
+    char name[16];
+    snprintf(name, sizeof name, "%d", tid);
+    return faccessat(target->os.directory, name, F_OK, 0) ? NULL : thread_numbered(target, tid);
+}
+
+struct thread *thread_inside(struct target *target, pid_t inner_tid) {
+    if (inner_tid <= 0)
+        return NULL;
+    if (!target->os.namespaced)
+        return thread_if_any(target, inner_tid);
+    for (int listed = 0; listed < 2; listed++) {
+        if (listed)
+            threads_list(target);
+        for (u32 i = target->threads.count; i--;)
+            if (target->threads.items[i]->os.inner_tid == inner_tid && !target->threads.items[i]->os.gone)
+                return target->threads.items[i];
+    }
+    return NULL;
+}
+
+static void listed(void *target, pid_t tid) {
+    thread_numbered(target, tid);
+}
+
+void threads_list(struct target *target) {
+    procfs_list(target->os.directory, listed, target);
+}
+
+/* Takes cooled threads off the hot list, and frees those on it that are gone. */
+void threads_sweep(struct target *target) {
+    u32 kept = 0;
+    bool any_gone = false;
+    for (u32 i = 0; i < target->hot.count; i++) {
+        struct thread *thread = target->hot.items[i];
+        any_gone |= thread->os.gone;
+        if (thread->hot && !thread->os.gone)
+            target->hot.items[kept++] = thread;
+        else
+            thread_close_files(&thread->os, SCHED);
+    }
+    target->hot.count = kept;
+    if (!any_gone)
+        return;
+    kept = 0;
+    for (u32 i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+        if (!thread->os.gone || !thread->hot) {
+            target->threads.items[kept++] = thread;
+            continue;
+        }
+        thread_close_files(&thread->os, SCHEDSTAT);
+        counter_close(&thread->counter);
+        free(thread->states);
+        free(thread->prefetch.data);
+        free(thread->name.data);
+        free(thread);
+    }
+    target->threads.count = kept;
+}
+
+void threads_reconsider(struct target *target) {
+    target->quiet_ticks = 0;
+    for (u32 i = 0; i < target->threads.count; i++) {
+        target->threads.items[i]->os.parked = false;
+        thread_warm(target->threads.items[i]);
+    }
+}

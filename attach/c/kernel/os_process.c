@@ -1,0 +1,100 @@
+#include "os_process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "procfs.h"
+
+#define PID_MEMORY MILLISECOND
+
+static size_t read_memory(const struct memory *memory, void *into, size_t size, const struct iovec *ranges,
+                          size_t count) {
+    const struct os_process *process = (const struct os_process *)memory;
+    if (!process->through_procfs)
+        return MAX(process_vm_readv(process->reader, &(struct iovec){into, size}, 1, ranges, count, 0), 0);
+    size_t done = 0;
+    for (size_t i = 0; i < count; i++) {
+        ssize_t got = pread(process->memory_file, (u8 *)into + done, ranges[i].iov_len, (off_t)ranges[i].iov_base);
+        if (got != (ssize_t)ranges[i].iov_len)
+            break;
+        done += got;
+    }
+    return done;
+}
+
+/* Directories leave room for the files that a process needs to be read. */
+static int kept(int descriptor, bool is_directory) {
+    if (descriptor < 0 || procfs_may_keep(descriptor + is_directory * descriptor / 2))
+        return descriptor;
+    close(descriptor);
+    errno = EMFILE;
+    return -1;
+}
+
+bool process_open(struct os_process *process) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task", process->pid);
+    process->memory.read = read_memory;
+    process->image_file = process->memory_file = -1;
+    process->directory = kept(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), true);
+    return process->directory >= 0 && !(errno = clock_getcpuclockid(process->pid, &process->clock));
+}
+
+/* Through a thread's directory, as the process's own leads nowhere once its main thread has ended. */
+static int open_of(const struct os_process *process, pid_t tid, const char *name) {
+    char path[64];
+    snprintf(path, sizeof path, "%d/%s", tid, name);
+    return kept(openat(process->directory, path, O_RDONLY | O_CLOEXEC), false);
+}
+
+/* gVisor gives no start of the stack, and its `maps` follows an exec. But the vector that the kernel hands each
+ * program has addresses of its own. */
+static u64 hash_of_auxv(int file) {
+    u8 vector[1024];
+    ssize_t size = pread(file, vector, sizeof vector, 0);
+    return size > 0 ? hash_bytes(vector, size) : 0;
+}
+
+bool process_open_image(struct os_process *process) {
+    close(process->image_file);
+    process->image_file = open_of(process, process->reader, process->stack_start ? "maps" : "auxv");
+    return process->image_file >= 0;
+}
+
+bool process_open_memory(struct os_process *process) {
+    if (!process_open_image(process))
+        return false;
+    process->auxv_hash = process->stack_start ? 0 : hash_of_auxv(process->image_file);
+    return !process->through_procfs || (process->memory_file = open_of(process, process->reader, "mem")) >= 0;
+}
+
+void process_close_memory(struct os_process *process) {
+    close(process->image_file);
+    close(process->memory_file);
+    process->image_file = process->memory_file = -1;
+    process->lost = false;
+}
+
+bool process_has_same_image(const struct os_process *process) {
+    return process->stack_start ? pread(process->image_file, &(char){0}, 1, 0) == 1
+                                : hash_of_auxv(process->image_file) == process->auxv_hash;
+}
+
+/* Whether what was just read is the target's. Memory is read by PID, and while we were suspended another program
+ * may have got that. None gets it, and frames to read, within PID_MEMORY of a look through the directory. */
+bool process_confirm(struct os_process *process) {
+    u64 time = now();
+    if (time < process->confirmed_at + PID_MEMORY)
+        return true;
+    if (!process_has_same_image(process))
+        return false;
+    process->confirmed_at = time;
+    return true;
+}
+
+u64 process_cpu(const struct os_process *process) {
+    u64 cpu = process->account.has_ended ? 0 : read_clock(process->clock);
+    return cpu ?: MAX(process->account.own, process->accounted);
+}

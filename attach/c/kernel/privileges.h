@@ -1,0 +1,7 @@
+/* A setuid program that is executed by a traced thread runs without its privileges, unless the tracer has
+ * CAP_SYS_PTRACE. Nothing tells that a thread is about to execute one, so without that capability we never trace a
+ * descendant that could. */
+#pragma once
+#include "os_thread.h"
+
+bool privileges_allow_stop(struct os_thread *thread);

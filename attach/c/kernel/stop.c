@@ -1,0 +1,216 @@
+#include "stop.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "launch.h"
+#include "procfs.h"
+
+/* The kernel's own codes for an interrupted call that it will start again. */
+#define ERESTARTSYS 512
+#define ERESTARTNOHAND 514
+#define ERESTART_RESTARTBLOCK 516
+
+#define SEIZE_PATIENCE_US 10000
+#define MAX_RELEASES 3
+#define STUCK_AFTER (20 * MILLISECOND)
+
+#if defined(__x86_64__)
+#define REGISTER(name) ((void *)offsetof(struct user, regs.name))
+
+/* A few calls (epoll_wait, socket calls with a timeout) fail with EINTR when a stop interrupts
+ * them. ERESTARTNOHAND starts them again, unless a signal handler runs and EINTR is due anyway. */
+static bool resume_interrupted_call(pid_t tid) {
+    long result = ptrace(PTRACE_PEEKUSER, tid, REGISTER(rax), NULL);
+    if (result != -EINTR && (result > -ERESTARTSYS || result < -ERESTART_RESTARTBLOCK))
+        return false;
+    long call = ptrace(PTRACE_PEEKUSER, tid, REGISTER(orig_rax), NULL);
+    if (call >= 0 && result == -EINTR && call != SYS_close) /* close has closed, even so */
+        ptrace(PTRACE_POKEUSER, tid, REGISTER(rax), (void *)-ERESTARTNOHAND);
+    return call >= 0;
+}
+
+static bool is_changing_signal_mask(pid_t tid) {
+    return ptrace(PTRACE_PEEKUSER, tid, REGISTER(orig_rax), NULL) == SYS_rt_sigprocmask;
+}
+#else
+#define is_changing_signal_mask(tid) false
+
+static bool resume_interrupted_call(pid_t tid) {
+    (void)tid;
+    return false;
+}
+#endif
+
+/* The kernel resumes every thread that we trace when we end. */
+static _Noreturn void free_all_threads(void) {
+    _exit(EXIT_CANNOT_RELEASE);
+}
+
+/* Whether the request went through. One that fails for any reason but the thread's end leaves it in our hands. */
+static bool request(int what, pid_t tid, long data) {
+    bool is_done = !ptrace(what, tid, NULL, (void *)data);
+    if (!is_done && errno != ESRCH)
+        free_all_threads();
+    return is_done;
+}
+
+static enum outcome arrived(struct stop *stop, bool is_event, int signal) {
+    stop->signal = is_event || signal >= NSIG ? 0 : signal;
+    /* Where job control stopped it, the EINTR is not ours to mend. */
+    stop->in_sleep = (is_event && signal != SIGTRAP) || resume_interrupted_call(stop->tid);
+    return STOPPED;
+}
+
+/* The last resort, which relies on no answer to ptrace or waitid: a thread that /proc has shown in a tracer's stop
+ * for this long is let go with no signal. */
+static bool is_stuck(struct stop *stop, u64 time) {
+    if (time < stop->checked_at + STUCK_AFTER)
+        return false;
+    char path[64];
+    struct proc_stat stat;
+    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", stop->leader, stop->tid);
+    bool was_held = stop->seemed_held;
+    stop->seemed_held = procfs_stat(AT_FDCWD, path, &stat) && stat.state == 't';
+    stop->checked_at = time;
+    return was_held && stop->seemed_held;
+}
+
+enum outcome stop_poll(struct stop *stop) {
+    /* Without WNOWAIT the kernel forgets the thread's signal, which our death would then lose. */
+    siginfo_t info = {0}, held;
+    u64 time = now();
+    bool is_refused = waitid(P_PID, stop->tid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
+    int signal = info.si_status & 0xff, event = info.si_status >> 8;
+    if (info.si_code == CLD_TRAPPED && signal && signal < NSIG && (!event || event == PTRACE_EVENT_STOP))
+        return arrived(stop, event, signal);
+    /* gVisor reports a stop as a death, or with a signal that does not exist. ptrace itself knows better. */
+    if ((is_refused || info.si_pid) && !ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &held))
+        return arrived(stop, held.si_code >> 8 == PTRACE_EVENT_STOP, held.si_signo);
+    if (is_stuck(stop, time)) {
+        if (!request(PTRACE_DETACH, stop->tid, 0))
+            free_all_threads();
+        return OVER;
+    }
+    stop->since = time;
+    if (info.si_pid && info.si_code != CLD_STOPPED)
+        launch_reap(stop->tid); /* its own parent hears of the exit only once we have */
+    /* The launched command is our child too: exec in another thread leaves it to us untraced. */
+    if ((!is_refused && !info.si_pid && !launch_is_command(stop->tid)) || request(PTRACE_INTERRUPT, stop->tid, 0))
+        return PENDING;
+    /* A thread that calls exec takes over its leader's id, and stops under that. */
+    if (!is_refused || stop->tid == stop->leader || !request(PTRACE_INTERRUPT, stop->leader, 0))
+        return OVER;
+    stop->tid = stop->leader;
+    return PENDING;
+}
+
+static sigjmp_buf out_of_patience;
+static volatile sig_atomic_t is_seizing;
+
+static void give_up_seizing(int signal) {
+    if (is_seizing)
+        siglongjmp(out_of_patience, signal);
+}
+
+void stop_prepare(void) {
+    struct sigaction action = {.sa_handler = give_up_seizing, .sa_flags = SA_NODEFER | SA_RESTART};
+    sigaction(SIGALRM, &action, NULL);
+    sigaddset(&action.sa_mask, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &action.sa_mask, NULL);
+}
+
+/* With __WCLONE a mere child, as the launched command is, does not count. */
+static bool is_our_tracee(pid_t tid) {
+    return !waitid(P_PID, tid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WCLONE);
+}
+
+/* Gives 0 or an errno. PTRACE_SEIZE waits for an exec to end, and an exec waits for us to reap the traced
+ * threads that it has killed. So while we trace others, an alarm ends the wait. Its handler must jump out,
+ * as the kernel would start the call again. */
+static int seize(pid_t tid, long options, bool traces_others) {
+    if (!traces_others)
+        return ptrace(PTRACE_SEIZE, tid, NULL, (void *)options) ? errno : 0;
+    if (sigsetjmp(out_of_patience, false)) {
+        is_seizing = false;
+        return is_our_tracee(tid) ? 0 : ETIMEDOUT;
+    }
+    is_seizing = true;
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = SEIZE_PATIENCE_US}, NULL);
+    int error = ptrace(PTRACE_SEIZE, tid, NULL, (void *)options) ? errno : 0;
+    is_seizing = false;
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    return error;
+}
+
+enum outcome stop_request(struct stop *stop, u64 spin, bool traces_others) {
+    int error = seize(stop->tid, 0, traces_others);
+    if (error && error != ETIMEDOUT) /* even then we may have it, under its leader's id */
+        return error == ESRCH ? OVER : REFUSED;
+    u64 asked = stop->since = stop->checked_at = now();
+    request(PTRACE_INTERRUPT, stop->tid, 0);
+    enum outcome outcome;
+    do
+        outcome = stop_poll(stop);
+    while (outcome == PENDING && stop->since < asked + spin);
+    return outcome;
+}
+
+enum outcome stop_release(struct stop *stop) {
+    if (request(PTRACE_DETACH, stop->tid, stop->signal))
+        return OVER;
+    if (++stop->failed_releases == MAX_RELEASES) /* a killed thread is not found stopped again */
+        free_all_threads();
+    return PENDING;
+}
+
+bool stop_seize(pid_t tid, bool traces_others) {
+    errno = seize(tid, PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC, traces_others);
+    return !errno;
+}
+
+/* The helper has no children but the launched command and its orphans, so this can take nobody else's news. */
+bool stop_next_trap(struct trap *trap) {
+    siginfo_t info = {0}, sent;
+    if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) || !info.si_pid)
+        return false;
+    int event = info.si_status >> 8, signal = info.si_status & 0xff;
+    *trap = (struct trap){.tid = info.si_pid, .kind = TRAP_OTHER, .since = now()};
+    if (info.si_code != CLD_TRAPPED) {
+        trap->kind = TRAP_EXIT;
+    } else if (event == PTRACE_EVENT_STOP) {
+        trap->kind = signal == SIGTRAP ? TRAP_BIRTH : TRAP_JOB_CONTROL;
+    } else if (event == PTRACE_EVENT_EXEC) {
+        trap->kind = TRAP_EXEC;
+        /* If the thread has taken its leader's id, the kernel refuses all requests until this news is taken. */
+        waitid(P_PID, trap->tid, &info, WSTOPPED | WNOHANG | __WALL);
+    } else if (!event) {
+        /* A traced thread is woken even by a signal that it ignores. */
+        resume_interrupted_call(trap->tid);
+        /* A socket's own SIGURG has the code SI_KERNEL. */
+        if (signal == SIGURG && !ptrace(PTRACE_GETSIGINFO, trap->tid, NULL, &sent) && sent.si_code == POLL_IN) {
+            trap->kind = TRAP_OVERFLOW;
+            trap->was_blocked = is_changing_signal_mask(trap->tid);
+        } else {
+            trap->signal = signal;
+        }
+    }
+    return true;
+}
+
+void stop_continue(const struct trap *trap) {
+    request(trap->kind == TRAP_JOB_CONTROL ? PTRACE_LISTEN : PTRACE_CONT, trap->tid, trap->signal);
+}
+
+void stop_let_go(const struct trap *trap) {
+    request(PTRACE_DETACH, trap->tid, trap->signal);
+}

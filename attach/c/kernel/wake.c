@@ -1,0 +1,164 @@
+#include "wake.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "procfs.h"
+
+#define LATE (15 * MICROSECOND) /* in the run queue */
+#define LATE_BY_TIMER (250 * MICROSECOND) /* where that is not shown, and so for a move, which itself takes time */
+#define SAME_INSTANT (2 * MICROSECOND)
+#define PROCFS 0x9fa0
+
+static int own_counts, own_clock;
+static bool has_counts, has_clock, has_switches;
+
+static struct {
+    u64 slept_at, at, runtime, waited, arrivals;
+    u64 arrived_at; /* by the processor's clock; 0 until it is asked for */
+    int processor;
+    bool is_late, is_current, has_moved;
+} wake, previous;
+
+static const char *read_own(int file) {
+    static char text[4096];
+    text[MAX(pread(file, text, sizeof text - 1, 0), 0)] = 0;
+    return text;
+}
+
+void wake_prepare(void) {
+    own_counts = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC);
+    own_clock = open("/proc/self/sched", O_RDONLY | O_CLOEXEC);
+    has_counts = procfs_schedstat(read_own(own_counts)).arrivals;
+    has_clock = procfs_number(read_own(own_clock), "\nse.exec_start");
+    has_switches = has_counts || has_clock;
+    if (!has_switches) { /* gVisor may have the line, with a zero */
+        int status = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+        usleep(100);
+        has_switches = procfs_number(read_own(status), "\nvoluntary_ctxt_switches:");
+        close(status);
+    }
+}
+
+bool kernel_has_switches(void) {
+    return has_switches;
+}
+
+bool kernel_has_sched(void) {
+    return has_clock;
+}
+
+bool kernel_has_schedstat(void) {
+    return has_counts;
+}
+
+/* A container may have another file mounted in its place, as lxcfs does, and gVisor's is made up. */
+static int open_load(void) {
+    struct statfs system;
+    int file = kernel_has_switches() ? open("/proc/loadavg", O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0 || (!fstatfs(file, &system) && system.f_type == PROCFS))
+        return file;
+    close(file);
+    return -1;
+}
+
+bool kernel_is_idle(void) {
+    static bool is_opened;
+    static int file;
+    if (!is_opened)
+        file = open_load();
+    is_opened = true;
+    char text[128];
+    ssize_t size = file < 0 ? 0 : pread(file, text, sizeof text, 0);
+    return size > 0 && memmem(text, size, " 1/", 3);
+}
+
+void wake_note_sleep(void) {
+    wake.slept_at = now();
+    /* After a short tick we have not waited since the wake. */
+    if (has_counts && (!wake.is_current || wake.slept_at > wake.at + LATE_BY_TIMER))
+        wake.waited = procfs_schedstat(read_own(own_counts)).waited;
+    wake.is_current = false;
+}
+
+/* Our count of arrivals can fall behind our departures, like any thread's: see scheduler.h. */
+static bool was_preempted_since_wake(u64 departures) {
+    static u64 lost_arrivals;
+    if (departures < wake.arrivals + lost_arrivals)
+        return false;
+    if (procfs_schedstat(read_own(own_counts)).arrivals != wake.arrivals)
+        return true;
+    lost_arrivals = departures + 1 - wake.arrivals;
+    return false;
+}
+
+static u64 arrival(void) {
+    if (!wake.arrived_at) { /* the kernel brings both up to date together, as at its own tick */
+        const char *text = read_own(own_clock);
+        u64 since = has_counts ? procfs_number(text, "\nse.sum_exec_runtime") - wake.runtime : 0;
+        wake.arrived_at = procfs_number(text, "\nse.exec_start") - since;
+        wake.is_current &= !has_counts || !was_preempted_since_wake(procfs_number(text, "\nnr_switches"));
+    }
+    return wake.arrived_at;
+}
+
+void wake_note(u64 due) {
+    previous = wake;
+    wake.at = now();
+    wake.processor = sched_getcpu();
+    wake.arrived_at = 0;
+    wake.is_current = true;
+    wake.has_moved = false;
+    wake.is_late = wake.at > due + LATE_BY_TIMER;
+    if (has_counts) {
+        struct schedstat counts = procfs_schedstat(read_own(own_counts));
+        wake.is_late = counts.waited - wake.waited > LATE;
+        wake.runtime = counts.runtime;
+        wake.waited = counts.waited;
+        wake.arrivals = counts.arrivals;
+    } else if (has_clock) {
+        arrival();
+    }
+}
+
+void wake_note_move(u64 began) {
+    wake_note(began);
+    wake.has_moved = true;
+    wake.is_late = wake.at > began + LATE_BY_TIMER;
+}
+
+void wake_forget(void) {
+    wake.is_current = false;
+}
+
+bool wake_has_displaced(u64 left_at) {
+    u64 arrived_at = wake.is_current ? arrival() : 0;
+    return wake.is_current && left_at <= arrived_at && left_at + SAME_INSTANT >= arrived_at;
+}
+
+u64 wake_slept(void) {
+    return wake.is_current && !wake.has_moved ? wake.at - wake.slept_at : 0;
+}
+
+u64 wake_time(void) {
+    return wake.at;
+}
+
+u64 wake_left_to_others(u64 woke_at) {
+    bool is_next =
+        previous.at == woke_at && previous.processor == wake.processor && previous.arrivals + 1 == wake.arrivals;
+    return is_next && !wake.is_late ? wake.at - previous.at - (wake.runtime - previous.runtime) : 0;
+}
+
+bool wake_is_late(void) {
+    return wake.is_late;
+}
+
+u64 wake_kept_since(u64 time) {
+    u64 elapsed = now() - time;
+    u64 own = elapsed >= LATE_BY_TIMER && has_counts ? read_clock(CLOCK_THREAD_CPUTIME_ID) : 0;
+    return own ? MIN(elapsed, own - wake.runtime) : elapsed;
+}

@@ -1,0 +1,93 @@
+#include "hooks.h"
+
+#include "samples.h"
+
+#define SELDOM(condition) __builtin_expect(!!(condition), 0)
+#define APART __attribute__((noinline)) static
+/* The other two domains pass a block of over 512 bytes, with any debug header, on to the raw one. */
+#define NEVER_PASSED_ON 448
+
+enum { RAW, MEM, OBJECT };
+static struct allocator inner[3];
+static THREAD_LOCAL bool is_nested;
+
+static inline void *counted(void *block, size_t size, struct loan loan) {
+    if (!block) {
+        if (loan.entry)
+            sample_return(loan, true);
+    } else if (SELDOM((countdown -= size) < 0)) {
+        sample_block(block, size, loan);
+    } else if (SELDOM(loan.entry)) {
+        sample_return(loan, false);
+    }
+    return block;
+}
+
+APART void *any_malloc(const struct allocator *of, size_t size) {
+    if (is_nested)
+        return of->malloc(of->context, size);
+    is_nested = true;
+    void *block = of->malloc(of->context, size);
+    is_nested = false;
+    return counted(block, size, (struct loan){0});
+}
+
+static inline void *any_calloc(const struct allocator *of, size_t count, size_t size) {
+    if (is_nested)
+        return of->calloc(of->context, count, size);
+    is_nested = true;
+    void *block = of->calloc(of->context, count, size);
+    is_nested = false;
+    return counted(block, count * size, (struct loan){0});
+}
+
+/* It counts as a free and a new block. The old entry goes first: another thread may get its address at once. */
+static inline void *any_realloc(const struct allocator *of, void *old, size_t size) {
+    if (is_nested)
+        return of->realloc(of->context, old, size);
+    struct loan loan = SELDOM(old && occupied[bucket_of((u64)old)]) ? sample_borrow(old) : (struct loan){0};
+    is_nested = true;
+    void *block = of->realloc(of->context, old, size);
+    is_nested = false;
+    return counted(block, size, loan);
+}
+
+APART void listed_free(const struct allocator *of, void *block) {
+    if (block)
+        sample_freed(block);
+    of->free(of->context, block);
+}
+
+/* The hooks keep the inner context, so that the common case is a comparison and a jump. */
+#define HOOKS(domain) \
+    static void *malloc_##domain(void *context, size_t size) { \
+        if (SELDOM(domain == RAW || size > NEVER_PASSED_ON || countdown < (i64)size)) \
+            return any_malloc(&inner[domain], size); \
+        countdown -= size; \
+        return inner[domain].malloc(context, size); \
+    } \
+    static void *calloc_##domain(void *context __attribute__((unused)), size_t count, size_t size) { \
+        return any_calloc(&inner[domain], count, size); \
+    } \
+    static void *realloc_##domain(void *context __attribute__((unused)), void *block, size_t size) { \
+        return any_realloc(&inner[domain], block, size); \
+    } \
+    static void free_##domain(void *context, void *block) { \
+        if (SELDOM(occupied[bucket_of((u64)block)])) \
+            listed_free(&inner[domain], block); \
+        else \
+            inner[domain].free(context, block); \
+    }
+HOOKS(RAW)
+HOOKS(MEM)
+HOOKS(OBJECT)
+
+void hooks_install(allocator_access *get, allocator_access *set) {
+#define INSTALL(domain) \
+    get(domain, &inner[domain]); \
+    set(domain, &(struct allocator){inner[domain].context, malloc_##domain, calloc_##domain, realloc_##domain, \
+                                    free_##domain});
+    INSTALL(RAW)
+    INSTALL(MEM)
+    INSTALL(OBJECT)
+}

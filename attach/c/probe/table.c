@@ -1,0 +1,158 @@
+#include "table.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define SMALLEST 7 /* an entry's size is a power of two */
+#define CLASSES 32
+#define GROWTH (64 << 10)
+#define POPULATE_WRITE 23
+
+struct header *header;
+u8 occupied[BUCKETS];
+
+/* Two sets of chains: only addresses must show in `occupied`. */
+static u32 by_address[BUCKETS], by_contents[BUCKETS / 16], spare[CLASSES];
+static u64 stamps, populated, spent[WATCH + 1];
+
+int table_create(u64 capacity) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) ||
+        limit.rlim_cur < ENTRIES_AT + capacity) /* or SIGXFSZ would end the program */
+        return -1;
+    int file = memfd_create("stillframe-heap", MFD_CLOEXEC);
+    if (file >= 0 && ftruncate(file, ENTRIES_AT + capacity)) {
+        close(file);
+        return -1;
+    }
+    return file;
+}
+
+int table_copy(void) {
+    ssize_t head = MIN(COMMANDS_AT + header->commands_size, ENTRIES_AT), used = header->used;
+    int file = table_create(header->capacity);
+    if (file >= 0 &&
+        (pwrite(file, header, head, 0) != head || pwrite(file, entry_at(ENTRIES_AT), used, ENTRIES_AT) != used)) {
+        close(file);
+        return -1;
+    }
+    return file;
+}
+
+bool table_map(int file, u64 capacity) {
+    void *at =
+        mmap(header, ENTRIES_AT + capacity, PROT_READ | PROT_WRITE, MAP_SHARED | (header ? MAP_FIXED : 0), file, 0);
+    if (at == MAP_FAILED)
+        return false;
+    madvise(at, ENTRIES_AT + capacity, MADV_DONTDUMP);
+    header = at;
+    populated = 0;
+    return true;
+}
+
+void table_empty(void) {
+    if (header->used) {
+        memset(occupied, 0, sizeof occupied);
+        memset(by_address, 0, sizeof by_address);
+        memset(by_contents, 0, sizeof by_contents);
+    }
+    memset(spare, 0, sizeof spare);
+    memset(spent, 0, sizeof spent);
+    header->used = header->taken = header->unread = header->unrecorded = 0;
+    header->started = now();
+}
+
+void table_zero_totals(void) {
+    for (u32 i = 0; i < BUCKETS / 16; i++)
+        for (struct entry *entry = entry_at(by_contents[i]); entry; entry = entry_at(entry->next))
+            if (entry->kind == TOTAL)
+                entry->objects = entry->bytes = 0;
+}
+
+struct entry *entry_at(u32 place) {
+    return place ? (struct entry *)((u8 *)header + place) : NULL;
+}
+
+u32 place_of(const struct entry *entry) {
+    return entry ? (u8 *)entry - (u8 *)header : 0;
+}
+
+/* Where the kernel does not overcommit, touching a page that it cannot give would be a SIGBUS. */
+static bool populate(u64 end) {
+    for (; populated < end; populated += GROWTH)
+        if (madvise((u8 *)header + ENTRIES_AT + populated, MIN(GROWTH, header->capacity - populated), POPULATE_WRITE) &&
+            errno != EINVAL)
+            return false;
+    return true;
+}
+
+struct entry *entry_new(enum entry_kind kind, u64 key, size_t length, u32 sixteenths) {
+    u32 class = MAX(64 - __builtin_clzll(sizeof(struct entry) + length - 1), SMALLEST), size = 1u << class;
+    struct entry *entry = entry_at(spare[class]);
+    if (spent[kind] + size > header->capacity / 16 * sixteenths)
+        return NULL;
+    if (entry) {
+        spare[class] = entry->next;
+    } else {
+        if (header->used + size > header->capacity || !populate(header->used + size))
+            return NULL;
+        entry = entry_at(ENTRIES_AT + header->used);
+        *entry = (struct entry){.size = size};
+        __atomic_store_n(&header->used, header->used + size, __ATOMIC_RELEASE);
+    }
+    spent[kind] += size;
+    *entry = (struct entry){.size = size, .kind = kind, .key = key, .length = length};
+    return entry;
+}
+
+void entry_publish(struct entry *entry) {
+    __atomic_store_n(&entry->stamp, ++stamps, __ATOMIC_RELEASE);
+    entry_link(entry);
+}
+
+void entry_free(struct entry *entry) {
+    __atomic_store_n(&entry->stamp, 0, __ATOMIC_SEQ_CST);
+    spent[entry->kind] -= entry->size;
+    entry->next = spare[__builtin_ctz(entry->size)];
+    spare[__builtin_ctz(entry->size)] = place_of(entry);
+}
+
+static bool is_address(enum entry_kind kind) {
+    return kind == BLOCK || kind == WATCH;
+}
+
+static u32 *chain_of(enum entry_kind kind, u64 key) {
+    return is_address(kind) ? &by_address[bucket_of(key)] : &by_contents[key % (BUCKETS / 16)];
+}
+
+void entry_link(struct entry *entry) {
+    u32 *chain = chain_of(entry->kind, entry->key);
+    entry->next = *chain;
+    *chain = place_of(entry);
+    if (is_address(entry->kind))
+        occupied[bucket_of(entry->key)] = 1;
+}
+
+static u32 *link_to(enum entry_kind kind, u64 key) {
+    u32 *link = chain_of(kind, key);
+    for (struct entry *entry; (entry = entry_at(*link)) && (entry->key != key || entry->kind != kind);)
+        link = &entry->next;
+    return link;
+}
+
+struct entry *entry_find(enum entry_kind kind, u64 key) {
+    return entry_at(*link_to(kind, key));
+}
+
+struct entry *entry_unlink(enum entry_kind kind, u64 key) {
+    u32 *link = link_to(kind, key);
+    struct entry *entry = entry_at(*link);
+    if (entry) {
+        *link = entry->next;
+        occupied[bucket_of(key)] = *chain_of(kind, key) != 0;
+    }
+    return entry;
+}

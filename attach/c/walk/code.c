@@ -1,0 +1,182 @@
+#include "code.h"
+
+#include <string.h>
+
+#define CODE_UNIT 2
+#define MAX_CODES 50000
+#define SETTLE_AFTER (400 * MILLISECOND)
+
+struct code *code_numbered(struct walker *w, u32 number) {
+    return (struct code *)w->codes.data + number - 1;
+}
+
+static bool same_name(const struct name *a, const struct name *b) {
+    return a->length == b->length && !memcmp(a->chars, b->chars, a->length * sizeof *a->chars);
+}
+
+u64 code_add_pattern(struct walker *w, struct name function, struct name file) {
+    for (u32 i = 0; i < w->pattern_count; i++)
+        if (same_name(&w->patterns[i].function, &function) && same_name(&w->patterns[i].file, &file))
+            return 1ull << i;
+    if (w->pattern_count == MAX_PATTERNS)
+        return 0;
+    w->patterns[w->pattern_count].function = function;
+    w->patterns[w->pattern_count].file = file;
+    return 1ull << w->pattern_count++;
+}
+
+static u64 marks_of(struct walker *w, u64 code) {
+    u64 marks = 0, function = GET_WORD(w, code, code_name), file = GET_WORD(w, code, code_file);
+    for (u32 i = 0; i < w->pattern_count; i++)
+        if (str_ends_in(w, function, '.', &w->patterns[i].function) && str_ends_in(w, file, '/', &w->patterns[i].file))
+            marks |= 1ull << i;
+    return marks;
+}
+
+u64 code_new_check(struct walker *w) {
+    return ++w->latest_check;
+}
+
+void code_forget_all(struct walker *w) {
+    table_clear(&w->code_numbers);
+    table_clear(&w->descriptions);
+    w->codes.size = 0;
+}
+
+bool code_cache_is_full(struct walker *w) {
+    return w->codes.size > MAX_CODES * sizeof(struct code);
+}
+
+/* Fills `description`, and notes in `code` where its parts lie. */
+static void describe(struct walker *w, u64 address, struct code *code) {
+    struct code_head head = {GET_INT(w, address, code_first_line), w->layout->line_format};
+    u64 fields[] = {w->layout->code_name, w->layout->code_file, w->layout->code_lines};
+    w->description.size = 0;
+    buffer_append(&w->description, &head, sizeof head);
+    for (int i = 0; i < 3; i++) {
+        u64 object = read_word(w, address + fields[i]), start = w->description.size;
+        if (fields[i] == w->layout->code_lines)
+            copy_bytes(w, object, MAX_LINE_TABLE, &w->description);
+        else
+            copy_str(w, object, MAX_NAME, &w->description);
+        code->parts[i].address = object;
+        code->parts[i].size = w->layout->str_ascii_data + w->description.size - start;
+    }
+}
+
+/* Forks have the same code as each other. */
+static u32 send_description(struct walker *w) {
+    u32 *number =
+        table_entry(&w->descriptions, hash_bytes(w->description.data, w->description.size), w->description.size);
+    if (!*number) {
+        *number = w->descriptions.count;
+        w->on_new_code(&w->description);
+    }
+    return *number;
+}
+
+/* The addresses of its strings are reused as soon as its own. Without a version, only the contents tell two apart.
+ * Nor is a version believed at first sight: if the thread ran meanwhile, the strings may have been the last owner's. */
+static struct code identify(struct walker *w, u64 address, const struct code *known) {
+    struct code code = {.address = address};
+    w->torn |= type_of(w, address) != w->layout->code_type;
+    u64 version = HAS(w, code_version) ? (u32)GET_INT(w, address, code_version) : 0;
+    version = version ? mix(version, GET_WORD(w, address, code_file)) : 0;
+    bool is_confirmed = version && known && known->version == version;
+    if (is_confirmed) {
+        code.identity = known->identity;
+    } else {
+        describe(w, address, &code);
+        code.identity = hash_bytes(w->description.data, w->description.size) + version;
+        /* Code that has lost its check may be met again within one reading, which proves nothing. */
+        is_confirmed = version && known && known->checked_in && known->identity == code.identity;
+    }
+    if (is_confirmed) {
+        code.version = version;
+        memset(code.parts, 0, sizeof code.parts);
+    }
+    if (HAS(w, code_bytecode)) {
+        code.bytecode_size = CODE_UNIT * GET_WORD(w, address, object_size);
+        code.first_traceable = CODE_UNIT * (u32)GET_INT(w, address, code_first_traceable);
+    }
+    return code;
+}
+
+bool code_is_unchanged(struct walker *w, const struct code *code) {
+    return identify(w, code->address, code).identity == code->identity && !w->torn;
+}
+
+static void expect_header(struct walker *w, u64 address) {
+    u64 last = HAS(w, code_bytecode) ? w->layout->code_first_traceable : w->layout->code_lines;
+    snapshot_expect(w, address + w->layout->object_type, last + 8 - w->layout->object_type);
+}
+
+void code_expect(struct walker *w, const struct code *code) {
+    expect_header(w, code->address);
+    for (int i = 0; i < 3; i++)
+        snapshot_expect(w, code->parts[i].address, code->parts[i].size);
+}
+
+static void list(struct walker *w, const struct evidence *evidence, u32 number) {
+    if (!code_numbered(w, number)->is_listed)
+        buffer_append(evidence->listed, &number, sizeof number);
+    code_numbered(w, number)->is_listed = true;
+}
+
+u32 code_if_known(struct walker *w, const struct evidence *evidence, u64 address, u64 globals) {
+    u32 *number = table_find(&w->code_numbers, evidence->target, address);
+    const struct code *code = number ? code_numbered(w, *number) : NULL;
+    if (code && code->checked_in == evidence->check)
+        return *number;
+    if (code && globals && evidence->imports && code->settled_in == evidence->imports && code->globals == globals) {
+        list(w, evidence, *number);
+        return *number;
+    }
+    code ? code_expect(w, code) : expect_header(w, address);
+    return 0;
+}
+
+/* The audit settles code that has been found the same, under the same imports and globals, for long enough. */
+static void age(struct walker *w, const struct evidence *evidence, u32 number, u64 globals) {
+    struct code *code = code_numbered(w, number);
+    if (code->seen_in != evidence->imports) {
+        code->seen_in = evidence->imports;
+        code->seen_since = now();
+        code->globals = globals;
+        code->is_short_lived = false;
+    }
+    code->is_short_lived |= code->globals != globals;
+    if (!code->is_short_lived && code->settled_in != code->seen_in && now() > code->seen_since + SETTLE_AFTER)
+        list(w, evidence, number);
+}
+
+u32 code_read(struct walker *w, const struct evidence *evidence, u64 address, u64 globals) {
+    u32 *known = table_find(&w->code_numbers, evidence->target, address);
+    if (known && code_numbered(w, *known)->checked_in == evidence->check)
+        return *known;
+    struct code found = identify(w, address, known ? code_numbered(w, *known) : NULL);
+    if (!w->torn && (!known || code_numbered(w, *known)->identity != found.identity)) {
+        found.marks = marks_of(w, address);
+        if (w->torn)
+            return 0;
+        found.sent_as = send_description(w);
+        if (known) { /* where one has been replaced, so may the next */
+            found.is_short_lived = code_numbered(w, *known)->was_replaced = true;
+            found.seen_in = code_numbered(w, *known)->seen_in;
+        }
+        buffer_append(&w->codes, &found, sizeof found);
+        known = table_entry(&w->code_numbers, evidence->target, address);
+        *known = w->codes.size / sizeof found;
+    }
+    if (w->torn)
+        return 0;
+    struct code *code = code_numbered(w, *known);
+    code->checked_in = evidence->check;
+    code->version = found.version;
+    code->bytecode_size = found.bytecode_size;
+    code->first_traceable = found.first_traceable;
+    memcpy(code->parts, found.parts, sizeof found.parts);
+    if (evidence->imports)
+        age(w, evidence, *known, globals);
+    return *known;
+}

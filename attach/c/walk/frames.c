@@ -1,0 +1,157 @@
+#include "frames.h"
+
+#include <string.h>
+
+#include "coroutines.h"
+
+#define CODE_UNIT 2
+
+void frames_begin(struct walker *w, struct stack *into, const struct evidence *under) {
+    w->stack = into;
+    w->stack->depth = w->place_count = 0;
+    w->stack->truncated = false;
+    w->evidence = *under;
+    u64 last_word = MAX(MAX(w->layout->frame_previous, w->layout->frame_code), w->layout->frame_globals);
+    w->header_size = HAS(w, frame_lasti)
+                         ? MAX(last_word + 8, w->layout->frame_lasti + 4)
+                         : MAX(MAX(last_word, w->layout->frame_instruction) + 8, w->layout->frame_owner + 1);
+}
+
+static u64 bytecode_of(struct walker *w, u64 frame, u64 code) {
+    u32 copy = HAS(w, frame_bytecode_copy) ? GET_INT(w, frame, frame_bytecode_copy) : 0;
+    if (!copy)
+        return code + w->layout->code_bytecode;
+    return read_word(w, GET_WORD(w, code, code_copies) + w->layout->copies_items + 8 * (u64)copy);
+}
+
+/* Returns false for a frame that Python itself does not show: one that has not started. */
+static bool find_offset(struct walker *w, const struct link *link, struct code *code, i32 *out) {
+    if (HAS(w, frame_lasti)) {
+        w->torn |= link->position < -1;
+        *out = link->position * w->layout->lasti_unit;
+        return true;
+    }
+    i64 offset = link->position - bytecode_of(w, link->frame, link->code);
+    w->torn |= offset < -CODE_UNIT || offset > code->bytecode_size;
+    *out = offset;
+    bool started = link->owner == w->layout->owner_generator || offset >= code->first_traceable;
+    if (!started) /* it gets no place, so the heap probe would not watch for its code to be freed */
+        code->checked_in = 0;
+    return started;
+}
+
+#define FIELD(type, header, name) \
+    ({ \
+        type value; \
+        memcpy(&value, (header) + w->layout->name, sizeof value); \
+        value; \
+    })
+
+/* Returns its caller. */
+static u64 read_link(struct walker *w, u64 frame, struct link *link) {
+    const u8 *header = read_struct(w, frame, w->header_size);
+    if (!header) {
+        *link = (struct link){0};
+        return 0;
+    }
+    *link = (struct link){
+        .frame = frame,
+        .code = FIELD(u64, header, frame_code) & ~(u64)REFERENCE_TAGS,
+        .globals = FIELD(u64, header, frame_globals),
+        .position = HAS(w, frame_lasti) ? FIELD(i32, header, frame_lasti) : FIELD(i64, header, frame_instruction),
+        .owner = HAS(w, frame_owner) ? header[w->layout->frame_owner] : 0,
+    };
+    return FIELD(u64, header, frame_previous);
+}
+
+/* Follows a chain of frames into `links`, passing over the evaluation loop's own. Returns their number. */
+static u32 follow_chain(struct walker *w, u64 frame, u64 cframe, bool ends_in_shim) {
+    u32 count = 0;
+    u64 landmark = 0;
+    for (u32 steps = 1; frame && !w->torn && count < MAX_LINKS; steps++) {
+        /* A cycle comes back to the landmark, which moves on at each power of two. */
+        w->torn |= frame == landmark || steps > 2 * MAX_LINKS + 2;
+        if (!(steps & (steps - 1)))
+            landmark = frame;
+
+        u64 caller = read_link(w, frame, &w->links[count]);
+        bool is_shim = HAS(w, owner_shim) && w->links[count].owner >= w->layout->owner_shim;
+        count += !is_shim;
+
+        /* The evaluation loop links and unlinks a frame in several stores. Between them the
+         * chain ends early or leads to a stale frame, and disagrees with the C frames'. */
+        if (cframe && (is_shim || (HAS(w, frame_is_entry) && GET_BYTE(w, frame, frame_is_entry)))) {
+            u64 outer = GET_WORD(w, cframe, cframe_previous);
+            w->torn |= caller != GET_WORD(w, outer, cframe_frame);
+            cframe = 0;
+        }
+        w->torn |= !caller && (cframe || (ends_in_shim && !is_shim));
+        /* Before 3.11 a frame that has returned has no caller either. */
+        w->torn |= !caller && HAS(w, frame_state) && GET_BYTE(w, frame, frame_state) != w->layout->state_executing;
+        w->torn |= !caller && HAS(w, frame_executing) && !GET_BYTE(w, frame, frame_executing);
+        frame = caller;
+    }
+    return count;
+}
+
+static void read_links(struct walker *w, u32 count, bool borrow) {
+    for (struct link *link = w->links; link < w->links + count && !w->torn; link++)
+        link->number =
+            code_if_known(w, &w->evidence, link->code, link == w->links ? 0 : link->globals); /* see settled.h */
+    snapshot_fetch_expected(w);
+    w->stack->truncated |= !borrow && count == MAX_LINKS;
+    for (struct link *link = w->links; link < w->links + count && !w->torn && w->place_count < MAX_PLACES; link++) {
+        u32 number = link->number ?: code_read(w, &w->evidence, link->code, link->globals);
+        struct code *code = number ? code_numbered(w, number) : NULL;
+        i32 offset;
+        if (!code || !find_offset(w, link, code, &offset))
+            continue;
+        if (!borrow && w->stack->depth == MAX_DEPTH) {
+            w->stack->truncated = true;
+            return;
+        }
+        w->places[w->place_count++] =
+            (struct place){link->frame, link->code, code->marks, code->marks ? code->identity : 0};
+        if (!borrow)
+            w->stack->frames[w->stack->depth++] = (struct frame){code->sent_as, offset};
+    }
+}
+
+static u32 follow_thread(struct walker *w, u64 thread_state) {
+    u64 cframe = HAS(w, cframe_frame) ? GET_WORD(w, thread_state, thread_cframe) : 0;
+    u64 frame = read_word(w, cframe ? cframe + w->layout->cframe_frame : thread_state + w->layout->thread_frame);
+    return follow_chain(w, frame, cframe, HAS(w, owner_shim));
+}
+
+/* Code that the JIT has compiled does not keep its frame's instruction up to date, except for a call of Python. */
+void frames_of_thread(struct walker *w, u64 thread_state, bool borrow) {
+    u32 innermost = w->stack->depth, place = w->place_count, count = follow_thread(w, thread_state);
+    read_links(w, count, borrow);
+    if (w->stack->depth > innermost && w->places[place].frame == w->links->frame && HAS(w, thread_executor) &&
+        GET_WORD(w, thread_state, thread_executor))
+        w->stack->frames[innermost].offset = NO_LINE;
+}
+
+u32 frames_peek(struct walker *w, u64 thread_state, struct place *inner, u32 most) {
+    u32 count = follow_thread(w, thread_state);
+    for (u32 i = 0; i < MIN(count, most); i++)
+        inner[i] = (struct place){w->links[i].frame, w->links[i].code, 0, 0};
+    return MIN(count, most);
+}
+
+/* greenlet takes the shims, which lie on a C stack that it has put away, out of a parked chain. */
+void frames_of_greenlet(struct walker *w, u64 frame_object) {
+    w->torn |= type_of(w, frame_object) != w->layout->frame_type;
+    u64 frame = HAS(w, frame_of_object) ? GET_WORD(w, frame_object, frame_of_object) : frame_object;
+    read_links(w, follow_chain(w, frame, 0, false), false);
+}
+
+bool frames_of_coroutine(struct walker *w, u64 coroutine, bool borrow) {
+    u32 count = 0;
+    for (u64 frame; count < MAX_AWAITS && (frame = suspended_frame(w, coroutine)); coroutine = awaited_in(w, frame))
+        w->awaiting[count++] = frame;
+    for (u32 i = 0; i < count; i++)
+        read_link(w, w->awaiting[count - 1 - i], &w->links[i]);
+    read_links(w, count, borrow);
+    return count;
+}

@@ -1,7 +1,0 @@
-/* A setuid program that is executed by a traced thread runs without its privileges, unless the tracer has
- * CAP_SYS_PTRACE. Nothing tells that a thread is about to execute one, so without that capability we never trace a
- * descendant that could. */
-#pragma once
-#include "target.h"
-
-bool privileges_allow_stop(struct thread *thread);

@@ -1,4 +1,4 @@
-"""Starts a command with the heap probe, keeps each probe told of its interpreter's layout, and sees it end."""
+"""Starts a command with the heap probe, tells each probe its interpreter's layout, and sees its process end."""
 
 import os
 import threading
@@ -21,7 +21,7 @@ from stillframe.attach.process.rendezvous import PROBE_VARIABLE, Launch, SharedM
 
 # These labels are new for each request, so the totals of all allocations go without them.
 _SHORT_LIVED = ("trace_id", "span_id", "span_name", "trace_and_span_id", "task_name")
-_FORK_SETTLING = 0.3  # seconds: most forks exec at once
+_FORK_SETTLING = 0.3  # seconds to wait before looking into a fork, as most forks call exec at once
 
 
 class ProbeSettings(NamedTuple):
@@ -32,7 +32,7 @@ class ProbeSettings(NamedTuple):
 
 
 class Departure(NamedTuple):
-    """A process that leaves the sum. Its table is closed when this is let go."""
+    """A process whose heap is no longer part of the total. Its table stays open for as long as this object lives."""
 
     pid: int
     table: HeapTable
@@ -43,7 +43,7 @@ class Departure(NamedTuple):
 class _Probe:
     def __init__(self, pid: int, table: HeapTable, is_fork: bool, is_counted: bool) -> None:
         self.pid, self.table, self.is_fork, self.is_counted = pid, table, is_fork, is_counted
-        self.is_own = False  # the command's, and not one that another Python has started
+        self.is_own = False  # whether it is the command's own Python, and not one that another Python has started
         self.departure: Departure | None = None
         self.modules: Modules | None = None
         self._since, self._stack_start = time.monotonic(), 0
@@ -51,7 +51,7 @@ class _Probe:
         self._watch: EndWatch | None = None
 
     def tend(self) -> None:
-        """What cannot be read just now, as for want of a descriptor, is left for the next time."""
+        """Notices an exit or an exec, and sends news. A failed step is tried again at the next call."""
         if self.departure:
             return
         with suppress(AttachError):
@@ -77,13 +77,13 @@ class _Probe:
         with suppress(TargetGone):
             stat = process.stat()
             self._stack_start = self._stack_start or stat.stack_start
-            has_new_stack = stat.stack_start not in (0, self._stack_start)  # it is 0 on the way out
+            has_new_stack = stat.stack_start not in (0, self._stack_start)  # it is 0 while a process exits
             return has_new_stack or (self.is_fork and not stat.is_fork and has_full_stat())
         return False
 
     def _keep_told(self, process: Process) -> None:
         if not self.modules and self.is_fork and time.monotonic() > self._since + _FORK_SETTLING:
-            # Under gVisor, only this shows an exec. A process that is dying has no program.
+            # Under gVisor an exec shows only in that the probe is gone. So does an exit, which leaves no executable.
             if not HeapTable.of(process) and process.executable():
                 self.leave(None)
                 return
@@ -102,7 +102,7 @@ class HeapLaunch:
         depart: Callable[[Departure], None],
         lock: threading.RLock,
     ) -> None:
-        """A process goes from `tables` to `depart` under the lock, so its holder finds each in one of the two."""
+        """A process is handed to `depart` under `lock`, so the lock's holder finds it there or in `tables`."""
         self._settings, self._plans, self._depart, self._lock = settings, plans, depart, lock
         self._warn, self._inform = listeners
         self._probes: dict[int, _Probe] = {}
@@ -115,13 +115,13 @@ class HeapLaunch:
         self.launch = Launch(command, self._variables, self._greet, self._tend)
 
     def tables(self) -> dict[int, HeapTable]:
-        """Of the living, and of the command's own Python even if it has ended."""
+        """The tables of the living processes by PID, and that of the command's own Python even if it has ended."""
         with self._lock:
             self._tend()
             return {pid: each.table for pid, each in self._probes.items() if each.is_counted}
 
     def _variables(self, address: str) -> dict[str, str]:
-        # LD_PRELOAD has no way to quote.
+        # LD_PRELOAD has no way to quote, so an awkward path is replaced by that of our descriptor.
         path = f"/proc/{os.getpid()}/fd/{self._file.fileno()}" if set(PROBE) & set(" :$") else PROBE
         preload = f"{path}:{os.environ['LD_PRELOAD']}" if "LD_PRELOAD" in os.environ else path
         return {
@@ -149,7 +149,7 @@ class HeapLaunch:
                 before.leave(None)
                 self._remove(before)
             self._probes[pid] = probe
-            # A script may run several in turn, and their heaps were never live together.
+            # A shell script may run several Pythons in turn. Their heaps never coexisted, so only the last one counts.
             for earlier in [*self._probes.values()] if probe.is_own else ():
                 earlier.tend()
                 if earlier.departure and earlier is not probe:

@@ -70,7 +70,7 @@ class Entry(NamedTuple):
     """A sampled block that is live, or the sum of all that one stack has allocated. The amounts are estimates."""
 
     is_live: bool
-    stamp: int  # no other of this process ever has it
+    stamp: int  # unique within its process, for good
     objects: float
     bytes: float
     address: int
@@ -87,7 +87,7 @@ class HeapTable:
 
     @classmethod
     def of(cls, process: Process) -> "HeapTable | None":
-        """None unless it was launched with the probe."""
+        """The table of a running process, or None if it was not launched with the probe."""
         memory = ProcessMemory(process)
         for mapping in process.file_mappings():
             with suppress(TornRead):
@@ -106,7 +106,7 @@ class HeapTable:
         return header
 
     def switch(self, interval: int, depth: int) -> None:
-        """Off if it is on, and on if it is off. Either empties the table."""
+        """Turns sampling off if it is on, and on if it is off. Either change empties the table."""
         self._write(self._at + _CONTROL_AT, _CONTROL.pack(interval, depth, self.header().epoch + 1))
 
     def tell(self, lines: list[str]) -> None:

@@ -29,7 +29,7 @@ class HelperDied(AttachError):
 
 
 def _add_pipe(ends: list[int]) -> None:
-    """Above the standard streams, any of which may be closed."""
+    """Appends a new pipe's ends. They are kept above the standard streams, whose numbers may be free."""
     made = os.pipe()
     try:
         for end in made:
@@ -48,7 +48,7 @@ class Helper:
         strings: Strings | None = None,
         adopts_orphans: bool = False,
     ) -> None:
-        """A `command` is started as the helper's child, and watched."""
+        """If `command` is given, the helper starts it as its own child and watches it."""
         self._decoder = Decoder(strings)
         self._is_closed = False
         self.bytes_heard = 0
@@ -92,7 +92,7 @@ class Helper:
 
     def _send(self, line: str) -> None:
         if not self._is_closed:
-            with suppress(BrokenPipeError):  # `receive` reports its death
+            with suppress(BrokenPipeError):  # `receive` reports that the helper has died
                 os.write(self._commands, line.encode() + b"\n")
 
     def follow_descendants(self) -> None:
@@ -106,7 +106,7 @@ class Helper:
         self._send(wire.command("watch", pid=pid, descendant=is_descendant))
 
     def set_runtime(self, runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> None:
-        """Of a watched process. `news` goes with it, so that no tick comes between."""
+        """Gives a watched process its layout. `news` goes in the same command, so that no tick runs without it."""
         self._send(wire.target_command(runtime, news))
 
     def update(self, pid: int, facts: list[tuple[str, int]]) -> None:
@@ -123,7 +123,7 @@ class Helper:
         self._send(wire.command("period", period=period))
 
     def set_copies(self, plans: Sequence[Plan]) -> None:
-        """Replaces the plans that copy for an extractor. Not while it samples."""
+        """Replaces the plans that copy values for an extractor. Call it only while the helper is not sampling."""
         self._decoder.has_copies = bool(plans)
         for line in ("forget_copies", *map(wire.plan_command, plans)):
             self._send(line)
@@ -154,7 +154,7 @@ class Helper:
         if not data:
             raise HelperDied(
                 f"stillframe's helper process ended with status {self._process.wait()}. "
-                "The target runs on. If nothing killed the helper, report this."
+                "The target runs on. If nothing killed the helper, install stillframe again, or report this."
             )
         self.bytes_heard += len(data)
         messages = self._decoder.feed(data)
@@ -181,6 +181,6 @@ class Helper:
         os.close(self._records)
         try:
             self._process.wait(2)
-        except subprocess.TimeoutExpired:  # someone has stopped it
+        except subprocess.TimeoutExpired:  # someone has suspended the helper
             self._process.kill()
             self._process.wait()

@@ -1,6 +1,6 @@
-"""Turns a helper's records into messages. Only copies are decoded here: the target is never read.
+"""Turns the helper's records into messages. This decodes only what the helper has copied, and never reads the target.
 
-Named tuples are made by `tuple.__new__`, as their own constructors are Python code.
+Named tuples are made by `tuple.__new__`, as their own constructors are Python code and too slow for each sample.
 """
 
 import os
@@ -20,12 +20,12 @@ from stillframe.attach.labels.resolve import Resolver
 
 _VALUES, _COPY = Record.VALUES.value, Tag.COPY.value
 _ENDED, _NAMED = struct_of(messages.Ended), struct_of(messages.Named)
-_MAX_DECODED = 500  # most runs of labels are one request's, and are never named again
+_MAX_DECODED = 500  # runs of one kind; most runs of labels belong to one request, and are never used again
 _Decoded = TypeVar("_Decoded")
 
 
 class Strings(Protocol):
-    """Where the code cache holds its names and files, so that all processes' code shares them."""
+    """The table in which functions' names and files are interned, so that the code of all processes shares them."""
 
     def intern_all(self, texts: Iterable[str], /) -> list[int]: ...
     def unintern_all(self, ids: Iterable[int], /) -> None: ...
@@ -50,7 +50,7 @@ def _decode_context(body: bytes) -> Mapping[str, object]:
 
 
 class _Runs(dict[int, _Decoded]):
-    """Only a sample tells what a run of values is, so each is decoded when one first names it."""
+    """A run of values does not say whether it is labels, a name or locals, so it is decoded at its first use."""
 
     def __init__(self, bodies: list[bytes], decode: Callable[[bytes], _Decoded]) -> None:
         self._bodies, self._decode = bodies, decode
@@ -63,7 +63,7 @@ class _Runs(dict[int, _Decoded]):
 
 
 class Code(dict[int, Frame]):
-    """Its frames, by offset."""
+    """A code object of the target, which maps the offset of an instruction to a frame."""
 
     __slots__ = ("_file", "_first_line", "_lines", "_name", "ids")
 
@@ -112,7 +112,7 @@ class Decoder:
             if (end := at + header + size) > len(data):
                 break
             body, at = data[end - size : end], end
-            if kind == _VALUES:  # with traces, there is one for each sample
+            if kind == _VALUES:  # first, as a traced application has one of these for each sample
                 self._runs.append(body)
             elif (message := self._decode(kind, body)) is not None:
                 decoded.append(message)

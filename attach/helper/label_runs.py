@@ -1,6 +1,7 @@
-"""From a run of keys and values, as the helper sends it, to a sample's labels.
+"""Turns a run of keys and values, as the helper sends it, into a sample's labels.
 
-With traces nearly every run is new. But it has the keys and sizes of an earlier one, and most of its values.
+With trace ids, nearly every run is new, so caching whole runs does not help. But a run has the same keys and sizes as
+an earlier one (its shape), and mostly the same values, so shapes and single values are cached.
 """
 
 from operator import getitem
@@ -10,12 +11,12 @@ from stillframe.attach.cpython.stacks import Labels
 from stillframe.attach.helper.wire import VALUE_HEAD, Tag, Value, renderer
 from stillframe.attach.labels.resolve import Found, Resolver, merge
 
-_MAX_SHAPES = 8  # of one size
+_MAX_SHAPES = 8  # that are remembered for runs of one size
 _MAX_VALUES = 500  # that are remembered for a key
 
 
 class _Field(dict[bytes, Found | None]):
-    """What one key's values of one type mean, by their bytes."""
+    """A cache, for one key and one type of value, from a value's bytes to the label that it gives."""
 
     def __init__(self, resolver: Resolver, key: str, tag: int, cut: bool) -> None:
         self._interpret, self._key, self._cut, self._is_copy = resolver.interpret, key, cut, tag == Tag.COPY

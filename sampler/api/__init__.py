@@ -1,1 +1,1 @@
-"""The classes that `stillframe` exports."""
+"""The classes that `stillframe` exports, and what only they need. docs/library.md is their manual."""

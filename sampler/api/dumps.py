@@ -34,7 +34,7 @@ def _as_json(activity: Activity) -> dict[str, object]:
 
 
 def _as_text(activities: list[Activity]) -> Iterator[str]:
-    """Those with the same stack stand together above it, the oldest request first."""
+    """Threads or tasks with the same stack are listed together above it, the oldest request first."""
     groups: dict[object, list[Activity]] = {}
     for each in activities:
         groups.setdefault((tuple(each.frames), repr(each.locals)), []).append(each)
@@ -58,11 +58,11 @@ def _as_text(activities: list[Activity]) -> Iterator[str]:
 
 def _heading(activity: Activity) -> Iterator[str]:
     name = "" if activity.name is None else f' "{activity.name}"'
-    facts = [activity.state, *["holds the GIL"] * activity.holds_gil]
+    details = [activity.state, *["holds the GIL"] * activity.holds_gil]
     if activity.awaited_by is not None:
-        facts.append(f'awaited by "{activity.awaited_by}"')
+        details.append(f'awaited by "{activity.awaited_by}"')
     if activity.age is not None:
-        facts.append(f"in flight for {activity.age:.2f} s")
-    yield f"{f'Thread {activity.id}' if activity.id else 'Task'}{name}: {', '.join(facts)}"
+        details.append(f"in flight for {activity.age:.2f} s")
+    yield f"{f'Thread {activity.id}' if activity.id else 'Task'}{name}: {', '.join(details)}"
     if activity.labels:
         yield "  labels: " + ", ".join(f"{key}={value}" for key, value in activity.labels.items())

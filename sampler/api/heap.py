@@ -1,4 +1,4 @@
-"""The library's heap profiler."""
+"""`HeapProfiler`, which launches a program with the heap probe and takes snapshots of its live memory."""
 
 import io
 import json
@@ -23,13 +23,13 @@ from stillframe.sampler.sources.heap import HeapSource
 
 INTERVAL, DEPTH, TABLE_SIZE = 512 << 10, 16, 64 << 20
 MIN_INTERVAL, MAX_DEPTH, MIN_TABLE_SIZE = 1, 1000, 64 << 10
-_START_PATIENCE = 10.0
+_START_TIMEOUT = 10.0
 _KEPT_KILLED, _KEPT_UNKNOWN = 10, 3
-_BRIEF = 1.0  # seconds: a fork that was gone so soon has nearly always called os._exit
+_BRIEF = 1.0  # seconds; a fork that ends sooner than this has nearly always called os._exit
 
 
 class LastHeap(NamedTuple):
-    """The heap of a descendant as it was when that was killed, or may have been."""
+    """The final heap of a descendant that was killed, or that may have been."""
 
     pid: int
     cause: str  # such as "SIGKILL"; or "unknown" if it ended with no shutdown, and the kernel did not say how
@@ -37,7 +37,7 @@ class LastHeap(NamedTuple):
 
 
 class HeapProfiler:
-    """The live heap of a command that it launches with the probe, or of a process that was launched so."""
+    """Profiles live memory. Give a `command` to launch with the heap probe, or the `pid` of one launched that way."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class HeapProfiler:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Sampling that ran before the block goes on after it."""
+        """Stops sampling only if the `with` block started it."""
         if self._was_started_here and (not self._process or self._process.is_alive()):
             self.stop()
 
@@ -88,13 +88,13 @@ class HeapProfiler:
         with self._lock:
             if self._process or self._launch:
                 return self._switch(to=True)
-            launch, patience = self._launch_command(), time.monotonic() + _START_PATIENCE
-        while not launch.tables() and launch.launch.wait(0.005) is None and time.monotonic() < patience:
+            launch, deadline = self._launch_command(), time.monotonic() + _START_TIMEOUT
+        while not launch.tables() and launch.launch.wait(0.005) is None and time.monotonic() < deadline:
             pass
         return True
 
     def stop(self) -> bool:
-        """Discards the samples. Returns False if it was not sampling."""
+        """Stops sampling and discards the samples. Returns False if it was not sampling."""
         with self._lock:
             was_sampling = self._switch(to=False)
             self._source.clear()
@@ -102,11 +102,11 @@ class HeapProfiler:
 
     @property
     def is_active(self) -> bool:
-        return any(table.header().epoch & 1 for table in self._tables().values())
+        return any(map(_is_sampling, self._tables().values()))
 
     @property
     def pid(self) -> int | None:
-        """Of a command, that of its first Python process."""
+        """The PID that was given or, for a command, that of its first Python process."""
         return self._process.pid if self._process else next(iter(self._tables()), None)
 
     @property
@@ -115,7 +115,7 @@ class HeapProfiler:
 
     @property
     def killed(self) -> list[LastHeap]:
-        """Of a command's descendants: the latest that were killed, and then the largest that may have been."""
+        """The heaps of the command's descendants that were killed last, and then the largest that may have been."""
         with self._lock:
             return self._killed + self._unknown
 
@@ -130,24 +130,22 @@ class HeapProfiler:
             return Profile._of(data)
 
     def write_json(self, destination: str | os.PathLike[str] | IO[str] | IO[bytes]) -> None:
-        """The live samples, the largest first, to a file or to a stream of text or bytes."""
+        """Writes the live samples as JSON, the largest first, to a path or to a stream of text or bytes."""
         with self._lock:
             self._update()
             text = self._json()
         if isinstance(destination, str | os.PathLike):
             Output(os.fspath(destination), as_given=True).write_encoded(text.encode())
             return
-        is_binary = isinstance(destination, io.RawIOBase | io.BufferedIOBase) or "b" in str(
-            getattr(destination, "mode", "")
-        )
         stream: IO[Any] = destination
+        is_binary = isinstance(stream, io.RawIOBase | io.BufferedIOBase) or "b" in str(getattr(stream, "mode", ""))
         stream.write(text.encode() if is_binary else text)
 
     def _launch_command(self) -> HeapLaunch:
-        self._launch = HeapLaunch(self._words, self._settings, self._plans, self._listeners, self._depart, self._lock)
+        self._launch = HeapLaunch(self._words, self._settings, self._plans, self._listeners, self._on_exit, self._lock)
         return self._launch
 
-    def _depart(self, departure: Departure) -> None:
+    def _on_exit(self, departure: Departure) -> None:
         with suppress(AttachError):  # the program has written over its table
             self._source.add_exited(departure.table)
             if (last := self._keep_last_heap(departure)) and self._on_killed:
@@ -170,7 +168,7 @@ class HeapProfiler:
         if ending.is_kill:
             self._killed = [*self._killed, last][-_KEPT_KILLED:]
             return last
-        # Most of these are routine. One that was killed for want of memory is likely to be among the largest.
+        # Most unknown endings are routine. A process that ran out of memory is likely to be among the largest.
         self._unknown = sorted([*self._unknown, last], key=lambda each: -each.profile.total)[:_KEPT_UNKNOWN]
         return last if any(each is last for each in self._unknown) else None
 
@@ -186,13 +184,13 @@ class HeapProfiler:
                 "no Python process has started the heap probe. Give a command that runs CPython 3.9 or later, or "
                 "starts it; one that is setuid, fully static, or clears its environment first cannot be probed."
             )
-        if not any(table.header().epoch & 1 for table in tables.values()):
+        if not any(map(_is_sampling, tables.values())):
             raise Unsupported("heap sampling is stopped, and its samples are gone. Call HeapProfiler.start().")
         self._source.update(tables, may_skip=len(tables) > 1)
         return [*tables]
 
     def _switch(self, to: bool) -> bool:
-        tables = [table for table in self._tables().values() if table.header().epoch & 1 != to]
+        tables = [table for table in self._tables().values() if _is_sampling(table) != to]
         for table in tables:
             table.switch(self._settings.interval, self._settings.depth)
         self._was_switched |= bool(tables)
@@ -212,15 +210,16 @@ class HeapProfiler:
         others = _probed_descendants(self._process.pid)
         if tables := self._settings.subprocesses and ({self._process.pid: own} if own else {}) | others:
             return tables
-        hint = f"Leave out --no-subprocesses, or give one of its descendants that were: {', '.join(map(str, others))}."
-        raise Unsupported(
-            f"process {self._process.pid} was not launched with the heap probe, and frees cannot be seen from outside. "
-            + (
-                hint
-                if others
-                else "Start it as `stillframe heap -- python app.py`, and then take snapshots with --pid."
-            )
-        )
+        remedy = "Start it as `stillframe heap -- python app.py`, and then take snapshots with --pid."
+        if others:
+            pids = ", ".join(map(str, others))
+            remedy = f"Leave out --no-subprocesses, or give one of its descendants that were: {pids}."
+        cause = "was not launched with the heap probe, and frees cannot be seen from outside"
+        raise Unsupported(f"process {self._process.pid} {cause}. {remedy}")
+
+
+def _is_sampling(table: HeapTable) -> bool:
+    return bool(table.header().epoch & 1)
 
 
 def _probed_descendants(root: int) -> dict[int, HeapTable]:

@@ -1,4 +1,4 @@
-"""The public face of a profile."""
+"""`Profile`, the public wrapper around the profile model."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 
 class Sample(NamedTuple):
-    timestamp: int | None  # as time.monotonic_ns() counts; None for a sum of samples, as in a file
-    thread: int | None  # its id; None for a suspended task
+    timestamp: int | None  # on the clock of time.monotonic_ns(); None for a sum of samples, as in a file
+    thread: int | None  # the thread's id; None for a suspended task
     stack: tuple[Frame, ...]  # innermost first
     labels: Mapping[str, str]
     values: tuple[int, ...]  # one for each of the profile's value types
@@ -29,7 +29,7 @@ class Sample(NamedTuple):
 
 
 class Profile:
-    """Samples with stacks and labels. One thread at a time may add to it."""
+    """Samples with stacks and labels, from a recording, a file or your own code. One thread at a time may add to it."""
 
     def __init__(self, value_types: Iterable[tuple[str, str]] = (("samples", "count"),)) -> None:
         """An empty profile. Each value type is a name and a unit, and the last is the main one."""
@@ -65,11 +65,11 @@ class Profile:
         return {value: self._of(data) for value, data in transform.group(self._data, key).items()}
 
     def write(self, path: str | os.PathLike[str], *, root_labels: Sequence[str] = ()) -> None:
-        """Whole or not at all, in the format that the extension names. `root_labels` also become root frames."""
+        """Writes the file atomically, in the format that its extension names. `root_labels` also become root frames."""
         Output(os.fspath(path)).write(self._rooted(root_labels))
 
     def text(self, format: str = "gecko", *, root_labels: Sequence[str] = ()) -> str:
-        """As `gecko`, `speedscope`, `folded` or `html`."""
+        """The profile in a text format: `gecko`, `speedscope`, `folded` or `html`."""
         known = {each.name: each for each in formats.FORMATS if each.is_text}
         if format.lower() not in known:
             raise ValueError(f"{format!r} is not a text format. Give one of {', '.join(known)}, or use write()")
@@ -113,7 +113,7 @@ class Profile:
                 raise TypeError(f"a sample's values are ints, not {type(value).__name__}. Use a smaller unit")
 
     def samples(self) -> Iterator[Sample]:
-        """Those that have no timestamp, and then the others in the order of time."""
+        """All samples: first those that have no timestamp, and then the others, oldest first."""
         data = self._data
         frames = [Frame(data.strings[each.function], data.strings[each.file], *each[2:]) for each in data.locations]
 
@@ -146,7 +146,7 @@ class Profile:
 
     @property
     def duration(self) -> int:
-        """In nanoseconds; 0 if it is unknown."""
+        """The time that the profile covers, in nanoseconds; 0 if it is unknown."""
         return self._data.duration
 
     @property
@@ -156,7 +156,7 @@ class Profile:
 
     @property
     def facts(self) -> Facts:
-        """How it was taken, and what it lacks."""
+        """How the profile was taken, and what it lacks."""
         return self._data.facts
 
     @property
@@ -169,7 +169,7 @@ class Profile:
 
     @property
     def comments(self) -> tuple[str, ...]:
-        """Its facts, in English."""
+        """The profile's facts, as lines of English."""
         return tuple(comments_of(self._data.facts))
 
     def __repr__(self) -> str:

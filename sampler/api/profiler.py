@@ -1,5 +1,6 @@
-"""The library's profiler: its lifetime, its settings and its markers."""
+"""`Profiler`, which samples processes in the background: its lifetime, its settings and its markers."""
 
+import json
 import os
 import re
 import threading
@@ -12,14 +13,14 @@ from stillframe.attach.errors import TargetGone
 from stillframe.attach.helper.client import Notify
 from stillframe.attach.helper.wire import Mode
 from stillframe.attach.process.procfs import cpu_time
+from stillframe.sampler.api.extractor import Extractor, ToLabels
 from stillframe.sampler.api.recording import Recording
 from stillframe.sampler.api.target import Target
 from stillframe.sampler.model.data import Library
 from stillframe.sampler.model.times import MAX_DURATION, MIN_DURATION
 from stillframe.sampler.record import options
 from stillframe.sampler.record.command import Command
-from stillframe.sampler.record.extractor import Extractor, ToLabels
-from stillframe.sampler.record.recorder import Span
+from stillframe.sampler.record.recorder import OpenRecording
 from stillframe.sampler.record.session import Session, Subject
 from stillframe.sampler.record.worker import Worker
 
@@ -28,18 +29,18 @@ _Result = TypeVar("_Result")
 
 
 class Statistics(NamedTuple):
-    """Since the profiler started. Times are in nanoseconds."""
+    """What a profiler has done since it started. Times are in nanoseconds."""
 
     taken: int = 0
     dropped: int = 0
     ticks: int = 0  # added up over processes
-    gil_ticks: int = 0  # those at which a sampled thread held the GIL
+    gil_ticks: int = 0  # the ticks at which a sampled thread held the GIL
     held: int = 0  # the time for which threads were stopped
-    cpu: int = 0  # of the profiler's thread and its helper process
-    buffered: int = 0  # bytes
-    attachments: int = 0  # to a process, or to the program that it executed next
+    cpu: int = 0  # the CPU time of the profiler's thread and its helper process
+    buffered: int = 0  # the bytes in the buffer
+    attachments: int = 0  # one for each process, and another after each exec
     refusals: int = 0  # processes that it was to follow, and could not read
-    skipped_ticks: int = 0  # because holds were longer than `max_hold`
+    skipped_ticks: int = 0  # ticks left out because holds were longer than `max_hold`
     unsampled: int = 0  # the time for which no sample stands
 
 
@@ -111,10 +112,10 @@ class Profiler:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Recordings that are still active are stopped."""
+        """Stops the recordings that are still active, and then the profiler."""
         if self._running():
             with self._exclusive():
-                self._call(lambda session: session.recorder.close(*session.recorder.spans), None)
+                self._call(lambda session: session.recorder.close(*session.recorder.recordings), None)
                 self.stop()
 
     def start(self) -> bool:
@@ -127,7 +128,7 @@ class Profiler:
     def stop(self) -> bool:
         """Detaches. Returns False, and does nothing, if it was not started or while a recording is active."""
         with self._exclusive():
-            if not self._worker or self._worker.call(lambda session: bool(session.recorder.spans)):
+            if not self._worker or self._worker.call(lambda session: bool(session.recorder.recordings)):
                 return False
             worker, self._worker = self._worker, None
             worker.close()
@@ -138,11 +139,11 @@ class Profiler:
         return self._call(Session.pause, False)
 
     def resume(self) -> bool:
-        """Returns False if it was not paused."""
+        """Samples again after `pause`. Returns False if it was not paused."""
         return self._call(Session.resume, False)
 
     def set_rate(self, rate: float) -> None:
-        """Without a break in sampling. Weights come from measured time, so they stay right."""
+        """Changes the rate without a break in sampling. Weights come from measured time, so they stay right."""
         self._options = self._options._replace(rate=options.checked_rate(rate))
         self._call(lambda session: session.set_rate(rate), None)
 
@@ -153,7 +154,7 @@ class Profiler:
 
     @property
     def is_active(self) -> bool:
-        """From `start` until `stop`, the target's exit or the end of the duration."""
+        """True from `start` until `stop`, the target's exit or the end of the duration, even while paused."""
         worker = self._running()
         return bool(worker and not worker.session.has_ended)
 
@@ -169,19 +170,19 @@ class Profiler:
 
     @property
     def statistics(self) -> Statistics:
-        """Counts can be a little over a second old."""
+        """What the profiler has done so far. The counts can be a little over a second old."""
         return self._call(_statistics, Statistics())
 
     @property
     def pid(self) -> int | None:
-        """A command has none until the profiler starts, and a pattern never has."""
+        """The target's PID. It is None for a command that has not been launched yet, and always for `match`."""
         given = self._subject if isinstance(self._subject, int) else None
         return self._last.session.pid or None if self._last else given
 
     @property
     def pids(self) -> list[int]:
         """The Python processes that it follows just now."""
-        return self._call(lambda session: sorted(each.process.pid for each in session.follower.runtimes), [])
+        return self._call(lambda session: sorted(each.pid for each in session.follower.python_processes), [])
 
     @property
     def command(self) -> Command | None:
@@ -190,12 +191,12 @@ class Profiler:
 
     @property
     def features(self) -> frozenset[str]:
-        """Those that were asked for."""
+        """The features that were asked for."""
         return self._features
 
     @property
     def supported_features(self) -> frozenset[str]:
-        """Those that can give something in this target just now."""
+        """The features that can give something in this target just now."""
         return self._target().supported_features
 
     @property
@@ -205,12 +206,10 @@ class Profiler:
     def add_marker(
         self, name: str, payload: Mapping[str, Any] | None = None, *, start: int | None = None, end: int | None = None
     ) -> None:
-        """An instant now; or an interval from `start` until `end` or now. Times are those of time.monotonic_ns().
+        """Marks this instant, or the interval from `start` until `end` or now. Times come from time.monotonic_ns().
 
-        An instant at another time has `end` equal to `start`. The payload is copied, and must be fit for JSON.
+        To mark another instant, give it as both `start` and `end`. The payload is copied, and must be fit for JSON.
         """
-        import json
-
         now = time.monotonic_ns()
         if not isinstance(name, str) or not all(isinstance(each, int | None) for each in (start, end)):
             raise TypeError("a marker's name is a str, and its times are ints from time.monotonic_ns()")
@@ -233,7 +232,7 @@ class Profiler:
     ) -> None:
         """From now on each sample's `context` is what `function` returns. None removes the extractor.
 
-        It is given copies of what the paths in `reads` led to, by path. `labels` maps its value to labels.
+        `function` gets a mapping from each path in `reads` to a copy of its value. `labels` turns the result to labels.
         """
         extractor = Extractor(function, reads, labels, self._warn) if function else None
         with self._exclusive():
@@ -241,10 +240,10 @@ class Profiler:
             self._call(lambda session: session.set_extractor(extractor.plans if extractor else (), extractor), None)
 
     def start_recording(self, *, keep_totals: bool = False) -> Recording:
-        """Starts or resumes sampling as needed. With `keep_totals`, what the buffer lets go is kept as sums."""
+        """Starts or resumes sampling as needed. With `keep_totals`, samples that leave the buffer are kept as sums."""
 
-        def begin(session: Session) -> Span:
-            session.catch_up(settle=True)
+        def begin(session: Session) -> OpenRecording:
+            session.catch_up(write_off=True)
             _require_unended(session)
             session.resume()
             return session.recorder.open(session.caught_up_to, keep_totals)
@@ -278,7 +277,8 @@ class Profiler:
             return self._worker.call(function) if self._worker else otherwise
 
     def _target(self) -> Target:
-        if not (pid := next(iter(self.pids), self.pid) if self.pid not in self.pids else self.pid):
+        pids = self.pids
+        if not (pid := pids[0] if pids and self.pid not in pids else self.pid):
             raise RuntimeError("there is no process yet. Start the profiler first, and wait for one")
         return Target(pid)
 
@@ -294,6 +294,6 @@ def _require_unended(session: Session) -> None:
 def _statistics(session: Session) -> Statistics:
     tally, cpu = session.recorder.tally, time.thread_time_ns() + cpu_time(session.helper_pid)
     follower = session.follower
-    counts = tally.taken, tally.dropped, tally.ticks, tally.gil_ticks
+    counts = tally.taken, tally.drops.total(), tally.ticks, tally.gil_ticks
     followed, missing = (follower.attachments, follower.refusals), (tally.skipped_ticks, tally.unsampled.total())
     return Statistics(*counts, tally.held, cpu, session.recorder.ring.size, *followed, *missing)

@@ -1,4 +1,4 @@
-"""The library's recordings: spans of time over a profiler's shared samples."""
+"""`Recording`: a stretch of time in a profiler's samples, which all of its recordings share."""
 
 import os
 import time
@@ -8,7 +8,7 @@ from typing import Protocol, Self, TypeVar
 from stillframe.sampler.api.profile import Profile
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.data import ProfileData
-from stillframe.sampler.record.recorder import Span
+from stillframe.sampler.record.recorder import OpenRecording
 from stillframe.sampler.record.session import Session
 from stillframe.sampler.record.worker import Worker
 
@@ -23,8 +23,8 @@ class _Profiler(Protocol):
 class Recording:
     """Every sample and marker from `start_time` on. As a context manager, it stops at the block's end."""
 
-    def __init__(self, profiler: _Profiler, span: Span) -> None:
-        self._profiler, self._span = profiler, span
+    def __init__(self, profiler: _Profiler, opened: OpenRecording) -> None:
+        self._profiler, self._open = profiler, opened
 
     def __enter__(self) -> Self:
         return self
@@ -35,60 +35,61 @@ class Recording:
 
     @property
     def start_time(self) -> int:
-        """As time.monotonic_ns() counts."""
-        return self._span.start
+        """When the recording began or was last cut, on the clock of time.monotonic_ns()."""
+        return self._open.start
 
     @property
     def is_active(self) -> bool:
         worker = self._profiler._running()
-        return bool(worker and self._span in worker.session.recorder.spans)
+        return bool(worker and self._open in worker.session.recorder.recordings)
 
     def profile(self, *, since: int = 0, until: int | None = None) -> Profile:
-        """Its data so far, or that of a window in it. Sampling goes on."""
-        return Profile._of(self._ask(lambda session: self._data(session, since, until)))
+        """The profile so far, or the part between two times from time.monotonic_ns(). Sampling goes on."""
+        return self._ask(lambda session: session.profile(self._open, since, until))
 
     def text(self, format: str = "gecko") -> str:
-        """Its data so far, as `Profile.text` gives it."""
+        """The profile so far, as `Profile.text` gives it."""
         return self.profile().text(format)
 
     def cut(self) -> Profile:
-        """Its data so far. It then starts again from that very moment, so no sample is missed or given twice."""
+        """Returns the profile so far, and starts afresh from that moment, so no sample is missed or given twice."""
 
         def cut(session: Session) -> ProfileData:
-            data, old = self._data(session, settle=True), self._span
+            data, old = session.profile(self._open), self._open
             start = session.caught_up_to if session.is_sampling else time.monotonic_ns()
-            self._span = session.recorder.open(start, keep_totals=old.older is not None)
+            self._open = session.recorder.open(start, keep_totals=old.totals is not None)
             session.recorder.close(old)
             return data
 
-        return Profile._of(self._ask(cut))
+        return self._ask(cut, write_off=True)
 
     def stop(self) -> bool:
-        """Discards its data. Returns False if it had stopped already."""
+        """Ends the recording and discards its data. Returns False if it had stopped already."""
 
         def stop(session: Session) -> bool:
-            if self._span not in session.recorder.spans:
+            if self._open not in session.recorder.recordings:
                 return False
-            if len(session.recorder.spans) == 1:
+            if len(session.recorder.recordings) == 1:
                 session.pause()
-            session.recorder.close(self._span)
+            session.recorder.close(self._open)
             return True
 
         return self._profiler._call(stop, False)
 
     def stop_and_write(self, path: str | os.PathLike[str]) -> Profile:
-        """Returns what was written. If that cannot be written, it raises and the recording goes on."""
+        """Writes the profile, stops, and returns the profile. If the write fails, it raises and does not stop."""
         output, profile = Output(os.fspath(path)), self.profile()
         output.write(profile._data)
         self.stop()
         return profile
 
-    def _ask(self, function: Callable[[Session], ProfileData]) -> ProfileData:
-        data = self._profiler._call(lambda each: function(each) if self._span in each.recorder.spans else None, None)
-        if data is None:
-            raise RuntimeError("the recording has stopped, and its data is gone. Ask before `stop`")
-        return data
+    def _ask(self, function: Callable[[Session], ProfileData], write_off: bool = False) -> Profile:
+        def ask(session: Session) -> Profile | None:
+            if self._open not in session.recorder.recordings:
+                return None
+            session.catch_up(write_off)
+            return Profile._of(function(session))
 
-    def _data(self, session: Session, since: int = 0, until: int | None = None, settle: bool = False) -> ProfileData:
-        session.catch_up(settle)
-        return session.profile(self._span, since, until)
+        if profile := self._profiler._call(ask, None):
+            return profile
+        raise RuntimeError("the recording has stopped, and its data is gone. Ask before `stop`")

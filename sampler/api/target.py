@@ -1,11 +1,10 @@
-"""One look at a process."""
+"""`Target`, which reads a process once: what its threads are doing, and what it has loaded."""
 
 import copy
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from stillframe.attach.cpython.modules import Modules
-from stillframe.attach.cpython.runtime import Runtime
 from stillframe.attach.helper.client import Helper, Notify
 from stillframe.attach.helper.wire import Settings
 from stillframe.attach.labels.resolve import START_LABELS
@@ -13,19 +12,19 @@ from stillframe.attach.target.attaching import attach_to, open_process, python_d
 from stillframe.attach.target.dump import Activity, arranged, look
 from stillframe.sampler.model.data import Library
 from stillframe.sampler.record import options
-from stillframe.sampler.record.follow import libraries_of
+from stillframe.sampler.sources.libraries import libraries_of
 
 
 class Dump(NamedTuple):
     pid: int
-    python: str  # its version
+    python: str  # the interpreter's version
     free_threaded: bool
     threads: list[Activity]  # the main one first
     tasks: list[Activity]  # suspended tasks and parked greenlets, with the feature `tasks`
 
 
 class Target:
-    """A running process. It stays this one, whoever gets its PID later."""
+    """A running process. The object keeps referring to this process, even if its PID is reused later."""
 
     def __init__(self, pid: int) -> None:
         self._process = open_process(options.checked_pid(pid))
@@ -36,7 +35,7 @@ class Target:
         return self._process.pid
 
     def descendants(self) -> list["Target"]:
-        """Those that run Python just now."""
+        """A Target for each descendant that runs Python just now."""
         found = []
         for runtime in python_descendants(self.pid):
             found.append(copy.copy(self))
@@ -45,8 +44,13 @@ class Target:
 
     @property
     def supported_features(self) -> frozenset[str]:
-        """Those that can give something just now: `tasks` only once it has imported asyncio or greenlet."""
-        return features_of(attach_to(self._process, nonblocking=True))
+        """The features that can give something just now. `tasks` needs asyncio or greenlet to have been imported."""
+        runtime = attach_to(self._process, nonblocking=True)
+        modules = Modules(runtime)
+        modules.news()
+        has_tasks = "_asyncio" in modules.loaded or "greenlet._greenlet" in modules.loaded
+        has_labels = runtime.layout.thread_context is not None
+        return frozenset(["labels", "auto_labels"] * has_labels + ["tasks"] * has_tasks)
 
     @property
     def libraries(self) -> list[Library]:
@@ -82,10 +86,3 @@ class Target:
                 found = look(helper, runtime, settings, self._is_descendant)
         threads, tasks = arranged(found, self._process, warn)
         return Dump(self.pid, str(runtime.version), runtime.version.free_threaded, threads, tasks)
-
-
-def features_of(runtime: Runtime) -> frozenset[str]:
-    modules = Modules(runtime)
-    modules.news()
-    has_tasks = "_asyncio" in modules.loaded or "greenlet._greenlet" in modules.loaded
-    return frozenset(["labels", "auto_labels"] * (runtime.layout.thread_context is not None) + ["tasks"] * has_tasks)

@@ -176,18 +176,17 @@ class _Track:
             self._markers.append([self._strings.intern(name), *times, _OTHER, {"type": "Marker", **fields}])
 
     def _stack(self, stack: int) -> int:
-        new, stacks = [], self._profile.stacks
-        while stack not in self._stacks:
-            new.append(stack)
-            if not stacks[stack][0]:
-                break
-            stack = stacks[stack][0]
-        row = self._stacks.get(stack)
-        for stack in reversed(new):
-            self._stack_rows.append((row, self._frames.setdefault(stacks[stack][1], len(self._frames))))
-            row = self._stacks[stack] = len(self._stack_rows) - 1
-        assert row is not None
-        return row
+        """The stack's row in this track's table. The empty stack gets a row only if a sample has it."""
+        if stack not in self._stacks:
+            new, stacks = [stack], self._profile.stacks
+            while (caller := stacks[new[-1]][0]) and caller not in self._stacks:
+                new.append(caller)
+            for each in reversed(new):
+                caller, location = stacks[each]
+                self._stacks[each] = len(self._stack_rows)
+                prefix = self._stacks[caller] if caller else None
+                self._stack_rows.append((prefix, self._frames.setdefault(location, len(self._frames))))
+        return self._stacks[stack]
 
     def _frame(self, location: int) -> tuple[object, ...]:
         function, file, line, first_line = self._profile.locations[location]

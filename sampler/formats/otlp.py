@@ -56,7 +56,7 @@ def encode(profile: ProfileData) -> bytes:
     for trace_id, span_id in links:
         tables.link_table.add(trace_id=trace_id, span_id=span_id)
     tables.attribute_table.add()
-    for key, value in [*attributes][1:]:
+    for key, value in attributes[1:]:
         any_value = tables.attribute_table.add(key_strindex=strings.intern(key)).value
         if key in _NUMERIC and re.fullmatch("[0-9]{1,18}", value):
             any_value.int_value = int(value)
@@ -93,7 +93,7 @@ def _add_code(tables: Any, profile: ProfileData) -> None:
     functions = Table((0, 0, 0))
     tables.mapping_table.add()
     tables.location_table.add()
-    for each in [*profile.locations][1:]:
+    for each in profile.locations[1:]:
         function = functions.intern((each.function, each.file, each.first_line))
         tables.location_table.add().lines.add(function_index=function, line=each.line)
     for name, file, first_line in functions:

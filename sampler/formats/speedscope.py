@@ -24,7 +24,7 @@ def encode(profile: ProfileData) -> bytes:
     strings = profile.strings
     frames = [{"name": NO_FRAMES}] + [
         {"name": strings[name], **({"file": strings[file]} if file else {}), **({"line": line} if line else {})}
-        for name, file, line in [*functions][1:]
+        for name, file, line in functions[1:]
     ]
     paths = {0: "[0]"}
     for stack, _ in samples:

@@ -32,7 +32,7 @@ class Analysis:
         strings, functions = profile.strings, Table(Function(NO_FRAMES, "", 0 if lines else None))
         numbers = [0] + [
             functions.intern(Function(strings[each.function], strings[each.file], each.line if lines else None))
-            for each in [*profile.locations][1:]
+            for each in profile.locations[1:]
         ]
         self._functions = [*functions]
         self._callers = [caller for caller, _ in profile.stacks]

@@ -5,7 +5,7 @@ with what is distinct in it, not with the number of samples.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from stillframe.sampler.model.facts import Facts
 from stillframe.sampler.model.strings import StringStore, entry_of
@@ -15,33 +15,24 @@ REQUEST_KEYS = frozenset({"trace_id", "span_id", "task_name", "awaited_by"})  # 
 _Item = TypeVar("_Item", bound=Hashable)
 
 
-class Table(Generic[_Item]):
-    """Numbers items in the order they are first seen. Number 0 is the empty one."""
+class Table(list[_Item]):
+    """Numbers items in the order they are first seen. Number 0 is the empty one. Add to it only by `intern`."""
 
     def __init__(self, empty: _Item) -> None:
-        self._items = [empty]
+        super().__init__([empty])
         self.numbers = {empty: 0}
 
     def intern(self, item: _Item) -> int:
         number = self.numbers.get(item)
         if number is None:
-            number = self.numbers[item] = len(self._items)
-            self._items.append(item)
+            number = self.numbers[item] = len(self)
+            self.append(item)
         return number
 
     def copy(self) -> "Table[_Item]":
-        copy = Table(self._items[0])
-        copy._items, copy.numbers = self._items[:], self.numbers.copy()
+        copy = Table(self[0])
+        copy[:], copy.numbers = self, self.numbers.copy()
         return copy
-
-    def __getitem__(self, number: int) -> _Item:
-        return self._items[number]
-
-    def __iter__(self) -> Iterator[_Item]:
-        return iter(self._items)
-
-    def __len__(self) -> int:
-        return len(self._items)
 
 
 class ValueType(NamedTuple):

@@ -124,7 +124,7 @@ def truncated(source: ProfileData, depth: int) -> ProfileData:
     """Cuts deeper stacks to their innermost frames, under `[truncated]`. The timeline and the blocks are left out."""
     target = source.copy()
     target.totals, target.timeline, target.blocks, depths = {}, [], [], [0]
-    for caller, _ in [*source.stacks][1:]:
+    for caller, _ in source.stacks[1:]:
         depths.append(depths[caller] + 1)
     for (stack, label_set), values in source.totals.items():
         if depths[stack] > depth:

@@ -1,1 +1,1 @@
-"""Sampling over time: a session, the processes that it follows, and the ring and totals that keep its samples."""
+"""Sampling over time: a session, the processes that it follows, and the recorder that keeps their samples."""

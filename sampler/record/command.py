@@ -12,14 +12,14 @@ class _Child(Protocol):
 
 
 class Command:
-    """It runs on when its profiler stops."""
+    """A command that a profiler has launched. It keeps running when the profiler stops."""
 
     def __init__(self, child: _Child) -> None:
         self._child = child
 
     @property
     def returncode(self) -> int | None:
-        """As in subprocess.Popen."""
+        """None while it runs, and then its exit status, or minus the signal that killed it, as in subprocess.Popen."""
         return self._child.wait(0)
 
     def wait(self, timeout: float | None = None) -> int | None:

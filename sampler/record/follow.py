@@ -22,10 +22,8 @@ from stillframe.attach.errors import (
     Unsupported,
 )
 from stillframe.attach.helper.client import Helper, Notify
-from stillframe.attach.process.images import loaded_code
 from stillframe.attach.process.procfs import Process, cpu_time
 from stillframe.attach.target.attaching import denied
-from stillframe.sampler.model.data import Library
 from stillframe.sampler.record.options import Options
 from stillframe.sampler.sources.origin import Gap, Origin
 
@@ -35,22 +33,18 @@ if TYPE_CHECKING:
 
 _FIRST_RETRY, _LAST_RETRY = 0.001, 1.0
 _FIRST_IMPORT_CHECK = 0.05
-_START_PATIENCE = 2.0  # seconds in which a new process may yet turn out to be Python
-_SPARE_DESCRIPTORS = 24
+_START_GRACE = 2.0  # seconds in which a new process may yet turn out to be Python
+_SPARE_DESCRIPTORS = 24  # left free, so that profiles can still be written
 
 
-def libraries_of(process: Process) -> list[Library]:
-    return [Library(each.path, each.start, each.end, each.offset, build_id) for each, build_id in loaded_code(process)]
-
-
-def _is_leaving(process: Process) -> bool:
+def _is_exiting(process: Process) -> bool:
     with suppress(AttachError):
         return not process.executable()
     return True
 
 
 class _Backoff:
-    """The younger something is, the more often we look at it."""
+    """Says when a process is next due for a check. The longer it has been in its state, the longer the wait."""
 
     def __init__(self, shortest: float) -> None:
         self.since = self.due = time.monotonic()
@@ -58,7 +52,7 @@ class _Backoff:
 
     def postpone(self) -> None:
         now = time.monotonic()
-        # On a grid of powers of two, so that many share a wake-up.
+        # Due times lie on a grid of powers of two, so that many processes share one wake-up.
         step = 2.0 ** math.floor(math.log2(min(max((now - self.since) / 6, self._shortest), _LAST_RETRY)))
         self.due = (now // step + 1) * step
 
@@ -69,15 +63,15 @@ class Member(Origin):
     def __init__(self, pid: int, parent: "Member | None" = None) -> None:
         super().__init__(pid, parent)
         self.parent_pid = parent.pid if parent else 0
-        self.process: Process | None = None  # until it ends
-        self.runtime: Runtime | None = None  # while the helper has its layout
+        self.process: Process | None = None  # None once it has ended
+        self.runtime: Runtime | None = None  # set only while the helper has the layout
         self.modules: Modules | None = None
         self.backoff = _Backoff(_FIRST_RETRY)
-        self.is_watched = parent is not None  # by the helper
-        self.own_labels: Labels = parent.own_labels if parent else ()
-        self.complaint = ""
-        self.is_left_out = self.is_put_off = self.was_reconsidered = False
-        self.clock = -1
+        self.is_watched = parent is not None  # the helper watches it
+        self.own_labels: Labels = parent.own_labels if parent else ()  # from the user's `process_labels`
+        self.warning_given = ""
+        self.is_left_out = self.is_deferred = self.was_reconsidered = False
+        self.last_cpu_time = -1
 
 
 class Follower:
@@ -89,19 +83,15 @@ class Follower:
         self.takes_descendants = options.follows_descendants
         self._helper, self._options, self._warn, self._inform, self._event = helper, options, warn, inform, event
         self._labels_every_pid = bool(options.subprocesses)
-        self._search: Search | None = None
-        self._next_search = self._next_look = 0.0
-        self._lacks_descriptors = False
-        if self.takes_descendants or event:  # events are not taken from them, but we say who is left out
+        self.search: Search | None = None  # a session that searches never ends by itself
+        self._next_search = self._next_check = 0.0
+        self._has_warned_of_descriptors = False
+        if self.takes_descendants or event:  # even if their events are not taken, we say that they are left out
             helper.follow_descendants()
 
     @property
-    def runtimes(self) -> list[Runtime]:
-        return [member.runtime for member in self.members.values() if member.runtime and member.process]
-
-    @property
-    def is_endless(self) -> bool:
-        return self._search is not None
+    def python_processes(self) -> list[Process]:
+        return [member.runtime.process for member in self.members.values() if member.runtime and member.process]
 
     @property
     def has_living_root(self) -> bool:
@@ -110,23 +100,23 @@ class Follower:
     @property
     def expects_python(self) -> bool:
         """Whether a Python process runs, or one that is so new that it may become one."""
-        new = time.monotonic() - _START_PATIENCE
+        new = time.monotonic() - _START_GRACE
         return any(each.process and (each.runtime or each.backoff.since > new) for each in self.members.values())
 
     def add(self, process: Process, runtime: Runtime | None = None, is_watched: bool = False) -> None:
-        """One that the user named."""
+        """Follows a process that the user named, or that the user's pattern matched."""
         member = self.members[process.pid] = Member(process.pid)
-        member.process, member.is_watched, self._next_look = process, is_watched, 0.0
+        member.process, member.is_watched, self._next_check = process, is_watched, 0.0
         self._label(member)
-        if not self._search:  # a match counts only once it is Python
+        if not self.search:  # a match counts only once it is Python
             self._watch(member)
         if runtime:
             self._attach(member, runtime, _LAST_RETRY)
 
-    def search(self, pattern: re.Pattern[str]) -> None:
+    def start_search(self, pattern: re.Pattern[str]) -> None:
         from stillframe.attach.process.family import Search
 
-        self._search, self._labels_every_pid = Search(pattern), True
+        self.search, self._labels_every_pid = Search(pattern), True
 
     def take_descendants(self) -> None:
         self.takes_descendants = True
@@ -138,7 +128,7 @@ class Follower:
             self._label(member)
 
     def member(self, pid: int, parent_pid: int = 0) -> Member:
-        """An orphan, which the helper has adopted, belongs to the first process."""
+        """Finds or creates the member. An orphan that the helper has adopted counts as the first process's child."""
         if pid not in self.members:
             self.members[pid] = Member(pid, self.members.get(parent_pid) or next(iter(self.members.values()), None))
             self._label(self.members[pid])
@@ -146,7 +136,7 @@ class Follower:
 
     def found(self, pid: int, parent_pid: int, has_layout: bool) -> None:
         member, parent = self.member(pid, parent_pid), self.members.get(parent_pid)
-        member.is_watched, self._next_look = True, 0.0
+        member.is_watched, self._next_check = True, 0.0
         with suppress(TargetGone, AccessDenied, OutOfDescriptors):
             member.process = member.process or self._open(pid)
         if has_layout and parent and parent.runtime:
@@ -154,21 +144,21 @@ class Follower:
             member.runtime = parent.runtime._replace(process=member.process or parent.runtime.process)
             member.backoff = _Backoff(_FIRST_IMPORT_CHECK)
             member.backoff.postpone()
-            self._welcome(member, member.runtime)
+            self._announce(member, member.runtime)
 
     def lose(self, pid: int) -> None:
-        """If the process lives on it has called exec, and may soon have a new runtime."""
+        """The helper has lost the runtime. If the process lives on, it has called exec and may soon have a new one."""
         member = self.member(pid)
         member.runtime = member.modules = member.gap = None
-        if not member.is_put_off:
-            member.backoff, self._next_look = _Backoff(_FIRST_RETRY), 0.0
+        if not member.is_deferred:
+            member.backoff, self._next_check = _Backoff(_FIRST_RETRY), 0.0
 
-    def put_off(self, pid: int) -> None:
-        """The helper had no descriptor for it. If it is one that we named, the helper may not be watching it."""
-        self._lack_descriptors()
+    def defer(self, pid: int) -> None:
+        """The helper had no descriptor for the process, so we try later. A root may then need to be watched again."""
+        self._warn_of_descriptors()
         if member := self.members.get(pid):
             member.runtime = member.modules = None
-            member.is_put_off, member.clock, member.backoff = True, -1, _Backoff(_LAST_RETRY)
+            member.is_deferred, member.last_cpu_time, member.backoff = True, -1, _Backoff(_LAST_RETRY)
             member.is_watched &= member.root is not member
             member.backoff.postpone()
 
@@ -177,7 +167,7 @@ class Follower:
             member.process = member.runtime = member.modules = None
 
     def reconsider(self, member: Member) -> None:
-        """None of its stacks can be read. Perhaps it has turned out to be a program that we refuse."""
+        """Most of its samples are dropped, so this checks once whether it has become a program that is unsupported."""
         if member.process and member.runtime and not member.was_reconsidered:
             member.was_reconsidered = True
             try:
@@ -186,32 +176,31 @@ class Follower:
                 if type(error) is Unsupported:
                     self._helper.forget_runtime(member.pid)
 
-    def _lack_descriptors(self) -> None:
-        if not self._lacks_descriptors:
+    def _warn_of_descriptors(self) -> None:
+        if not self._has_warned_of_descriptors:
             self._warn(f"some processes are not sampled: {OutOfDescriptors()}")
-        self._lacks_descriptors = True
+        self._has_warned_of_descriptors = True
 
     def poll(self) -> float:
         """Attaches to what has become ready. Returns the seconds until there is more to do."""
         now = time.monotonic()
-        if self._search and now >= self._next_search:
-            self._next_search = now + self._search.PERIOD
-            self._take_matches(self._search)
-        if now >= self._next_look:
+        if self.search and now >= self._next_search:
+            self._next_search = now + self.search.PERIOD
+            self._take_matches(self.search)
+        if now >= self._next_check:
             for member in [each for each in self.members.values() if each.process and each.backoff.due <= now]:
-                self._look_at(member)
+                self._check(member)
             dues = (each.backoff.due for each in self.members.values() if each.process)
-            self._next_look = min(dues, default=now + _LAST_RETRY)
-        return max(min(self._next_look, self._next_search if self._search else self._next_look) - time.monotonic(), 0)
+            self._next_check = min(dues, default=now + _LAST_RETRY)
+        return max(min(self._next_check, self._next_search if self.search else self._next_check) - time.monotonic(), 0)
 
     def _open(self, pid: int) -> Process:
-        """Descriptors must be left for writing profiles."""
         try:
             process = Process(pid)
             if process.descriptor + _SPARE_DESCRIPTORS > resource.getrlimit(resource.RLIMIT_NOFILE)[0]:
                 raise OutOfDescriptors
         except OutOfDescriptors:
-            self._lack_descriptors()
+            self._warn_of_descriptors()
             raise
         return process
 
@@ -221,7 +210,7 @@ class Follower:
         except OSError as error:
             if error.errno not in OutOfDescriptors.NUMBERS:
                 raise
-            self._lack_descriptors()
+            self._warn_of_descriptors()
             return
         for pid in pids:
             try:
@@ -252,24 +241,24 @@ class Follower:
         self._watch(member)
         self._helper.set_runtime(runtime, member.modules.news())
         member.runtime, member.backoff = runtime, _Backoff(first_check)
-        member.is_put_off = False
-        member.is_python, member.gap, member.complaint = True, Gap.NOT_YET_READ, ""
+        member.is_deferred = False
+        member.is_python, member.gap, member.warning_given = True, Gap.NOT_YET_READ, ""
         member.is_interpreter = os.path.basename(runtime.process.executable()).startswith("python")
         member.has_begun = False
-        self._welcome(member, runtime)
+        self._announce(member, runtime)
 
     def _modules_of(self, runtime: Runtime) -> Modules:
         return Modules(runtime, self._options.tasks, self._event.facts if self._event else None)
 
-    def _welcome(self, member: Member, runtime: Runtime) -> None:
-        """One that is gone by the end of this keeps its parent's labels."""
+    def _announce(self, member: Member, runtime: Runtime) -> None:
+        """Counts, labels and reports an attachment. A process that exits meanwhile keeps its parent's labels."""
         self.attachments += 1
         if not member.process:
             return
         if describe := self._options.process_labels:
             try:
                 labels = tuple((str(key), str(value)) for key, value in describe(member.pid).items())
-                member.own_labels = member.own_labels if member.own_labels and _is_leaving(member.process) else labels
+                member.own_labels = member.own_labels if member.own_labels and _is_exiting(member.process) else labels
             except Exception as error:
                 self._warn(f"process_labels raised {error!r} for process {member.pid}, which gets none")
             self._label(member)
@@ -277,7 +266,7 @@ class Follower:
         for warning in runtime.warnings if member.modules else ():
             self._warn(warning)
 
-    def _look_at(self, member: Member) -> None:
+    def _check(self, member: Member) -> None:
         assert member.process
         try:
             if member.runtime:
@@ -290,18 +279,19 @@ class Follower:
             else:
                 self.end(member.pid)
         except OutOfDescriptors:
-            self._lack_descriptors()
-            member.clock = -1
+            self._warn_of_descriptors()
+            member.last_cpu_time = -1
         except (TargetGone, TornRead):
             pass
-        except Exception as error:  # whatever one process does to us, the others are still served
-            self._complain(member, f"cannot read process {member.pid}: {error}")
+        except Exception as error:  # one process's failure must not end the sampling of the others
+            self._warn_of(member, f"cannot read process {member.pid}: {error}")
         member.backoff.postpone()
 
     def _try_to_attach(self, member: Member, process: Process) -> None:
-        clock, member.clock, began = member.clock, cpu_time(process.pid), time.monotonic_ns()
-        if member.is_left_out or (clock == member.clock and time.monotonic() > member.backoff.since + _LAST_RETRY):
-            return  # it has not run, so it is what it was
+        before, member.last_cpu_time, began = member.last_cpu_time, cpu_time(process.pid), time.monotonic_ns()
+        is_unchanged = before == member.last_cpu_time and time.monotonic() > member.backoff.since + _LAST_RETRY
+        if member.is_left_out or is_unchanged:  # a process that has not run cannot have become Python
+            return
         parent = self.members.get(member.parent_pid)
         try:
             runtime = (parent and parent.runtime and runtime_of_fork(process, parent.runtime)) or find_runtime(process)
@@ -310,18 +300,18 @@ class Follower:
         except NotReady:
             member.gap, member.starting_until = Gap.NOT_YET_READ, began
         except Unsupported as error:
-            self._complain(member, str(error))
+            self._warn_of(member, str(error))
         except AccessDenied:
-            # One on its way out looks the same, for a moment. A setuid child is no Python that we could have had.
+            # An exiting process denies access too, for a moment. A setuid child that is not Python needs no warning.
             is_wanted = member.root is member or process.stat().name.startswith("python")
-            if is_wanted and time.monotonic() > member.backoff.since + 0.1 and not member.complaint:
-                self._complain(member, str(denied(process.pid)))
+            if is_wanted and time.monotonic() > member.backoff.since + 0.1 and not member.warning_given:
+                self._warn_of(member, str(denied(process.pid)))
         else:
             if member.root is member or self._wants(member):
                 self._attach(member, runtime, _FIRST_IMPORT_CHECK)
 
     def _wants(self, descendant: Member) -> bool:
-        if self._search:
+        if self.search:
             from stillframe.attach.process.family import command_line, is_ours
 
             descendant.is_left_out = is_ours(command_line(descendant.pid))
@@ -329,8 +319,8 @@ class Follower:
             descendant.is_left_out, self.left_out = True, self.left_out + 1
         return self.takes_descendants and not descendant.is_left_out
 
-    def _complain(self, member: Member, complaint: str) -> None:
-        self.refusals += not member.complaint
-        if complaint != member.complaint:
-            self._warn(complaint)
-        member.complaint, member.gap = complaint, Gap.UNREADABLE
+    def _warn_of(self, member: Member, text: str) -> None:
+        self.refusals += not member.warning_given
+        if text != member.warning_given:
+            self._warn(text)
+        member.warning_given, member.gap = text, Gap.UNREADABLE

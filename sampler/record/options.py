@@ -1,7 +1,8 @@
-"""What to sample and how: the library's arguments, checked."""
+"""What to sample and how, and the checks on the arguments that the public classes take."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from stillframe.attach.cpython.limits import MAX_LABELS
@@ -34,7 +35,7 @@ class Options(NamedTuple):
     threads: ThreadFilter | None
     buffer: int
     duration: float | None
-    subprocesses: bool | None  # None: as is usual for the mode
+    subprocesses: bool | None  # None leaves it to `follows_descendants`
     nonblocking: bool
     max_hold: float
     process_labels: Callable[[int], Mapping[str, str]] | None
@@ -47,12 +48,12 @@ class Options(NamedTuple):
 
     @property
     def follows_descendants(self) -> bool:
-        """Events keep threads traced, so they are taken from descendants only on request."""
+        """Sampling a perf event keeps threads traced, so descendants are then followed only on request."""
         return not self.event if self.subprocesses is None else self.subprocesses
 
 
 def several(items: Iterable[_Item]) -> list[_Item]:
-    """A lone string stands for itself, not for its characters."""
+    """The items as a list. A lone string counts as one item, not as its characters."""
     return [cast(_Item, items)] if isinstance(items, str) else list(items)
 
 
@@ -101,7 +102,7 @@ def checked_engine(engine: str | None) -> str:
 
 
 def label_plans(features: Collection[str], labels: LabelPaths, more: Collection[str] = ()) -> list[Plan]:
-    """`more` are further automatic labels."""
+    """The plans that read the wanted labels. `more` names automatic labels beyond the usual ones."""
     pairs = list(labels.items() if isinstance(labels, Mapping) else labels)
     if len(dict(pairs)) > MAX_LABELS:
         raise ValueError(f"too many labels. Give at most {MAX_LABELS}")
@@ -118,17 +119,11 @@ def thread_filter(threads: Iterable[str | int] | None) -> ThreadFilter | None:
     return lambda tid, name: tid in wanted or any(name == each or fnmatchcase(name or "", each) for each in patterns)
 
 
-def log_warning(text: str) -> None:
-    import logging
-
-    logging.getLogger("stillframe").warning("%s", text)
-
-
-def log_progress(text: str) -> None:
-    import logging
-
-    logging.getLogger("stillframe").info("%s", text)
-
-
 def listeners(on_warning: Notify | None, on_progress: Notify | None) -> tuple[Notify, Notify]:
-    return on_warning or log_warning, on_progress or log_progress
+    return on_warning or partial(_log, "warning"), on_progress or partial(_log, "info")
+
+
+def _log(level: str, text: str) -> None:
+    import logging
+
+    getattr(logging.getLogger("stillframe"), level)("%s", text)

@@ -1,7 +1,6 @@
-"""Overlapping spans of time over one ring: what each recording holds."""
+"""Keeps the samples of overlapping recordings in one ring, and makes a profile of any of them."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 
 from stillframe.attach.cpython.stacks import Labels
@@ -11,115 +10,107 @@ from stillframe.sampler.model.facts import Facts
 from stillframe.sampler.record.ring import Dropped, Ring
 from stillframe.sampler.record.tally import Tally, by_cause
 from stillframe.sampler.record.totals import Linked, Totals
-from stillframe.sampler.sources.ticks import Weighed
+from stillframe.sampler.sources.ticks import WeightedSample
 
 _NEVER = 1 << 63
-_CLOCK_STEP = 50_000_000
+_CLOCK_STEP = 50_000_000  # nanoseconds; a larger change in the clocks' offset means that the wall clock was set
 
 
-class Span:
-    """A recording, as the recorder knows it."""
+class OpenRecording:
+    """The recorder's side of a recording, from its start until it is stopped or cut."""
 
-    def __init__(self, start: int, older: Totals | None) -> None:
+    def __init__(self, start: int, totals: Totals | None) -> None:
         self.start = start
-        self.older = older  # what the ring has let go, if the recording keeps its totals
+        self.totals = totals  # the sums of the samples that the ring has evicted, if the recording keeps them
         self.tally = Tally()
 
 
 class Recorder:
-    def __init__(self, blank: ProfileData, capacity: int, counts_events: bool = False) -> None:
-        """Its profiles have the value types and period of `blank`."""
-        self.spans: list[Span] = []
+    def __init__(self, blank: ProfileData, capacity: int, rate: float | None = None) -> None:
+        """Profiles get the value types and period of `blank`. `rate` is the one asked for; a perf event has none."""
+        self.recordings: list[OpenRecording] = []
         self.ring = Ring(capacity, self._spill)
         self.tally = Tally()
         self._blank = blank
         self._offset = 0
-        self._counted, self._counts_events = blank.count_index or 0, counts_events
+        self._count_index, self._rate = blank.count_index or 0, rate
 
-    def _epoch(self) -> int:
-        """The wall clock less the monotonic one. It is kept unless the clock was set, so that cuts meet exactly."""
+    def _clock_offset(self) -> int:
+        """The wall clock minus the monotonic one. It changes only if the clock is set, so that cuts meet exactly."""
         if abs((offset := time.time_ns() - time.monotonic_ns()) - self._offset) > _CLOCK_STEP:
             self._offset = offset
         return self._offset
 
-    def open(self, start: int, keep_totals: bool) -> Span:
-        """Every sample before `start` has been taken already, and none from then on."""
-        self.spans.append(Span(start, Totals(self._blank.without_samples()) if keep_totals else None))
-        return self.spans[-1]
+    def open(self, start: int, keep_totals: bool) -> OpenRecording:
+        """The caller must have handed in every sample from before `start`, and no later one."""
+        self.recordings.append(OpenRecording(start, Totals(self._blank.without_samples()) if keep_totals else None))
+        return self.recordings[-1]
 
-    def close(self, *spans: Span) -> None:
-        self.spans = [span for span in self.spans if span not in spans]
-        if self.spans:
-            self.ring.discard_before(self.spans[0].start)
+    def close(self, *recordings: OpenRecording) -> None:
+        self.recordings = [recording for recording in self.recordings if recording not in recordings]
+        if self.recordings:
+            self.ring.discard_before(self.recordings[0].start)
         else:
             self.ring.purge()
 
-    def take(self, batches: Sequence[Batch], samples: list[Weighed]) -> None:
-        news = Tally()
-        news.count(batches, samples, self._counted, self._blank.main)
-        for tally in (self.tally, *(span.tally for span in self.spans)):
-            tally.add(news)
-        if self.spans and self.ring.capacity:
-            drops = [
-                Dropped(each.time, each.drop, each.ticks) for batch in batches for each in batch.samples if each.drop
-            ]
-            self.ring.add_samples(samples, drops)
+    def take(self, batches: Sequence[Batch], samples: list[WeightedSample]) -> None:
+        added = Tally()
+        added.count(batches, samples, self._count_index, self._blank.main)
+        for tally in (self.tally, *(recording.tally for recording in self.recordings)):
+            tally.add(added)
+        if self.recordings and self.ring.capacity:
+            dropped = (each for batch in batches for each in batch.samples if each.drop)
+            self.ring.add_samples(samples, [Dropped(each.time, each.drop, each.ticks) for each in dropped])
             return
         for sample in samples:
             self._spill(sample.time, sample.stack, sample.labels, sample.values)
             self.ring.lost_until = max(self.ring.lost_until, sample.time)
 
     def mark(self, name: str, start: int, end: int | None, payload: str) -> None:
-        if self.spans and start >= self.spans[0].start:
+        if self.recordings and start >= self.recordings[0].start:
             self.ring.add_marker(name, start, end, payload, time.monotonic_ns())
 
     def _spill(self, at: int, stack: Linked, labels: Labels, values: tuple[int, ...]) -> None:
-        for span in self.spans:
-            if span.older and at >= span.start:
-                span.older.add(stack, labels, values)
+        for recording in self.recordings:
+            if recording.totals and at >= recording.start:
+                recording.totals.add(stack, labels, values)
 
     def profile(
         self,
-        span: Span,
+        recording: OpenRecording,
         end: int,
-        rate: float,
         since: int = 0,
         until: int | None = None,
-        waiting: Sequence[Weighed] = (),
+        pending: Sequence[WeightedSample] = (),
     ) -> ProfileData:
-        """All of the span, whose samples have come up to `end`; or the part that the ring has of a window in it.
+        """The whole recording up to `end`, or as much of the window from `since` to `until` as the ring still has.
 
-        `waiting` is time that a later sample may yet stand for.
+        `pending` is CPU time that has no sample yet. It is shown as unsampled, though a later sample may stand for it.
         """
-        start, ring = max(span.start, since), self.ring
-        is_whole = start == span.start and until is None
-        older = span.older if is_whole else None
-        profile = older.profile() if older else self._blank.without_samples()
-        profile.markers, has_lost_start = [], not older and max(ring.lost_until, ring.marker_lost_at) >= start
+        start, stop, ring = max(recording.start, since), _NEVER if until is None else until, self.ring
+        is_whole = start == recording.start and until is None
+        totals = recording.totals if is_whole else None
+        profile = totals.profile() if totals else self._blank.without_samples()
+        profile.markers, has_lost_start = [], not totals and max(ring.lost_until, ring.marker_lost_at) >= start
         # Batches overlap in time, so the ring may still have a part of what came before the latest loss.
-        first = start if older else max(start, ring.lost_until + 1)
-        drops = ring.export(profile, first, start, _NEVER if until is None else until)
-        for each in waiting if until is None else ():
-            stack = 0
-            for frame in reversed([*each.stack]):
-                stack = profile.call(stack, *frame)
-            if older and not profile.timeline:  # it keeps sums only
+        first = start if totals else max(start, ring.lost_until + 1)
+        drops = ring.export(profile, first, start, stop)
+        for each in pending if until is None else ():
+            stack = profile.stack_of(profile.location(*frame) for frame in reversed([*each.stack]))
+            if totals and not profile.timeline:  # the recording keeps only sums
                 profile.add(stack, profile.label_set(each.labels), each.values)
             else:
-                profile.add_timed(Timed(each.time, 0, stack, profile.label_set(each.labels), each.values, None))
-        profile.clock_start, profile.duration = first, max(min(end, _NEVER if until is None else until) - first, 0)
-        profile.start_time = first + self._epoch()
+                profile.add_timed(Timed(each.time, 0, stack, profile.label_set(each.labels), each.values))
+        profile.clock_start, profile.duration = first, max(min(end, stop) - first, 0)
+        profile.start_time = first + self._clock_offset()
 
         if is_whole and not has_lost_start:
-            facts = span.tally.facts(None if self._counts_events else rate)
+            facts = recording.tally.facts(self._rate)
         else:
-            causes: Counter[int] = Counter()
-            for drop in drops:
-                causes[drop.cause] += drop.ticks
-            facts = Facts(taken=sum(each.values[self._counted] for each in profile.timeline), drops=by_cause(causes))
+            facts = Facts(taken=sum(each.values[self._count_index] for each in profile.timeline), drops=by_cause(drops))
         profile.facts = facts._replace(
             lost_start=first - start if has_lost_start else None,
-            lost_markers=bool(older) and ring.marker_lost_at >= start,
-            folded_keys=older.folded_keys if older else (),
+            lost_markers=bool(totals) and ring.marker_lost_at >= start,
+            folded_keys=totals.folded_keys if totals else (),
         )
         return profile

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from itertools import chain
 from operator import itemgetter
@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from stillframe.attach.cpython.stacks import Frame, Labels, Stack
 from stillframe.sampler.model.data import Marker, ProfileData, Timed
 from stillframe.sampler.model.strings import StringStore, bytes_in_use
-from stillframe.sampler.sources.ticks import Weighed
+from stillframe.sampler.sources.ticks import WeightedSample
 
-# What CPython spends on each, with its share of the tables that it is in.
+# The bytes that CPython spends on each kind of object, including its share of the tables that hold it.
 _ENTRY_BYTES = 290
 _NODE_BYTES = 290
 _LABELS_BYTES, _LABEL_BYTES = 240, 16
@@ -21,7 +21,7 @@ _MAX_KNOWN_STACKS, _MAX_KNOWN_LABELS, _MAX_STALE = 60_000, 500, 500
 
 
 class _Node:
-    """A frame and its callers. It is in use by the samples that end in it, and by its callees."""
+    """A frame and its callers. `uses` counts the samples that end in it, and the nodes that it calls."""
 
     __slots__ = ("caller", "key", "store", "uses")
 
@@ -61,7 +61,7 @@ class _Marker(NamedTuple):
     time: int
     end: int | None
     name: int
-    payload: int  # as JSON
+    payload: int  # the id of its JSON text
     added: int
 
 
@@ -77,15 +77,15 @@ Spill = Callable[[int, _Node, Labels, tuple[int, ...]], None]
 
 class Ring:
     def __init__(self, capacity: int, spill: Spill) -> None:
-        """`spill` is given the time, stack, labels and values of each sample that has to go for want of room."""
+        """`spill` is called with the time, stack, labels and values of each sample that is evicted to make room."""
         self.capacity = capacity
         self.strings = StringStore()
-        self.lost_until = self.marker_lost_at = 0  # the latest time of what had to go
+        self.lost_until = self.marker_lost_at = 0  # the times of the latest sample and marker that were evicted
         self._spill = spill
         self._entries: deque[_Entry] = deque()
         self._nodes: dict[_NodeKey, _Node] = {}
         self._label_sets: dict[tuple[int, ...], _Labels] = {}
-        # Shortcuts, which hold nothing: what they lead to counts only while it has uses.
+        # These caches add no use to what they find, so an entry is valid only while its `uses` is above zero.
         self._known_stacks: dict[Stack, _Node] = {}
         self._known_labels: dict[Labels, _Labels] = {}
         self._released_nodes = self._bytes = 0
@@ -94,7 +94,7 @@ class Ring:
     def size(self) -> int:
         return self._bytes + bytes_in_use(self.strings)
 
-    def add_samples(self, samples: list[Weighed], drops: list[Dropped]) -> None:
+    def add_samples(self, samples: list[WeightedSample], drops: list[Dropped]) -> None:
         if len(self._known_stacks) > _MAX_KNOWN_STACKS or self._released_nodes > _MAX_STALE:
             self._known_stacks, self._released_nodes = {}, 0
         if len(self._known_labels) > _MAX_KNOWN_LABELS:
@@ -123,9 +123,9 @@ class Ring:
         self.strings.advance_generation()
         self._nodes, self._label_sets, self._known_stacks, self._known_labels = {}, {}, {}, {}
 
-    def export(self, profile: ProfileData, samples_from: int, markers_from: int, until: int) -> list[Dropped]:
-        """Adds the samples and markers of that time to the profile, and returns its dropped samples."""
-        store, drops = self.strings, []
+    def export(self, profile: ProfileData, samples_from: int, markers_from: int, until: int) -> Counter[int]:
+        """Adds the samples and markers between these times to the profile, and counts the dropped ones by cause."""
+        store, drops = self.strings, Counter[int]()
         stacks: dict[_Node | None, int] = {None: 0}
         label_sets: dict[_Labels, int] = {}
         earliest = min(samples_from, markers_from)
@@ -136,11 +136,10 @@ class Ring:
                 case _Sample(time, thread, node, labels, values, context) if time >= samples_from:
                     if labels not in label_sets:
                         label_sets[labels] = profile.label_set_by_ids(store, labels.pairs())
-                    profile.add_timed(
-                        Timed(time, thread, self._copy(node, profile, stacks), label_sets[labels], values, context)
-                    )
-                case Dropped(time) as dropped if time >= samples_from:
-                    drops.append(dropped)
+                    stack = self._copy(node, profile, stacks)
+                    profile.add_timed(Timed(time, thread, stack, label_sets[labels], values, context))
+                case Dropped(time, cause, ticks) if time >= samples_from:
+                    drops[cause] += ticks
         return drops
 
     def _copy(self, node: _Node | None, profile: ProfileData, copies: dict[_Node | None, int]) -> int:

@@ -7,21 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from stillframe.attach.errors import AttachError, LaunchError, NotPython, OutOfDescriptors, TargetGone, Unsupported
+from stillframe.attach.helper import messages
 from stillframe.attach.helper.client import Helper, HelperDied, Notify
-from stillframe.attach.helper.messages import (
-    Batch,
-    Ended,
-    Exited,
-    Failed,
-    Finished,
-    Flushed,
-    Found,
-    Launched,
-    Lost,
-    Message,
-    Named,
-    Round,
-)
 from stillframe.attach.helper.wire import Drop, Settings
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.process.endings import Ending
@@ -32,63 +19,58 @@ from stillframe.sampler.model.data import Library, ProfileData
 from stillframe.sampler.model.facts import Method
 from stillframe.sampler.model.strings import StringStore
 from stillframe.sampler.record.command import ENDING_SIGNALS
-from stillframe.sampler.record.follow import Follower, Member, libraries_of
+from stillframe.sampler.record.follow import Follower, Member
+from stillframe.sampler.record.late_labels import LateLabels
 from stillframe.sampler.record.options import Options
-from stillframe.sampler.record.recorder import Recorder, Span
+from stillframe.sampler.record.recorder import OpenRecording, Recorder
+from stillframe.sampler.record.warnings import Warnings
+from stillframe.sampler.sources.libraries import libraries_of
 from stillframe.sampler.sources.origin import Gap
+from stillframe.sampler.sources.perf import EventSource
 from stillframe.sampler.sources.ticks import Extract, TickSource
 
-_LAUNCHER_PATIENCE = 0.05  # seconds without an interpreter, after which a command counts as a launcher
-_ANSWER_PATIENCE = 5.0
-_ENDING_PATIENCE = 0.3
-_SHORT_ROUND = 200_000_000
-_NEGLIGIBLE = 0.01  # of a run
-_NAMED_PIDS = 5
-_MAX_LATE_NAMES = 10_000
-_LATE_NAME_MARGIN = 5_000_000_000  # for samples with the stand-in that are still on their way
+_LAUNCHER_DELAY = 0.05  # seconds without an interpreter, after which a command counts as a launcher
+_ANSWER_WAIT, _MAX_SILENT_WAITS = 0.1, 50  # so the helper has five seconds to answer
+_SHORT_ROUND = 200_000_000  # nanoseconds
+_NEGLIGIBLE_START = 0.01  # the share of a run that a recording may miss, and still count as the whole run
 LEFT_OUT = "process {} has Python descendants, whose events are left out. --subprocesses includes them."
 
 Subject = int | list[str] | re.Pattern[str]
 
 
-def _source_for(options: Options) -> TickSource:
-    if not options.event:
-        return TickSource(options.mode, options.threads)
-    from stillframe.sampler.sources.perf import EventSource
-
-    return EventSource(str(options.event), options.threads)
-
-
 class Session:
-    """It starts paused. One thread at a time may use it, and calls `step` for as long as it lasts."""
+    """A session starts paused. One thread at a time may use it, and must call `step` for as long as it lasts."""
 
     def __init__(self, subject: Subject, options: Options, warn: Notify, inform: Notify) -> None:
-        """Attaches to the process with this PID, starts this command, or looks for command lines like this."""
-        self.options, self._warn = options, warn
+        """The subject is a PID to attach to, a command to launch, or a pattern to search command lines for."""
+        self.options = options
         self.is_sampling = self.has_ended = False
         self.caught_up_to = 0  # every sample before this time has been taken, and no later one
         self.pid = 0
         self.command_status: int | None = None
         self.failure: Exception | None = None
-        self._problem: Exception | None = None  # that ended the sampling of one process, while we go on
+        self._problem: Exception | None = None  # ended the sampling of one process; the others go on
         self._command = subject if isinstance(subject, list) else []
-        self._source = _source_for(options)
+        self._source = TickSource(options.mode, options.threads)
+        if options.event:
+            self._source = EventSource(str(options.event), options.threads)
         blank = ProfileData(self._source.value_types, options.every if options.event else options.period)
         blank.main = self._source.main
-        self.recorder = Recorder(blank, options.buffer, counts_events=bool(options.event))
-        self._warned: set[tuple[str, int]] = set()
+        self.recorder = Recorder(blank, options.buffer, None if options.event else options.rate)
         self._launched_at = 0.0
         self._libraries: list[Library] = []
         self._rounds = self._heard_until = 0
-        self._period = options.period
-        self._messages: deque[Message] = deque()
-        self._unweighed: list[tuple[Batch, Member]] = []
+        max_hold = round(1e9 * options.max_hold)
+        self._settings = Settings(
+            options.mode, options.period, 0, max_hold, options.nonblocking, tasks=options.tasks, every=options.every
+        )
+        self._messages: deque[messages.Message] = deque()
+        self._unweighed: list[tuple[messages.Batch, Member]] = []
         self._deadline = self._unanswered = self._first_start = 0
         self._was_interrupted = False  # the command was told to end, or ran for a time without being sampled
-        # Each name and when it came, by thread id and stand-in.
-        self._late_names: dict[tuple[str | None, str | None], tuple[str, int]] = {}
+        self._late_labels = LateLabels()
         self._endings: list[tuple[int, Ending]] = []
-        self._has_outlived_root = self._labels_root_late = False
+        self._has_outlived_root = False
 
         process = runtime = None
         if isinstance(subject, int):
@@ -106,13 +88,15 @@ class Session:
             self._event = PerfEvent(options.event, options.nonblocking, runtime and runtime.process)
         self.code_strings = StringStore()
         self._helper = Helper(options.plans, warn, self._command, self.code_strings, bool(options.subprocesses))
+        self.helper_pid = self._helper.pid
         try:
             inform("engine: C")
+            self._warnings = Warnings(options, warn, self.helper_pid)
             self.follower = Follower(self._helper, options, warn, inform, self._event)
             if process:
                 self.follower.add(process, runtime)
             elif isinstance(subject, re.Pattern):
-                self.follower.search(subject)
+                self.follower.start_search(subject)
             elif not self._await(lambda: bool(self.pid)):
                 raise self.failure or AssertionError
         except BaseException:
@@ -130,14 +114,10 @@ class Session:
     def error(self) -> Exception | None:
         return self.failure or self._problem or (self._event.problem if self._event and not self.is_sampling else None)
 
-    @property
-    def helper_pid(self) -> int:
-        return self._helper.pid
-
-    def profile(self, span: Span, since: int = 0, until: int | None = None) -> ProfileData:
-        """Of all that has been caught up with."""
-        options, waiting = self.options, self._source.outstanding(self.caught_up_to - 1)
-        data = self.recorder.profile(span, self.caught_up_to, options.rate, since, until, waiting)
+    def profile(self, recording: OpenRecording, since: int = 0, until: int | None = None) -> ProfileData:
+        """The recording's samples up to `caught_up_to`, or those of a window in it."""
+        options, pending = self.options, self._source.pending(self.caught_up_to - 1)
+        data = self.recorder.profile(recording, self.caught_up_to, since, until, pending)
         kind = "event" if options.event else options.mode.name.lower()
         method = Method(__version__, kind, str(options.event or ""), 0, options.nonblocking and not options.event)
         data.facts = data.facts._replace(
@@ -145,32 +125,25 @@ class Session:
             whole_runs=int(until is None and self._covers_the_command(data)),
             is_inexact=not options.event and not has_exact_scheduler(),
         )
-        data.libraries = self._look_at_libraries()
-        if self._labels_root_late or self._late_names:
-            data.relabel(self._with_hindsight)
+        data.libraries = self._refresh_libraries()
+        self._late_labels.add_to(data)
         return data
 
     def _covers_the_command(self, data: ProfileData) -> bool:
-        """A recording that a program starts just after its profiler misses only a moment, and counts."""
+        """Whether the profile is of a whole run. A recording begins just after its profiler, which is allowed for."""
         has_ended_by_itself = self.command_status is not None and self.command_status >= 0 and not self._runs_on
-        has_start = data.clock_start - self._first_start <= _NEGLIGIBLE * data.duration
+        has_start = data.clock_start - self._first_start <= _NEGLIGIBLE_START * data.duration
         return has_ended_by_itself and has_start and not self._was_interrupted and not self.failure
 
     @property
     def _runs_on(self) -> bool:
         return self.command_is_running or bool(self.options.subprocesses and self.follower.expects_python)
 
-    def _with_hindsight(self, labels: dict[str, str]) -> dict[str, str]:
-        """Adds what was not yet known when a sample was taken."""
-        if late := self._late_names.get((labels.get("thread_id"), labels.get("thread_name"))):
-            labels = labels | {"thread_name": late[0]}
-        return {"pid": str(self.pid)} | labels if self._labels_root_late else labels
-
-    def _look_at_libraries(self) -> list[Library]:
-        """Those of the first process, for formats with a timeline: as they are, or were when last seen."""
-        if self.is_sampling and self.options.buffer and (runtimes := self.follower.runtimes):
+    def _refresh_libraries(self) -> list[Library]:
+        """The first process's ELF images, as they were last seen. Only formats with a timeline need them."""
+        if self.is_sampling and self.options.buffer and (processes := self.follower.python_processes):
             with suppress(AttachError):
-                self._libraries = libraries_of(runtimes[0].process) or self._libraries
+                self._libraries = libraries_of(processes[0]) or self._libraries
         return self._libraries
 
     def signal_command(self, number: int) -> None:
@@ -178,7 +151,7 @@ class Session:
         self._helper.signal_command(number)
 
     def watch_endings(self) -> None:
-        """From now on they are kept until they are taken."""
+        """From now on, keeps how each Python process ended until `take_endings` is called."""
         self._helper.watch_endings()
 
     def take_endings(self) -> list[tuple[int, Ending]]:
@@ -187,7 +160,7 @@ class Session:
         return endings
 
     def set_extractor(self, plans: Sequence[Plan], extract: Extract | None) -> None:
-        """Samples that were read by the old plans go to the old extractor."""
+        """Pauses first, so that the samples that were read by the old plans still go to the old extractor."""
         was_sampling = self.pause()
         self._helper.set_copies(plans)
         self._source.extract = extract
@@ -195,33 +168,22 @@ class Session:
             self.resume()
 
     def set_rate(self, rate: float) -> None:
-        self._period = round(1e9 / rate)
-        self._helper.set_period(self._period)
+        self._settings = self._settings._replace(period=round(1e9 / rate))
+        self._helper.set_period(self._settings.period)
 
     def resume(self) -> bool:
         if self.is_sampling or self.has_ended:
             return False
-        if not self._command or self._rounds:  # a command runs already, and has no descendants yet
+        if not self._command or self._rounds:  # a command that was just launched runs already, and has no descendants
             self.follower.poll()
-            self._ask_for_news()
+            self._flush()
             self.follower.poll()
         options, now = self.options, time.monotonic_ns()
         if options.duration and not self._deadline:
             self._deadline = now + round(1e9 * options.duration)
         self.is_sampling, self.caught_up_to, self._first_start = not self.failure, now, self._first_start or now
-        duration, max_hold = self._deadline and max(self._deadline - now, 1), round(1e9 * options.max_hold)
-        self._helper.start(
-            Settings(
-                options.mode,
-                self._period,
-                duration,
-                max_hold,
-                options.nonblocking,
-                tasks=options.tasks,
-                sums=not options.buffer and not self._source.extract,
-                every=options.every,
-            )
-        )
+        duration, sums = self._deadline and max(self._deadline - now, 1), not (options.buffer or self._source.extract)
+        self._helper.start(self._settings._replace(duration=duration, sums=sums))
         return True
 
     def pause(self) -> bool:
@@ -232,23 +194,23 @@ class Session:
         self._await(lambda: not self.is_sampling)
         return True
 
-    def catch_up(self, settle: bool = False) -> None:
-        """Takes the samples that the helper has, without a break in sampling. Before a recording begins, `settle`."""
+    def catch_up(self, write_off: bool = False) -> None:
+        """Takes the helper's samples, without a break in sampling. `write_off` gives up on pending CPU time."""
         if self.is_sampling:
-            self._ask_for_news()
-        if settle:
-            self._settle()
+            self._flush()
+        if write_off:
+            self._write_off()
 
-    def _ask_for_news(self) -> None:
+    def _flush(self) -> None:
         self._unanswered += 1
         self._helper.flush()
         self._await(lambda: not self._unanswered)
 
-    def _settle(self) -> None:
-        self.recorder.take((), self._source.settle(self.caught_up_to - 1))
+    def _write_off(self) -> None:
+        self.recorder.take((), self._source.write_off(self.caught_up_to - 1))
 
     def step(self, wake: int) -> None:
-        """Waits for news, or until the descriptor `wake` is readable."""
+        """Does what is due, and then waits for the helper's messages or until the descriptor `wake` is readable."""
         timeout = 3600.0
         if self.is_sampling:
             self._follow_launcher()
@@ -256,85 +218,68 @@ class Session:
             if self._is_over():
                 self.pause()
                 self.has_ended = True
-                self._say_who_runs_on()
+                self._warnings.survivors(self.pid, self.follower.python_processes)
                 return
         self._receive(timeout, wake)
 
     def _is_over(self) -> bool:
         follower = self.follower
-        if follower.is_endless or (self.command_is_running if self._command else follower.has_living_root):
+        if follower.search or (self.command_is_running if self._command else follower.has_living_root):
             return False
         if self.options.subprocesses and not self._has_outlived_root:
             self._has_outlived_root = True
-            self._ask_for_news()  # of orphans
+            self._flush()  # the helper may have adopted orphans that we have not heard of
         return not (self.options.subprocesses and follower.expects_python)
 
-    def _say_who_runs_on(self) -> None:
-        """Some, such as multiprocessing's own helpers, end by themselves as soon as their parent has."""
-        alive, patience = [each.process for each in self.follower.runtimes], time.monotonic() + _ENDING_PATIENCE
-        with suppress(AttachError):
-            while (alive := [each for each in alive if each.is_alive()]) and time.monotonic() < patience:
-                time.sleep(0.01)
-            if alive:
-                pids = ", ".join(str(each.pid) for each in alive[:_NAMED_PIDS]) + " and more" * bool(
-                    alive[_NAMED_PIDS:]
-                )
-                self._warn(
-                    f"process {self.pid} has ended, and the recording with it, but Python processes that it started "
-                    f"still run: {pids}. With --subprocesses a recording goes on until they end."
-                )
-
     def fail(self, failure: Exception) -> None:
-        """What was sampled so far can still be read."""
-        with suppress(Exception):  # the failure may have come from there
+        """Ends the session. What was sampled so far can still be read."""
+        with suppress(Exception):  # weighing may be the very thing that failed
             self._weigh()
         self.caught_up_to = max(self.caught_up_to, self._heard_until)
         self.failure, self.is_sampling, self.has_ended = failure, False, True
         self._messages.clear()
-        self._settle()
+        self._write_off()
         self.close()
 
     def _await(self, is_answered: Callable[[], bool]) -> bool:
-        silences = 0  # counted, not timed: we may be suspended meanwhile
+        silences = 0  # waits are counted, not timed, because this process may be suspended meanwhile
         while not is_answered() and not self.failure:
-            silences = 0 if self._receive(_ANSWER_PATIENCE / 50) else silences + 1
-            if silences == 50:
+            silences = 0 if self._receive(_ANSWER_WAIT) else silences + 1
+            if silences == _MAX_SILENT_WAITS:
                 self.fail(HelperDied("stillframe's helper process does not answer. Check that nothing has stopped it."))
         return not self.failure
 
     def _receive(self, timeout: float, wake: int | None = None) -> bool:
-        """Stops at an answer, so that whoever waits for it sees no later sample."""
+        """Handles messages up to the answer to a flush, so that whoever waits for that sees no later sample."""
         heard = self._helper.bytes_heard
         try:
             self._messages += () if self._messages else self._helper.receive(timeout, wake)
         except HelperDied as failure:
             self.fail(failure)
-        has_news = bool(self._messages) or self._helper.bytes_heard > heard
+        has_heard = bool(self._messages) or self._helper.bytes_heard > heard
         while self._messages:
             self._handle(message := self._messages.popleft())
-            if isinstance(message, Flushed):
+            if isinstance(message, messages.Flushed):
                 break
-        return has_news
+        return has_heard
 
-    def _handle(self, message: Message) -> None:
+    def _handle(self, message: messages.Message) -> None:
         match message:
-            case Round(batches):
+            case messages.Round(batches):
                 self._take(batches)
-            case Found(pid, parent, has_layout):
+            case messages.Found(pid, parent, has_layout):
                 self.follower.found(pid, parent, bool(has_layout))
-            case Failed(pid, error) if error in OutOfDescriptors.NUMBERS:
-                self.follower.put_off(pid)
-            case Failed(pid):
+            case messages.Failed(pid, error) if error in OutOfDescriptors.NUMBERS:
+                self.follower.defer(pid)
+            case messages.Failed(pid):
                 self.follower.end(pid)
-            case Lost(pid):
+            case messages.Lost(pid):
                 self.follower.lose(pid)
-            case Ended(pid, status):
+            case messages.Ended(pid, status):
                 self._endings.append((pid, Ending.of(status)))
-            case Named(tid, stand_in, name) if name != stand_in:
-                if len(self._late_names) == _MAX_LATE_NAMES:
-                    del self._late_names[next(iter(self._late_names))]
-                self._late_names[str(tid), stand_in] = name, time.monotonic_ns()
-            case Launched(pid, error):
+            case messages.Named(tid, stand_in, name) if name != stand_in:
+                self._late_labels.name_thread(tid, stand_in, name)
+            case messages.Launched(pid, error):
                 if error:
                     raise LaunchError(self._command[0], error)
                 self.pid, self._launched_at = pid, time.monotonic()
@@ -342,88 +287,64 @@ class Session:
                     self.follower.add(Process(pid), is_watched=True)
                 except TargetGone:
                     self.follower.member(pid)
-            case Exited(status):
+            case messages.Exited(status):
                 self.command_status = status
-            case Flushed(at):
+            case messages.Flushed(at):
                 self._weigh()
                 self._unanswered -= 1
                 self.caught_up_to = at if self.is_sampling else self.caught_up_to
-            case Finished(at):
+            case messages.Finished(at):
                 self._weigh()
                 self.is_sampling, self.caught_up_to = False, at
                 self._was_interrupted |= self._runs_on
                 self.has_ended |= 0 < self._deadline <= at
-                self._settle()
-                self._source.forget_all()
+                self._write_off()
+                self._source.reset()
 
     def _weigh(self) -> None:
         members, self._unweighed = self._unweighed, []
-        weighed = self._source.weigh(members, self.caught_up_to)
-        self.recorder.take([batch for batch, member in members if member.is_python], weighed)
-        if self._source.has_descendants and self.pid and not self.options.subprocesses and not self._labels_root_late:
-            self._labels_root_late = True
+        samples = self._source.weigh(members, self.caught_up_to)
+        self.recorder.take([batch for batch, member in members if member.is_python], samples)
+        late = self._late_labels
+        if self._source.has_descendants and self.pid and not self.options.subprocesses and not late.root_pid:
+            late.root_pid = self.pid
             self.follower.label_every_pid()
 
-    def _take(self, batches: list[Batch]) -> None:
-        """A round waits for the next. If a cut makes that one too short to have a sample, they are weighed as one."""
+    def _take(self, batches: list[messages.Batch]) -> None:
+        """Holds a round until the next comes. If a cut makes that too short for a sample, both are weighed as one."""
         follower = self.follower
         if any(batch.end - batch.start > _SHORT_ROUND for batch in batches):
             self._weigh()
         members = [(batch, follower.member(batch.pid)) for batch in batches]
         self._unweighed += members
         for batch, member in members:
-            self._warn_of_trouble(batch, member)
+            self._check(batch, member)
             if batch.is_last:
-                self._warned -= {("holds", batch.pid), ("tracer", batch.pid)}
+                self._warnings.forget(batch.pid)
                 follower.end(batch.pid)
         if follower.left_out:
-            self._warn_once("descendants", self.pid, LEFT_OUT.format(self.pid))
-        self._forget_late_names()
+            self._warnings.once("descendants", self.pid, LEFT_OUT.format(self.pid))
+        self._late_labels.forget_before(min((each.start for each in self.recorder.recordings), default=0))
         self._rounds += 1
         self._heard_until = max([self._heard_until, *(batch.end for batch in batches)])
-        if self._rounds.bit_count() == 1:  # ever more seldom, as a process loads most of them early
-            self._look_at_libraries()
-
-    def _forget_late_names(self) -> None:
-        """Those that came before every recording began. While there is any, each profile has to be relabelled."""
-        oldest = min((span.start for span in self.recorder.spans), default=0) - _LATE_NAME_MARGIN
-        while self._late_names and self._late_names[key := next(iter(self._late_names))][1] < oldest:
-            del self._late_names[key]
+        if self._rounds.bit_count() == 1:  # at rounds 1, 2, 4 and so on, since most libraries are loaded early
+            self._refresh_libraries()
 
     def _follow_launcher(self) -> None:
         """A shell or `uv run` is of no interest itself: the user means the Python that it starts."""
         follower = self.follower
         root = follower.members.get(self.pid) if self._command and not follower.takes_descendants else None
         is_launcher = root and not root.is_python and root.gap == Gap.NOT_PYTHON
-        if is_launcher and time.monotonic() > self._launched_at + _LAUNCHER_PATIENCE:
+        if is_launcher and time.monotonic() > self._launched_at + _LAUNCHER_DELAY:
             follower.take_descendants()
 
-    def _warn_of_trouble(self, batch: Batch, member: Member) -> None:
-        pid, drops = batch.pid, [sample for sample in batch.samples if sample.drop]
+    def _check(self, batch: messages.Batch, member: Member) -> None:
+        drops = [sample for sample in batch.samples if sample.drop]
         if self._event and batch.has_own_sigurg:
-            self._problem = Unsupported(self._event.sigurg_problem(pid))
+            self._problem = Unsupported(self._event.sigurg_problem(batch.pid))
         if batch.skipped_ticks:
-            self._warn_once(
-                "holds",
-                pid,
-                f"holds of process {pid} keep lasting over {1000 * self.options.max_hold:g} ms (--max-hold), so it "
-                "is sampled less often until they are short again. `stillframe doctor` shows if our CPU is limited.",
-            )
+            self._warnings.long_holds(batch.pid)
         if 2 * len(drops) > len(batch.samples):
             self.follower.reconsider(member)
-        refused = next((sample.tid for sample in drops if sample.drop == Drop.REFUSED), None)
-        if refused and self._event:
-            text = f"a thread of process {pid} could not be traced or given a counter, and is left out"
-            self._warn_once("tracer", pid, text)
-        elif refused and member.process and ("tracer", pid) not in self._warned:
-            from stillframe.attach.process.diagnosis import tracer_of
-
-            tracer = tracer_of(member.process, refused)
-            if tracer and not tracer.endswith(f"(PID {self._helper.pid})"):
-                text = f"process {pid} is being traced by {tracer}: samples are dropped until it lets go"
-                self._warn_once("tracer", pid, text)
-
-    def _warn_once(self, kind: str, pid: int, text: str) -> None:
-        if (kind, pid) not in self._warned:
-            self._warned.add((kind, pid))
-            self._warn(text)
+        if refused := next((sample.tid for sample in drops if sample.drop == Drop.REFUSED), None):
+            self._warnings.refused_stop(batch.pid, refused, member.process)

@@ -7,7 +7,7 @@ from stillframe.attach.helper.messages import Batch
 from stillframe.attach.helper.wire import Drop
 from stillframe.sampler.model.facts import Facts
 from stillframe.sampler.sources.origin import Gap
-from stillframe.sampler.sources.ticks import Weighed
+from stillframe.sampler.sources.ticks import WeightedSample
 
 
 def by_cause(drops: Counter[int]) -> dict[str, int]:
@@ -15,19 +15,19 @@ def by_cause(drops: Counter[int]) -> dict[str, int]:
 
 
 class Tally:
-    """Times are in nanoseconds."""
+    """Running counts, from which a profile's facts are made. Times are in nanoseconds."""
 
     def __init__(self) -> None:
         self.taken = self.ticks = self.gil_ticks = self.skipped_ticks = self.held = self.longest_hold = 0
         self._late = self._ticked_time = self._counted = self._total = 0
         self.drops: Counter[int] = Counter()
         self.unsampled: Counter[Gap] = Counter()  # in the profile's main value, as `_total` is
-        self._holds: Counter[int] = Counter()  # by microsecond, to two digits from 100 up
+        self._holds: Counter[int] = Counter()  # a histogram in microseconds, rounded to two significant digits
 
-    def count(self, batches: Sequence[Batch], weighed: Sequence[Weighed], counted: int, main: int) -> None:
-        """`counted` and `main` say which of a sample's values those are."""
-        for each in weighed:
-            self.taken += each.values[counted]
+    def count(self, batches: Sequence[Batch], samples: Sequence[WeightedSample], count_index: int, main: int) -> None:
+        """`count_index` and `main` are the indices of a sample's count and of its main value."""
+        for each in samples:
+            self.taken += each.values[count_index]
             self._total += each.values[main]
             if each.gap:
                 self.unsampled[each.gap] += each.values[main]
@@ -52,21 +52,12 @@ class Tally:
         longest = max(self.longest_hold, other.longest_hold)
         for name, value in vars(other).items():
             if isinstance(value, Counter):
-                vars(self)[name].update(value)  # `+=` would go over all that we have
+                vars(self)[name].update(value)  # a Counter's `+=` would scan all of its own keys
             else:
                 vars(self)[name] += value
         self.longest_hold = longest
 
-    @property
-    def dropped(self) -> int:
-        return self.drops.total()
-
-    @property
-    def rate(self) -> float:
-        """Ticks a second, for each process while it was attached."""
-        return 1e9 * self.ticks / self._ticked_time if self._ticked_time else 0.0
-
-    def hold_percentile(self, share: float) -> int:
+    def _hold_percentile(self, share: float) -> int:
         rank = share * self._holds.total()
         for micros, count in sorted(self._holds.items()):
             if (rank := rank - count) <= 0:
@@ -74,7 +65,7 @@ class Tally:
         return 0
 
     def facts(self, rate_asked: float | None) -> Facts:
-        """Events have no rate."""
+        """`rate_asked` is None for a perf event, which has the kernel's count in place of a rate."""
         facts = Facts(
             taken=self.taken,
             drops=by_cause(self.drops),
@@ -85,8 +76,9 @@ class Tally:
             stops=self._holds.total(),
             held=self.held,
             longest_hold=self.longest_hold,
-            hold_percentiles=(self.hold_percentile(0.5), self.hold_percentile(0.99)),
+            hold_percentiles=(self._hold_percentile(0.5), self._hold_percentile(0.99)),
         )
         if rate_asked is None:
             return facts._replace(counted=self._counted)
-        return facts._replace(rates_asked=(rate_asked,), rate=round(self.rate, 3), ticked_time=self._ticked_time)
+        rate = 1e9 * self.ticks / self._ticked_time if self._ticked_time else 0.0  # for each process, while attached
+        return facts._replace(rates_asked=(rate_asked,), rate=round(rate, 3), ticked_time=self._ticked_time)

@@ -1,7 +1,7 @@
 """Adds samples up in bounded memory, however many trace ids or threads go by.
 
 Past a limit on label sets, a key keeps its heaviest values and the others become `[other]`. Keys that name one
-request give way first. Any other key stays exact up to MAX_VALUES values.
+request are folded first. Any other key stays exact up to MAX_VALUES values.
 """
 
 from collections import Counter, defaultdict
@@ -17,7 +17,7 @@ MAX_VALUES = 10_000
 MAX_COMBINATIONS = 200_000
 MAX_KEYS = 256
 _KEPT_REQUESTS = 2_000
-_MAX_REMEMBERED = 60_000
+_MAX_CACHED_STACKS = 60_000
 
 _Sums = dict[int, list[int]]  # by stack
 
@@ -44,7 +44,7 @@ class Totals:
         self._stacks_only = blank
         self._stacks: dict[Linked | None, int] = {None: 0}
         self._locations: dict[Frame, int] = {}
-        self._sums: dict[Labels, _Sums] = {}  # the one that was added to last comes last
+        self._sums: dict[Labels, _Sums] = {}  # ordered by when each was last added to
         self._limit = MAX_LABEL_SETS
         self._folded_keys: set[str] = set()
 
@@ -67,7 +67,7 @@ class Totals:
         return tuple(sorted(self._folded_keys)[:MAX_KEYS])
 
     def _number(self, stack: Linked | None) -> int:
-        if len(self._stacks) > _MAX_REMEMBERED:
+        if len(self._stacks) > _MAX_CACHED_STACKS:
             self._stacks, self._locations = {None: 0}, {}
         new, known, locations, intern = [], self._stacks, self._locations, self._stacks_only.stacks.intern
         while stack not in known:
@@ -82,7 +82,7 @@ class Totals:
         return number
 
     def _fold(self) -> None:
-        """Only if the combinations of the keys are still far too many does the most varied key give way further."""
+        """Folds each key to its limit. While there are still too many label sets, it halves the most varied key."""
         weights = self._weights()
         keys = sorted(weights, key=lambda key: -weights[key].total())[:MAX_KEYS]
         room = {key: _KEPT_REQUESTS if key in REQUEST_KEYS else MAX_VALUES for key in keys}
@@ -95,7 +95,7 @@ class Totals:
         self._limit = max(MAX_LABEL_SETS, 3 * len(self._sums) // 2)
 
     def _weights(self) -> defaultdict[str, Counter[str]]:
-        """Each key's values, the one that was seen last first."""
+        """The weight of each key's values, with the most recently seen value first."""
         weights: defaultdict[str, Counter[str]] = defaultdict(Counter)
         main = self._stacks_only.main
         for labels, sums in reversed(self._sums.items()):
@@ -106,7 +106,7 @@ class Totals:
         return weights
 
     def _keep_heaviest(self, weights: dict[str, Counter[str]], room: dict[str, int]) -> None:
-        """The latest values stay too: a request that has just begun may yet be one of the heaviest."""
+        """Keeps the latest values too, because a request that has just begun may yet become one of the heaviest."""
         kept = {
             key: {*dict(weights[key].most_common(most)), *islice(weights[key], most // 2)} for key, most in room.items()
         }

@@ -26,7 +26,7 @@ class Worker:
         self._thread.start()
 
     def __del__(self) -> None:
-        os.close(self._wake)  # not before: another thread may yet post
+        os.close(self._wake)  # not in `close`, because another thread may still post
 
     @property
     def is_current(self) -> bool:
@@ -55,7 +55,7 @@ class Worker:
         return result  # type: ignore[no-any-return]
 
     def wait(self, timeout: float | None = None) -> int | None:
-        """For the command's status."""
+        """Waits for the launched command to end, and returns its status."""
         self.command_ended.wait(timeout)
         return self.session.command_status
 
@@ -75,7 +75,7 @@ class Worker:
             self.command_ended.set()
 
     def _run(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are for the application's threads
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # signals are for the application's threads
         session = self.session
         is_closed = False
         while not is_closed:
@@ -86,10 +86,10 @@ class Worker:
             with suppress(BlockingIOError):
                 os.eventfd_read(self._wake)
             for _ in range(len(self._calls)):
-                function = self._calls.popleft()
-                is_closed = is_closed or not function
-                if function:
+                if function := self._calls.popleft():
                     function()
+                else:
+                    is_closed = True
             self._publish()
         session.close()
         self.not_sampling.set()

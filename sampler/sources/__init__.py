@@ -1,1 +1,1 @@
-"""Sources turn what a helper reports into weighted, labelled samples in a profile."""
+"""Each source turns raw readings into weighted, labelled samples: ticks, perf events, a heap or application events."""

@@ -24,7 +24,7 @@ _EXITED = ("pid", "exited")
 _MAX_EXITED_FRAMES = 100_000
 
 
-class _Held(NamedTuple):
+class _Interned(NamedTuple):
     frames: list[tuple[int, int, int, int]]  # the outermost first
     labels: list[tuple[int, int]]
 
@@ -33,12 +33,12 @@ class _Held(NamedTuple):
 
 
 def _id_of(entry: Entry) -> int:
-    """The same in every snapshot, and in the copy that a fork has. Python hashes numbers alike in every run."""
+    """An id that is the same in every snapshot and in a fork's copy. Python's hash of numbers is never salted."""
     return hash((entry.time, entry.stamp, entry.thread)) % 2**62
 
 
 class _ExitedTotals:
-    """What processes that are gone have allocated, all together. As room runs out it loses labels, and then stacks."""
+    """The summed allocations of exited processes. As room runs out, new entries lose their labels and then stacks."""
 
     def __init__(self) -> None:
         self.sums: dict[tuple[tuple[Frame, ...], Labels], list[float]] = {}
@@ -62,9 +62,9 @@ class _ExitedTotals:
 
 class HeapSource:
     def __init__(self, interval: int = 0) -> None:
-        """`interval` is what a profile says until a table has been read."""
+        """`interval` is the sampling interval that profiles report until a table has been read."""
         self.strings, self._interval = StringStore(), interval
-        self._held: dict[tuple[int, int], _Held] = {}  # by PID and stamp
+        self._interned: dict[tuple[int, int], _Interned] = {}  # by PID and stamp
         self._entries: list[tuple[int, Entry]] = []
         self._headers: list[Header] = []
         self._baseline: dict[tuple[int, int], tuple[float, float]] = {}
@@ -75,25 +75,24 @@ class HeapSource:
         """Takes a snapshot. Only what is new is decoded, and what was freed lets go of its strings."""
         read = {}
         for pid, table in tables.items():
-            with suppress(*[AttachError] * may_skip):  # it has just ended
+            with suppress(*[AttachError] * may_skip):  # the process has just ended
                 read[pid] = table.read()
         self._headers = [header for header, _ in read.values()]
         self._entries = [(pid, entry) for pid, (_, entries) in read.items() for entry in entries]
-        # Stamps begin again in the next program or process that has a PID.
+        # Stamps start over after an exec or when a PID is reused, so nothing known of that PID still holds.
         started, self._started = self._started, {pid: header.started for pid, (header, _) in read.items()}
         renewed = {pid for pid, since in self._started.items() if started.get(pid, since) != since}
         self._baseline = {key: sums for key, sums in self._baseline.items() if key[0] not in renewed}
-        before, self._held = self._held, {}
+        before, self._interned = self._interned, {}
         for pid, entry in self._entries:
             key = pid, entry.stamp
-            self._held[key] = before.pop(key) if key in before and pid not in renewed else self._hold(entry)
-        self.strings.unintern_all(id_ for held in before.values() for id_ in held.ids())
+            self._interned[key] = before.pop(key) if key in before and pid not in renewed else self._intern(entry)
+        self.strings.unintern_all(id_ for interned in before.values() for id_ in interned.ids())
         self.strings.advance_generation()
 
     def add_exited(self, table: HeapTable) -> None:
-        """Nothing of that process is live any more, but what it has allocated stays in the totals."""
-        header = table.header()
-        for entry in table.read()[1] if header.taken else ():
+        """Nothing of an exited process is live any more, but what it allocated stays in the totals."""
+        for entry in table.read()[1] if table.header().taken else ():
             if not entry.is_live:
                 self._exited.add(entry)
 
@@ -101,28 +100,26 @@ class HeapSource:
         self.update({})
         self._exited = _ExitedTotals()
 
-    def _hold(self, entry: Entry) -> _Held:
+    def _intern(self, entry: Entry) -> _Interned:
         (frames, labels), intern = entry.describe(), self.strings.intern
-        return _Held(
+        return _Interned(
             [(intern(function), intern(file), *lines) for function, file, *lines in frames[::-1] or [_NO_STACK]],  # type: ignore[misc]
             [(intern(key), intern(value)) for key, value in labels],
         )
 
     def profile(self, of_process: Mapping[int, Mapping[str, str]]) -> ProfileData:
-        """Its allocations are those since this source last started again."""
+        """The last snapshot, with allocations counted since `start_again`. `of_process` has labels for each PID."""
         profile, store, now = ProfileData(VALUE_TYPES), self.strings, time.monotonic_ns()
         sums: dict[tuple[int, int], list[float]] = {}
         for pid, entry in self._entries:
-            held, stack = self._held[pid, entry.stamp], 0
-            for frame in held.frames:
+            interned, stack = self._interned[pid, entry.stamp], 0
+            for frame in interned.frames:
                 stack = profile.call_by_ids(store, stack, *frame)
-            label_set = profile.label_set_by_ids(store, held.labels)
+            label_set = profile.label_set_by_ids(store, interned.labels)
             if of_process.get(pid):
                 label_set = profile.label_set({**of_process[pid], **profile.labels_of(label_set)}.items())
-            values, before = (
-                sums.setdefault((stack, label_set), [0.0] * 4),
-                self._baseline.get((pid, entry.stamp), (0, 0)),
-            )
+            values = sums.setdefault((stack, label_set), [0.0] * 4)
+            before = self._baseline.get((pid, entry.stamp), (0, 0))
             values[2 * entry.is_live] += entry.objects - before[0]
             values[2 * entry.is_live + 1] += round(entry.bytes) if entry.is_live else entry.bytes - before[1]
             if entry.is_live and 0 < entry.size <= round(entry.bytes):
@@ -147,15 +144,13 @@ class HeapSource:
         }
 
     def _facts(self, interval: int) -> Facts:
-        taken, unread, unrecorded = (
-            sum(getattr(each, name) for each in self._headers) for name in ("taken", "unread", "unrecorded")
-        )
+        unrecorded = sum(each.unrecorded for each in self._headers)
         return Facts(
             methods=(Method(__version__, "heap", interval=interval),),
-            taken=taken - unrecorded,
+            taken=sum(each.taken for each in self._headers) - unrecorded,
             live=sum(entry.is_live for _, entry in self._entries),
             unrecorded=unrecorded,
-            unread=unread,
+            unread=sum(each.unread for each in self._headers),
             has_probe_failed=any(each.has_failed for each in self._headers),
         )
 
@@ -170,7 +165,7 @@ class HeapSource:
     def live_samples(self) -> Iterator[dict[str, Any]]:
         get, now = self.strings.get, time.monotonic_ns()
         for pid, entry in sorted((each for each in self._entries if each[1].is_live), key=lambda each: -each[1].bytes):
-            held = self._held[pid, entry.stamp]
+            interned = self._interned[pid, entry.stamp]
             yield {
                 "pid": pid,
                 "thread": entry.thread,
@@ -179,9 +174,9 @@ class HeapSource:
                 "estimated_objects": round(entry.objects, 3),
                 "estimated_bytes": round(entry.bytes),
                 "age": round((now - entry.time) / 1e9, 3),
-                "labels": {get(key): get(value) for key, value in held.labels},
+                "labels": {get(key): get(value) for key, value in interned.labels},
                 "frames": [
                     {"function": get(name), "file": get(file), "line": line}
-                    for name, file, line, _ in held.frames[::-1]
+                    for name, file, line, _ in interned.frames[::-1]
                 ],
             }

@@ -28,19 +28,19 @@ class Origin:
         self.pid = pid
         self._root = parent.root if parent else None
         self.labels: Labels = ()
-        self.is_python = False  # it has been sampled as one
-        self.gap: Gap | None = None  # of its time while it is not sampled, once we have looked at it
-        self.starting_until = 0  # the last time at which its interpreter was known not to run yet
-        self.is_interpreter = False  # its program is `python` itself, with no code of its own besides
+        self.is_python = False  # it has been sampled as a Python process
+        self.gap: Gap | None = None  # why it is not being sampled; None until we have checked it
+        self.starting_until = 0  # the latest time at which its interpreter was seen not to have started
+        self.is_interpreter = False  # its program is `python` itself, not one that embeds Python
         self.has_begun = False  # a sample has shown it running its script
 
     @property
     def root(self) -> "Origin":
-        """The process that the user named."""
+        """The process that the user named, which is this one or an ancestor."""
         return self._root or self
 
     def stack_of(self, sample: Sample) -> Stack:
-        """Of a sample that was read. They must come in the order of time."""
+        """The sample's stack, or a stand-in if it has no frames. Samples must be passed in the order of time."""
         runs_script = sample.tid == self.pid and self.is_interpreter
         if stack := sample.stack:
             if runs_script and not self.has_begun:
@@ -51,7 +51,7 @@ class Origin:
         return SHUTDOWN if sample.role == Role.SHUTTING_DOWN else NATIVE
 
     def unread(self, batch: Batch) -> tuple[Stack, Gap]:
-        """For time in which the helper could not read it. One that we never saw is judged by its name."""
+        """The stand-in and the cause for time in which the process was not read. If unchecked, its name decides."""
         gap = self.gap or (Gap.NOT_YET_READ if batch.name.startswith("python") else Gap.NOT_PYTHON)
         if gap == Gap.NOT_YET_READ:
             return UNSAMPLED, gap

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 from stillframe.attach.cpython.stacks import Labels, Stack
 from stillframe.attach.helper.messages import Batch, Sample
 from stillframe.attach.helper.wire import STATE_NAMES, Mode, Role, State
-from stillframe.sampler.model.data import ValueType
+from stillframe.sampler.model.data import SAMPLES, ValueType
 from stillframe.sampler.sources.origin import START_UP, UNSAMPLED, Gap, Origin
-from stillframe.sampler.sources.weights import CpuLedger, Unsampled, WallClock
+from stillframe.sampler.sources.weights import Account, CpuLedger, WallClock
 
-_MAX_REMEMBERED = 10_000
-_UNREAD = Role.UNREAD.value  # for each sample, an enum's member would be slow to look up
-_SAMPLES, _WALL, _CPU = ValueType("samples", "count"), ValueType("wall", "nanoseconds"), ValueType("cpu", "nanoseconds")
+_MAX_CACHED_THREADS = 10_000
+_UNREAD = Role.UNREAD.value  # looking up an enum's member for each sample would be slow
+_WALL, _CPU = ValueType("wall", "nanoseconds"), ValueType("cpu", "nanoseconds")
 
 ThreadFilter = Callable[[int, str | None], bool]
 Extract = Callable[[Mapping[str, object]], tuple[Any, Labels]]
 
 
-class Weighed(NamedTuple):
-    """What every source emits."""
+class WeightedSample(NamedTuple):
+    """A sample with its values, as a source hands it to the recorder."""
 
     time: int
     thread: int
@@ -27,11 +27,11 @@ class Weighed(NamedTuple):
     labels: Labels
     values: tuple[int, ...]
     context: Any = None
-    gap: Gap | None = None  # if it is no sample, but time for which none stands
+    gap: Gap | None = None  # set if this is not a real sample, but time for which no sample stands
 
 
 class _ThreadLabels:
-    """Adds a thread's own labels to a sample's. Most samples have the very ones of the sample before."""
+    """Adds a thread's own labels to a sample's. The last result is cached, as most samples repeat the labels."""
 
     def __init__(self, own: dict[str, str]) -> None:
         self._own = own
@@ -47,7 +47,7 @@ class _ThreadLabels:
 class TickSource:
     def __init__(self, mode: Mode, wanted: ThreadFilter | None = None) -> None:
         times = {Mode.CPU: (_CPU,), Mode.WALL: (_WALL, _CPU)}.get(mode, (_WALL,))
-        self.value_types: tuple[ValueType, ...] = (_SAMPLES, *times)
+        self.value_types: tuple[ValueType, ...] = (SAMPLES, *times)
         self.main = 1
         self.extract: Extract | None = None
         self.has_descendants = False  # some time has been given to one
@@ -55,31 +55,30 @@ class TickSource:
         self._clock, self._ledger = WallClock(), CpuLedger()
         self._labels: dict[tuple[int, str | None, int, Labels], _ThreadLabels] = {}
 
-    def weigh(self, batches: Sequence[tuple[Batch, Origin]], not_before: int) -> list[Weighed]:
-        """Those of one round. Every nanosecond goes to a sample or under `[unsampled]`."""
-        if len(self._labels) > _MAX_REMEMBERED:
+    def weigh(self, batches: Sequence[tuple[Batch, Origin]], not_before: int) -> list[WeightedSample]:
+        """Weighs the batches of one round. Every nanosecond goes to a sample or under `[unsampled]`."""
+        if len(self._labels) > _MAX_CACHED_THREADS:
             self._labels.clear()
         intervals = [self._clock.interval(batch) for batch, _ in batches]
         shares, unsampled = self._ledger.share(batches, intervals)
-        weighed: list[Weighed] = []
+        samples: list[WeightedSample] = []
         for (batch, origin), interval, cpus in zip(batches, intervals, shares, strict=True):
-            before = len(weighed)
-            weighed += self._of_batch(batch, origin, interval, cpus, max(batch.start, not_before))
-            self.has_descendants |= len(weighed) > before and origin.root is not origin
+            before = len(samples)
+            samples += self._of_batch(batch, origin, interval, cpus, max(batch.start, not_before))
+            self.has_descendants |= len(samples) > before and origin.root is not origin
         end = max((batch.end - 1 for batch, _ in batches), default=0)
-        return weighed + self._of_unsampled(unsampled, max(end, not_before))
+        return samples + self._of_unsampled(unsampled, max(end, not_before))
 
-    def outstanding(self, time: int) -> list[Weighed]:
-        """The CPU time that is still waiting for a sample, as it is if none comes."""
-        return self._of_unsampled(self._ledger.outstanding(), time)
+    def pending(self, time: int) -> list[WeightedSample]:
+        """The CPU time that is still waiting for a sample, as unsampled time."""
+        return self._of_unsampled(self._ledger.accounts.values(), time)
 
-    def settle(self, time: int) -> list[Weighed]:
-        """The same, for good, so that it is not charged to what comes after."""
-        weighed = self.outstanding(time)
-        self._ledger.clear()
-        return weighed
+    def write_off(self, time: int) -> list[WeightedSample]:
+        """Gives up the pending time as unsampled for good, so that it is not charged to later samples."""
+        samples, self._ledger = self.pending(time), CpuLedger()
+        return samples
 
-    def forget_all(self) -> None:
+    def reset(self) -> None:
         self._clock = WallClock()
         self._labels.clear()
 
@@ -90,7 +89,7 @@ class TickSource:
 
     def _of_batch(
         self, batch: Batch, origin: Origin, interval: float, cpus: list[int], earliest: int
-    ) -> Iterator[Weighed]:
+    ) -> Iterator[WeightedSample]:
         """A parked thread's sample keeps the time of its reading, but stands for this batch's ticks."""
         missed, stall = 0.0, batch.stalled / batch.ticks if batch.ticks else 0
         for sample, cpu in zip(batch.samples, cpus, strict=True):
@@ -101,37 +100,40 @@ class TickSource:
             wall = round(ticks * interval) if sample.tid else sample.weight
             if sample.role == _UNREAD and sample.time <= origin.starting_until:
                 first = sample._replace(name="MainThread")
-                yield self._weighed(first, time, START_UP, origin.labels, self._values(1, wall, cpu))
+                yield self._weighted(first, time, START_UP, origin.labels, self._values(1, wall, cpu))
             elif sample.role == _UNREAD:
                 stack, gap = origin.unread(batch)
                 yield from self._gap(time, stack, origin, gap, wall * (gap == Gap.NOT_YET_READ), cpu)
             elif sample.drop:
                 yield from self._gap(time, UNSAMPLED, origin, Gap.DROPPED, wall, cpu)
             elif sample.stack or sample.state == State.RUNNING:
-                yield self._weighed(
+                yield self._weighted(
                     sample, time, origin.stack_of(sample), origin.labels, self._values(ticks, wall, cpu)
                 )
                 missed += ticks * stall if sample.tid else 0
         yield from self._gap(max(batch.end - 1, earliest), UNSAMPLED, origin, Gap.MISSED, round(missed), 0)
 
-    def _of_unsampled(self, unsampled: Iterable[Unsampled], time: int) -> list[Weighed]:
-        """It is no one thread's, so a filter on threads leaves it out."""
-        weighed: list[Weighed] = []
-        for cpu, origin, batch in () if self._wanted else unsampled:
+    def _of_unsampled(self, unsampled: Iterable[Account], time: int) -> list[WeightedSample]:
+        """Unsampled time belongs to no thread, so a filter on threads leaves it out."""
+        samples: list[WeightedSample] = []
+        for account in () if self._wanted else unsampled:
+            origin, batch = account.origin, account.batch
             is_read = origin.is_python and origin.gap in (None, Gap.NOT_YET_READ)
             stack, gap = origin.unread(batch) if batch and not is_read else (UNSAMPLED, Gap.MISSED)
-            weighed += self._gap(time, stack, origin, gap, 0, cpu)
+            samples += self._gap(time, stack, origin, gap, 0, account.owed)
             self.has_descendants |= origin.root is not origin
-        return weighed
+        return samples
 
-    def _gap(self, time: int, stack: Stack, origin: Origin, gap: Gap, wall: int, cpu: int) -> list[Weighed]:
+    def _gap(self, time: int, stack: Stack, origin: Origin, gap: Gap, wall: int, cpu: int) -> list[WeightedSample]:
         values = self._values(0, wall, cpu)
-        return [Weighed(time, 0, stack, origin.labels, values, gap=gap)] if any(values) else []
+        return [WeightedSample(time, 0, stack, origin.labels, values, gap=gap)] if any(values) else []
 
     def _is_wanted(self, sample: Sample) -> bool:
         return not (self._wanted and sample.tid) or self._wanted(sample.tid, sample.name)
 
-    def _weighed(self, sample: Sample, time: int, stack: Stack, of_process: Labels, values: tuple[int, ...]) -> Weighed:
+    def _weighted(
+        self, sample: Sample, time: int, stack: Stack, of_process: Labels, values: tuple[int, ...]
+    ) -> WeightedSample:
         key = (sample.tid, sample.name, sample.state, of_process)
         thread = self._labels.get(key) or self._labels.setdefault(key, self._labels_of_thread(*key))
         if thread.latest is not sample.labels:
@@ -140,7 +142,7 @@ class TickSource:
         if self.extract:
             context, more = self.extract(sample.context)
             labels = tuple((dict(labels) | dict(more)).items()) if more else labels
-        return tuple.__new__(Weighed, (time, sample.tid, stack, labels, values, context, None))
+        return tuple.__new__(WeightedSample, (time, sample.tid, stack, labels, values, context, None))
 
     def _labels_of_thread(self, tid: int, name: str | None, state: int, of_process: Labels) -> _ThreadLabels:
         labels = {"thread_id": str(tid)} if tid else {}

@@ -1,15 +1,14 @@
 """How much time each sample stands for. Weights come from measured time, never the nominal rate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import sqrt
-from typing import NamedTuple
 
 from stillframe.attach.helper.messages import Batch
 from stillframe.attach.helper.wire import State
 from stillframe.sampler.sources.origin import Origin
 
 _OWN_ACCOUNT_TICKS, _OWN_ACCOUNT_TIME = 4, 40_000_000
-_MOST_CARRIED = 8  # ticks' worth: chance leaves that much with no sample once in 3,000 times
+_MAX_PENDING_TICKS = 8  # by chance, this much CPU time goes without a sample once in 3,000 times
 _PROCESS, _FAMILY = 0, -1  # in place of a thread's id
 
 
@@ -26,22 +25,17 @@ class WallClock:
         return elapsed / batch.ticks if batch.ticks else batch.period << batch.doublings
 
 
-class Unsampled(NamedTuple):
-    cpu: int
-    origin: Origin
-    batch: Batch | None  # the latest of the process, unless the time is its whole family's
+class Account:
+    """CPU time that is owed to the samples of a thread, a process or a family."""
 
-
-class _Account:
     def __init__(self, origin: Origin) -> None:
         self.origin, self.owed, self.interval, self.is_growing = origin, 0, 0.0, False
-        self.batch: Batch | None = None
-        self.claims: list[
-            tuple[list[int], int, float]
-        ] = []  # where a sample's share goes, and what its ticks are worth
+        self.batch: Batch | None = None  # the process's latest batch; None in a family's account
+        # For each sample: the list and the index where its share goes, and the time that its ticks are worth.
+        self.claims: list[tuple[list[int], int, float]] = []
 
     def pay(self) -> None:
-        """All that it owes, unless that is more than chance can explain."""
+        """Shares the time that is owed among the claims, up to the most that so many samples can stand for."""
         worth = sum(claim[2] for claim in self.claims)
         count = worth / self.interval
         paid = min(self.owed, round((count + 3 * sqrt(count) + 5) * self.interval))
@@ -60,31 +54,24 @@ class CpuLedger:
     """
 
     def __init__(self) -> None:
-        self._accounts: dict[tuple[int, int], _Account] = {}
+        self.accounts: dict[tuple[int, int], Account] = {}  # between rounds, only those that still wait for a sample
 
     def share(
         self, batches: Sequence[tuple[Batch, Origin]], intervals: Sequence[float]
-    ) -> tuple[list[list[int]], list[Unsampled]]:
-        """The CPU time of each batch's samples, and that for which none stands."""
+    ) -> tuple[list[list[int]], list[Account]]:
+        """Returns the CPU time of each sample of each batch, and the closed accounts that still owe some."""
         shares = [self._enter(*each, interval) for each, interval in zip(batches, intervals, strict=True)]
         unsampled = []
-        for key, account in [*self._accounts.items()]:
+        for key, account in [*self.accounts.items()]:
             if account.claims:
                 account.pay()
-            # Time waits for a sample only while more of its kind keeps coming.
+            # Time is carried over to a later sample only in a family's account, or in one that is still growing.
             may_wait = not account.claims and (account.is_growing or key[1] == _FAMILY)
             account.is_growing = False
-            if not (may_wait and 0 < account.owed <= _MOST_CARRIED * account.interval):
-                unsampled += [Unsampled(account.owed, account.origin, account.batch)] * bool(account.owed)
-                del self._accounts[key]
+            if not (may_wait and 0 < account.owed <= _MAX_PENDING_TICKS * account.interval):
+                unsampled += [account] * bool(account.owed)
+                del self.accounts[key]
         return shares, unsampled
-
-    def outstanding(self) -> Iterator[Unsampled]:
-        """What is still waiting for a sample."""
-        return (Unsampled(each.owed, each.origin, each.batch) for each in self._accounts.values())
-
-    def clear(self) -> None:
-        self._accounts.clear()
 
     def _enter(self, batch: Batch, origin: Origin, interval: float) -> list[int]:
         interval = max(interval, batch.period)  # a batch can be brief, or all stalled
@@ -92,12 +79,12 @@ class CpuLedger:
         # An ended child's last moments come with its parent's batch, into the family's account.
         is_complete = not batch.is_last or origin.root is origin
 
-        def account_for(tid: int, cpu: int) -> _Account | None:
+        def account_for(tid: int, cpu: int) -> Account | None:
             key = (origin.root.pid, tid) if tid == _FAMILY else (batch.pid, tid)
-            if tid != _FAMILY and not (is_complete and (cpu >= enough or key in self._accounts)):
+            if tid != _FAMILY and not (is_complete and (cpu >= enough or key in self.accounts)):
                 return None
-            account = self._accounts.get(key) or self._accounts.setdefault(
-                key, _Account(origin.root if tid == _FAMILY else origin)
+            account = self.accounts.get(key) or self.accounts.setdefault(
+                key, Account(origin.root if tid == _FAMILY else origin)
             )
             account.owed += cpu
             account.interval = max(account.interval, interval)

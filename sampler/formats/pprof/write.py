@@ -59,11 +59,11 @@ def _message(profile: ProfileData) -> Any:
     message.mapping.add(id=_MAPPING, filename=string("python"), has_functions=True)
 
     functions = Table((0, 0, -1))
-    for number, location in enumerate([*profile.locations][1:], 1):
+    for number, location in enumerate(profile.locations[1:], 1):
         function = functions.intern((location.function, location.file, location.first_line))
         message.location.add(id=number, mapping_id=_MAPPING).line.add(function_id=function, line=location.line)
     # With a system_name, pprof would take `<module>` for a C++ template and simplify it away.
-    for number, (function, file, first_line) in enumerate([*functions][1:], 1):
+    for number, (function, file, first_line) in enumerate(functions[1:], 1):
         message.function.add(id=number, name=function, filename=file, start_line=first_line)
 
     # Readers take string 0 in a label for "no string", so an empty value gets an entry of its own.

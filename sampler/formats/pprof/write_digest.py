@@ -40,7 +40,7 @@ def _fill(digest: Any, profile: ProfileData) -> None:
         functions.intern((texts.intern(each.function), texts.intern(each.file))) for each in profile.locations
     ]
     stack_of = [0]
-    for caller, location in [*profile.stacks][1:]:
+    for caller, location in profile.stacks[1:]:
         key = stack_of[caller], function_of[location]
         stack_of.append(stacks.numbers.get(key) or stacks.intern(key))
 
@@ -61,7 +61,7 @@ def _fill(digest: Any, profile: ProfileData) -> None:
     digest.name.extend(name for name, _ in functions)
     digest.file.extend(file for _, file in functions)
     digest.caller.extend(number - caller for number, (caller, _) in enumerate(stacks) if number)
-    digest.function.extend(function for _, function in [*stacks][1:])
+    digest.function.extend(function for _, function in stacks[1:])
     digest.stack.extend(stack for stack, _ in samples)
     digest.value.extend(sums.totals[key][column] for column in range(len(sums.value_types)) for key in samples)
     digest.omitted_key.extend(strings[key] for key in sorted(omitted))

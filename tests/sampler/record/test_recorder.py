@@ -28,7 +28,7 @@ STACKS = [ROOT, *(Stack(Frame(f"f{n}", "m.py", n, 1), ROOT) for n in range(4))]
 class Rig:
     def __init__(self, capacity):
         self.source, self.now = TickSource(Mode.GIL), 1000
-        self.recorder = Recorder(ProfileData(self.source.value_types), capacity)
+        self.recorder = Recorder(ProfileData(self.source.value_types), capacity, rate=100)
 
     def feed(self, *contents):
         """A batch with a tick for each stack, labels and drop. Each weighs 10."""
@@ -44,7 +44,7 @@ class Rig:
         self.recorder.take([batch], self.source.weigh([(batch, Origin(1))], 0))
 
     def profile(self, span, **window):
-        return Profile._of(self.recorder.profile(span, self.now, 100, **window))
+        return Profile._of(self.recorder.profile(span, self.now, **window))
 
 
 class RecorderMachine(RuleBasedStateMachine):
@@ -145,7 +145,7 @@ def test_the_rings_size_is_the_memory_that_it_takes(traced, ever_new):
                 for n in range(first, first + 100)
             )
         )
-    rig.source.forget_all()
+    rig.source.reset()
     assert 0.97 * capacity < rig.recorder.ring.size <= capacity
     assert 0.6 * capacity < traced() - before < 1.1 * capacity
 

@@ -26,7 +26,7 @@ def batch(cpu, *samples, pid=1, reaped=0, ticks=25, **more):
 
 def times(*rounds):
     source, found = TickSource(Mode.CPU), {}
-    for each in [*(each for batches in rounds for each in source.weigh(batches, 0)), *source.settle(0)]:
+    for each in [*(each for batches in rounds for each in source.weigh(batches, 0)), *source.write_off(0)]:
         found[each.stack.frame.function] = found.get(each.stack.frame.function, 0) + each.values[1]
     return {function: time / MS for function, time in found.items()}
 
@@ -95,6 +95,6 @@ BATCHES = st.builds(
 @given(st.lists(st.lists(BATCHES, max_size=3, unique_by=lambda each: each[0].pid), max_size=5))
 def test_every_nanosecond_is_given_once(rounds):
     source = TickSource(Mode.WALL)
-    weighed = [*(each for batches in rounds for each in source.weigh(batches, 0)), *source.settle(0)]
+    weighed = [*(each for batches in rounds for each in source.weigh(batches, 0)), *source.write_off(0)]
     assert min((each.values[2] for each in weighed), default=0) >= 0
     assert sum(each.values[2] for each in weighed) == sum(b.counted + b.reaped for each in rounds for b, _ in each)

@@ -1,4 +1,4 @@
-"""Runs a user's function on the copies that came with each sample."""
+"""Runs a user's function on the values that the helper copied from the target with each sample."""
 
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
@@ -25,7 +25,7 @@ class Extractor:
         self._reported: set[str] = set()
 
     def __call__(self, context: Mapping[str, object]) -> tuple[Any, Labels]:
-        # BaseException, as neither sys.exit nor pytest.fail in the user's code may end the sampling.
+        # This catches BaseException, as neither sys.exit nor pytest.fail in the user's code may end the sampling.
         try:
             value = self._function(context)
         except BaseException as error:

@@ -39,7 +39,7 @@ class NotReady(Unsupported):
 
 
 class TornRead(AttachError):
-    """Memory was not there, or did not hold what it should."""
+    """Memory was not mapped, or did not hold what it should. Usually the target changed it while we read."""
 
     def __init__(self, address: int) -> None:
         super().__init__(f"the target's memory at {address:#x} changed while it was read. Try again.")
@@ -50,4 +50,4 @@ class LaunchError(AttachError):
     def __init__(self, program: str, number: int) -> None:
         remedy = f"Try `-- python {program}`" if program.endswith(".py") else "Check the command after `--`"
         super().__init__(f"cannot run {program}: {os.strerror(number)}. {remedy}.")
-        self.status = 127 if number == errno.ENOENT else 126  # as a shell has it
+        self.status = 127 if number == errno.ENOENT else 126  # the exit status that a shell would give

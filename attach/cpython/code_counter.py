@@ -1,7 +1,7 @@
-"""Finds where Python 3.13 counts the code objects that it has made. While that stands still, no address is reused.
+"""Finds Python 3.13's count of the code objects that it has made. While that is unchanged, no address was reused.
 
-The counter's place is not published, and moves with the build and the patch release. But it is followed by a cache of
-functions and their code, in which a code object's place is given by its version. So those entries say where it is.
+The counter's offset is not published, and varies with the build and the patch release. But a cache of functions and
+their code follows it, in which a code object's version decides its slot. So each entry implies the counter's offset.
 """
 
 from collections import Counter
@@ -16,7 +16,7 @@ _AGREEMENTS = 8
 
 
 def find_code_counter(objects: Objects, interpreter: int) -> int | None:
-    """Its offset in the interpreter. None until the target has defined a few functions."""
+    """The counter's offset in the interpreter, or None until the target has defined a few functions."""
     layout = objects.layout
     if layout.interp_code_counter is None or layout.code_version is None:
         return None

@@ -1,4 +1,4 @@
-"""Finds the pages on which a target's greenlets lie. greenlet keeps no list of them, so the heap is searched."""
+"""Finds the pages that hold greenlets. greenlet keeps no list of them, so we search memory for their vtables."""
 
 import struct
 import time
@@ -8,32 +8,31 @@ from contextlib import suppress
 from stillframe.attach.cpython.runtime import Runtime
 from stillframe.attach.errors import TornRead
 from stillframe.attach.process.elf import Image
-from stillframe.attach.process.memory import PAGE, ProcessMemory
-from stillframe.attach.process.touched import touched_ranges
+from stillframe.attach.process.memory import PAGE
+from stillframe.attach.process.view import ProcessView
 
 _VTABLES = {"greenlet_vtable": "_ZTVN8greenlet12UserGreenletE", "main_greenlet_vtable": "_ZTVN8greenlet12MainGreenletE"}
 _CHUNK = 256 * PAGE
-_COST_SHARE = 20  # a search is repeated after this many times its own length
+_COST_SHARE = 20  # searches take one part in this many of our time
 _MAX_PAGES = 50_000
 
 
 class GreenletSearch:
-    def __init__(self, runtime: Runtime, module: Image) -> None:
-        self._process = runtime.process
-        self._memory = ProcessMemory(runtime.process)
+    def __init__(self, runtime: Runtime[ProcessView], module: Image) -> None:
+        self._process, self._memory = runtime.process, runtime.process.memory()
         self._pages: set[int] = set()
         self._next_search = 0.0
         vtables = {field: module.symbol(name) for field, name in _VTABLES.items()}
         self.facts = {field: address + 16 for field, address in vtables.items() if address}
         self._needles = [struct.pack("Q", vtable) for vtable in self.facts.values()]
-        # greenlet 2 and 3: the vtable, the Python object, the exception state (a pointer and an item),
-        # two arguments, five words on the C stack, and then these two. Each is checked by its type.
+        # The C++ object of greenlet 2 and 3 has the vtable, the Python object, the exception state (a pointer and an
+        # item), two arguments, five words about the C stack, the context and the frame. Readers check the last two.
         context = 16 + 8 + runtime.layout.exception_item_size + 16 + 40
         state = runtime.layout.object_header + 16
         self.facts |= {"greenlet_state": state, "greenlet_context": context, "greenlet_frame": context + 8}
 
     def news(self) -> list[tuple[str, int]]:
-        """The allocator puts new greenlets beside old ones, so pages that once had one stay listed."""
+        """The pages that are new. Old ones stay listed, as the allocator puts new greenlets beside earlier ones."""
         start = time.monotonic()
         if start < self._next_search:
             return []
@@ -55,6 +54,6 @@ class GreenletSearch:
         return [("forget_greenlets", 1)] * restart + [("greenlet_page", page) for page in new]
 
     def _chunks(self) -> Iterator[tuple[int, int]]:
-        for start, end in touched_ranges(self._process):
+        for start, end in self._process.touched_ranges():
             for address in range(start, end, _CHUNK):
                 yield address, min(_CHUNK, end - address)

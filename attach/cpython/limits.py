@@ -1,4 +1,4 @@
-"""How much of a target is read. attach/walk/ has the same numbers; docs/safety.md explains them."""
+"""How much of a target is read. The C walker has the same limits, and docs/safety.md explains them."""
 
 MAX_DEPTH = 10_000
 MAX_NAME = 4096

@@ -1,7 +1,8 @@
-"""Watches what a target imports, for facts that only exist from then on. Nothing is stopped for this."""
+"""Watches a target's imports, without stopping it. Some fields of its layout exist only once a module is loaded."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 from stillframe.attach.cpython.code_counter import find_code_counter
 from stillframe.attach.cpython.greenlets import GreenletSearch
@@ -9,89 +10,77 @@ from stillframe.attach.cpython.layout.fields import BORROWERS
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.dicts import Entries
 from stillframe.attach.cpython.objects.instances import attribute
-from stillframe.attach.cpython.objects.states import interpreters
-from stillframe.attach.cpython.runtime import Runtime
+from stillframe.attach.cpython.objects.states import interpreters, modules_of
+from stillframe.attach.cpython.runtime import AnyProcess, Runtime
 from stillframe.attach.errors import AttachError, TornRead
 from stillframe.attach.process.elf import Image
-from stillframe.attach.process.memory import ProcessMemory, Snapshot
-from stillframe.attach.process.procfs import Process
+from stillframe.attach.process.memory import Snapshot
 
 _MAX_MODULES = 65_536
 _MAX_NAME = 32
-_WITH_FACTS = ("_asyncio", "greenlet._greenlet", "ddtrace.internal.native._native", *BORROWERS)
-_RECORD = "otel_thread_ctx_v1"
+_ASYNCIO, _GREENLET, _DDTRACE = "_asyncio", "greenlet._greenlet", "ddtrace.internal.native._native"
 
 
 class Modules:
     def __init__(
         self,
-        runtime: Runtime,
+        runtime: Runtime[AnyProcess],
         greenlets: bool = False,
-        event: Callable[[Process], dict[str, int]] | None = None,
+        perf_facts: Callable[[AnyProcess], dict[str, int]] | None = None,
         also: Iterable[str] = (),
     ) -> None:
-        """`event` gives the facts of an event that is to be counted, once it can."""
-        self._event = event
-        self._wanted = {*_WITH_FACTS, *also}
+        """`perf_facts` is asked until it can describe a perf event. `also` names more modules for `loaded`."""
+        self.loaded: dict[str, int] = {}  # the addresses of the wanted modules that have been imported
+        self._wanted = {_ASYNCIO, _GREENLET, _DDTRACE, *BORROWERS, *also}
         self._lengths = {len(name) for name in self._wanted}
-        self.loaded: dict[str, int] = {}
-        self._runtime = runtime
-        self._memory = ProcessMemory(runtime.process)
+        self._runtime, self._memory = runtime, runtime.process.memory()
+        self._perf_facts = perf_facts and partial(perf_facts, runtime.process)
         self._entries_seen = self._keys = 0
-        self._size: tuple[int, int] | None = None  # where sys.modules has its size, and that size
-        self._settled: tuple[int, int] | None = None  # the same, if nothing was left to find out then
+        self._size: tuple[int, int] | None = None  # the address of the length of sys.modules, and that length
+        self._is_complete = False  # nothing more can be found out until that length changes
         self._known: dict[str, int] = {}
         self._wants_greenlets = greenlets
         self._greenlets: GreenletSearch | None = None
 
     def news(self) -> list[tuple[str, int]]:
-        """What has become known since the last call, as facts for the helper."""
-        if self._is_unchanged():
-            return []
-        facts: dict[str, int] = {}
-        pages: list[tuple[str, int]] = []
-        with suppress(AttachError):  # caught in the middle of an import: the next call will do
-            if self._event and "event_is_known" not in self._known:
-                facts |= self._event(self._runtime.process)
+        """The facts that have become known, or have changed, since the last call."""
+        with suppress(AttachError):
+            if self._is_complete and self._size and self._memory.word(self._size[0]) == self._size[1]:
+                return []
+        facts, pages, self._is_complete = dict(self._known), [], False
+        with suppress(AttachError):  # the target is in the middle of an import, so the next call tries again
+            if self._perf_facts and "event_is_known" not in facts:
+                facts |= self._perf_facts()
             objects = Objects(Snapshot(self._memory), self._runtime.layout)
-            imported = self._list_modules(objects)
+            has_imported = self._list_modules(objects)
             if any(module in self.loaded for module in BORROWERS):
                 facts["borrowing"] = 1
-            if imported and "interp_code_generation" not in self._known:
-                facts |= self._code_counter(objects)
-            if "_asyncio" in self.loaded and "task_coroutine" not in self._known:
+            if has_imported and "interp_code_generation" not in facts:
+                offset = find_code_counter(objects, interpreters(objects)[-1].address)
+                facts |= {} if offset is None else {"interp_code_generation": offset}
+            if _ASYNCIO in self.loaded and "task_coroutine" not in facts:
                 facts |= self._asyncio(objects)
-            if imported and "record_offset" not in self._known:
+            if has_imported and _DDTRACE in self.loaded and "record_offset" not in facts:
                 facts |= self._trace_record()
-            if self._wants_greenlets and "greenlet._greenlet" in self.loaded:
+            if self._wants_greenlets and _GREENLET in self.loaded:
                 self._greenlets = self._greenlets or GreenletSearch(self._runtime, self._image("/_greenlet."))
                 facts |= self._greenlets.facts
                 pages = self._greenlets.news()
-            is_waiting = ("_asyncio" in self.loaded, bool(self._event)) != (
-                "task_coroutine" in self._known | facts,
-                "event_is_known" in self._known | facts,
-            )
-            self._settled = None if is_waiting or self._greenlets else self._size
-        news = [(key, value) for key, value in facts.items() if self._known.get(key) != value]
-        self._known |= facts
-        return news + pages
-
-    def _is_unchanged(self) -> bool:
-        settled, self._settled = self._settled, None
-        with suppress(AttachError):
-            if settled and self._memory.word(settled[0]) == settled[1]:
-                self._settled = settled
-        return bool(self._settled)
+            lacks_asyncio = _ASYNCIO in self.loaded and "task_coroutine" not in facts
+            lacks_perf_event = self._perf_facts and "event_is_known" not in facts
+            self._is_complete = not (lacks_asyncio or lacks_perf_event or self._greenlets)
+        before, self._known = self._known, facts
+        return [(key, value) for key, value in facts.items() if before.get(key) != value] + pages
 
     def _list_modules(self, objects: Objects) -> bool:
         """Looks at the entries that sys.modules has gained, and says whether there were any."""
-        offset, running = objects.layout.interp_modules, interpreters(objects)
-        modules = objects.word(running[-1].address + offset) if offset and running else 0
+        running = interpreters(objects)
+        modules = modules_of(objects, running[-1].address) if running else 0
         entries = Entries.of(objects, modules)
         self._size = (at := modules + objects.layout.dict_used, objects.word(at)) if entries else None
         if not entries or entries.count == self._entries_seen:
             return False
-        # Growing closes the gaps that removed modules left, which moves later entries down.
+        # When a dict grows it gets new keys and closes the gaps of removed entries, so we must start again.
         start = self._entries_seen if entries.keys == self._keys else 0
         for key, module in entries.items(_MAX_MODULES, start):
             likely = objects.word(key + objects.layout.str_length) in self._lengths and objects.is_a(key, Flag.STR)
@@ -100,17 +89,13 @@ class Modules:
         self._entries_seen, self._keys = entries.count, entries.keys
         return True
 
-    def _code_counter(self, objects: Objects) -> dict[str, int]:
-        offset = find_code_counter(objects, interpreters(objects)[-1].address)
-        return {} if offset is None else {"interp_code_generation": offset}
-
     def _asyncio(self, objects: Objects) -> dict[str, int]:
         def follow(value: int, *names: str) -> int:
             for name in names:
                 value = value and attribute(objects, value, name)
             return value
 
-        layout, module = objects.layout, self.loaded["_asyncio"]
+        layout, module = objects.layout, self.loaded[_ASYNCIO]
         future = follow(module, "Future")
         if not future:
             return {}
@@ -123,14 +108,12 @@ class Modules:
         return facts if all(facts.values()) else {}
 
     def _image(self, part_of_path: str) -> Image:
-        for mapping in self._runtime.process.file_mappings():
-            if mapping.offset == 0 and part_of_path in mapping.path:
+        for mapping in self._runtime.process.file_starts():
+            if part_of_path in mapping.path:
                 return Image(Snapshot(self._memory), mapping.start)
         raise TornRead(0)
 
     def _trace_record(self) -> dict[str, int]:
         """Where threads keep OpenTelemetry's context record, which ddtrace's native module exports."""
-        if "ddtrace.internal.native._native" not in self.loaded:
-            return {}
-        place = self._image("ddtrace/internal/native/_native").thread_local(_RECORD)
+        place = self._image("ddtrace/internal/native/_native").thread_local("otel_thread_ctx_v1")
         return {"record_module": place[0], "record_offset": place[1]} if place else {}

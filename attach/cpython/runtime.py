@@ -6,17 +6,25 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from stillframe.attach.cpython.layout import SYMBOLS, Layout, Version, offsets_for
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.dicts import lookup
 from stillframe.attach.cpython.objects.instances import attribute
-from stillframe.attach.cpython.objects.states import ThreadState, interpreters, thread_states
+from stillframe.attach.cpython.objects.states import ThreadState, context_of, interpreters, modules_of, thread_states
 from stillframe.attach.errors import NotPython, NotReady, TornRead, Unsupported
 from stillframe.attach.process.elf import Image
-from stillframe.attach.process.memory import Memory, ProcessMemory, Snapshot
-from stillframe.attach.process.procfs import Process
+from stillframe.attach.process.memory import Memory, Snapshot
+from stillframe.attach.process.view import ProcessView
+
+AnyProcess = TypeVar("AnyProcess", bound=ProcessView)
+if TYPE_CHECKING:  # `typing` has defaults only from Python 3.13
+    import typing_extensions
+
+    _Process = typing_extensions.TypeVar("_Process", bound=ProcessView, covariant=True, default=Any)
+else:
+    _Process = AnyProcess
 
 _COOKIE = b"xdebugpy"
 _VERSION_TEXT = rb"(?<![\w.])([23])\.(\d\d?)\.(\d\d?)(?:(a|b|rc)(\d))?\+? [(|]"
@@ -25,18 +33,18 @@ _ATTEMPTS = 8
 _STATES_CHECKED = 16
 _EARLY_MODULES = 100
 
-# Where x86-64's C libraries keep a thread's id, and glibc its clean-up handlers. musl's place comes first: glibc has
-# a random number there, whereas glibc's place lies past the end of musl's descriptor and may hold anything.
+# Offsets in the thread descriptor on x86-64: of the thread's id, and of glibc's clean-up handlers. musl's offset is
+# tried first: glibc has a random number there, whereas glibc's lies past musl's descriptor and may hold anything.
 _GLIBC_TID, _GLIBC_CLEANUP, _MUSL_TID = 720, 760, 48
 _KNOWN_TID_PLACES = (_MUSL_TID, _GLIBC_TID) if os.uname().machine == "x86_64" else ()
 _DESCRIPTOR_BYTES = 1024
 
 
-class Runtime(NamedTuple):
-    process: Process
+class Runtime(NamedTuple, Generic[_Process]):
+    process: _Process
     version: Version
     layout: Layout
-    stack_start: int  # tells this program from the one that an exec brings
+    stack_start: int  # this and the next two are from the process's Identity, as it was before the search
     namespaced: bool
     through_procfs: bool
     warnings: list[str]
@@ -46,64 +54,50 @@ class Runtime(NamedTuple):
         return f"Python {self.version}" + " (free-threaded)" * self.version.free_threaded
 
 
-def runtime_of_fork(process: Process, parents: Runtime) -> Runtime | None:
-    """Its parent's, if it still runs the same program."""
-    stat = process.stat()
-    is_same = stat.is_fork and stat.stack_start == parents.stack_start
-    return parents._replace(process=process, namespaced=process.is_namespaced(), warnings=[]) if is_same else None
+def runtime_of_fork(process: AnyProcess, parents: Runtime[AnyProcess]) -> Runtime[AnyProcess] | None:
+    """The parent's runtime serves for a fork that has not called exec. Otherwise this gives None."""
+    identity = process.identity()
+    is_same = identity.is_fork and identity.stack_start == parents.stack_start
+    return parents._replace(process=process, namespaced=identity.namespaced, warnings=[]) if is_same else None
 
 
-def find_runtime(process: Process) -> Runtime:
-    stat = process.stat(process.living_thread())
-    memory = ProcessMemory(process)
+def find_runtime(process: AnyProcess) -> Runtime[AnyProcess]:
+    (name, stack_start, _, namespaced, through_procfs), memory = process.identity(), process.memory()
     failures: list[Unsupported] = []
-    for image, symbol in _python_images(process, memory):
+    for image, host in _python_images(process, memory):
         try:
-            version = _version(memory, image, symbol)
-            layout = _layout(memory, version, symbol)
-            warnings = _check(process, memory, layout)
+            # If a program that embeds libpython refers to an object of it, a copy relocation moves that object there.
+            found = {field: (host and host.symbol(each)) or image.symbol(each) or 0 for field, each in SYMBOLS.items()}
+            version = _version(memory, image, found["runtime"])
+            layout = _layout(memory, version, found)
+            warnings = _check(process, Objects(memory, layout))
+            return Runtime(process, version, layout, stack_start, namespaced, through_procfs, warnings)
         except Unsupported as failure:
             failures.append(failure)
         except TornRead:
             continue  # the file is mapped here, but not loaded
-        else:
-            namespaced = process.is_namespaced()
-            return Runtime(process, version, layout, stat.stack_start, namespaced, memory.through_procfs, warnings)
-    if not process.is_alive():
-        raise process.gone()
+    process.check_alive()
     if not failures:
-        raise NotPython(f"process {process.pid} ({stat.name}) is not a Python process.")
+        raise NotPython(f"process {process.pid} ({name}) is not a Python process.")
     raise type(failures[0])(f"cannot profile process {process.pid}: {failures[0]}")
 
 
-def _python_images(process: Process, memory: Memory) -> Iterator[tuple[Image, Callable[[str], int | None]]]:
-    """Each loaded image that contains CPython, the likeliest first, with a way to find its symbols."""
-    executable = process.executable()
-    starts = [mapping for mapping in process.file_mappings() if mapping.offset == 0]
-    starts.sort(key=lambda mapping: (mapping.path != executable, "libpython" not in mapping.path))
-    host = None
-    for mapping in starts:
-        try:
+def _python_images(process: ProcessView, memory: Memory) -> Iterator[tuple[Image, Image | None]]:
+    """Each loaded image that contains CPython, the likeliest first, and the program's image if that is another."""
+    executable, host = process.executable(), None
+    for mapping in sorted(process.file_starts(), key=lambda x: (x.path != executable, "libpython" not in x.path)):
+        with suppress(TornRead):
             image = Image(Snapshot(memory), mapping.start)
-            is_python = image.symbol("Py_GetVersion") is not None
-        except TornRead:
-            continue
-        if is_python:
-            yield image, _resolver(image, host)
-        elif mapping.path == executable:
-            host = host or image
+            if image.symbol("Py_GetVersion"):
+                yield image, host
+            elif mapping.path == executable:
+                host = host or image
 
 
-def _resolver(image: Image, host: Image | None) -> Callable[[str], int | None]:
-    # A program that embeds libpython gets its own copy of each object it names, and that copy is used.
-    return lambda name: (host and host.symbol(name)) or image.symbol(name)
-
-
-def _version(memory: Memory, image: Image, symbol: Callable[[str], int | None]) -> Version:
-    runtime = symbol("_PyRuntime")
+def _version(memory: Memory, image: Image, runtime: int) -> Version:
     if runtime and memory.read(runtime, 8) == _COOKIE:
         return Version(memory.word(runtime + 8), bool(memory.word(runtime + 16)))
-    if exported := symbol("Py_Version"):
+    if exported := image.symbol("Py_Version"):
         return Version(memory.word(exported))
     # Before 3.11 there is only the buffer in which Py_GetVersion builds sys.version.
     match = re.search(_VERSION_TEXT, image.zeroed_data())
@@ -113,21 +107,18 @@ def _version(memory: Memory, image: Image, symbol: Callable[[str], int | None]) 
     return Version(major << 24 | minor << 16 | micro << 8 | _LEVELS[match[4]] << 4 | int(match[5] or 0))
 
 
-def _layout(memory: Memory, version: Version, symbol: Callable[[str], int | None]) -> Layout:
-    addresses = {field: symbol(name) or 0 for field, name in SYMBOLS.items()}
+def _layout(memory: Memory, version: Version, addresses: dict[str, int]) -> Layout:
     layout = Layout(addresses | offsets_for(version, lambda place: memory.word(addresses["runtime"] + place)))
     if not memory.word(layout.runtime + layout.runtime_interpreters):
         raise NotReady("its interpreter is not running. Try again once it runs Python code.")
-    objects = Objects(memory, layout)
     with suppress(TornRead):
-        if all(addresses.values()) and objects.type_is_named(layout.code_type, "code"):
+        if all(addresses.values()) and Objects(memory, layout).type_is_named(layout.code_type, "code"):
             return layout
     raise Unsupported(f"its Python {version} is not laid out as that version is. Use a release build of CPython.")
 
 
-def _check(process: Process, memory: Memory, layout: Layout) -> list[str]:
-    """Completes the layout, and turns off what does not check out, with a warning for each."""
-    objects = Objects(memory, layout)
+def _check(process: ProcessView, objects: Objects) -> list[str]:
+    """Completes the layout, and removes each field that fails its check. Returns a warning for each of those."""
     if not _holds(lambda: _locate_thread_ids(process, objects)):
         raise NotReady("none of its threads has a Python thread state. Try again once it runs Python code.")
     if _is_compiled(objects):
@@ -141,21 +132,20 @@ def _check(process: Process, memory: Memory, layout: Layout) -> list[str]:
         ("thread_context", _has_contexts, "labels"),
     ):
         if not _holds(lambda: check(objects)):  # noqa: B023
-            delattr(layout, field)
+            delattr(objects.layout, field)
             warnings.append(f"process {process.pid} has an unusual build of Python: {lost} cannot be read")
     return warnings
 
 
 def _is_compiled(objects: Objects) -> bool:
     with suppress(TornRead, IndexError):
-        modules = objects.word(interpreters(objects)[-1].address + (objects.layout.interp_modules or 0))
-        main = lookup(objects, modules, "__main__", _EARLY_MODULES)
+        main = lookup(objects, modules_of(objects, interpreters(objects)[-1].address), "__main__", _EARLY_MODULES)
         return bool(main and attribute(objects, main, "__compiled__"))
     return False
 
 
 def _holds(check: Callable[[], bool]) -> bool:
-    """The target runs while we check, so one failure proves nothing."""
+    """A live target runs while we check it, so one failure proves nothing."""
     for _ in range(_ATTEMPTS):
         with suppress(TornRead):
             if check():
@@ -167,18 +157,19 @@ def _some_states(objects: Objects) -> Iterator[ThreadState]:
     return islice(thread_states(objects), _STATES_CHECKED)
 
 
-def _locate_thread_ids(process: Process, objects: Objects) -> bool:
-    """A thread state has no kernel id before 3.11, and a stale one after some forks; its pthread has.
+def _locate_thread_ids(process: ProcessView, objects: Objects) -> bool:
+    """Finds where the C library's thread descriptor holds the kernel's id for the thread.
 
-    In a container an id can be 1, as flags are, and threads start and end while we look. So a place that is not
-    known counts only if most descriptors have an id there, each a different one.
+    A thread state has no such id before 3.11, and has a stale one after some forks. Matches can be accidents: in a
+    container an id can be 1, as many flags are, and threads start and end while we search. So an offset that we do
+    not know is accepted only if most descriptors have an id there, each a different one.
     """
     tids = process.tids_by_inner_id()
     found: defaultdict[int, set[int]] = defaultdict(set)
     memory = Snapshot(objects.memory)
     pthreads = {state.pthread for state in _some_states(objects)}
     for pthread in pthreads:
-        for start in range(0, _DESCRIPTOR_BYTES, 64):  # in pieces, as musl's ends near a page's end
+        for start in range(0, _DESCRIPTOR_BYTES, 64):  # in pieces, as musl's descriptor ends near a page's end
             with suppress(TornRead):
                 for index, number in enumerate(memoryview(memory.read(pthread + start, 64)).cast("i")):
                     if number in tids:
@@ -194,10 +185,10 @@ def _locate_thread_ids(process: Process, objects: Objects) -> bool:
 
 
 def _has_modules(objects: Objects) -> bool:
-    tables = (objects.word(each.address + (objects.layout.interp_modules or 0)) for each in interpreters(objects))
+    tables = (modules_of(objects, each.address) for each in interpreters(objects))
     return all(objects.is_a(table, Flag.DICT) for table in tables if table)
 
 
 def _has_contexts(objects: Objects) -> bool:
-    contexts = (objects.word(state.address + (objects.layout.thread_context or 0)) for state in _some_states(objects))
+    contexts = (context_of(objects, state.address) for state in _some_states(objects))
     return all(objects.type_of(context) == objects.layout.context_type for context in contexts if context)

@@ -1,1 +1,1 @@
-"""Labels: the path language, where each library keeps a request's identity, and the labels that follow."""
+"""Labels: the path language, the built-in sources as data, and turning what a path has found into labels."""

@@ -1,4 +1,8 @@
-"""Label plans: where in a thread's context a label's value is, as data that the helper runs."""
+"""The path language. A plan is a list of steps that leads from a thread's context or frames to a label's value.
+
+Three interpreters run plans, and must agree: attach/c/walk/labels.c, attach/reference/labels.py and
+sampler/sources/application/labels.py. tests/attach/labels/test_interpreters.py puts one table through them all.
+"""
 
 import re
 from enum import IntEnum
@@ -7,6 +11,7 @@ from typing import NamedTuple
 from stillframe.attach.cpython.limits import MAX_LABEL
 
 MAX_STEPS = 16
+MAX_MATCHES = 16  # the variables or frames from which one plan may start
 
 _SEGMENT = re.compile(
     r"""(?:^|\.)(?P<bare>[^.\[\]]+) | \[(?: (?P<index>-?\d+) | "(?P<double>[^"]*)" | '(?P<single>[^']*)' )\]""",
@@ -19,7 +24,7 @@ class Kind(IntEnum):
 
     NAME = 0  # its key or attribute
     NUMBER = 1  # its item or int key, or else as NAME
-    PREFIX = 2  # its first key that starts so
+    PREFIX = 2  # its first key that starts with the text
     # A path starts with one of the next four.
     VARIABLE = 3  # the value of each ContextVar of this name
     FRAME = 4  # each frame of this function, innermost first; a FILE and a LOCAL follow
@@ -27,15 +32,15 @@ class Kind(IntEnum):
     RECORD = 8  # the thread's OpenTelemetry context record; nothing follows
     FILE = 5  # how the frame's file name ends
     LOCAL = 6
-    HAVING = 9  # itself, if it has this attribute
+    HAVING = 9  # the object itself, if it has this attribute
     CLOSURE = 10  # a function's free variable
     CALLBACK = 11  # each of the first few things that a future calls when it is done
     WAKES = 12  # the task that a callback resumes
     TASK_NAME = 13
-    STR = 14  # itself, if it is of this type
+    STR = 14  # the object itself, if it is of this type
     INT = 15
     CALLEE = 16  # the frame that a frame has called
-    SENDER = 17  # the task that an older thread runs, if an inner frame there has this in the variable named
+    SENDER = 17  # the task, running in an older thread, that holds the object in this local of an inner frame
 
 
 class Action(IntEnum):
@@ -44,10 +49,10 @@ class Action(IntEnum):
     LABEL = 0  # it is the key's value
     SPREAD = 1  # it is a dict of labels
     COPY = 2  # it is copied for an extractor
-    # The rest are automatic: None ends a path quietly, and a step that finds nothing is reported.
+    # The rest are for built-in sources. In these, None ends a path quietly, and a step that finds nothing is reported.
     FIND = 3  # as LABEL, from the first start that leads somewhere; later plans of its group are then skipped
     GATHER = 4  # as LABEL, from every start
-    BORROW = 5  # it is a task, and later plans start from it and its frames; one of a run is taken
+    BORROW = 5  # it is a task, and later plans start from it and its frames; BORROW plans right after it are skipped
 
 
 class Step(NamedTuple):
@@ -67,7 +72,7 @@ PROFILE_LABELS = Plan(Action.SPREAD, "", (Step("profile_labels", Kind.VARIABLE),
 
 
 def parse_path(path: str) -> tuple[Step, ...]:
-    """From words such as `variable:current_context`, `request` or `_name?`."""
+    """Parses a built-in source's path: words such as `variable:current_context`, `request` or `_name?`."""
     steps = []
     for word in path.split():
         kind, _, text = word.removesuffix("?").rpartition(":")

@@ -1,4 +1,4 @@
-"""What a target has that could give labels: names and types, never values. Nothing is stopped for this."""
+"""Lists what could give labels in a target, without stopping it. It reads names and types, never values."""
 
 import re
 import time
@@ -10,12 +10,13 @@ from stillframe.attach.cpython.modules import Modules
 from stillframe.attach.cpython.objects import context
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.instances import own_attributes
-from stillframe.attach.cpython.objects.states import thread_states
+from stillframe.attach.cpython.objects.states import context_of, thread_states
 from stillframe.attach.cpython.objects.tasks import all_tasks
 from stillframe.attach.cpython.runtime import Runtime
 from stillframe.attach.errors import TornRead
-from stillframe.attach.labels.sources import LIBRARIES
-from stillframe.attach.process.memory import ProcessMemory, Snapshot
+from stillframe.attach.labels.sources import SOURCES
+from stillframe.attach.process.memory import Snapshot
+from stillframe.attach.process.view import ProcessView
 
 _SCALARS = ("str", "int", "bool", "float", "bytes", "UUID")
 _LOOKS, _PAUSE = 20, 0.01  # a request's variables exist only while it is served
@@ -24,14 +25,12 @@ _MAX_NAME = 100
 _MAX_PARTS = 6
 
 
-def survey(runtime: Runtime) -> tuple[dict[str, list[str]], dict[str, tuple[str, list[str]]]]:
-    """The labels of each library that is loaded; and each variable's type and its paths to a label."""
-    modules = Modules(runtime, also=[library.module for library in LIBRARIES])
+def survey(runtime: Runtime[ProcessView]) -> tuple[dict[str, list[str]], dict[str, tuple[str, list[str]]]]:
+    """The labels of each source that is loaded; and each context variable's type, with paths that lead to a label."""
+    modules = Modules(runtime, also=[source.module for source in SOURCES])
     vars(runtime.layout).update(modules.news())
-    libraries = {
-        library.name: library.labels for library in LIBRARIES if library.module in modules.loaded and library.labels
-    }
-    memory = ProcessMemory(runtime.process)
+    sources = {source.name: source.labels for source in SOURCES if source.module in modules.loaded and source.labels}
+    memory = runtime.process.memory()
     variables: dict[str, tuple[str, list[str]]] = {}
     for _ in range(_LOOKS if runtime.layout.thread_context is not None else 0):
         objects = Objects(Snapshot(memory), runtime.layout)
@@ -40,25 +39,22 @@ def survey(runtime: Runtime) -> tuple[dict[str, list[str]], dict[str, tuple[str,
                 for name, value in context.variables(objects, current) if current else ():
                     text = objects.text(name, _MAX_NAME)
                     if text not in variables or not variables[text][1]:
-                        variables[text] = (
-                            _type_name(objects, value),
-                            list(islice(_paths(objects, text, value), _MAX_PARTS)),
-                        )
+                        paths = list(islice(_paths(objects, text, value), _MAX_PARTS))
+                        variables[text] = _type_name(objects, value), paths
         time.sleep(_PAUSE)
-    return libraries, variables
+    return sources, variables
 
 
 def _contexts(objects: Objects) -> Iterator[int]:
     for state in islice(thread_states(objects), _MAX_CONTEXTS):
-        yield objects.word(state.address + (objects.layout.thread_context or 0))
+        yield context_of(objects, state.address)
     for task in islice(all_tasks(objects), _MAX_CONTEXTS):
         if task != objects.layout.none:
             yield objects.word(task + objects.layout.task_context)
 
 
 def _type_name(objects: Objects, value: int) -> str:
-    name = objects.memory.c_string(objects.word(objects.type_of(value) + objects.layout.type_name), _MAX_NAME)
-    return name.decode(errors="backslashreplace")
+    return objects.type_name(value, _MAX_NAME).decode(errors="backslashreplace")
 
 
 def _paths(objects: Objects, variable: str, value: int) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""Any Linux process, from outside: procfs, memory, ELF images, its family, permissions and perf events."""
+"""Any Linux process, seen from outside: memory, ELF images, relatives, permissions and perf events. No CPython."""

@@ -36,7 +36,7 @@ _LIFT_CONFINEMENT = (
     "Docker: add `--security-opt apparmor=unconfined`, and `--userns host` if users are remapped",
     "Kubernetes: run in the target's own pod, with `shareProcessNamespace: true`",
 )
-_TRIALS = {  # by the status of attach/walk/trial.c
+_TRIALS = {  # by the exit status of the helper's `trial` command
     1: "no child could be started to try a stop on",
     2: "the kernel does not let us trace even a child of our own",
     3: "a child of ours was traced, but the kernel never reported it stopped",
@@ -91,14 +91,10 @@ def obstacles_to_stopping(target: Process) -> list[Finding]:
 
 
 def obstacles_to_reading(pid: int) -> list[Finding]:
-    """Why the kernel refused us."""
-    target = None
-    with suppress(AttachError):
-        target = Process(pid)
-        target.status()
+    """The likely reasons why the kernel has refused to let us read the process."""
     try:
-        findings = check_all(target)
-    except AttachError:
+        findings = check_all(Process(pid))
+    except AttachError:  # even its status is closed to us
         findings = check_all(None)
     causes = [each for each in findings if each.verdict == "problem" and each.check in ("user", "Yama", "seccomp")]
     confined = "a security module, a user namespace or /proc's hidepid option keeps us from it"
@@ -120,8 +116,7 @@ def _capability(privileged: bool) -> Finding:
 
 def _yama(privileged: bool) -> Finding:
     try:
-        with open("/proc/sys/kernel/yama/ptrace_scope") as file:
-            scope = int(file.read())
+        scope = int(_words("/proc/sys/kernel/yama/ptrace_scope")[0])
     except FileNotFoundError:
         return Finding("Yama", "ok", "not in this kernel")
     if scope == 3:
@@ -144,7 +139,7 @@ def _seccomp(us: dict[str, str]) -> Finding:
 
 @cache
 def _filter_on_ptrace() -> Finding:
-    # A filter may kill the caller, so a child makes the call. No process has id 0.
+    # A filter may kill the caller, so a child makes the call. No process has id 0, so an allowed call gives ESRCH.
     child = os.fork()
     if not child:
         ctypes.CDLL(None, use_errno=True).ptrace(_PTRACE_SEIZE, 0, None, None)

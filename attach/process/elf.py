@@ -22,7 +22,7 @@ _SYMBOL = struct.Struct("<I2xHQ8x")  # name, section, value
 _FUNCTION, _INDIRECT = 2, 10
 _MAX_SEGMENTS = 256
 _MAX_ENTRIES = 1024
-_MAX_ZEROED = 16 << 20
+_MAX_SECTION = 16 << 20
 
 
 class Image:
@@ -69,19 +69,19 @@ class Image:
         return ""
 
     def thread_local(self, name: str) -> tuple[int, int] | None:
-        """A variable's module in each thread's vector of blocks, and its offset in that block.
+        """Where a thread-local variable is: its module's index in each thread's vector, and its offset in that block.
 
-        Module 0 stands for the thread pointer. The loader left both in the variable's TLS descriptor.
+        The loader left both in the variable's TLS descriptor. With module 0, the offset is from the thread pointer.
         """
-        found = self._find(name)
-        for table, size in ((_PLT_RELOCATIONS, _PLT_SIZE), (_RELOCATIONS, _RELOCATIONS_SIZE)) if found else ():
-            data = self._memory.read(self._tables.get(table, 0), min(self._numbers.get(size, 0), _MAX_ZEROED))
-            at = data.find(struct.pack("<II", _TLS_DESCRIPTOR, found[0] if found else 0))
-            if at % 24 == 8:
-                argument = self._memory.word(self._bias + struct.unpack_from("<Q", data, at - 8)[0] + 8)
-                return (
-                    (0, argument) if argument >> 63 else (self._memory.word(argument), self._memory.word(argument + 8))
-                )
+        if not (found := self._find(name)):
+            return None
+        word = self._memory.word
+        for table, size in (_PLT_RELOCATIONS, _PLT_SIZE), (_RELOCATIONS, _RELOCATIONS_SIZE):
+            data = self._memory.read(self._tables.get(table, 0), min(self._numbers.get(size, 0), _MAX_SECTION))
+            at = data.find(struct.pack("<II", _TLS_DESCRIPTOR, found[0]))
+            if at % 24 == 8:  # the second word of a relocation
+                argument = word(self._bias + struct.unpack_from("<Q", data, at - 8)[0] + 8)
+                return (0, argument) if argument >> 63 else (word(argument), word(argument + 8))
         return None
 
     def _find(self, name: str) -> tuple[int, int] | None:
@@ -94,13 +94,13 @@ class Image:
         return None
 
     def _is_old(self, index: int) -> bool:
-        """A version of a symbol that only programs built long ago are bound to."""
+        """Whether this is a hidden version of a symbol, which is kept only for programs that were linked long ago."""
         return _VERSIONS in self._tables and self._memory.byte(self._tables[_VERSIONS] + 2 * index + 1) >= 0x80
 
     def zeroed_data(self) -> bytes:
-        """The present contents of what starts out as zeros (.bss)."""
+        """The current contents of .bss."""
         address, in_file, in_memory = self._loads[-1]
-        size = min(max(in_memory - in_file, 0), _MAX_ZEROED)
+        size = min(max(in_memory - in_file, 0), _MAX_SECTION)
         return self._memory.read(self._bias + address + in_file, size)
 
     def _number(self, table: int, index: int) -> int:

@@ -1,6 +1,6 @@
-"""How a process that is not our child has ended. Nothing is traced or reaped for it, and nothing is guessed.
+"""Finds out how a process that is not our child has ended, without tracing it, reaping it or guessing.
 
-attach/walk/endings.c does the same for the processes that the helper samples.
+The helper does the same, in C, for the processes that it samples.
 """
 
 import fcntl
@@ -29,7 +29,7 @@ class Ending(NamedTuple):
 
     @property
     def is_routine(self) -> bool:
-        """It finished, or was asked to end. A program that handles such a signal often exits as a shell would."""
+        """Whether it finished, or was asked to end. Many programs handle such a signal by exiting with 128 + it."""
         return self.returncode == 0 or any(self.returncode in (-each, 128 + each) for each in _ASKING_TO_END)
 
     @property
@@ -48,7 +48,7 @@ class Ending(NamedTuple):
 
 
 class EndWatch:
-    """Make it while the process lives. Its descriptor is the first thing that we do without when they run short."""
+    """Must be created while the process lives. It does without a pidfd once half of our descriptors are in use."""
 
     _pidfd = -1
 
@@ -56,7 +56,7 @@ class EndWatch:
         self._process = process
         with suppress(OSError, AttributeError):  # not every kernel, sandbox or build of Python has the call
             pidfd = os.pidfd_open(process.pid)
-            # It is opened by PID, so it counts only if the directory shows afterwards that the process is still there.
+            # The PID may have been reused. The pidfd is the right one if the process is still there afterwards.
             is_same = os.access("stat", os.F_OK, dir_fd=process.descriptor)
             if is_same and 2 * pidfd < resource.getrlimit(resource.RLIMIT_NOFILE)[0]:
                 self._pidfd = pidfd
@@ -68,7 +68,7 @@ class EndWatch:
             os.close(self._pidfd)
 
     def ending(self) -> Ending:
-        """Of a process that is no longer alive. It is a zombie first, and the pidfd has its status afterwards."""
+        """Call it once the process has ended. The status is in `stat` until it is reaped, and then in the pidfd."""
         status = self._of_zombie()
         return Ending.of(self._of_reaped() if status is None else status)
 
@@ -81,7 +81,7 @@ class EndWatch:
         return None
 
     def _has_access(self) -> bool:
-        """Without it `stat` gives 0 for the status. The link to the program makes the same check, and says so."""
+        """Without ptrace access, `stat` silently gives a status of 0. Reading `exe` needs the same, but fails."""
         with suppress(AttachError):
             self._process.executable()
             return has_full_stat()

@@ -6,37 +6,36 @@ from contextlib import suppress
 
 from stillframe.attach.errors import AccessDenied, TornRead
 from stillframe.attach.process.elf import Image
-from stillframe.attach.process.memory import PAGE, Memory, ProcessMemory, Snapshot
+from stillframe.attach.process.memory import PAGE, Memory, Snapshot
 from stillframe.attach.process.procfs import Process
 
 _START, _END = 50, 51  # fields of `stat`
 _MAX_BYTES = 4 << 20
-_MAX_VARIABLES, _MAX_LENGTH = 20_000, 4 * PAGE  # of those that are read one by one
+_MAX_VARIABLES, _MAX_LENGTH = 20_000, 4 * PAGE  # when they are read through `environ`
 
 
 def environment_of(process: Process) -> dict[str, str]:
-    """As it was at the start, unless setproctitle or uWSGI has taken that memory for a title. Raises AttachError."""
+    """The initial variables; or the current ones, if setproctitle or uWSGI overwrote those. Raises AttachError."""
     entries = _initial(process).removesuffix(b"\0").split(b"\0")
     if not all(b"=" in each for each in entries):
         with suppress(TornRead):
-            entries = [*_present(process)]
+            entries = [*_current(process)]
     pairs = (os.fsdecode(each).partition("=") for each in reversed(entries))  # getenv takes the first
     return {name: value for name, equals, value in pairs if equals}
 
 
 def _initial(process: Process) -> bytes:
-    """The file is for the process's user alone, and CAP_SYS_PTRACE does not open it. It does open the memory."""
+    """Only the process's user may open /proc/PID/environ. CAP_SYS_PTRACE lets us read the same bytes from memory."""
     with suppress(AccessDenied):
         return os.fsencode(process.read(process.of_memory("environ")))
     start, end = map(int, process.stat_fields(process.of_memory("stat"))[_START : _END + 1] or (0, 0))
-    return ProcessMemory(process).read(start, min(end - start, _MAX_BYTES)) if 0 < start < end else b""
+    return process.memory().read(start, min(end - start, _MAX_BYTES)) if 0 < start < end else b""
 
 
-def _present(process: Process) -> Iterator[bytes]:
+def _current(process: Process) -> Iterator[bytes]:
     """Whatever overwrites the initial variables first copies them, and points the C library's `environ` at the copy."""
-    memory, executable = Snapshot(ProcessMemory(process)), process.executable()
-    starts = [mapping for mapping in process.file_mappings() if mapping.offset == 0]
-    # A program that names the variable has its own copy of it, and that one is used.
+    memory, executable, starts = Snapshot(process.memory()), process.executable(), process.file_starts()
+    # If the program itself refers to `environ`, a copy relocation moves the variable there from the C library.
     programs = [each for each in starts if each.path == executable]
     libraries = [each for each in starts if os.path.basename(each.path).startswith(("libc.", "libc-", "ld-musl"))]
     for mapping in programs + libraries:
@@ -51,7 +50,7 @@ def _present(process: Process) -> Iterator[bytes]:
 
 
 def _string(memory: Memory, address: int) -> bytes:
-    """Empty if it is too long, as a part of it would be another value."""
+    """A C string, or nothing if it is too long: a truncated value would be a wrong one."""
     text = b""
     while b"\0" not in text and len(text) < _MAX_LENGTH:
         text += memory.read(at := address + len(text), PAGE - at % PAGE)

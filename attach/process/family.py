@@ -1,4 +1,4 @@
-"""Finding processes: the descendants of one, or those with a certain command line. We are never among them."""
+"""Finding processes: the descendants of one, or those with a certain command line. Our own is left out."""
 
 import os
 import re
@@ -9,7 +9,8 @@ import psutil
 from stillframe.attach.process.procfs import cpu_time
 
 _LONGEST_PAUSE = 5.0
-# An agent, and the shell or sudo that started it, has the pattern among its arguments. A launcher has its command's.
+# These would match by accident: an agent (or its shell, or sudo) has the pattern itself among its arguments, and a
+# stillframe that launched a command has that command's words.
 _OURS = re.compile(r"stillframe\b.*\s(agent|snapshot)\s(.*\s)?--match\b|\bstillframe (-\S+ )*(heap|record|events) ")
 
 
@@ -21,7 +22,7 @@ def descendants(pid: int) -> list[int]:
 
 
 def command_line(pid: int) -> str:
-    """A search reads that of every process on the machine, for which psutil takes ten times as long."""
+    """A search calls this for every process on the machine, and psutil would take ten times as long."""
     try:
         with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
             return os.fsdecode(file.readall().removesuffix(b"\0").replace(b"\0", b" "))
@@ -30,36 +31,36 @@ def command_line(pid: int) -> str:
 
 
 def is_ours(line: str) -> bool:
-    """Whether the command line is that of a stillframe, which no search takes."""
+    """Whether the command line is that of a stillframe, which a search must not match."""
     return bool(_OURS.search(line))
 
 
-class _Other:
+class _Unmatched:
     def __init__(self, since: float) -> None:
         self.since = self.due = since
         self.cpu = 0
 
 
 class Search:
-    """A process that does not match is looked at again, ever more seldom: it may exec, or change its title."""
+    """Finds matches as they appear. Other processes are rechecked less and less often, as they may exec or retitle."""
 
     PERIOD = 0.5
 
     def __init__(self, pattern: re.Pattern[str]) -> None:
         self._pattern = pattern
         self._taken: set[int] = set()
-        self._others: dict[int, _Other] = {}
+        self._others: dict[int, _Unmatched] = {}
 
     def newcomers(self) -> list[int]:
         present, now, found = set(psutil.pids()) - {os.getpid()}, time.monotonic(), []
         self._taken &= present
         for pid in self._others.keys() - present:
             del self._others[pid]
-        self._others.update((pid, _Other(now)) for pid in present.difference(self._taken, self._others))
+        self._others.update((pid, _Unmatched(now)) for pid in present.difference(self._taken, self._others))
         for pid, other in [each for each in self._others.items() if each[1].due <= now]:
             other.due = now + min((now - other.since) / 4, _LONGEST_PAUSE)
             before, other.cpu = other.cpu, cpu_time(pid)
-            if other.cpu and other.cpu == before:  # it has not run, so it is what it was
+            if other.cpu and other.cpu == before:  # it has not run, so its command line is the same
                 continue
             if self._pattern.search(line := command_line(pid)) and not is_ours(line):
                 found.append(pid)
@@ -68,5 +69,5 @@ class Search:
         return sorted(found)
 
     def put_back(self, pid: int) -> None:
-        """It could not be taken just now."""
+        """Offers the process again later, for a caller that cannot attach to it just now."""
         self._taken.discard(pid)

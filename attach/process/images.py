@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from stillframe.attach.errors import TornRead
 from stillframe.attach.process.elf import Image
-from stillframe.attach.process.memory import ProcessMemory, Snapshot
-from stillframe.attach.process.procfs import Mapping, Process
+from stillframe.attach.process.memory import Snapshot
+from stillframe.attach.process.view import Mapping, ProcessView
 
 
-def loaded_code(process: Process) -> Iterator[tuple[Mapping, str]]:
+def loaded_code(process: ProcessView) -> Iterator[tuple[Mapping, str]]:
     """Each executable mapping of a file, with the build id of the image as it is loaded."""
-    memory, headers = ProcessMemory(process), {}
+    memory, headers = process.memory(), {}
     for mapping in process.file_mappings():
         if mapping.offset == 0:
             headers[mapping.path] = mapping.start

@@ -1,13 +1,13 @@
-"""Bytes from another process."""
+"""Reading the memory of another process."""
 
 import ctypes
 import errno
 import os
 from abc import ABC, abstractmethod
 from itertools import takewhile
+from typing import Protocol
 
-from stillframe.attach.errors import AccessDenied, TornRead
-from stillframe.attach.process.procfs import Process
+from stillframe.attach.errors import AccessDenied, TargetGone, TornRead
 
 PAGE = 4096
 _MAX_FETCHES = 40_000
@@ -21,7 +21,7 @@ _read_vector.restype = ctypes.c_ssize_t
 class Memory(ABC):
     @abstractmethod
     def read(self, address: int, size: int) -> bytes:
-        """Exactly `size` bytes, or TornRead."""
+        """Returns exactly `size` bytes, or raises TornRead."""
 
     def word(self, address: int) -> int:
         return int.from_bytes(self.read(address, 8), "little")
@@ -39,30 +39,39 @@ class Memory(ABC):
         return all(self.byte(address + i) == byte for i, byte in enumerate(text.encode() + b"\0"))
 
 
+def has_process_vm_readv() -> bool:
+    """An empty read touches no process, so it fails only if the call is missing or filtered."""
+    return bool(_read_vector(os.getpid(), _Range(), 0, _Range(), 0, 0) >= 0)
+
+
+class _LiveProcess(Protocol):
+    pid: int
+
+    def living_thread(self) -> int: ...
+    def of_memory(self, name: str) -> str: ...
+    def open(self, name: str) -> int: ...
+    def gone(self) -> TargetGone: ...
+
+
 class ProcessMemory(Memory):
-    """Reads with process_vm_readv or, in a sandbox that has none, from /proc/PID/mem."""
+    """Reads a live process with process_vm_readv or, in a sandbox that lacks the call, from /proc/PID/mem."""
 
     _file = -1
 
-    def __init__(self, process: Process) -> None:
-        self._process, self._reader = process, process.pid
-        # An empty read touches no process, so only a missing or filtered call can fail.
-        if _read_vector(process.pid, _Range(), 0, _Range(), 0, 0) < 0:
+    def __init__(self, process: _LiveProcess) -> None:
+        self._process, self._tid = process, process.pid
+        if not has_process_vm_readv():
             self._file = process.open(process.of_memory("mem"))
 
     def __del__(self) -> None:
-        if self.through_procfs:
+        if self._file >= 0:
             os.close(self._file)
-
-    @property
-    def through_procfs(self) -> bool:
-        return self._file >= 0
 
     def read(self, address: int, size: int) -> bytes:
         if not 0 <= address < (1 << 63) - size:
             raise TornRead(address)
         try:
-            data = os.pread(self._file, size, address) if self.through_procfs else self._copy(address, size)
+            data = os.pread(self._file, size, address) if self._file >= 0 else self._copy(address, size)
         except PermissionError:
             raise AccessDenied(f"cannot read process {self._process.pid}") from None
         except OSError as error:
@@ -74,17 +83,17 @@ class ProcessMemory(Memory):
     def _copy(self, address: int, size: int) -> bytes:
         into = ctypes.create_string_buffer(size)
         local, remote = _Range(ctypes.addressof(into), size), _Range(address, size)
-        got = _read_vector(self._reader, local, 1, remote, 1, 0)
-        if got < 0 and ctypes.get_errno() == errno.ESRCH:
-            self._reader = self._process.living_thread()
-            got = _read_vector(self._reader, local, 1, remote, 1, 0)
+        got = _read_vector(self._tid, local, 1, remote, 1, 0)
+        if got < 0 and ctypes.get_errno() == errno.ESRCH:  # that thread has ended, but others may live
+            self._tid = self._process.living_thread()
+            got = _read_vector(self._tid, local, 1, remote, 1, 0)
         if got < 0:
             raise OSError(ctypes.get_errno(), "process_vm_readv")
         return into.raw[:got]
 
 
 class Snapshot(Memory):
-    """One look at a memory: each page is fetched once, and only so many are."""
+    """Fetches each page only once, so repeated reads agree. The limit on pages bounds any walk through bad data."""
 
     def __init__(self, source: Memory) -> None:
         self._source = source

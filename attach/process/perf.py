@@ -11,20 +11,13 @@ from typing import NamedTuple
 
 from stillframe.attach.errors import AccessDenied, TornRead, Unsupported
 from stillframe.attach.process.elf import Image
-from stillframe.attach.process.memory import ProcessMemory, Snapshot
+from stillframe.attach.process.memory import Snapshot
 from stillframe.attach.process.procfs import Process
 
 _HARDWARE, _SOFTWARE, _TRACEPOINT, _BREAKPOINT = 0, 1, 2, 5
-_COUNTERS = {
-    "page-faults": (_SOFTWARE, 2),
-    "context-switches": (_SOFTWARE, 3),
-    **{
-        name: (_HARDWARE, config)
-        for config, name in enumerate(
-            ("cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses")
-        )
-    },
-}
+_HARDWARE_COUNTERS = ("cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses")
+_COUNTERS = {"page-faults": (_SOFTWARE, 2), "context-switches": (_SOFTWARE, 3)}  # perf_event_attr's type and config
+_COUNTERS |= {name: (_HARDWARE, config) for config, name in enumerate(_HARDWARE_COUNTERS)}
 _ALIASES = {"faults": "page-faults", "cs": "context-switches", "cpu-cycles": "cycles"}
 _NEVER_RETURN = ("exit", "exit_group", "rt_sigreturn", "execve", "execveat")
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
@@ -33,7 +26,7 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 class EventName(NamedTuple):
-    kind: str  # a counter, `syscall`, `call` or `app`
+    kind: str  # a counter's name, `syscall` or `call`; or `app` for an application's event, which is no perf event
     library: str = ""
     name: str = ""
 
@@ -61,15 +54,16 @@ def parse_event(text: str) -> EventName:
 
 class PerfEvent:
     def __init__(self, name: EventName, never_stop: bool, process: Process | None) -> None:
-        """Raises if it cannot be had. Without a process, it is tried on our own."""
+        """Raises AttachError if the event cannot be counted. Without a process, it is tried on our own."""
         self.name = name
-        if process and not never_stop and handles_sigurg(process) and name.kind != "context-switches":
+        # A quiet event is attributed without SIGURG, which would wake a thread that has just gone to sleep.
+        self._is_quiet = name.kind == "context-switches" or (name.kind == "syscall" and never_stop)
+        if process and not never_stop and not self._is_quiet and _handles_sigurg(process):
             raise Unsupported(self.sigurg_problem(process.pid))
-        self.is_quiet = name.kind == "context-switches" or (name.kind == "syscall" and never_stop)
-        if never_stop and not self.is_quiet:
+        if never_stop and not self._is_quiet:
             raise Unsupported(f"{name} can only be attributed by stopping its thread. Leave out --nonblocking.")
         if name.kind == "syscall":
-            self._type, self._config = _TRACEPOINT, _tracepoint(name.name, "enter" if self.is_quiet else "exit")
+            self._type, self._config = _TRACEPOINT, _tracepoint(name.name, "enter" if self._is_quiet else "exit")
         else:
             self._type, self._config = _COUNTERS.get(name.kind, (_BREAKPOINT, 0))
         self._is_user_only = name.kind not in ("syscall", "context-switches")
@@ -81,7 +75,7 @@ class PerfEvent:
 
     @property
     def problem(self) -> Unsupported | None:
-        """Why no process has had its breakpoint so far."""
+        """Why the breakpoint could not be placed in any process so far."""
         if self._is_placed:
             return None
         if self._obstacle:
@@ -98,18 +92,18 @@ class PerfEvent:
         return f"process {pid} handles SIGURG, which {self.name} needs for stopping its threads. {remedy} instead."
 
     def facts(self, process: Process) -> dict[str, int]:
-        """For the helper. There are none until a breakpoint's library is loaded."""
+        """What the helper needs to open the event. For a breakpoint, this is empty until its library is loaded."""
         address = self._address(process) if self._type == _BREAKPOINT else 0
         facts = {"type": self._type, "config": self._config, "address": address or 0, "is_known": 1}
-        facts |= {"user_only": self._is_user_only, "is_quiet": self.is_quiet}
+        facts |= {"user_only": self._is_user_only, "is_quiet": self._is_quiet}
         return {} if address is None else {f"event_{key}": value for key, value in facts.items()}
 
     def _address(self, process: Process) -> int | None:
         wanted = re.compile(rf"(?:lib)?{re.escape(os.path.basename(self.name.library))}(?:$|[.-]|(?<=python)\d)")
-        for mapping in process.file_mappings():
+        for mapping in process.file_starts():
             with suppress(TornRead):
-                if mapping.offset == 0 and wanted.match(os.path.basename(mapping.path)):
-                    image = Image(Snapshot(ProcessMemory(process)), mapping.start)
+                if wanted.match(os.path.basename(mapping.path)):
+                    image = Image(Snapshot(process.memory()), mapping.start)
                     if obstacle := image.why_not_callable(self.name.name):
                         self._obstacle = obstacle
                     elif address := image.symbol(self.name.name):
@@ -139,7 +133,7 @@ class PerfEvent:
         )
 
 
-def handles_sigurg(process: Process) -> bool:
+def _handles_sigurg(process: Process) -> bool:
     return bool(int(process.status()["SigCgt"], 16) >> signal.SIGURG - 1 & 1)
 
 
@@ -163,7 +157,7 @@ def _tracefs_events() -> int:
     for path in "/sys/kernel/tracing/events", "/sys/kernel/debug/tracing/events":
         with suppress(OSError):
             return os.open(path, os.O_RDONLY)
-    # With CAP_SYS_ADMIN, a mount that is attached nowhere and goes with its descriptor.
+    # With CAP_SYS_ADMIN we can mount tracefs ourselves. The mount is attached nowhere, and ends with its descriptor.
     context = _LIBC.syscall(_FSOPEN, b"tracefs", 1)
     _LIBC.syscall(_FSCONFIG, context, _FSCONFIG_CREATE, None, None, 0)
     mount = _LIBC.syscall(_FSMOUNT, context, 1, 0)

@@ -1,57 +1,52 @@
-"""A process as /proc shows it."""
+"""A live process, as /proc shows it."""
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 from stillframe.attach.errors import AccessDenied, OutOfDescriptors, TargetGone
+from stillframe.attach.process.memory import ProcessMemory, has_process_vm_readv
+from stillframe.attach.process.view import Identity, Mapping, ProcessView
 
 _NAME, STATE, _FLAGS, _THREADS, _STACK_START = 2, 3, 9, 20, 28  # fields of `stat`
 _NO_EXEC_SINCE_FORK = 0x40
 INEXACT_SCHEDULER = "this kernel has no /proc/PID/sched, so shares can be off for work that comes in bursts under 1 ms"
 
 
-class Mapping(NamedTuple):
-    start: int
-    end: int
-    offset: int
-    path: str
-    is_executable: bool
-
-
 class Stat(NamedTuple):
     name: str
     state: str
     threads: int
-    stack_start: int  # differs after an exec; 0 where we have no access
+    stack_start: int  # an exec changes it; 0 if we may not read the process
     is_fork: bool  # with no exec since
 
 
 def has_exact_scheduler() -> bool:
-    """attach/walk/scheduler.h says what the helper needs of it."""
+    """Whether the kernel has the `sched` files. attach/c/kernel/scheduler.h says what the helper needs them for."""
     return os.path.exists("/proc/self/sched")
 
 
 @cache
 def has_full_stat() -> bool:
-    """In gVisor's `stat` the flags, the start of the stack and the exit status are always 0."""
+    """False under gVisor, whose `stat` always gives 0 for the flags, the start of the stack and the exit status."""
     return bool(Process(os.getpid()).stat().stack_start)
 
 
 def cpu_time(pid: int) -> int:
-    """Of all its threads, in nanoseconds; 0 once it is gone."""
+    """The CPU time of all the process's threads, in nanoseconds, or 0 once the process is gone."""
     try:
-        return time.clock_gettime_ns(~pid << 3 | 2)  # as clock_getcpuclockid makes it
+        return time.clock_gettime_ns(~pid << 3 | 2)  # the clock id that clock_getcpuclockid would give
     except OSError:
         return 0
 
 
-class Process:
-    """One process for good: once it has ended this stays ended, whoever gets its PID."""
+class Process(ProcessView):
+    """Holds /proc/PID open, so it never comes to mean another process that is later given the same PID."""
 
-    descriptor = -1  # of its directory
+    descriptor = -1  # of that directory
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
@@ -91,13 +86,13 @@ class Process:
             raise self._failure(error) from None
 
     def living_thread(self) -> int:
-        """The main thread or, once that has ended, another. Only a living one leads to the process's memory."""
+        """The main thread or, if that has ended, another. The kernel gives no memory through an ended thread."""
         if (stat := self.stat()).state == "Z" and stat.threads > 1:
-            return next((tid for tid in self.tids() if tid != self.pid), self.pid)
+            return next((tid for tid in self._tids() if tid != self.pid), self.pid)
         return self.pid
 
     def of_memory(self, name: str) -> str:
-        """The name by which to open a file such as `maps` or `mem`."""
+        """The path of a file such as `maps` or `mem`, through a living thread."""
         return name if (tid := self.living_thread()) == self.pid else f"task/{tid}/{name}"
 
     def read(self, name: str) -> str:
@@ -121,7 +116,7 @@ class Process:
         return Stat(fields[_NAME], fields[STATE], threads, stack_start, bool(flags & _NO_EXEC_SINCE_FORK))
 
     def stat_fields(self, name: str) -> list[str]:
-        """Of that `stat` file, each at the number that proc(5) gives it."""
+        """The fields of a `stat` file, each at the index by which proc(5) numbers it."""
         head, _, tail = self.read(name).rpartition(")")
         pid, _, command = head.partition(" (")
         return ["", pid, command, *tail.split()]
@@ -131,17 +126,26 @@ class Process:
         return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
     def is_alive(self) -> bool:
-        """A thread that calls exec ends the main thread and takes its place, and one look can fall between."""
+        """Checks twice, as a thread that calls exec first ends the main thread, and only then takes its place."""
         for _ in range(2):
             with suppress(TargetGone):
                 if (stat := self.stat()).state not in "ZX" or stat.threads > 1:
                     return True
         return False
 
-    def is_namespaced(self) -> bool:
+    def check_alive(self) -> None:
+        if not self.is_alive():
+            raise self.gone()
+
+    def identity(self) -> Identity:
+        stat = self.stat(tid := self.living_thread())
+        is_fork = stat.is_fork and tid == self.pid  # every thread but the main one has that flag
+        return Identity(stat.name, stat.stack_start, is_fork, self._is_namespaced(), not has_process_vm_readv())
+
+    def _is_namespaced(self) -> bool:
         return len(self.status().get("NSpid", "").split()) > 1
 
-    def tids(self) -> list[int]:
+    def _tids(self) -> list[int]:
         directory = self.open("task")
         try:
             return [int(name) for name in os.listdir(directory)]
@@ -151,27 +155,28 @@ class Process:
             os.close(directory)
 
     def tids_by_inner_id(self) -> dict[int, int]:
-        """Our id for each thread, by the id that it has in its own PID namespace."""
-        if not self.is_namespaced():
-            return {tid: tid for tid in self.tids()}
+        if not self._is_namespaced():
+            return {tid: tid for tid in self._tids()}
         found = {}
-        for tid in self.tids():
-            try:
+        for tid in self._tids():
+            with suppress(TargetGone):
                 found[int(self.status(tid)["NSpid"].split()[-1])] = tid
-            except TargetGone:
-                continue
         return found
 
-    def file_mappings(self) -> list[Mapping]:
-        rows = (line.split(None, 5) for line in self.read(self.of_memory("maps")).split("\n"))
-        return [
-            Mapping(
-                int(row[0].partition("-")[0], 16),
-                int(row[0].partition("-")[2], 16),
-                int(row[2], 16),
-                row[5],
-                "x" in row[1],
-            )
-            for row in rows
-            if len(row) == 6 and row[5].startswith("/") and row[1].startswith("r")
-        ]
+    def memory(self) -> ProcessMemory:
+        return ProcessMemory(self)
+
+    def mappings(self) -> list[Mapping]:
+        found = []
+        for line in self.read(self.of_memory("maps")).split("\n")[:-1]:
+            span, access, offset, _, _, *path = line.split(None, 5)
+            if access[0] == "r":
+                start, end = span.split("-")
+                numbers = int(start, 16), int(end, 16), int(offset, 16)
+                found.append(Mapping(*numbers, "".join(path), "x" in access, "w" in access))
+        return found
+
+    def touched_ranges(self) -> Iterator[tuple[int, int]]:
+        from stillframe.attach.process.touched import touched_ranges
+
+        return touched_ranges(self.read(self.of_memory("smaps")), lambda: self.open(self.of_memory("pagemap")))

@@ -21,7 +21,7 @@ _PATIENCE, _TENDING_PERIOD = 1.0, 0.1
 
 
 class SharedMemory(Memory):
-    """Never mapped here: its owner could shrink it under us."""
+    """Read through its descriptor. If we mapped it, its owner could shrink it and so crash us with SIGBUS."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -42,7 +42,7 @@ Greet = Callable[[int, SharedMemory, bool], None]  # the PID, its memory, and wh
 
 
 def hand_over(address: str, descriptor: int) -> None:
-    """The sender's side, which attach/probe/start.c has too. It never waits, and never fails."""
+    """Sends the memory to the launcher, as attach/c/probe/start.c does. It never blocks, and ignores errors."""
     name, _, token = address.partition(" ")
     with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK) as link:
         link.connect(f"\0{name}")
@@ -57,9 +57,9 @@ class Launch:
         greet: Greet,
         tend: Callable[[], None],
     ) -> None:
-        """`variables` is given the socket's name and a token. The sender may wait until `greet` has returned.
+        """`variables` makes the command's extra environment from the address that `hand_over` takes.
 
-        That and `tend`, which is called now and then, run on a thread of ours.
+        A thread of ours calls `greet` for each memory, while its sender may wait, and calls `tend` periodically.
         """
         self.returncode: int | None = None
         self._greet, self._tend, self._token = greet, tend, os.urandom(16).hex()

@@ -1,36 +1,53 @@
-"""Copies frames' variables, and values for an extractor, as attach/helper/copies.py describes."""
+"""Copies labels, frames' variables and an extractor's values, in the form in which the helper sends them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from stillframe.attach.cpython.limits import (
-    MAX_COPIED_ITEMS,
-    MAX_COPIED_VALUES,
-    MAX_ITEMS,
-    MAX_LABEL,
-    MAX_LOCAL_TEXT,
-    MAX_LOCAL_VALUES,
-    MAX_LOCALS,
-    MAX_NESTING,
-    MAX_SCAN,
-)
+from stillframe.attach.cpython import limits
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.dicts import Entries
+from stillframe.attach.cpython.objects.instances import attribute
 from stillframe.attach.cpython.objects.variables import value_in, variables_of
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import Tag, Value
-from stillframe.attach.reference.scalars import mark, scalar
 
 _MAX_TYPE_NAME = 64
 
 
+def mark(character: str) -> Value:
+    return Value(Tag.MARK, False, character.encode())
+
+
+def scalar(objects: Objects, value: int, limit: int) -> Value | None:
+    layout, type_ = objects.layout, objects.type_of(value)
+    if value == layout.none:
+        return Value(Tag.NONE, False, b"")
+    if type_ == layout.bool_type:
+        return Value(Tag.TRUE if value == layout.true_object else Tag.FALSE, False, b"")
+    if type_ == layout.float_type:
+        return Value(Tag.FLOAT, False, objects.memory.read(value + layout.float_value, 8))
+    if objects.is_a(value, Flag.STR):
+        return Value.of(objects.text(value, limit))
+    if objects.is_a(value, Flag.BYTES):
+        return Value(Tag.BYTES, objects.size_of(value) > limit, objects.data(value, limit))
+    is_uuid = objects.type_is_named(type_, "UUID")
+    number = attribute(objects, value, "int") if is_uuid else value
+    if not number or not objects.is_a(number, Flag.INT):
+        return None
+    count = objects.signed_digit_count(number)
+    if abs(count) > limits.MAX_DIGITS or (is_uuid and count < 0):
+        return None
+    tag = Tag.UUID if is_uuid else Tag.NEGATIVE if count < 0 else Tag.INT
+    return Value(tag, False, objects.memory.read(number + layout.int_digits, 4 * abs(count)))
+
+
 def copy_locals(objects: Objects, frames: list[int]) -> Iterator[Value]:
-    return _Copier(objects, MAX_LOCAL_VALUES, MAX_ITEMS, MAX_LOCAL_TEXT).variables(frames)
+    return _Copier(objects, limits.MAX_LOCAL_VALUES, limits.MAX_ITEMS, limits.MAX_LOCAL_TEXT).variables(frames)
 
 
 def copy_value(objects: Objects, value: int) -> Value:
-    parts = _Copier(objects, MAX_COPIED_VALUES, MAX_COPIED_ITEMS, MAX_LABEL).copy(value, 0)
+    parts = _Copier(objects, limits.MAX_COPIED_VALUES, limits.MAX_COPIED_ITEMS, limits.MAX_LABEL).copy(value, 0)
     return Value(Tag.COPY, False, b"".join(map(Value.encode, parts)))
 
 
@@ -48,9 +65,9 @@ class _Copier:
             with suppress(TornRead):
                 for name, slot in variables_of(self._objects, frame):
                     with suppress(TornRead):  # another thread is changing it
-                        if self._left and shown < MAX_LOCALS and (value := value_in(self._objects, slot)):
+                        if self._left and shown < limits.MAX_LOCALS and (value := value_in(self._objects, slot)):
                             shown += 1
-                            yield from [Value.of(self._objects.text(name, MAX_LOCAL_TEXT)), *self.copy(value, 0)]
+                            yield from [Value.of(self._objects.text(name, limits.MAX_LOCAL_TEXT)), *self.copy(value, 0)]
 
     def copy(self, value: int, nesting: int) -> Iterator[Value]:
         objects, layout = self._objects, self._objects.layout
@@ -67,14 +84,13 @@ class _Copier:
             items = ((objects.item(value, i),) for i in range(size))
         elif type_ == layout.set_type or objects.type_is_named(type_, "frozenset"):
             bracket, size = "s", objects.word(value + layout.set_used)
-            items = ((item,) for item in objects.set_items(value, MAX_SCAN))
+            items = ((item,) for item in objects.set_items(value, limits.MAX_SCAN))
         else:
-            name = objects.memory.c_string(objects.word(type_ + layout.type_name), _MAX_TYPE_NAME)
-            yield from (mark("<"), Value(Tag.BYTES, False, name))
+            yield from (mark("<"), Value(Tag.BYTES, False, objects.type_name(value, _MAX_TYPE_NAME)))
             return
         yield mark(bracket)
         shown = 0
-        for item in islice(items, self._max_items if nesting < MAX_NESTING else 0):
+        for item in islice(items, self._max_items if nesting < limits.MAX_NESTING else 0):
             if not self._left:
                 break
             shown += 1

@@ -40,7 +40,7 @@ def places_of(objects: Objects, frames: Iterable[int]) -> Iterator[Place]:
         offset = objects.word(frame + layout.frame_instruction) - _bytecode(objects, frame, address)
         if not -_CODE_UNIT <= offset <= _CODE_UNIT * objects.size_of(address):
             raise TornRead(frame)
-        # Python itself does not show a frame that has not started.
+        # Python's own tracebacks leave out a frame that has not started, and so do we.
         started = offset >= _CODE_UNIT * objects.memory.signed(address + layout.code_first_traceable, 4)
         if started or _owner(objects, frame) == layout.owner_generator:
             yield Place(frame, codes[address], offset)
@@ -62,7 +62,7 @@ def chain_of_thread(objects: Objects, thread_state: int) -> Iterator[int]:
 
 
 def places_of_thread(objects: Objects, thread_state: int) -> Iterator[Place]:
-    """Code that the JIT has compiled does not keep its frame's instruction up to date."""
+    """The innermost frame gets no line while it runs JIT-compiled code, which does not update its instruction."""
     frames = list(islice(chain_of_thread(objects, thread_state), 2 * MAX_DEPTH))
     is_compiled = objects.layout.thread_executor and objects.word(thread_state + objects.layout.thread_executor)
     for place in places_of(objects, frames):
@@ -72,7 +72,7 @@ def places_of_thread(objects: Objects, thread_state: int) -> Iterator[Place]:
 def chain_from(
     objects: Objects, frame: int, entered_from: int | None = None, ends_in_shim: bool = False
 ) -> Iterator[int]:
-    """Innermost first, without the evaluation loop's own frames."""
+    """The frame and its callers, without the evaluation loop's own frames."""
     layout = objects.layout
     seen: set[int] = set()
     while frame:
@@ -83,7 +83,7 @@ def chain_from(
         caller = objects.word(frame + layout.frame_previous)
         if not is_shim:
             yield frame
-        # A frame is linked and unlinked in several stores, between which the chain is not whole.
+        # CPython links and unlinks a frame in several stores. These checks catch a thread between two of them.
         if entered_from is not None and (
             is_shim or (layout.frame_is_entry is not None and objects.memory.byte(frame + layout.frame_is_entry))
         ):

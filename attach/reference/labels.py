@@ -1,4 +1,4 @@
-"""Runs label plans."""
+"""Runs label plans on the memory of another process."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,21 +10,19 @@ from stillframe.attach.cpython.objects import context, coroutines
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.dicts import Entries, Prefix, matches
 from stillframe.attach.cpython.objects.instances import attribute
-from stillframe.attach.cpython.objects.states import older_states
+from stillframe.attach.cpython.objects.states import context_of, older_states
 from stillframe.attach.cpython.objects.variables import closure_value, local_named
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import Tag, Value
-from stillframe.attach.labels.plans import Action, Kind, Plan, Step
-from stillframe.attach.reference.copies import copy_value
+from stillframe.attach.labels.plans import MAX_MATCHES, Action, Kind, Plan, Step
+from stillframe.attach.reference.copies import copy_value, mark, scalar
 from stillframe.attach.reference.frames import Place, chain_of_thread, places_of
-from stillframe.attach.reference.scalars import mark, scalar
 
-_MAX_MATCHES = 16
-_TRACE_IDS = 24  # bytes, and then one that is 1 while they are valid
+_TRACE_IDS = 24  # the bytes of a trace id and a span id. The byte after them is 1 while they are valid.
 
 
 class Subject(NamedTuple):
-    """Whose labels are read."""
+    """The thread, task or greenlet whose labels are read."""
 
     places: list[Place]
     context: int
@@ -34,15 +32,15 @@ class Subject(NamedTuple):
 
 
 def labels_of(objects: Objects, subject: Subject, plans: Iterable[Plan]) -> tuple[Value, ...]:
-    """Keys and values in turn."""
-    run, settled, borrowed = _Run(objects, subject), set(), False
+    """What the plans find, as alternating keys and values."""
+    run, answered, borrowed = _Run(objects, subject), set(), False
     for plan in plans:
         borrowed &= plan.action == Action.BORROW
-        if plan.group in settled or borrowed or not run.from_each_start(plan):
+        if plan.group in answered or borrowed or not run.from_each_start(plan):
             continue
         borrowed = plan.action == Action.BORROW
         if plan.group and plan.action == Action.FIND:
-            settled.add(plan.group)
+            answered.add(plan.group)
     return tuple(run.found)
 
 
@@ -60,7 +58,7 @@ class _Run:
                 self._copy_record(plan)
             return False
         successes = filter(None, (self._run(plan, start) for start in self._starts(plan)))
-        return bool(list(islice(successes, 1 if plan.action in (Action.FIND, Action.BORROW) else _MAX_MATCHES)))
+        return bool(list(islice(successes, 1 if plan.action in (Action.FIND, Action.BORROW) else MAX_MATCHES)))
 
     def _starts(self, plan: Plan) -> Iterator[int]:
         root = plan.steps[0]
@@ -74,13 +72,13 @@ class _Run:
             if f".{place.code.name}".endswith(f".{root.text}")
             and f"/{place.code.file}".endswith(f"/{plan.steps[1].text}")
         )
-        return islice(frames, _MAX_MATCHES)
+        return islice(frames, MAX_MATCHES)
 
     def _run(self, plan: Plan, start: int) -> bool:
         try:
             return bool(value := self._follow(plan, 1, start)) and self._act(plan, value)
         except TornRead:
-            if plan.action >= Action.FIND:  # a library that we misread must not cost the sample
+            if plan.action >= Action.FIND:  # misreading a built-in source must not lose the whole reading
                 return False
             raise
 
@@ -90,37 +88,44 @@ class _Run:
             if not value or (automatic and value == self._objects.layout.none):
                 return 0
             if step.kind == Kind.CALLBACK:
-                ends = (
-                    self._follow(plan, index + 1, each) for each in coroutines.future_callbacks(self._objects, value)
-                )
-                return next(filter(None, ends), 0)
-            if step.kind == Kind.CALLEE:
-                value = next(
-                    (inner.frame for inner, outer in pairwise(self._subject.places) if outer.frame == value), 0
-                )
-                continue
-            if step.kind == Kind.SENDER:
-                value = self._sender_of(value, step)
-                continue
-            if (found := _take(self._objects, value, step)) is None and automatic and not step.optional:
+                callbacks = coroutines.future_callbacks(self._objects, value)
+                return next(filter(None, (self._follow(plan, index + 1, each) for each in callbacks)), 0)
+            if (found := self._take(value, step)) is None and automatic and not step.optional:
                 self.found += Value.of(plan.key), mark("!")
             value = found or 0
         return value
 
-    def _running_tasks(self) -> Iterator[tuple[int, list[int]]]:
-        """Those of older threads, with their frames. A loop's thread is older than its pools'."""
+    def _take(self, value: int, step: Step) -> int | None:
+        """Gives 0 if there is nothing just now, and None if the object is not shaped as the step expects."""
         objects = self._objects
-        if not self._subject.thread_state or objects.layout.thread_context is None:
-            return
-        for state in older_states(objects, self._subject.thread_state):
-            if task := coroutines.running_task(objects, state, objects.word(state + objects.layout.thread_context)):
-                yield task, list(chain_of_thread(objects, state))
+        match step.kind:
+            case Kind.FILE:
+                return value
+            case Kind.LOCAL:
+                return local_named(objects, value, step.text)
+            case Kind.CALLEE:
+                return next((inner.frame for inner, outer in pairwise(self._subject.places) if outer.frame == value), 0)
+            case Kind.HAVING:
+                return _part(objects, value, step) and value
+            case Kind.CLOSURE:
+                return closure_value(objects, value, step.text) or None
+            case Kind.WAKES:
+                return coroutines.task_woken_by(objects, value)
+            case Kind.SENDER:
+                inner = ((task, x) for task, frames in self._running_tasks() for x in frames[:MAX_SENDING_FRAMES])
+                return next((task for task, frame in inner if local_named(objects, frame, step.text) == value), 0)
+            case Kind.TASK_NAME:
+                return objects.word(value + objects.layout.task_name) if coroutines.is_task(objects, value) else 0
+            case Kind.STR | Kind.INT:
+                return value if objects.is_a(value, Flag[step.kind.name]) else None
+        return _part(objects, value, step) or None
 
-    def _sender_of(self, value: int, step: Step) -> int:
-        for task, frames in self._running_tasks():
-            if any(local_named(self._objects, frame, step.text) == value for frame in frames[:MAX_SENDING_FRAMES]):
-                return task
-        return 0
+    def _running_tasks(self) -> Iterator[tuple[int, list[int]]]:
+        """The tasks that older threads are running, with their frames. A loop's thread is older than its pools'."""
+        objects, own = self._objects, self._subject.thread_state
+        for state in older_states(objects, own) if own else ():
+            if task := coroutines.running_task(objects, state, context_of(objects, state)):
+                yield task, list(chain_of_thread(objects, state))
 
     def _act(self, plan: Plan, value: int) -> bool:
         objects = self._objects
@@ -156,26 +161,6 @@ class _Run:
         record = objects.memory.read(objects.word((block + layout.record_offset) % 2**64), _TRACE_IDS + 1)
         if record[_TRACE_IDS] == 1:
             self.found += Value.of(plan.key), Value(Tag.HEX, False, record[:_TRACE_IDS])
-
-
-def _take(objects: Objects, value: int, step: Step) -> int | None:
-    """0 where there is nothing just now, and None where the object is not shaped as the step expects."""
-    match step.kind:
-        case Kind.FILE:
-            return value
-        case Kind.LOCAL:
-            return local_named(objects, value, step.text)
-        case Kind.HAVING:
-            return _part(objects, value, step) and value
-        case Kind.CLOSURE:
-            return closure_value(objects, value, step.text) or None
-        case Kind.WAKES:
-            return coroutines.task_woken_by(objects, value)
-        case Kind.TASK_NAME:
-            return objects.word(value + objects.layout.task_name) if coroutines.is_task(objects, value) else 0
-        case Kind.STR | Kind.INT:
-            return value if objects.is_a(value, Flag[step.kind.name]) else None
-    return _part(objects, value, step) or None
 
 
 def _part(objects: Objects, value: int, step: Step) -> int:

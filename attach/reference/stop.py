@@ -1,4 +1,4 @@
-"""The only Python code that stops and resumes a thread. attach/walk/stop.c gives the reasons.
+"""The only Python code that stops and resumes a thread. attach/c/kernel/stop.c explains each step.
 
 python-ptrace's debugger classes attach with SIGSTOP, so only its bare calls are used.
 """
@@ -42,7 +42,7 @@ def stopped(tid: int) -> Iterator[None]:
 
 
 def _await_stop(tid: int) -> int:
-    """The signal that the thread was about to take, or 0."""
+    """Returns the signal that the thread was about to take, which must be passed on to it, or 0."""
     patience = time.monotonic() + _PATIENCE
     while not (info := os.waitid(os.P_PID, tid, os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT | _ANY_CHILD)):
         if time.monotonic() > patience:

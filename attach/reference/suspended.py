@@ -29,7 +29,7 @@ def list_all(objects: Objects, greenlet_pages: Iterable[int]) -> list[Listed]:
 
 
 def subject_of(objects: Objects, address: int, is_greenlet: bool) -> tuple[Subject, str | None]:
-    """With no places if it is not suspended; and a greenlet's name."""
+    """The subject, which has no places unless it is suspended, and its name if it is a greenlet."""
     layout = objects.layout
     if not is_greenlet:
         places = list(places_of(objects, coroutines.task_frames(objects, address)))
@@ -38,7 +38,7 @@ def subject_of(objects: Objects, address: int, is_greenlet: bool) -> tuple[Subje
         greenlet, frame = objects.word(address + 8), objects.word(address + layout.greenlet_frame)
         if not frame or objects.word(greenlet + layout.greenlet_state) != address:
             raise TornRead(address)
-    except TornRead:  # only a copy of the vtable's address, or not parked
+    except TornRead:  # the search found a stray copy of the vtable's address, or the greenlet is not parked
         return Subject([], 0), None
     objects.expect_type(frame, layout.frame_type)
     frame = frame if layout.frame_of_object is None else objects.word(frame + layout.frame_of_object)

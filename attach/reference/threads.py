@@ -1,4 +1,4 @@
-"""Which thread has which thread states, and one reading of a thread."""
+"""Matches thread states to threads, and reads one thread."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,7 +10,7 @@ from stillframe.attach.cpython.objects.core import Objects
 from stillframe.attach.cpython.objects.coroutines import running_task
 from stillframe.attach.cpython.objects.dicts import Entries, lookup
 from stillframe.attach.cpython.objects.instances import attribute
-from stillframe.attach.cpython.objects.states import ThreadState, interpreters, thread_states
+from stillframe.attach.cpython.objects.states import ThreadState, context_of, interpreters, modules_of, thread_states
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import Value
 from stillframe.attach.labels.plans import Plan
@@ -32,9 +32,9 @@ class Reading(NamedTuple):
     holds_gil: bool = False
     in_python: bool = False
 
-    def agrees_with(self, other: "Reading | None") -> bool:
-        """Other threads may change what its locals hold."""
-        return other is not None and other._replace(locals=self.locals) == self
+    def agrees_with(self, other: "Reading") -> bool:
+        """Locals are not compared, because other threads may keep changing the objects in them."""
+        return other._replace(locals=self.locals) == self
 
 
 def states_by_inner_tid(objects: Objects) -> dict[int, list[ThreadState]]:
@@ -55,8 +55,8 @@ def states_by_inner_tid(objects: Objects) -> dict[int, list[ThreadState]]:
     return found
 
 
-def states_by_now(objects: Objects, states: list[ThreadState]) -> list[ThreadState]:
-    """Their thread may have entered or left a subinterpreter since they were listed."""
+def current_states(objects: Objects, states: list[ThreadState]) -> list[ThreadState]:
+    """Lists a thread's states again, as it may have entered or left a subinterpreter since they were listed."""
     with suppress(TornRead):
         if len(interpreters(objects)) > 1:
             every = chain(*states_by_inner_tid(objects).values())
@@ -65,17 +65,13 @@ def states_by_now(objects: Objects, states: list[ThreadState]) -> list[ThreadSta
 
 
 def can_be_borrowed(objects: Objects, state: ThreadState) -> bool:
-    """Before 3.13 any thread may run a subinterpreter's first state: the one whose stack has its C frame."""
+    """Before 3.13, any thread may run a subinterpreter's first state. The C frame's address shows which does."""
     return objects.layout.thread_cframe is not None and state.interpreter.id != 0 and state.serial == _FIRST_SERIAL
 
 
 def _running_cframe(objects: Objects, state: ThreadState) -> int:
     cframe = objects.word(state.address + (objects.layout.thread_cframe or 0))
     return 0 if cframe == state.address + objects.layout.thread_root_cframe else cframe
-
-
-def _is_idle(objects: Objects, state: ThreadState) -> bool:
-    return can_be_borrowed(objects, state) and not _running_cframe(objects, state)
 
 
 def _still_its_own(objects: Objects, states: list[ThreadState]) -> Iterator[ThreadState]:
@@ -106,7 +102,7 @@ def is_in_python(objects: Objects, states: list[ThreadState]) -> bool:
 
 
 def waits_for_gil(objects: Objects, states: list[ThreadState]) -> bool:
-    """By the condition in the clean-up handler that glibc's pthread_cond_timedwait registers."""
+    """glibc's pthread_cond_timedwait registers a clean-up handler, whose argument names the awaited condition."""
     with suppress(TornRead):
         if states and objects.layout.pthread_cleanup is not None:
             handler = objects.word(states[0].pthread + objects.layout.pthread_cleanup)
@@ -115,7 +111,7 @@ def waits_for_gil(objects: Objects, states: list[ThreadState]) -> bool:
 
 
 def futex_is_gil(objects: Objects, states: list[ThreadState], futex: int) -> bool:
-    """On musl a waiter sleeps on a node of its own, in a list whose head the condition holds."""
+    """In musl, each waiter sleeps on a futex in its own list node, and the condition points to the list's head."""
     node = futex - _MUSL_WAITER_FUTEX
     with suppress(TornRead):
         for _ in range(_MAX_WAITERS):
@@ -136,12 +132,12 @@ def read_thread(
     objects: Objects, states: list[ThreadState], plans: Iterable[Plan], with_locals: bool = False
 ) -> Reading:
     states = list(_still_its_own(objects, states))
-    active = [state for state in states if not _is_idle(objects, state)]
+    active = [state for state in states if not can_be_borrowed(objects, state) or _running_cframe(objects, state)]
     stacks = [list(islice(places_of_thread(objects, each.address), MAX_DEPTH + 1)) for each in active]
     subject = Subject(list(chain(*stacks)), 0)
     innermost = next((state for state, stack in zip(active, stacks, strict=True) if stack), None)
     if innermost and objects.layout.thread_context is not None:
-        context = objects.word(innermost.address + objects.layout.thread_context)
+        context = context_of(objects, innermost.address)
         task = running_task(objects, innermost.address, context)
         subject = Subject(subject.places, context, task, innermost.pthread, innermost.address)
     reading = read_subject(objects, subject, plans, with_locals)
@@ -159,8 +155,7 @@ def thread_names(objects: Objects, interpreter: int) -> dict[int, str]:
     """The names that `threading` has for an interpreter's threads, by their pthread."""
     names = {}
     with suppress(TornRead):
-        modules = objects.layout.interp_modules and objects.word(interpreter + objects.layout.interp_modules)
-        module = modules and lookup(objects, modules, "threading", _MAX_MODULES)
+        module = lookup(objects, modules_of(objects, interpreter), "threading", _MAX_MODULES)
         running = Entries.of(objects, attribute(objects, module, "_active") if module else 0)
         for key, thread in running.items(_MAX_MODULES) if running else ():
             if name := attribute(objects, thread, "_name"):

@@ -1,1 +1,1 @@
-"""One target, by its PID: attaching to it, and taking a dump."""
+"""Operations on one whole target: attaching to it by its PID, and taking a dump."""

@@ -12,7 +12,7 @@ _START_PATIENCE = 1.0
 _MAX_NAMED_DESCENDANTS = 10
 
 
-def attach_to(process: Process, nonblocking: bool) -> Runtime:
+def attach_to(process: Process, nonblocking: bool) -> Runtime[Process]:
     """The process's runtime, or an error that says what stands in the way and what to do."""
     from stillframe.attach.process import diagnosis
 
@@ -36,7 +36,7 @@ def denied(pid: int) -> AccessDenied:
     return AccessDenied(f"no permission to read process {pid}: {causes}")
 
 
-def _runtime_once_started(process: Process) -> Runtime:
+def _runtime_once_started(process: Process) -> Runtime[Process]:
     patience = time.monotonic() + _START_PATIENCE
     while True:
         try:
@@ -51,7 +51,7 @@ def _runtime_once_started(process: Process) -> Runtime:
             time.sleep(0.02)
 
 
-def python_descendants(pid: int) -> Iterator[Runtime]:
+def python_descendants(pid: int) -> Iterator[Runtime[Process]]:
     from stillframe.attach.process import family
 
     for child in family.descendants(pid):

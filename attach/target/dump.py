@@ -1,4 +1,4 @@
-"""One look at all of a target's threads, and at its suspended tasks."""
+"""A dump of a target's threads and suspended tasks: what one holds, and how the helper takes one."""
 
 import time
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from stillframe.attach.helper.messages import Failed, Finished, Lost, Round, Sam
 from stillframe.attach.helper.wire import STATE_NAMES, Mode, Role, Settings, State
 from stillframe.attach.labels.resolve import START_MARK
 from stillframe.attach.process.procfs import Process
+from stillframe.attach.process.view import ProcessView
 
 _PATIENCE = 2.0
 _CLOCKS = {f"{START_MARK}started": time.time_ns, f"{START_MARK}started_monotonic": time.monotonic_ns}
@@ -26,7 +27,7 @@ class Activity(NamedTuple):
     holds_gil: bool
     labels: dict[str, str]
     frames: list[Frame]  # innermost first
-    locals: list[dict[str, str]]  # for the first frames
+    locals: list[dict[str, str]]  # of the innermost frames
     age: float | None  # seconds since its request began
     awaited_by: str | None
 
@@ -40,7 +41,7 @@ class Look(NamedTuple):
     unread_tasks: int
 
 
-def look(helper: Helper, runtime: Runtime, settings: Settings, is_descendant: bool = False) -> Look:
+def look(helper: Helper, runtime: Runtime[Process], settings: Settings, is_descendant: bool = False) -> Look:
     helper.watch(runtime.process.pid, is_descendant)
     helper.set_runtime(runtime, Modules(runtime, greenlets=settings.tasks).news())
     settings = settings._replace(mode=Mode.WALL, once=True)
@@ -61,16 +62,14 @@ def look(helper: Helper, runtime: Runtime, settings: Settings, is_descendant: bo
     return Look(threads, tasks, sorted(unread), len(suspended) - len(tasks))
 
 
-def arranged(found: Look, process: Process, warn: Notify) -> tuple[list[Activity], list[Activity]]:
-    """The Python threads, the main one first, and the suspended tasks. Says what is missing."""
-    if found.unread_tasks:
-        warn(
-            f"{found.unread_tasks} of {len(found.tasks) + found.unread_tasks} tasks are left out: they never held still"
-        )
+def arranged(found: Look, process: ProcessView, warn: Notify) -> tuple[list[Activity], list[Activity]]:
+    """Sorts the threads, with the main one first, and the suspended tasks. Warns of those that were not read."""
+    if unread := found.unread_tasks:
+        warn(f"{unread} of {len(found.tasks) + unread} tasks are left out: they never held still")
     for tid in found.unread_threads:
         from stillframe.attach.process.diagnosis import tracer_of
 
-        tracer = tracer_of(process, tid)
+        tracer = isinstance(process, Process) and tracer_of(process, tid)
         warn(f"thread {tid} is left out: " + (f"it is traced by {tracer}" if tracer else "it never held still"))
     if found.unread_threads and not found.threads:
         raise AttachError(f"no thread of process {process.pid} could be read. Try again, or with --nonblocking.")
@@ -91,28 +90,26 @@ def activity(
     ages = [(clock() - int(labels.pop(key))) / 1e9 for key, clock in _CLOCKS.items() if key in labels]
     name = labels.pop("task_name", name) if state == State.SUSPENDED else name
     age, awaited_by = max(ages[0], 0) if ages else None, labels.pop("awaited_by", None)
-    # At the one moment of a dump, what keeps a thread from its CPU is often stillframe's own start.
+    # A thread that waits for a CPU is shown as running, since it was often stillframe's own start that displaced it.
     state = State.RUNNING if state == State.WAITING_FOR_CPU else state
     return Activity(tid or None, name, STATE_NAMES[state], holds_gil, labels, frames, variables, age, awaited_by)
 
 
 def _activity_of(sample: Sample) -> Activity:
-    frames = list(sample.stack or ())
-    return activity(
-        sample.tid, sample.name, State(sample.state), sample.holds_gil, sample.labels, frames, sample.locals
-    )
+    frames, state = list(sample.stack or ()), State(sample.state)
+    return activity(sample.tid, sample.name, state, sample.holds_gil, sample.labels, frames, sample.locals)
 
 
-def _tick(helper: Helper, runtime: Runtime, settings: Settings) -> list[Sample]:
+def _tick(helper: Helper, runtime: Runtime[Process], settings: Settings) -> list[Sample]:
     helper.start(settings)
     samples: list[Sample] = []
     while True:
-        for event in helper.receive(1):
-            if isinstance(event, Round):
-                samples += (sample for batch in event.batches for sample in batch.samples if sample.ticks)
-            elif isinstance(event, Failed) and event.errno in OutOfDescriptors.NUMBERS:
+        for message in helper.receive(1):
+            if isinstance(message, Round):
+                samples += (sample for batch in message.batches for sample in batch.samples if sample.ticks)
+            elif isinstance(message, Failed) and message.errno in OutOfDescriptors.NUMBERS:
                 raise OutOfDescriptors
-            elif isinstance(event, Lost | Failed):
+            elif isinstance(message, Lost | Failed):
                 raise runtime.process.gone()
-            elif isinstance(event, Finished):
+            elif isinstance(message, Finished):
                 return samples

@@ -12,7 +12,7 @@ __all__ = ["SYMBOLS", "Layout", "Version", "offsets_for", "supported_versions"]
 
 _TABLES = os.path.join(os.path.dirname(__file__), "tables")
 _MAX_OFFSET = 1 << 20
-_RELEASE_CANDIDATE = 0xC  # from which on CPython's structs are frozen
+_RELEASE_CANDIDATE = 0xC  # CPython's structs do not change from this release level on
 
 SYMBOLS = {
     "runtime": "_PyRuntime",
@@ -37,7 +37,7 @@ SYMBOLS = {
     "async_generator_type": "PyAsyncGen_Type",
 }
 
-# Fields that are never published, and the published neighbour with which each moves.
+# Fields that _Py_DebugOffsets leaves out. Each is taken to have moved as far as a neighbour that it does publish.
 _NEIGHBOURS = {
     "thread_context": "thread_chunk",
     "thread_serial": "thread_chunk",

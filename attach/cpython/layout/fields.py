@@ -4,7 +4,7 @@ BORROWERS = ("starlette", "django")  # importing one of these modules sets `borr
 
 
 class Layout:
-    """`a_b` is the offset of field b in struct a, unless noted. None: this build has no such thing."""
+    """`a_b` is the offset of field b in struct a, unless noted. None means that the build has no such field."""
 
     def __init__(self, values: dict[str, int]) -> None:
         vars(self).update(values)
@@ -43,8 +43,8 @@ class Layout:
     interp_id: int
     interp_threads: int
     interp_modules: int | None = None
-    interp_code_generation: int | None = None  # counts the code objects that were freed, or else those that were made
-    interp_code_counter: int | None = None  # about where the latter is: see attach/cpython/code_counter.py
+    interp_code_generation: int | None = None  # counts the code objects that were freed or, in 3.13, those made
+    interp_code_counter: int | None = None  # roughly where 3.13 has that count: see attach/cpython/code_counter.py
     gil_holder: int
     gil_locked: int
     gil_switches: int
@@ -54,7 +54,7 @@ class Layout:
     thread_interp: int
     thread_serial: int
     thread_pthread: int
-    thread_bound: int  # positive once the state's own thread has taken it
+    thread_bound: int  # positive once the state is bound to its thread
     thread_context: int | None = None
     thread_attached: int | None = None  # free-threaded builds: 1 while it may run Python
     thread_executor: int | None = None  # set while it runs code that the JIT has compiled
@@ -71,8 +71,8 @@ class Layout:
     frame_lasti: int | None = None  # where set, an index in place of frame_instruction
     lasti_unit: int  # bytes
     frame_owner: int | None = None
-    owner_generator: int | None = None  # a value of the owner
-    owner_shim: int | None = None  # from this value up, a frame is the evaluation loop's own
+    owner_generator: int | None = None  # the owner's value for a generator's frame
+    owner_shim: int | None = None  # an owner from this value up marks a frame of the evaluation loop itself
     frame_is_entry: int | None = None
     frame_bytecode_copy: int | None = None  # an index into code_copies: per-thread bytecode
     code_copies: int
@@ -85,7 +85,7 @@ class Layout:
     code_bytecode: int
     code_first_traceable: int
     code_version: int | None = None
-    line_format: int  # the minor version that introduced it
+    line_format: int  # the minor version of Python that introduced the line table's format
 
     str_length: int
     str_hash: int
@@ -104,7 +104,7 @@ class Layout:
     list_items: int
 
     dict_used: int
-    dict_version: int | None = None  # changes with the dict, and is never the same for two
+    dict_version: int | None = None  # changes whenever the dict does, and is never the same for two dicts
     dict_keys: int
     dict_values: int
     keys_count: int
@@ -165,9 +165,9 @@ class Layout:
     state_executing: int  # a lower state is suspended, or not started
     frame_stack_base: int | None = None
     frame_stack_top: int | None = None  # a pointer
-    frame_stack_count: int  # where there is none
+    frame_stack_count: int  # where there is no frame_stack_top
     thread_task: int | None = None  # the asyncio task that runs
-    thread_tasks: int | None = None  # the ring of all its tasks
+    thread_tasks: int | None = None  # the ring of all the thread's tasks
     future_callback: int
     task_past_future: int  # from the end of a Future's fields to a Task's coroutine
     exception_item_size: int
@@ -186,4 +186,4 @@ class Layout:
     greenlet_frame: int
     record_module: int
     record_offset: int | None = None
-    borrowing: int | None = None  # set if another task's frames may have the route
+    borrowing: int | None = None  # set if the route may be in the frames of another task, which awaits this work

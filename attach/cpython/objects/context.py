@@ -13,7 +13,7 @@ def variables(objects: Objects, context: int) -> list[tuple[int, int]]:
     layout = objects.layout
     objects.expect_type(context, layout.context_type)
     found: list[tuple[int, int]] = []
-    # As in the trie itself, a pair with no variable holds a node.
+    # Pairs of a variable and its value. As in the trie itself, a pair with no variable holds a node instead.
     todo = [(0, objects.word(objects.word(context + layout.context_vars) + layout.hamt_root))]
     nodes = 0
     while todo and len(found) < MAX_VARIABLES:

@@ -10,6 +10,7 @@ from stillframe.attach.errors import TornRead
 from stillframe.attach.process.memory import Memory
 
 REFERENCE_TAGS = 3  # from 3.14 on, a frame keeps flags in its references' low bits
+MAX_BASES = 64
 _MAX_LENGTH = 1 << 40
 
 
@@ -39,6 +40,14 @@ class Objects:
 
     def type_is_named(self, type_: int, name: str) -> bool:
         return self.memory.holds_c_string(self.word(type_ + self.layout.type_name), name)
+
+    def type_name(self, value: int, limit: int) -> bytes:
+        return self.memory.c_string(self.word(self.type_of(value) + self.layout.type_name), limit)
+
+    def bases(self, type_: int) -> Iterator[int]:
+        """The type's method resolution order, which starts with the type itself."""
+        mro = self.word(type_ + self.layout.type_mro)
+        return (self.item(mro, i) for i in range(min(self.size_of(mro), MAX_BASES) if mro else 0))
 
     def expect_type(self, value: int, type_: int) -> None:
         if self.type_of(value) != type_:
@@ -75,7 +84,7 @@ class Objects:
         return -(tag >> 3) if tag & 3 == 2 else tag >> 3
 
     def integer(self, value: int) -> int | None:
-        """None if it is not an int, or one too large to be a label."""
+        """None if the value is not an int, or is too large to be a label."""
         if not self.is_a(value, Flag.INT) or abs(count := self.signed_digit_count(value)) > MAX_DIGITS:
             return None
         size = render.magnitude(self.memory.read(value + self.layout.int_digits, 4 * abs(count)))
@@ -92,5 +101,5 @@ class Objects:
     def set_items(self, value: int, limit: int) -> Iterator[int]:
         table = self.word(value + self.layout.set_table)
         for entry in range(table, table + 16 * min(self.word(value + self.layout.set_mask) + 1, limit), 16):
-            if (item := self.word(entry)) and self.memory.signed(entry + 8) != -1:  # the hash of a removed one
+            if (item := self.word(entry)) and self.memory.signed(entry + 8) != -1:  # a removed item has the hash -1
                 yield item

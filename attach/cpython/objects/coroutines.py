@@ -7,25 +7,24 @@ from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
 from stillframe.attach.cpython.objects.dicts import Entries
 from stillframe.attach.errors import TornRead
 
-_MAX_AWAITS = 1000
-_MAX_CALLBACKS = 4
-_MAX_BASES = 64
+MAX_AWAITS = 1000
+MAX_CALLBACKS = 4
 _MAX_NESTED_CONTEXTS = 16
-# Each has what it wraps as its first field.
-_WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper", "anext_awaitable")
+# The types of awaitables that hold a coroutine or a generator, as their first field.
+WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrapper", "anext_awaitable")
 
 
 def await_chain(objects: Objects, awaitable: int) -> Iterator[int]:
     """The frames of a suspended coroutine and of what it awaits, outermost first."""
     layout = objects.layout
-    for _ in range(_MAX_AWAITS):
+    for _ in range(MAX_AWAITS):
         type_ = awaitable and objects.type_of(awaitable)
         if type_ in (layout.coroutine_type, layout.generator_type, layout.async_generator_type):
             if not (frame := _suspended_frame(objects, awaitable)):
                 return
             yield frame
             awaitable = _awaited_in(objects, frame)
-        elif type_ and any(objects.type_is_named(type_, name) for name in _WRAPPERS):
+        elif type_ and any(objects.type_is_named(type_, name) for name in WRAPPERS):
             awaitable = objects.word(awaitable + layout.object_header)
         else:
             return
@@ -43,6 +42,7 @@ def _suspended_frame(objects: Objects, generator: int) -> int:
 
 
 def _awaited_in(objects: Objects, frame: int) -> int:
+    """What a frame awaits is on top of its value stack, in some versions under an empty or tagged slot."""
     layout = objects.layout
     if layout.frame_stack_base is not None:
         base = origin = objects.word(frame + layout.frame_stack_base)
@@ -60,10 +60,7 @@ def _awaited_in(objects: Objects, frame: int) -> int:
 
 
 def _derives_from(objects: Objects, value: int, name: str) -> bool:
-    bases = objects.word(objects.type_of(value) + objects.layout.type_mro)
-    return any(
-        objects.type_is_named(objects.item(bases, i), name) for i in range(min(objects.size_of(bases), _MAX_BASES))
-    )
+    return any(objects.type_is_named(base, name) for base in objects.bases(objects.type_of(value)))
 
 
 def is_task(objects: Objects, value: int) -> bool:
@@ -71,7 +68,7 @@ def is_task(objects: Objects, value: int) -> bool:
 
 
 def task_frames(objects: Objects, task: int) -> list[int]:
-    """Innermost first; none unless it is a suspended task."""
+    """The frames of a suspended task, innermost first. Any other object has none."""
     coroutine = objects.word(task + (objects.layout.task_coroutine or 0)) if is_task(objects, task) else 0
     return list(await_chain(objects, coroutine))[::-1]
 
@@ -95,12 +92,12 @@ def running_task(objects: Objects, thread_state: int, context: int) -> int:
 
 
 def future_callbacks(objects: Objects, future: int) -> list[int]:
-    """The first has a field of its own. After that and its context comes a list of pairs with the rest."""
+    """A future has a field for its first callback, one for that one's context, and a list of further such pairs."""
     if not _derives_from(objects, future, "_asyncio.Future"):
         return []
     first, rest = (objects.word(future + objects.layout.future_callback + at) for at in (0, 16))
-    pairs = (objects.item(rest, i) for i in range(_MAX_CALLBACKS)) if rest else ()
-    return [each for each in (first, *(objects.item(pair, 0) for pair in pairs if pair)) if each][:_MAX_CALLBACKS]
+    pairs = (objects.item(rest, i) for i in range(MAX_CALLBACKS)) if rest else ()
+    return [each for each in (first, *(objects.item(pair, 0) for pair in pairs if pair)) if each][:MAX_CALLBACKS]
 
 
 def task_woken_by(objects: Objects, callback: int) -> int:

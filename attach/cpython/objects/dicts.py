@@ -20,13 +20,12 @@ class Entries:
             slots = objects.length(keys + layout.keys_slots)
         width = next((width for width in (1, 2, 4) if slots < 1 << 8 * width), 8)
         hashed = layout.keys_kind is None or not objects.memory.byte(keys + layout.keys_kind)
-        self._objects, self.keys = objects, keys
+        self._objects, self.keys, self._used = objects, keys, used
         self._stride = 24 if hashed else 16
         self._first_key = keys + layout.keys_indices + slots * width + self._stride - 16
         self._values = values and values + layout.values_items
         self.count = objects.word(keys + layout.keys_count)
-        self._used = used
-        if not (used or 0) <= self.count <= slots:  # caught in a resize or an insertion
+        if not (used or 0) <= self.count <= slots:  # the dict is in the middle of a resize or an insertion
             raise TornRead(keys)
 
     @classmethod

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.dicts import Entries, Prefix, lookup
 
-_MAX_BASES = 64
 _MAX_MEMBERS = 64
-_OBJECT_MEMBERS = (6, 16)
+_OBJECT_MEMBERS = (6, 16)  # T_OBJECT and T_OBJECT_EX: the kinds of member that hold an object
 _TUPLE_GETTERS = ("_collections._tuplegetter", "collections._tuplegetter")
 
 
@@ -17,9 +16,7 @@ def attribute(objects: Objects, value: int, name: str) -> int:
         return found
     if not objects.word(type_ + layout.type_flags) & Flag.HEAP_TYPE.value:
         return _c_member(objects, value, type_, name)
-    bases = objects.word(type_ + layout.type_mro)
-    for index in range(min(objects.size_of(bases), _MAX_BASES) if bases else 0):
-        base = objects.item(bases, index)
+    for base in objects.bases(type_):
         is_class = objects.word(base + layout.type_flags) & Flag.HEAP_TYPE.value
         if is_class and (found := lookup(objects, objects.word(base + layout.type_dict), name)):
             return _bind(objects, found, value)
@@ -81,7 +78,7 @@ def _c_member(objects: Objects, value: int, type_: int, name: str) -> int:
 
 
 def _bind(objects: Objects, entry: int, value: int) -> int:
-    """What a class's entry means for an instance: a slot, a namedtuple's field, or itself."""
+    """The instance's value, if the class's entry is a slot or a namedtuple's field. Otherwise the entry itself."""
     layout, type_ = objects.layout, objects.type_of(entry)
     if type_ == layout.member_descriptor_type:
         return _member_value(objects, objects.word(entry + layout.descriptor_member), value)

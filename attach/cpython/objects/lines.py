@@ -6,8 +6,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-# Each parser gives the offset at which a line starts, and the line counted from the code's first.
-# Instructions that have no line give nothing, and so take the line before them.
+# Each parser yields the offset at which a line starts, and that line's distance from the code's first line.
+# It yields nothing for instructions that have no line, which so take the line before them.
 _Starts = Iterator[tuple[int, int]]
 
 
@@ -54,8 +54,8 @@ def _signed_varint(data: bytes) -> int:
     return -(value >> 1) if value & 1 else value >> 1
 
 
-# From 3.11 only an entry's first byte has the top bit. It has the entry's length and its kind, which says how the line
-# changes: by 0, 1 or 2, or by the number that follows.
+# From 3.11 on, only the first byte of an entry has its top bit set. That byte holds the entry's length and its kind.
+# The kind says how the line changes: by 0, 1 or 2, or by the number that follows.
 _BY_NUMBER = 3
 _LATER_BYTES = bytes(range(128))
 _LENGTHS = bytes(2 * (byte & 7) + 2 for byte in range(256))
@@ -65,7 +65,7 @@ _SHORT_NUMBERS = {bytes([byte]): _signed_varint(bytes([byte])) for byte in range
 
 
 class _CountedLines:
-    """A table has an entry for nearly every instruction, so no Python code here runs once for each."""
+    """A table has an entry for nearly every instruction, so this uses bulk operations on bytes instead of a loop."""
 
     def __init__(self, table: bytes) -> None:
         firsts = table.translate(None, _LATER_BYTES)
@@ -87,6 +87,6 @@ class LineTable:
         self._lines = _CountedLines(table) if line_format == 11 else _ParsedLines(_PARSERS[line_format](table))
 
     def line_at(self, offset: int) -> int:
-        """A module's first instruction is on line 0, which no file has."""
+        """CPython puts a module's first instruction on line 0, which no file has. That becomes the first line."""
         line = self._first_line + self._lines[offset]
         return line if line > 0 else self._first_line

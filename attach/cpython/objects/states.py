@@ -36,16 +36,21 @@ def interpreters(objects: Objects) -> list[Interpreter]:
     """Newest first, so the main one is last."""
     layout = objects.layout
     head = layout.runtime + layout.runtime_interpreters
-    return [
-        Interpreter(
-            address,
-            objects.word(address + layout.interp_id),
-            objects.word(address + layout.interp_gil)
-            if layout.interp_gil
-            else layout.runtime + (layout.runtime_gil or 0),
-        )
-        for address in _chain(objects, head, layout.interp_next, MAX_INTERPRETERS)
-    ]
+    found = []
+    for address in _chain(objects, head, layout.interp_next, MAX_INTERPRETERS):
+        gil = objects.word(address + at) if (at := layout.interp_gil) else layout.runtime + (layout.runtime_gil or 0)
+        found.append(Interpreter(address, objects.word(address + layout.interp_id), gil))
+    return found
+
+
+def modules_of(objects: Objects, interpreter: int) -> int:
+    """The interpreter's sys.modules, or 0 if that cannot be read in this build."""
+    return objects.word(interpreter + at) if (at := objects.layout.interp_modules) else 0
+
+
+def context_of(objects: Objects, state: int) -> int:
+    """The thread state's contextvars.Context, or 0 if it has none or that cannot be read in this build."""
+    return objects.word(state + at) if (at := objects.layout.thread_context) else 0
 
 
 def older_states(objects: Objects, state: int) -> Iterator[int]:
@@ -53,7 +58,7 @@ def older_states(objects: Objects, state: int) -> Iterator[int]:
 
 
 def thread_states(objects: Objects) -> Iterator[ThreadState]:
-    """Those that are bound to a thread, of every interpreter, newest first."""
+    """Every interpreter's states that are bound to a thread, newest first."""
     layout = objects.layout
     for interpreter in interpreters(objects):
         head = interpreter.address + layout.interp_threads

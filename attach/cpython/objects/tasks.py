@@ -15,7 +15,7 @@ def all_tasks(objects: Objects) -> Iterator[int]:
         for reference in objects.set_items(layout.all_tasks, 16 * MAX_SUSPENDED):
             yield objects.word(reference + layout.weak_object)
         return
-    seen = {0}  # a ring that changes as it is read can end, or lead back to any of its nodes
+    seen = {0}  # if a ring changes while we read it, it can end in 0 or lead back to any of its nodes
     for state in thread_states(objects):
         head = state.address + layout.thread_tasks
         seen.add(head)

@@ -8,7 +8,7 @@ from stillframe.attach.cpython.objects.dicts import matches
 
 
 def _names(objects: Objects, code: int) -> list[int]:
-    """In the order of the frame's slots. Before 3.11 an argument that is also a cell has two."""
+    """The name of each of a frame's slots. Before 3.11, an argument that is also a cell has two slots."""
     fields = (objects.layout.code_locals, objects.layout.code_cells, objects.layout.code_free)
     tuples = [objects.word(code + field) for field in fields if field is not None]
     return [objects.item(names, i) for names in tuples for i in range(min(objects.size_of(names), MAX_SCAN))]
@@ -20,7 +20,7 @@ def _content(objects: Objects, value: int) -> int:
 
 
 def variables_of(objects: Objects, frame: int) -> Iterator[tuple[int, int]]:
-    """Each one's name, and its slot's address."""
+    """Each variable's name, and the address of its slot."""
     code = objects.word(frame + objects.layout.frame_code) & ~REFERENCE_TAGS
     for index, name in enumerate(_names(objects, code)):
         yield name, frame + objects.layout.frame_locals + 8 * index
@@ -31,7 +31,7 @@ def value_in(objects: Objects, slot: int) -> int:
 
 
 def local_named(objects: Objects, frame: int, name: str) -> int | None:
-    """0 while it is unbound, and None if there is no such variable."""
+    """Gives 0 while the variable is unbound, and None if the frame has no such variable."""
     values = [value_in(objects, slot) for key, slot in variables_of(objects, frame) if matches(objects, key, name)]
     return next(filter(None, values), 0) if values else None
 

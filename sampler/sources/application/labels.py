@@ -14,9 +14,9 @@ from stillframe.attach.cpython.limits import MAX_LABEL, MAX_LABELS, MAX_SENDING_
 from stillframe.attach.cpython.stacks import Labels
 from stillframe.attach.labels.plans import Action, Kind, Plan, Step
 from stillframe.attach.labels.resolve import Found, Resolver, merge, plans_for
-from stillframe.attach.labels.sources import LIBRARIES
+from stillframe.attach.labels.sources import SOURCES
 
-_ROUTERS = [each.module for each in LIBRARIES if "endpoint" in each.labels]
+_ROUTERS = [each.module for each in SOURCES if "endpoint" in each.labels]
 _PLANS = plans_for((), {"endpoint"}, profile_labels=False)
 _SCALARS = str, int, float, bytes, type(None)
 _MAX_AWAITS = 1000

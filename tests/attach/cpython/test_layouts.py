@@ -13,7 +13,6 @@ from stillframe.attach.cpython.objects.core import Objects
 from stillframe.attach.cpython.objects.lines import LineTable
 from stillframe.attach.cpython.objects.states import interpreters
 from stillframe.attach.cpython.runtime import find_runtime
-from stillframe.attach.process.memory import ProcessMemory
 from stillframe.attach.process.procfs import Process
 from tests.harness import ROOT, TARGETS, interpreter, tool
 
@@ -56,11 +55,11 @@ def test_the_code_counter_of_3_13_is_found_and_counts_each_code_object(spawn):
     target = spawn(interpreter("3.13"), "-c", program)
     target.hear()
     runtime = find_runtime(Process(target.pid))
-    heap = Objects(ProcessMemory(runtime.process), runtime.layout)
-    address = interpreters(heap)[-1].address
-    offset = find_code_counter(heap, address)
-    before = heap.word(address + offset)
+    objects = Objects(runtime.process.memory(), runtime.layout)
+    address = interpreters(objects)[-1].address
+    offset = find_code_counter(objects, address)
+    before = objects.word(address + offset)
     target.ask()
-    assert heap.word(address + offset) == before + 1
+    assert objects.word(address + offset) == before + 1
     runtime.layout.interp_code_counter += 512  # as another build may have it
-    assert find_code_counter(heap, address) == offset
+    assert find_code_counter(objects, address) == offset

@@ -62,7 +62,7 @@ def test_the_search_for_greenlets_passes_over_memory_that_is_only_reserved(start
 
     if not may_open_pagemap:
         monkeypatch.setattr(Process, "open", refuse_pagemap)
-    assert 1 << 20 < sum(end - start for start, end in touched.touched_ranges(process)) < 1 << 28
+    assert 1 << 20 < sum(end - start for start, end in process.touched_ranges()) < 1 << 28
     page_tables = int(status_of(target.pid)["VmPTE"].split()[0])
     assert (
         len([page for key, page in Modules(find_runtime(process), greenlets=True).news() if key == "greenlet_page"]) > 1

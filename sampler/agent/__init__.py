@@ -1,1 +1,1 @@
-"""Running unattended: the agent, its HTTP server, and scheduled snapshots."""
+"""Profiling with nobody watching: the agent, its flight recorder and HTTP server, and scheduled snapshots."""

@@ -1,4 +1,7 @@
-"""Keeps our own CPU within a share of a core, by changing the rate. Weights are measured, so they stay right."""
+"""Keeps the CPU cost of sampling within a share of a core, by changing the rate.
+
+Each sample is weighted by measured time, so a profile's times stay right when the rate changes.
+"""
 
 import time
 from collections.abc import Callable
@@ -6,9 +9,9 @@ from collections.abc import Callable
 from stillframe.sampler.api.profiler import Profiler
 
 _LOWEST_RATE = 1.0
-_AIM, _SLACK = 0.85, 0.7  # of the budget: where a change aims, and below which the rate may rise
+_AIM, _SLACK = 0.85, 0.7  # shares of the budget: a change aims at the first, and the rate rises below the second
 _GREATEST_STEP = 4
-_SHORTEST_WINDOW = 500_000_000
+_SHORTEST_WINDOW = 500_000_000  # nanoseconds
 
 
 class Budget:
@@ -24,7 +27,7 @@ class Budget:
             return
         self._since, self._counted = now, after
         used = (after.cpu - before.cpu) / (now - since) / self._share
-        if _SLACK <= used <= 1 or not before.ticks:  # attaching to the first targets is not what sampling costs
+        if _SLACK <= used <= 1 or not before.ticks:  # the first window has the one-time cost of attaching
             return
         step = min(max(_AIM / max(used, 1e-9), 1 / _GREATEST_STEP), _GREATEST_STEP)
         rate = min(max(self.rate * step, _LOWEST_RATE), self._asked)

@@ -1,4 +1,4 @@
-"""The agent: one profiler, cut into periods for the archive, beside a flight recorder."""
+"""The agent's main loop: it stores a profile for each period, and saves the flight recorder when it is triggered."""
 
 import os
 import signal
@@ -11,21 +11,18 @@ from typing import NamedTuple
 from stillframe.attach.errors import TargetGone
 from stillframe.sampler.agent.budget import Budget
 from stillframe.sampler.agent.extras import Extras
-from stillframe.sampler.agent.flight import Flight, HotProcesses, Incidents
+from stillframe.sampler.agent.flight import FlightRecorder, HotProcesses, Incidents
 from stillframe.sampler.api.profiler import Profiler
 from stillframe.sampler.record.session import Session
 from stillframe.sampler.sinks.archive import Archive
 from stillframe.sampler.sinks.store.directory import FLIGHT
-from stillframe.sampler.sinks.store.names import names_in
-from stillframe.sampler.sinks.store.query import HEAP
 
-ENDING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 SAVE_FLIGHT = {signal.SIGUSR1, signal.SIGUSR2}
 _CHECK_PERIOD = 1.0
 
 
 class Settings(NamedTuple):
-    kind: str  # the mode
+    mode: str  # it is also the kind of the stored profiles
     period: float
     rate: float
     budget: float
@@ -41,20 +38,16 @@ class Agent:
         self.profiler, self.archive, self.settings, self.warn = profiler, archive, settings, warn
         profiler._call(Session.watch_endings, None)
         self.recording = profiler.start_recording(keep_totals=True)
-        self.flight = Flight(profiler, settings.flight)
+        self.flight = FlightRecorder(profiler, settings.flight)
         self.budget = Budget(profiler, settings.budget, settings.rate, warn)
         self.is_ending = threading.Event()
-        self.cutting = threading.Lock()  # while it is held, a period is neither in the recording nor in the store
-        self._hot, self._incidents = HotProcesses(settings.trigger_cpu), Incidents(self.flight, archive, settings.kind)
+        self.cutting = threading.Lock()  # held while a period is in neither the recording nor the store
+        self._hot, self._incidents = HotProcesses(settings.trigger_cpu), Incidents(self.flight, archive, settings.mode)
         self._ticks = 0
-        for _ in extras.collect(profiler.pids):  # events from before our start belong to no period
-            pass
-        extras.store_shows_heap = extras.has_heap and any(
-            each.kind == HEAP for each in names_in(archive.store.directory)
-        )
+        extras.begin(profiler.pids, archive.store.directory)
 
     def run(self, signals: set[signal.Signals]) -> None:
-        """Until an ending one among these blocked signals comes, or the sampling ends."""
+        """Runs until sampling ends, or one of `signals` arrives that is not in SAVE_FLIGHT. They must be blocked."""
         period = self.settings.period
         next_cut, next_check = self.recording.start_time / 1e9 + period, 0.0
         while self.profiler.is_active:
@@ -65,23 +58,24 @@ class Agent:
                 self._cut()
                 next_cut += period * (1 + (time.monotonic() - next_cut) // period)
             info = signal.sigtimedwait(signals, max(min(next_cut, next_check) - time.monotonic(), 0))
-            if info and info.si_signo in ENDING:
+            # If we were suspended past the timeout, Python returns an uninitialized `info` in place of None.
+            if info and info.si_signo in signals - SAVE_FLIGHT:
                 break
             if info and info.si_signo in SAVE_FLIGHT:
-                self.archive.keep(self.flight.last(self.settings.flight), f"{self.settings.kind}-signal", FLIGHT)
+                self.archive.keep(self.flight.last(self.settings.flight), f"{self.settings.mode}-signal", FLIGHT)
         self.is_ending.set()
         self.profiler.pause()
         self._cut()
         self._save_triggered()
 
     def _cut(self) -> None:
-        """A period in which there was no target leaves no file; an idle one does, as it counts in a comparison."""
+        """Stores the period, unless it had no target. An idle period is stored, as its time counts in a comparison."""
         with self.cutting:
             ticks, self._ticks = self._ticks, self.profiler.statistics.ticks
             profile = self.recording.cut()._data
             if self.profiler.statistics.ticks > ticks or profile.totals:
                 profile.timeline = []
-                self.archive.keep(profile, self.settings.kind)
+                self.archive.keep(profile, self.settings.mode)
         for kind, extra in self.extras.collect(self.profiler.pids):
             extra.start_time, extra.duration = profile.start_time, profile.duration
             self.archive.keep(extra, kind)
@@ -89,9 +83,9 @@ class Agent:
     def _check(self) -> None:
         self._save_triggered()
         self.budget.check()
-        with suppress(TargetGone):  # the loop is about to see that
+        with suppress(TargetGone):  # `run` is about to see that sampling has ended
             self.flight.advance()
-        # As PID 1 we inherit every orphan. They are collected by id, so that no stop of a thread is taken.
+        # As PID 1 we must reap every orphan. We wait for each by its PID, as waitpid(-1) could swallow a ptrace stop.
         with suppress(ChildProcessError):
             while os.getpid() == 1 and (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
                 os.waitpid(ended.si_pid, 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 
 from stillframe.attach.errors import AttachError
 from stillframe.attach.heap.table import HeapTable
@@ -10,58 +11,62 @@ from stillframe.sampler.api.heap import INTERVAL
 from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.merging import merge
+from stillframe.sampler.sinks.store.names import names_in
 from stillframe.sampler.sinks.store.query import HEAP, LIVE
 from stillframe.sampler.sources.application.reader import EventTable, tables_in
 from stillframe.sampler.sources.heap import HeapSource
 
-Describe = Callable[[int], Mapping[str, str]]
+ProcessLabels = Callable[[int], Mapping[str, str]]
 
 
-def heap_of(pids: Sequence[int], describe: Describe, source: HeapSource) -> ProfileData | None:
-    """Of those that were launched with the probe."""
+def heap_of(pids: Sequence[int], labels_of: ProcessLabels, source: HeapSource) -> ProfileData | None:
+    """Returns the live heap of those processes that have the heap probe, or None if none has."""
     tables = {}
     for pid in pids:
         with suppress(AttachError):
             if (table := HeapTable.of(Process(pid))) and table.header().epoch & 1:
                 tables[pid] = table
     source.update(tables, may_skip=True)
-    return source.profile({pid: describe(pid) for pid in tables}) if tables else None
+    return source.profile({pid: labels_of(pid) for pid in tables}) if tables else None
 
 
 class Extras:
-    def __init__(self, heap: bool, events: Sequence[str], describe: Describe, warn: Callable[[str], None]) -> None:
-        self.has_heap, self.describe = heap, describe
-        self._events, self._warn = events, warn
-        self.store_shows_heap = False  # its latest one has processes
+    def __init__(self, heap: bool, names: Sequence[str], labels_of: ProcessLabels, warn: Callable[[str], None]) -> None:
+        """`names` are those of the event profiles to collect."""
+        self.labels_of, self._wants_heap, self._names, self._warn_once = labels_of, heap, names, cache(warn)
+        self._store_shows_heap = False  # whether the store's latest heap profile may have live memory
         self._heap = HeapSource(INTERVAL)
-        self._tables: dict[tuple[int, int, int], EventTable] = {}  # by PID, address and start
-        self._live: dict[str, ProfileData] = {}  # an empty profile of each kind, to follow its last process
-        self._warned: set[str] = set()
+        self._tables: dict[tuple[int, int, int], EventTable] = {}  # by PID, address and start time
+        self._live: dict[str, ProfileData] = {}  # by kind, the empty profile to store when its last process has gone
+
+    def begin(self, pids: Sequence[int], store: str) -> None:
+        """Discards the events and allocations from before the agent's start, which belong to no period."""
+        list(self.collect(pids))
+        self._store_shows_heap = self._wants_heap and any(each.kind == HEAP for each in names_in(store))
 
     def collect(self, pids: Sequence[int]) -> Iterator[tuple[str, ProfileData]]:
-        """Each kind with its profile. Events and allocations are those since the last call."""
-        if self.has_heap and (heap := heap_of(pids, self.describe, self._heap)):
+        """Yields each kind with its profile. Events and allocations are those since the last call."""
+        if self._wants_heap and (heap := heap_of(pids, self.labels_of, self._heap)):
             self._heap.start_again()
-            self.store_shows_heap = True
+            self._store_shows_heap = True
             yield HEAP, heap
-        elif self.has_heap:
-            if self.store_shows_heap:  # readers take the latest for what is live, so an empty one must follow it
-                self.store_shows_heap = False
+        elif self._wants_heap:
+            if self._store_shows_heap:  # readers would take a dead process's last heap for the live one
+                self._store_shows_heap = False
                 yield HEAP, self._heap.profile({})
             if pids:
                 self._warn_once("--heap finds no target with the probe. Start one as `stillframe heap -- CMD`.")
         known, self._tables, profiles = self._tables, {}, dict[str, list[ProfileData]]()
-        for pid in pids if self._events else ():
+        for pid in pids if self._names else ():
             with suppress(AttachError):
                 for at, table in tables_in(Process(pid)).items():
-                    if table.head.name in self._events:
+                    if table.head.name in self._names:
                         key = pid, at, table.head.started
                         table = self._tables[key] = known.get(key, table)
-                        profile = table.profile(self.describe(pid), start_again=True)
-                        profiles.setdefault(f"{LIVE if table.head.is_live else 'app:'}{table.head.name}", []).append(
-                            profile
-                        )
-        for name in {*self._events} - {table.head.name for table in self._tables.values()} if pids else ():
+                        kind = f"{LIVE if table.head.is_live else 'app:'}{table.head.name}"
+                        profile = table.profile(self.labels_of(pid), start_again=True)
+                        profiles.setdefault(kind, []).append(profile)
+        for name in {*self._names} - {table.head.name for table in self._tables.values()} if pids else ():
             self._warn_once(f"no target has an event profile named {name} so far.")
         gone = {kind: [empty] for kind, empty in self._live.items() if kind not in profiles}
         self._live = {kind: parts[0].without_samples() for kind, parts in profiles.items() if kind.startswith(LIVE)}
@@ -70,8 +75,3 @@ class Extras:
                 yield kind, merge(parts)
             except ProfileError as error:
                 self._warn_once(f"{kind}: {error}")
-
-    def _warn_once(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            self._warn(text)

@@ -1,4 +1,4 @@
-"""The flight recorder: the last seconds, at any time, and when a target runs hot or dies."""
+"""The flight recorder: it keeps the latest samples, and saves them when a target dies or uses too much CPU."""
 
 import re
 import threading
@@ -15,13 +15,13 @@ from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.sinks.archive import Archive
 from stillframe.sampler.sinks.store.directory import FLIGHT
 
-_MAX_TRIGGERS, _TRIGGER_MEMORY = 10, 60.0
+_MAX_TRIGGERS, _TRIGGER_WINDOW = 10, 60.0
 _UNKNOWN, _KEPT_UNKNOWN = "unknown-exit", 5
 _OF_UNKNOWN = re.compile(rf"[a-z]+-{_UNKNOWN}-[0-9]+")
 
 
-class Flight:
-    """Two recordings take turns, so that the buffer lets go of what is older than twice the length."""
+class FlightRecorder:
+    """Keeps two overlapping recordings, so that the buffer can free samples that are older than twice `seconds`."""
 
     def __init__(self, profiler: Profiler, seconds: float) -> None:
         self.seconds, self._profiler = seconds, profiler
@@ -29,7 +29,7 @@ class Flight:
         self._lock = threading.Lock()
 
     def last(self, seconds: float, until: float | None = None) -> ProfileData:
-        """`until` is in seconds since the epoch."""
+        """Returns the profile of the last `seconds`, cut off at `until`, which is in seconds since the epoch."""
         now = time.monotonic_ns()
         end = None if until is None else now + round(1e9 * (until - time.time()))
         with self._lock:
@@ -52,7 +52,7 @@ class HotProcesses:
         self._since = time.monotonic_ns()
 
     def check(self, pids: list[int]) -> set[int]:
-        """Those that have run hot since the last call. One that stays hot counts once."""
+        """Returns the processes that have gone over the threshold since the last call, and were not over it before."""
         now, since, before, was_hot = time.monotonic_ns(), self._since, self._clocks, self._hot
         self._since, self._clocks = now, {pid: cpu_time(pid) for pid in pids if self._threshold}
         limit = (self._threshold or 0) * (now - since)
@@ -60,38 +60,38 @@ class HotProcesses:
         return self._hot - was_hot
 
 
-class _Allowance:
-    """A crash loop must not fill the store."""
+class _RateLimit:
+    """Limits the saves in each minute, so that a crash loop cannot fill the store."""
 
     def __init__(self) -> None:
         self._spent: deque[float] = deque(maxlen=_MAX_TRIGGERS)
 
     @property
-    def is_left(self) -> bool:
-        return len(self._spent) < _MAX_TRIGGERS or time.monotonic() >= self._spent[0] + _TRIGGER_MEMORY
+    def has_room(self) -> bool:
+        return len(self._spent) < _MAX_TRIGGERS or time.monotonic() >= self._spent[0] + _TRIGGER_WINDOW
 
     def spend(self) -> None:
         self._spent.append(time.monotonic())
 
 
 class Incidents:
-    """Saves the last seconds of a process that has crashed or run hot, or of which we cannot know how it ended."""
+    """Saves the last seconds of a process that has crashed, used too much CPU, or ended in an unknown way."""
 
-    def __init__(self, flight: Flight, archive: Archive, mode: str) -> None:
+    def __init__(self, flight: FlightRecorder, archive: Archive, mode: str) -> None:
         self._flight, self._archive, self._mode = flight, archive, mode
         # Most unknown endings are routine, and must not keep a crash from being saved.
-        self._for_known, self._for_unknown = _Allowance(), _Allowance()
+        self._for_known, self._for_unknown = _RateLimit(), _RateLimit()
 
     def save(self, endings: Sequence[tuple[int, Ending]], hot: Iterable[int]) -> None:
         recent = cache(lambda: self._flight.last(self._flight.seconds))
 
-        def keep(pid: int, what: str, allowance: _Allowance, ending: Ending | None = None) -> None:
-            if not allowance.is_left:
+        def keep(pid: int, what: str, limit: _RateLimit, ending: Ending | None = None) -> None:
+            if not limit.has_room:
                 return
             profile = transform.select(recent(), {"pid": [str(pid)]})
             profile.facts = profile.facts._replace(endings=(ending.cause,) if ending else ())
-            if profile.totals or (ending and ending.returncode is not None):  # a crash is news even with no sample
-                allowance.spend()
+            if profile.totals or (ending and ending.returncode is not None):  # a crash is saved even with no sample
+                limit.spend()
                 self._archive.keep(profile, f"{self._mode}-{what}-{pid}", FLIGHT)
 
         for pid, ending in endings:
@@ -105,7 +105,7 @@ class Incidents:
             self._delete_older_unknown()
 
     def _delete_older_unknown(self) -> None:
-        """Those of earlier runs count too."""
+        """Keeps only the latest few files of unknown endings, counting those of the agent's earlier runs too."""
         store = self._archive.store
         names = [each for each in store.names(FLIGHT) if _OF_UNKNOWN.fullmatch(each.kind)]
         for name in sorted(names, key=lambda each: (each.end, each.serial))[:-_KEPT_UNKNOWN]:

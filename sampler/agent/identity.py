@@ -17,7 +17,7 @@ _MAX_ANCESTORS = 4
 
 
 def labels_of(pid: int, given: Mapping[str, str | None]) -> dict[str, str]:
-    """What is not given is found out, as far as it can be."""
+    """Fills in the labels that are not `given`, and leaves out those that cannot be found."""
     host = os.uname().nodename
     found = {
         "service": given["service"] or _service(pid),
@@ -42,8 +42,8 @@ def _configured(environment: Mapping[str, str]) -> str:
 
 
 def _by_command_line(pid: int, environment: Mapping[str, str]) -> str:
-    """A worker that runs `python -c`, as multiprocessing's do, or whose title says no more than its server's name,
-    is named after its parent."""
+    """Names the program that a process runs. A worker is named after its parent if it runs `python -c`, as those of
+    multiprocessing do, or if its title gives only the name of its server."""
     name = "python"
     with suppress(psutil.Error):
         process = psutil.Process(pid)
@@ -52,7 +52,7 @@ def _by_command_line(pid: int, environment: Mapping[str, str]) -> str:
             if not program.name:
                 continue
             is_foreign = each is not process and each.exe() != process.exe()
-            if is_foreign or (name != "python" and not program.server):  # it only started the server
+            if is_foreign or (name != "python" and not program.server):  # this ancestor only launched the server
                 break
             name = program.name
             if name != program.server:

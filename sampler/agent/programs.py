@@ -1,6 +1,6 @@
 """What a command line runs: a script or module and, if that is a server, the application that it serves.
 
-Any other word may be a secret, so a word is taken only from a place where it can be nothing but the application.
+A command line may hold secrets, so a word is used only if its position proves that it names the application.
 """
 
 import os
@@ -14,9 +14,9 @@ _NAMELESS = ("src", "wsgi", "asgi", "__init__", "__main__")
 
 
 class _Server(NamedTuple):
-    options: str = ""  # those that name the application
-    switches: str | None = None  # if an argument names it: the options with no value, besides those that begin --no-
-    variable: str = ""  # that names it
+    options: str = ""  # the options whose value names the application
+    switches: str | None = None  # the options with no value, besides --no-*; None if no positional argument names it
+    variable: str = ""  # the environment variable that names it
 
 
 _SERVERS = {
@@ -61,7 +61,7 @@ def program_of(words: list[str], environment: Mapping[str, str]) -> Program:
 
 
 def _split(words: list[str]) -> tuple[str, list[str]]:
-    """The script or module, and its arguments."""
+    """Returns the name of the script or module, and its arguments."""
     if words and not os.path.basename(words[0]).startswith("python"):
         return os.path.basename(re.split(r"[\s:]", words[0])[0]), words[1:]
     for after, (before, word) in enumerate(pairwise(words), 2):
@@ -75,7 +75,7 @@ def _split(words: list[str]) -> tuple[str, list[str]]:
 
 
 def _applications(key: str, arguments: list[str]) -> Iterator[str]:
-    """An option that we do not know is taken to have a value. At worst, the server then keeps its own name."""
+    """An unknown option is assumed to take a value. At worst that hides the application, and never leaks a secret."""
     server, option = _SERVERS[key], ""  # the option whose value comes next
     options, switches = server.options.split(), (server.switches or "").split()
     for word in arguments:
@@ -88,12 +88,12 @@ def _applications(key: str, arguments: list[str]) -> Iterator[str]:
         if flag in options and value:
             yield value
         is_switch = word in switches or word == "--" or word.startswith("--no-")
-        has_value = word != flag and flag not in switches  # unlike -w4, -Dw still lacks its value
+        has_value = word != flag and flag not in switches  # -w4 includes its value, but -Dw is -D and then -w
         option = "" if is_switch or has_value else word
 
 
 def _package(application: str) -> str:
-    """`shop`, of shop.wsgi, shop.main:create(...) and /srv/shop/wsgi.py."""
+    """Returns `shop` for each of shop.wsgi, shop.main:create(...) and /srv/shop/wsgi.py."""
     module = application.partition(":")[0].strip()
     if "/" in module or module.endswith(".py"):
         names = os.path.splitext(os.path.normpath(module))[0].split("/")

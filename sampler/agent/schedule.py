@@ -1,4 +1,4 @@
-"""When a cron expression is next due, whatever daylight saving time does."""
+"""Finds when a cron expression is next due, also across changes of daylight saving time."""
 
 import os
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -32,7 +32,7 @@ def normalized(text: str) -> str:
 
 
 def zone_named(name: str | None) -> tzinfo:
-    """None stands for the machine's own. Raises ValueError."""
+    """Returns the machine's own zone for None. Raises ValueError for an unknown name."""
     name = (name or os.environ.get("TZ", "")).strip().removeprefix(":") or "/etc/localtime"
     if name.startswith("/") and os.path.isfile(name):
         with open(name, "rb") as file:
@@ -50,7 +50,7 @@ def next_run(expression: str, zone: tzinfo, after: float) -> float:
     now = datetime.fromtimestamp(after, zone)
     if len(CronSim(expression, now).hours) == 24:
         fields = expression.split()
-        fields[-4] = "*"  # which is how cronsim is told so
+        fields[-4] = "*"  # cronsim follows real time only if the hour is spelled this way
         return next(each.timestamp() for each in CronSim(" ".join(fields), now) if each.timestamp() > after)
     soonest = None
     for wall in CronSim(expression, now.replace(tzinfo=None, fold=0) - _GREATEST_SHIFT):

@@ -17,18 +17,18 @@ from stillframe.sampler.sinks.archive import Archive
 from stillframe.sampler.sinks.store.directory import Store
 from stillframe.sampler.sinks.store.names import DUMP
 
-Wait = Callable[[float], bool]  # for so many seconds; says whether we are to end
-_START_PATIENCE, _SETTLING = 1.0, 0.2
+Wait = Callable[[float], bool]  # waits up to that many seconds, and returns whether we were told to end
+_MATCH_TIMEOUT, _ATTACH_TIME = 1.0, 0.2  # seconds to wait for a first match, and for all matches to be attached
 _POLL = 0.05
 
 
 @contextmanager
-def turn(store: Store, subject: str, patience: float, wait: Wait) -> Iterator[None]:
-    """Waits until no other run, of ours or of cron's, takes the same subject on this machine into this store."""
+def lock(store: Store, subject: str, timeout: float, wait: Wait) -> Iterator[None]:
+    """Keeps two snapshots of the same targets into this store from overlapping. Each subject locks its own byte."""
     place = f"{os.uname().nodename} {os.readlink('/proc/self/ns/pid')} {subject}"
     byte = int.from_bytes(hashlib.sha256(os.fsencode(place)).digest()[:4])
     with store.lock_file() as file:
-        until = time.monotonic() + patience
+        until = time.monotonic() + timeout
         while True:
             try:
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
@@ -44,10 +44,10 @@ def turn(store: Store, subject: str, patience: float, wait: Wait) -> Iterator[No
 def take(
     profiler: Profiler, dump: Callable[[int], Dump], archive: Archive, kind: str, seconds: float, wait: Wait
 ) -> Iterator[str]:
-    """Yields what went wrong. It raises TargetGone if there is no target."""
+    """Takes the snapshot, and yields a sentence for each problem. Raises TargetGone if there is no target."""
     with profiler:
-        until = time.monotonic() + _START_PATIENCE
-        while not wait(_SETTLING) and not profiler.pids and time.monotonic() < until:
+        until = time.monotonic() + _MATCH_TIMEOUT
+        while not wait(_ATTACH_TIME) and not profiler.pids and time.monotonic() < until:
             pass
         if not profiler.pids:
             raise TargetGone("no Python process that can be read matches. See what runs with `pgrep -af python`.")

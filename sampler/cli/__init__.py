@@ -1,4 +1,4 @@
-"""The `stillframe` command."""
+"""The `stillframe` command: `main` parses the arguments, runs one of `commands`, and turns errors into messages."""
 
 import atexit
 import gc
@@ -15,7 +15,8 @@ from stillframe.sampler.errors import ProfileError
 
 
 def _fill_closed_streams() -> None:
-    """Otherwise a file of ours would get the number, and what is printed. A command still finds it closed."""
+    """Opens /dev/null as each closed standard stream, or else a file of ours would take its descriptor and receive
+    what we print. These descriptors close on exec, so a command that we start still finds the streams closed."""
     while (null := os.open(os.devnull, os.O_RDWR)) <= 2:
         name = ("stdin", "stdout", "stderr")[null]
         setattr(sys, name, open(null, "w" if null else "r", closefd=False))  # noqa: SIM115
@@ -23,7 +24,7 @@ def _fill_closed_streams() -> None:
 
 
 def main() -> int:
-    # A profile is many small objects and no cycles: searching them costs a tenth of a short run.
+    # A profile is many small objects with no cycles, and garbage collection would take a tenth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     _fill_closed_streams()
@@ -40,7 +41,7 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     except OSError as error:
-        if not isinstance(error, BrokenPipeError):  # as under `| head`
+        if not isinstance(error, BrokenPipeError):  # a closed pipe, as with `| head`, needs no message
             console.error(str(OutOfDescriptors() if error.errno in OutOfDescriptors.NUMBERS else error))
         with suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,1 +1,1 @@
-"""Where unattended profiles go: a directory, and from a spool in it to other people's backends."""
+"""Where the profiles of the agent and of snapshots go: into the store on disk, and from there to backends."""

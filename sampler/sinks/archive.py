@@ -1,28 +1,29 @@
-"""A store and its spools: where the agent and snapshots put all that they take."""
+"""Writes each profile to the store and to every backend's spool, and copes with a store that cannot be written."""
 
 import errno
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from stillframe.sampler.formats.pprof import write_digest as digest
+from stillframe.sampler.formats.pprof import write_digest
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.sinks.push.spool import Spool
 from stillframe.sampler.sinks.store.directory import NO_ROOM, SPOOL, Store
 from stillframe.sampler.sinks.store.names import Name
 
 _MAX_UNSAVED = 8 << 20
+_EXIT_TIMEOUT = 5.0  # seconds for uploads after SIGTERM; Docker sends SIGKILL after ten
 
 
 class Archive:
     def __init__(
         self, store: Store, spools: Sequence[Spool], warn: Callable[[str], None], saved: Callable[[str], None]
     ) -> None:
-        """`saved` is told each path."""
+        """`saved` is called with the path of each file that has been written."""
         self.store, self.spools = store, spools
         self.written = self.failures = self.lost = 0
         self.problem: str | None = None  # why the store cannot be written, for as long as that is so
-        self.unsaved: deque[tuple[Name, bytes, str]] = deque()
+        self._unsaved: deque[tuple[Name, bytes, str]] = deque()
         self._warn, self._saved = warn, saved
         self._has_told_of_eviction = False
         store.before_evicting_upload = self._count_evicted
@@ -31,16 +32,16 @@ class Archive:
         if not store.can_be_private:
             warn(f"the file system of {store.directory} lets every user read its files. Mount it with a stricter mode.")
 
-    def keep(self, profile: ProfileData, kind: str, within: str = "") -> None:
-        """One that goes `within` a subdirectory repeats samples of others, so it is not pushed."""
-        self.put(self.store.name(profile.start_time, profile.duration, kind), digest.encode(profile), within)
-        for spool in self.spools if profile.totals and not within else ():
+    def keep(self, profile: ProfileData, kind: str, folder: str = "") -> None:
+        """Stores and pushes a profile. One that goes into a `folder` repeats other files' samples, so is not pushed."""
+        self.put(self.store.name(profile.start_time, profile.duration, kind), write_digest.encode(profile), folder)
+        for spool in self.spools if profile.totals and not folder else ():
             spool.add(profile, kind)
 
-    def put(self, name: Name, data: bytes, within: str = "") -> None:
-        """What cannot be written waits in memory for the next time."""
-        if error := self._write(name, data, within):
-            self.unsaved.append((name, data, within))
+    def put(self, name: Name, data: bytes, folder: str = "") -> None:
+        """Stores a file. If that fails, the file waits in memory, and is tried again after the next good write."""
+        if error := self._write(name, data, folder):
+            self._unsaved.append((name, data, folder))
         else:
             error = self._catch_up()
         self.problem = f"{error.strerror}. {_remedy(error)}" if error else None
@@ -53,13 +54,13 @@ class Archive:
                 f"the volume of {self.store.directory} is full, so the oldest files go before their time. "
                 "Make room, or lower --max-size."
             )
-        while sum(len(each) for _, each, _ in self.unsaved) > _MAX_UNSAVED:
-            self._give_up(self.unsaved.popleft()[0])
+        while sum(len(each) for _, each, _ in self._unsaved) > _MAX_UNSAVED:
+            self._give_up(self._unsaved.popleft()[0])
         self.store.prune()
 
-    def _write(self, name: Name, data: bytes, within: str) -> OSError | None:
+    def _write(self, name: Name, data: bytes, folder: str) -> OSError | None:
         try:
-            path = self.store.put(name, data, within)
+            path = self.store.put(name, data, folder)
         except OSError as error:
             return error
         self.written += 1
@@ -67,15 +68,15 @@ class Archive:
         return None
 
     def _catch_up(self) -> OSError | None:
-        """Tries all that waits, the newest first, so that one which can never be written holds up no other."""
-        waiting, last_error = [*self.unsaved], None
-        self.unsaved.clear()
+        """Tries every waiting file, the newest first, so that one which can never be written holds up no other."""
+        waiting, last_error = [*self._unsaved], None
+        self._unsaved.clear()
         for each in reversed(waiting):
             error = self._write(*each)
-            if error and error.errno in NO_ROOM:  # something newer did fit, and the oldest go
+            if error and error.errno in NO_ROOM:  # a newer file did fit, and on a full volume the older ones give way
                 self._give_up(each[0])
             elif error:
-                self.unsaved.appendleft(each)
+                self._unsaved.appendleft(each)
                 last_error = error
         return last_error
 
@@ -89,8 +90,8 @@ class Archive:
                 spool.counts["given_up"] += 1
                 self._warn(f"gave up pushing {name} to {spool.backend.address}: the store's volume is full")
 
-    def drain(self, seconds: float) -> bool:
-        """Returns whether no upload is left."""
+    def drain(self, seconds: float = _EXIT_TIMEOUT) -> bool:
+        """Waits for the uploads of all spools at once, and returns whether none is left."""
         until = time.monotonic() + seconds
         for spool in self.spools:
             spool.drain(0)

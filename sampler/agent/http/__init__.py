@@ -1,1 +1,1 @@
-"""The agent's HTTP server, and what it serves."""
+"""The agent's HTTP server: connections, access control, routes and metrics."""

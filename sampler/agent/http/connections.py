@@ -1,7 +1,7 @@
 """Runs waitress so that no number of slow clients keeps another waiting.
 
-By itself it stops accepting at its limit, restarts a connection's timeout at every byte, and cannot close one that does
-not read. So each connection gets one request and deadlines, and where too many wait, the slowest goes.
+Waitress stops accepting at its connection limit, restarts a timeout at every byte, and cannot close a client that does
+not read. So each connection gets one request and fixed deadlines, and when too many are waiting the slowest is dropped.
 """
 
 import logging
@@ -17,9 +17,9 @@ from waitress import wasyncore
 from waitress.channel import HTTPChannel
 from waitress.server import create_server
 
-ASKING_TIME = 10.0  # for the whole request
-PAUSE_TIME, READING_TIME = 30.0, 300.0  # for the next part of the answer, and for all of it
-_MAX_ASKING, _MAX_READING, _MAX_CONNECTIONS = 32, 16, 80
+SENDING_TIME = 10.0  # seconds in which a client must send its whole request
+PAUSE_TIME, READING_TIME = 30.0, 300.0  # seconds in which it must read the next part of the response, and all of it
+_MAX_SENDING, _MAX_READING, _MAX_CONNECTIONS = 32, 16, 80
 _THREADS, _MAX_HEADER = 16, 16 << 10
 _CHECK_PERIOD, _IDLE_PERIOD = 1, 60
 
@@ -33,7 +33,7 @@ class _Connection(HTTPChannel):
 
     def service(self) -> None:
         headers: Any = self.requests[0].headers
-        headers["CONNECTION"] = "close"  # or answers could pile up for a client that asks and asks
+        headers["CONNECTION"] = "close"  # otherwise responses could pile up for a client that never reads them
         super().service()
 
     def write_soon(self, data: bytes) -> int:
@@ -45,7 +45,7 @@ class _Connection(HTTPChannel):
         super().handle_write()
 
     def drop(self) -> None:
-        """An answer that is cut short ends with a reset, so that the kernel does not go on holding its start."""
+        """Resets the connection if the response is unfinished, so that the kernel frees what it has buffered."""
         with suppress(OSError):
             if self.socket and self.total_outbufs_len:
                 self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -53,8 +53,8 @@ class _Connection(HTTPChannel):
 
 
 def serve(listener: socket.socket, application: Callable[..., Iterable[bytes]]) -> None:
-    """In the background, until we exit."""
-    # A connection is then accepted with its request, and cannot be pushed out before it has had time to send one.
+    """Serves on background threads until the process exits."""
+    # The kernel then hands over a connection only once data has come, so it cannot be dropped before it could send any.
     with suppress(OSError):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_DEFER_ACCEPT, 1)
     logging.getLogger("waitress").setLevel(logging.ERROR)
@@ -78,8 +78,8 @@ def serve(listener: socket.socket, application: Callable[..., Iterable[bytes]]) 
     server.channel_class = _Connection
 
     def run() -> None:
-        # Each round accepts one connection at most. Slow ones are dropped between rounds, as within one a descriptor's
-        # events could reach the next socket that gets its number.
+        # Each round accepts one connection at most. Slow ones are dropped between rounds, because within a round a
+        # closed descriptor's poll result could be applied to a new socket with the same number.
         while True:
             wasyncore.loop(_CHECK_PERIOD if server.active_channels else _IDLE_PERIOD, True, sockets, count=1)
             for connection in _to_drop([*server.active_channels.values()]):
@@ -89,15 +89,15 @@ def serve(listener: socket.socket, application: Callable[..., Iterable[bytes]]) 
 
 
 def _to_drop(connections: list[_Connection]) -> set[_Connection]:
-    """One for which we are still working is never among them."""
+    """Returns the connections that are finished or too slow, but never one whose response is still being made."""
     now = time.monotonic()
     waiting = sorted((each for each in connections if not each.requests), key=lambda each: each.progressed)
-    asking = [each for each in waiting if each.answered is None]
+    sending = [each for each in waiting if each.answered is None]
     reading = {each: each.answered for each in waiting if each.answered is not None and each.total_outbufs_len}
     return {
         *(each for each in waiting if each.answered and not each.total_outbufs_len),  # the kernel has all the rest
-        *asking[:-_MAX_ASKING],
+        *sending[:-_MAX_SENDING],
         *[*reading][:-_MAX_READING],
-        *(each for each in asking if now > each.opened + ASKING_TIME),
+        *(each for each in sending if now > each.opened + SENDING_TIME),
         *(each for each, since in reading.items() if now > min(each.progressed + PAUSE_TIME, since + READING_TIME)),
     }

@@ -1,4 +1,4 @@
-"""The profile of a time range: from the flight recorder if that has it all, or else the store and the open period."""
+"""Builds a time range's profile from the flight recorder, or else from the store and the current period."""
 
 import os
 import time
@@ -18,14 +18,14 @@ MAX_STORED_BYTES = 12 << 20
 
 def profile_of(agent: Agent, window: Window, wanted: str | None) -> ProfileData:
     """`wanted` is a kind or a value's name, as `--type` takes it."""
-    profile = _of_kind(agent, window, wanted or agent.settings.kind)
+    profile = _of_kind(agent, window, wanted or agent.settings.mode)
     profile.choose_main(wanted)
     return profile
 
 
 def _of_kind(agent: Agent, window: Window, wanted: str) -> ProfileData:
-    store, kind = agent.archive.store, agent.settings.kind
-    if wanted not in (kind, "samples") and (kind, wanted) != ("wall", "cpu"):  # which has CPU time too
+    store, kind = agent.archive.store, agent.settings.mode
+    if wanted not in (kind, "samples") and (kind, wanted) != ("wall", "cpu"):  # a wall profile has CPU time too
         return _merged(agent, _stored_of_another_kind(store.directory, wanted, kind, window), [], window)
     if window == Window():
         return agent.flight.last(agent.flight.seconds)
@@ -39,7 +39,8 @@ def _of_kind(agent: Agent, window: Window, wanted: str) -> ProfileData:
 
 
 def _from_flight(agent: Agent, window: Window, stored: Sequence[Name]) -> ProfileData | None:
-    """It has timestamps, but nothing of an earlier run or another writer, nor what a full buffer has let go."""
+    """The flight recorder is preferred for its timestamps. Returns None if it lacks part of the range: what an earlier
+    run or another writer stored, or what a full buffer has dropped."""
     if window.since is None or (seconds := time.time() - window.since) > agent.flight.seconds:
         return None
     if any(each.writer != agent.archive.store.writer for each in stored):

@@ -1,4 +1,4 @@
-"""Which user is at the other end of a TCP connection within this network namespace.
+"""Finds which user is at the other end of a TCP connection within this network namespace.
 
 TCP has no SO_PEERCRED, so the client's own socket is looked up by its addresses: with one sock_diag message or, where
 the kernel lacks that, as gVisor does, in /proc/net.
@@ -23,7 +23,7 @@ _ALL_USERS, _USUAL_OVERFLOW_UID = 0xFFFFFFFF, 65534
 
 
 class UnknownPeer(Exception):
-    """Its text is the cause."""
+    """The client's user cannot be found. The message says why."""
 
 
 class _End(NamedTuple):
@@ -38,10 +38,10 @@ class _Socket(NamedTuple):
 
 class Peers:
     def __init__(self, listener: socket.socket) -> None:
-        """It must be bound to one address."""
+        """`listener` must be bound to one address, and not to a wildcard."""
         host, port = listener.getsockname()[:2]
         self._ours, self._unmapped = _End(ip_address(host), port), _uid_of_the_unmapped()
-        # A kernel without tcp_diag answers as it does for a socket that is gone, so ask for one that is there.
+        # Without tcp_diag the kernel answers as if the socket were gone, so we test it on one that exists: our own.
         self._find = _in_proc
         with suppress(OSError):
             if _by_netlink(self._ours, _End(type(self._ours.address)(0), 0)):
@@ -52,7 +52,7 @@ class Peers:
             found = self._find(_End(ip_address(host), port), self._ours)
         except OSError as error:
             raise UnknownPeer(f"the system's sockets cannot be listed ({error.strerror})") from None
-        # Once its process has closed it, a socket has no inode, and the kernel calls it root's.
+        # Once its process has closed it, a socket has no inode, and the kernel reports root as its owner.
         if not found or not found.inode:
             raise UnknownPeer("no process in its network namespace has the connection open")
         if found.uid == self._unmapped:
@@ -94,7 +94,7 @@ def _as_in_proc(end: _End, version: int) -> str:
 
 
 def _uid_of_the_unmapped() -> int | None:
-    """What stands for every user whom our user namespace does not map, if there can be any."""
+    """Returns the uid that is shown for users whom our user namespace does not map, or None if it maps them all."""
     if not os.path.exists("/proc/self/uid_map"):  # the kernel has no user namespaces
         return None
     if sum(map(int, Path("/proc/self/uid_map").read_text().split()[2::3])) == _ALL_USERS:

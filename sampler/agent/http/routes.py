@@ -1,9 +1,9 @@
-"""What the agent serves."""
+"""The agent's URL paths, and their query parameters."""
 
 import json
 import re
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from threading import Semaphore
 
@@ -11,7 +11,7 @@ from stillframe.attach.errors import AttachError
 from stillframe.sampler.agent.daemon import Agent
 from stillframe.sampler.agent.extras import heap_of
 from stillframe.sampler.agent.http import history
-from stillframe.sampler.agent.http.server import Answer, Denial, Request, Route
+from stillframe.sampler.agent.http.server import Denial, Request, Response, Route
 from stillframe.sampler.api import dumps
 from stillframe.sampler.api.target import Dump
 from stillframe.sampler.errors import ProfileError
@@ -48,20 +48,20 @@ class Routes:
             "/metrics": Route(self._metrics),
         }
 
-    def _metrics(self, _: Request) -> Answer:
+    def _metrics(self, _: Request) -> Response:
         from stillframe.sampler.agent.http.metrics import exposition  # only an agent that is scraped pays its memory
 
-        return Answer(exposition(self._agent), "text/plain; version=0.0.4")
+        return Response(exposition(self._agent), "text/plain; version=0.0.4")
 
-    def _health(self, _: Request) -> Answer:
+    def _health(self, _: Request) -> Response:
         """Having no target is healthy: the agent waits for one."""
         if problem := self._agent.archive.problem:
             raise Denial(503, f"the store cannot be written: {problem}")
         if not self._agent.profiler.is_active:
             raise Denial(503, "sampling has ended")
-        return Answer(b"ok\n")
+        return Response(b"ok\n")
 
-    def _profile(self, request: Request) -> Answer:
+    def _profile(self, request: Request) -> Response:
         encode, seconds = _encoder(request, "pprof"), _seconds(request, 30, MAX_SECONDS)
         self._targets(request)
         with suppress(RuntimeError), self._agent.profiler.start_recording(keep_totals=True) as recording:
@@ -72,49 +72,41 @@ class Routes:
             return encode(_of_process(recording.profile()._data, _pid(request)))
         raise Denial(503, "The agent is stopping.")
 
-    def _heap(self, request: Request) -> Answer:
+    def _heap(self, request: Request) -> Response:
         encode = _encoder(request, "pprof")
         if request.query.get("format") == "gecko":
             raise ValueError("the Gecko format holds only time. Ask for pprof or html")
-        if not (heap := heap_of(self._targets(request), self._agent.extras.describe, HeapSource())):
+        if not (heap := heap_of(self._targets(request), self._agent.extras.labels_of, HeapSource())):
             raise Denial(404, "No target has the heap probe. Start one as `stillframe heap -- CMD`.")
         return encode(heap)
 
-    def _flight(self, request: Request) -> Answer:
+    def _flight(self, request: Request) -> Response:
         encode, pid, flight = _encoder(request, "pprof"), _pid(request), self._agent.flight
         seconds = _seconds(request, flight.seconds, flight.seconds)
         return encode(_sampled(flight.last(seconds), pid, f"in the last {seconds:g} s"))
 
-    def _page(self, request: Request) -> Answer:
+    def _page(self, request: Request) -> Response:
         encode, pid, window = _encoder(request, "html"), _pid(request), _window(request)
         profile = history.profile_of(self._agent, window, request.query.get("type"))
         covered = Window(profile.start_time / 1e9, (profile.start_time + profile.duration) / 1e9)
         return encode(_sampled(profile, pid, str(covered)))
 
-    def _dumps(self, request: Request) -> Answer:
+    def _dumps(self, request: Request) -> Response:
         tasks = _choice(request, "tasks", _YES + _NO, "no") in _YES
         is_text = _choice(request, "format", ("json", "text"), "json") == "text"
-        found = [*self._each_dump(self._targets(request), tasks)]
-        if is_text:
-            texts = (
-                dumps.as_text(each) if isinstance(each, Dump) else f"Process {each[0]}: {each[1]}" for each in found
-            )
-            return Answer("".join(f"{text}\n\n" for text in texts).encode(errors="backslashreplace"))
-        described = [
-            dumps.as_json(each, tasks) if isinstance(each, Dump) else {"pid": each[0], "error": each[1]}
-            for each in found
-        ]
-        return Answer(json.dumps({"processes": described}).encode(), "application/json")
-
-    def _each_dump(self, pids: list[int], tasks: bool) -> Iterator[Dump | tuple[int, str]]:
-        for pid in pids:
+        results: list[object] = []
+        for pid in self._targets(request):
             try:
-                yield self._dump(pid, tasks)
+                dump = self._dump(pid, tasks)
+                results.append(dumps.as_text(dump) if is_text else dumps.as_json(dump, tasks))
             except AttachError as error:
-                yield pid, str(error)
+                results.append(f"Process {pid}: {error}" if is_text else {"pid": pid, "error": str(error)})
+        if is_text:
+            return Response("".join(f"{text}\n\n" for text in results).encode(errors="backslashreplace"))
+        return Response(json.dumps({"processes": results}).encode(), "application/json")
 
     def _targets(self, request: Request) -> list[int]:
-        """What reads a process now must keep to those that the agent was told to watch."""
+        """Returns the PIDs that the request may read. A client must not reach a process that is not a target."""
         wanted, pids = _pid(request), self._agent.profiler.pids
         if wanted is not None and wanted not in pids:
             raise Denial(
@@ -123,15 +115,15 @@ class Routes:
         return pids if wanted is None else [wanted]
 
 
-def _encoder(request: Request, default: str) -> Callable[[ProfileData], Answer]:
+def _encoder(request: Request, default: str) -> Callable[[ProfileData], Response]:
     """Checks `format` before any work is done."""
     known = {each.name: each for each in FORMATS}
     name = _choice(request, "format", known, default)
 
-    def encode(profile: ProfileData) -> Answer:
+    def encode(profile: ProfileData) -> Response:
         try:
-            return Answer(known[name].encode(profile), _TYPES.get(name, "application/json"))
-        except ProfileError as error:  # its remedy names files
+            return Response(known[name].encode(profile), _TYPES.get(name, "application/json"))
+        except ProfileError as error:  # the message's last sentence is advice about file names, so it is replaced
             raise ValueError(f"{str(error).rpartition('. ')[0] or error}. Ask for pprof or html") from None
 
     return encode
@@ -142,7 +134,7 @@ def _of_process(profile: ProfileData, pid: int | None) -> ProfileData:
 
 
 def _sampled(profile: ProfileData, pid: int | None, when: str) -> ProfileData:
-    """What is past may be that of a process which has exited."""
+    """Selects a process's past samples. It need not be a target any more, as it may have exited."""
     if not (selected := _of_process(profile, pid)).totals and pid is not None:
         raise Denial(404, f"Process {pid} has no samples {when}. Ask for a longer time with /?since=, or without pid.")
     return selected
@@ -171,7 +163,7 @@ def _window(request: Request) -> Window:
 
 
 def _moment(text: str) -> float:
-    """In a query, the + of an offset from UTC stands for a space."""
+    """Restores the + of an offset from UTC, which decoding the query has turned into a space."""
     return times.moment(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d(?::?\d\d)?)$", r"\1+\2", text))
 
 

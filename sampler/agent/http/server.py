@@ -23,7 +23,7 @@ _HEALTH, _METRICS = "/healthz", "/metrics"
 _WITH_A_TOKEN = "start the agent with --token-file or STILLFRAME_TOKEN, and send that token"
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     body: bytes
     type: str = TEXT
     status: int = 200
@@ -36,14 +36,14 @@ class Denial(Exception):
 
 
 class Request(NamedTuple):
-    query: Mapping[str, str]  # in lower case, with no blank value
+    query: Mapping[str, str]  # keys and values are in lower case, and never blank
     is_abandoned: Callable[[], bool]
 
 
 class Route(NamedTuple):
-    answer: Callable[[Request], Answer]
+    respond: Callable[[Request], Response]
     parameters: tuple[str, ...] = ()  # any other is refused
-    slots: threading.Semaphore | None = None  # shared by the routes that together may serve only so many
+    slots: threading.Semaphore | None = None  # limits concurrent requests; several routes may share one
 
 
 def listen(place: tuple[str, int], has_token: bool) -> socket.socket:
@@ -61,51 +61,46 @@ def listen(place: tuple[str, int], has_token: bool) -> socket.socket:
 
 
 def serve(listener: socket.socket, routes: Mapping[str, Route], token: str | None) -> None:
-    """In the background, until we exit."""
+    """Serves on background threads until the process exits."""
     peers = None if token else Peers(listener)
 
     def application(environ: dict[str, Any], start: Callable[..., object]) -> Iterable[bytes]:
         headers = [("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff")]
         try:
             path = environ["PATH_INFO"].rstrip("/") or "/"
-            if token and path != _HEALTH:
-                _require_token(environ, token)
-            if peers and path != _HEALTH:
-                _require_literal_host(environ)
-            if peers and path not in (_HEALTH, _METRICS):
-                _require_our_user(environ, peers)
-            answer = _answer(environ, path, routes)
+            if path != _HEALTH:
+                _authorize(environ, path, token, peers)
+            response = _respond(environ, path, routes)
         except (Denial, AttachError, ProfileError, ValueError) as error:
             status = error.status if isinstance(error, Denial) else 400 if isinstance(error, ValueError) else 404
-            answer = Answer(f"{printable(str(error))}\n".encode(), status=status)
+            response = Response(f"{printable(str(error))}\n".encode(), status=status)
             headers += [("X-Go-Pprof", "1")]  # so that `go tool pprof` shows the text
-            headers += [
-                ("WWW-Authenticate", f'{each} realm="stillframe"') for each in ("Bearer", "Basic") if status == 401
-            ]
-        start(f"{answer.status} {HTTPStatus(answer.status).phrase}", [("Content-Type", answer.type), *headers])
-        return [answer.body]
+            if status == 401:
+                headers += [("WWW-Authenticate", f'{each} realm="stillframe"') for each in ("Bearer", "Basic")]
+        start(f"{response.status} {HTTPStatus(response.status).phrase}", [("Content-Type", response.type), *headers])
+        return [response.body]
 
     connections.serve(listener, application)
 
 
-def _answer(environ: dict[str, Any], path: str, routes: Mapping[str, Route]) -> Answer:
+def _respond(environ: dict[str, Any], path: str, routes: Mapping[str, Route]) -> Response:
     if path not in routes:
         raise Denial(404, f"There is no such page. There are {', '.join(routes)}.")
     if environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
         raise Denial(405, "Use GET.")
-    answer, _, slots = routes[path]
+    respond, _, slots = routes[path]
     query = _query(environ["QUERY_STRING"], path, routes)
     if slots and not slots.acquire(blocking=False):
         raise Denial(429, "Too many such requests are in progress. Try again when one has ended.")
     try:
-        return answer(Request(query, environ["waitress.client_disconnected"]))
+        return respond(Request(query, environ["waitress.client_disconnected"]))
     finally:
         if slots:
             slots.release()
 
 
 def _query(text: str, path: str, routes: Mapping[str, Route]) -> dict[str, str]:
-    """A parameter that was passed over would have the client take the answer for what it asked."""
+    """Refuses unknown parameters. If one were ignored, the client would believe that the response obeys it."""
     query, taken = dict[str, str](), routes[path].parameters
     for spelled, value in parse_qsl(text, keep_blank_values=True):
         if (key := spelled.strip().lower()) not in taken:
@@ -120,14 +115,13 @@ def _query(text: str, path: str, routes: Mapping[str, Route]) -> dict[str, str]:
     return query
 
 
-def _require_token(environ: dict[str, Any], token: str) -> None:
-    if not hmac.compare_digest(_credential(environ), token.encode()):
+def _authorize(environ: dict[str, Any], path: str, token: str | None, peers: Peers | None) -> None:
+    if token and not hmac.compare_digest(_credential(environ), token.encode()):
         raise Denial(401, "Send the token, as `Authorization: Bearer TOKEN` or as a password.")
-
-
-def _require_literal_host(environ: dict[str, Any]) -> None:
-    if not _is_literal(environ.get("HTTP_HOST", "localhost")):
+    if peers and not _is_literal(environ.get("HTTP_HOST", "localhost")):  # this stops DNS rebinding
         raise Denial(403, "Without a token, ask for localhost or an IP address: any other name could be a web site's.")
+    if peers and path != _METRICS:
+        _require_our_user(environ, peers)
 
 
 def _require_our_user(environ: dict[str, Any], peers: Peers) -> None:
@@ -142,7 +136,7 @@ def _require_our_user(environ: dict[str, Any], peers: Peers) -> None:
 
 
 def _credential(environ: dict[str, Any]) -> bytes:
-    """A browser and `go tool pprof` can only send a password."""
+    """Returns the bearer token or the password, which is all that a browser or `go tool pprof` can send."""
     scheme, _, text = environ.get("HTTP_AUTHORIZATION", "").partition(" ")
     with suppress(ValueError):
         if scheme.lower() == "basic":

@@ -27,9 +27,7 @@ def parse(words: list[str]) -> Namespace:
         parser_class = EnvironmentParser
     commands = parser.add_subparsers(dest="subcommand", required=True, metavar="COMMAND", parser_class=parser_class)
     for name, each in SUBCOMMANDS.items():
-        command = commands.add_parser(
-            name, help=each.summary, description=f"{each.summary[0].upper()}{each.summary[1:]}."
-        )
+        command = commands.add_parser(name, help=each.summary)
         if each is chosen:  # adding the flags of the others would only cost start-up time
             command.usage = f"stillframe {name} {each.usage}" if each.usage else None
             command.description = f"{each.summary[0].upper()}{each.summary[1:]}."

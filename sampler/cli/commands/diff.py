@@ -1,12 +1,13 @@
-"""`stillframe diff`"""
+"""`stillframe diff`: shows what grew and what shrank between two profiles."""
 
 import json
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
 from stillframe.sampler.cli.display import console
-from stillframe.sampler.cli.display.differences import MAX_GROUPS, Heading, as_json, as_text, excesses_of
-from stillframe.sampler.cli.steps.inputs import conditions_of, gathering_of, missing_keys, missing_values, sides_of
+from stillframe.sampler.cli.display.differences import Heading, as_json, as_text, excesses_of
+from stillframe.sampler.cli.display.tables import MAX_GROUPS
+from stillframe.sampler.cli.steps.inputs import conditions_of, gathering_of, sides_of, warn_of_missing_labels
 from stillframe.sampler.formats.gathering import Gathering
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.comparison.changes import Comparison, Side
@@ -32,27 +33,19 @@ def run(arguments: Namespace) -> int:
     comparison = Comparison(sides[0], sides[1], scaling.factor)
     heading = Heading(names, heads, conditions_of(arguments), scaling, arguments.scale, is_pair)
 
-    unknown_keys = [*missing_keys(gatherings, arguments)]
-    for problem in (*unknown_keys, *missing_values(gatherings)):
-        console.warn(problem)
+    has_unknown_keys = warn_of_missing_labels(gatherings, arguments)
     if output:
         _draw(output, wholes, heading, comparison, by)
     if arguments.json:
         print(json.dumps(as_json(heading, comparison)))
     else:
         print("\n".join(as_text(heading, comparison, by, arguments.limit)), flush=True)
-    if arguments.threshold is None:
-        return 0
-    failures = [*_failures(comparison, bool(unknown_keys), arguments)]
-    for failure in failures[:MAX_GROUPS]:
-        console.error(failure)
-    if not failures:
-        _warn_if_blind(comparison, arguments.threshold)
-    return int(bool(failures))
+    return 0 if arguments.threshold is None else _judge(comparison, has_unknown_keys, by, arguments.threshold)
 
 
 def _read(gatherings: Sequence[Gathering], by: str | None, is_whole: bool) -> tuple[list[Side], list[ProfileData]]:
-    """The profiles themselves are kept if they are wanted whole, or are of live things, which come whole."""
+    """Returns both sides, and the profiles behind them if `is_whole` asks for those or they are of live things.
+    Other profiles are read in pieces that are let go, to bound memory."""
     wholes = []
 
     def pieces(gathering: Gathering) -> Iterator[ProfileData]:
@@ -72,20 +65,19 @@ def _draw(output: Output, wholes: list[ProfileData], heading: Heading, compariso
     console.say(f"Wrote {output.path}")
 
 
-def _failures(comparison: Comparison, has_unknown_keys: bool, arguments: Namespace) -> Iterator[str]:
-    """A gate that looks at nothing must not pass."""
+def _judge(comparison: Comparison, has_unknown_keys: bool, by: str | None, threshold: float) -> int:
+    """Returns the exit status for --threshold. A check that has looked at no samples must not pass."""
     total = comparison.overall.total
     if has_unknown_keys or not (total.before or total.after):
         what = "a label that no sample has" if has_unknown_keys else "profiles in which no sample was chosen"
-        yield f"--threshold cannot judge {what}. Check --by and --where, and that both were recorded under load."
+        failures = [f"--threshold cannot judge {what}. Check --by and --where, and that both were recorded under load."]
     else:
-        yield from excesses_of(comparison, arguments.by, arguments.threshold)
-
-
-def _warn_if_blind(comparison: Comparison, threshold: float) -> None:
-    total = comparison.overall.total
-    if total.before and total.noise > threshold * total.before:
+        failures = [*excesses_of(comparison, by, threshold)]
+    for failure in failures[:MAX_GROUPS]:
+        console.error(failure)
+    if not failures and total.before and total.noise > threshold * total.before:
         console.warn(
             f"with so few samples, the total would have to grow by {total.noise / total.before:.0%} to stand out from "
             "noise. Record for longer, or sample more often."
         )
+    return int(bool(failures))

@@ -1,4 +1,4 @@
-"""`stillframe doctor`"""
+"""`stillframe doctor`: checks whether attaching can work, and lists what could give labels."""
 
 import re
 import shlex
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
     runtimes: list[Runtime] = []
     findings = [*diagnosis.check_all(process), diagnosis.try_a_stop(PROGRAM), diagnosis.check_scheduler()]
     if process:
-        findings, runtimes = _with_trial(findings, process)
+        findings, runtimes = _after_attaching(findings, process)
     else:
         findings.append(Finding("version", "ok", f"can read CPython {', '.join(supported_versions())}"))
     for finding in findings:
@@ -49,16 +49,15 @@ def _children(process: Process) -> tuple[list[Finding], list[Runtime]]:
         except AttachError as error:
             others += isinstance(error, NotPython)
             refusals += [str(error)] * (type(error) is Unsupported)
-    pids = ", ".join(str(each.process.pid) for each in runtimes[:_MAX_SURVEYED]) + ", ..." * bool(
-        runtimes[_MAX_SURVEYED:]
-    )
+    pids = ", ".join(str(each.process.pid) for each in runtimes[:_MAX_SURVEYED])
+    pids += ", ..." if len(runtimes) > _MAX_SURVEYED else ""
     text = f"{len(runtimes)} with Python, which `record` follows ({pids})" if runtimes else "none with Python"
     findings = [Finding("children", "ok", text + f"; {others} without" * bool(others))]
     return findings + [Finding("children", "warning", each) for each in refusals[:_MAX_SURVEYED]], runtimes
 
 
-def _with_trial(findings: list[Finding], process: Process) -> tuple[list[Finding], list[Runtime]]:
-    """What happens when we try has the last word."""
+def _after_attaching(findings: list[Finding], process: Process) -> tuple[list[Finding], list[Runtime]]:
+    """Tries to attach. If that works, it overrules the checks that predicted a problem with permissions."""
     of_children, runtimes = _children(process)
     try:
         runtimes.insert(0, attach_to(process, nonblocking=True))
@@ -78,15 +77,15 @@ def _with_trial(findings: list[Finding], process: Process) -> tuple[list[Finding
 
 
 def _label_sources(runtimes: list[Runtime]) -> Iterator[str]:
-    """A server's master may have imported nothing of the application, and serves no request."""
-    libraries: dict[str, list[str]] = {}
+    """Looks at several processes, as a server's master serves no request and may not have imported the application."""
+    sources: dict[str, list[str]] = {}
     variables: dict[str, tuple[str, list[str]]] = {}
     for runtime in runtimes:
         with suppress(AttachError):  # a worker may end meanwhile
             found = survey(runtime)
-            libraries, variables = libraries | found[0], variables | found[1]
-    yield from ("", "Libraries that give labels by themselves:" + " none" * (not libraries))
-    for name, labels in libraries.items():
+            sources, variables = sources | found[0], variables | found[1]
+    yield from ("", "Libraries that give labels by themselves:" + " none" * (not sources))
+    for name, labels in sources.items():
         yield f"  {name}: {', '.join(labels)}"
     yield from ("", "Context variables that are set just now:" + " none" * (not variables))
     for name, (kind, paths) in sorted(variables.items()):

@@ -1,4 +1,4 @@
-"""`stillframe dump`"""
+"""`stillframe dump`: prints every thread's stack once."""
 
 import json
 from argparse import Namespace
@@ -20,12 +20,11 @@ def run(arguments: Namespace) -> int:
         except AttachError as error:
             if not descendants:
                 raise
-            if not isinstance(error, NotPython | TargetGone):  # a launcher, or a worker that has just ended
+            if not isinstance(error, NotPython | TargetGone):  # a launcher or a worker that just exited is no failure
                 console.error(str(error))
                 status = 1
-    warn_of_unused_labels(
-        arguments, {key for dump in taken for each in dump.threads + dump.tasks for key in each.labels}
-    )
+    found = {key for dump in taken for each in dump.threads + dump.tasks for key in each.labels}
+    warn_of_unused_labels(arguments, found)
     if arguments.json:
         described = [dumps.as_json(dump, arguments.tasks) for dump in taken]
         print(json.dumps({"processes": described} if arguments.subprocesses else described[0]))

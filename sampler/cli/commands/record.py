@@ -1,4 +1,4 @@
-"""`stillframe record`"""
+"""`stillframe record`: samples a process or a command, and writes a profile."""
 
 import signal
 import sys
@@ -11,23 +11,24 @@ from stillframe.sampler.api.profiler import Profiler
 from stillframe.sampler.api.recording import Recording
 from stillframe.sampler.cli.display import console
 from stillframe.sampler.cli.display.summary import summarize
-from stillframe.sampler.cli.steps.launching import ENDING, PASSED_ON, Relay, status_of
+from stillframe.sampler.cli.steps.launching import Relay, exit_status_of
 from stillframe.sampler.cli.steps.outputs import default_name, write_all
 from stillframe.sampler.cli.steps.sampling import sampling_options, warn_of_unused_labels
-from stillframe.sampler.cli.steps.signals import HeldSignals
+from stillframe.sampler.cli.steps.signals import ENDING, PASSED_ON, BlockedSignals
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.data import ProfileData
-from stillframe.sampler.record.command import Command
 from stillframe.sampler.record.options import DEFAULT_BUFFER
 
+_NO_PYTHON = (
+    "no Python process was found that could be sampled, so no profile was written. "
+    "Give a command or a PID that runs CPython, or starts it, for more than a few milliseconds."
+)
 
-def run(arguments: Namespace) -> int:
-    return run_with(arguments, summarize)
 
-
-def run_with(arguments: Namespace, summarize: Callable[[ProfileData], str], **more: Any) -> int:
+def run(arguments: Namespace, summarize: Callable[[ProfileData], str] = summarize, **more: Any) -> int:
+    """`stillframe events` calls this too, with its own summary and `more` arguments for the profiler."""
     outputs = [*map(Output, arguments.outputs or [default_name()])]
-    signals = HeldSignals(PASSED_ON if arguments.command else ENDING)
+    signals = BlockedSignals(PASSED_ON if arguments.command else ENDING)
     profiler = Profiler(
         arguments.pid,
         command=arguments.command,
@@ -46,11 +47,17 @@ def run_with(arguments: Namespace, summarize: Callable[[ProfileData], str], **mo
         data = recording.cut()._data
         if relay and not relay.has_ended_by_itself:
             data.facts = data.facts._replace(whole_runs=0)
-        written = _write(profiler, data, outputs, arguments, summarize) if found_python else _found_nothing()
-        if profiler.command:
-            status = _outlast(profiler, profiler.command)
-            return 1 if status == 0 and found_python and not written else status
-        return 0 if written else 1
+        if found_python:
+            succeeded = write_all(data, outputs, arguments, summarize(data)) and not profiler.error
+            warn_of_unused_labels(arguments, data.label_keys())
+            if profiler.error:
+                console.error(str(profiler.error))
+        else:
+            console.error(_NO_PYTHON)
+            succeeded = bool(profiler.command)  # a command's own status is passed on
+        if profiler.command and profiler.command.wait(0) is None and not profiler.is_active and not profiler.error:
+            console.say("The command runs on; stillframe exits when it does.")
+        return (exit_status_of(profiler.command) if profiler.command else 0) or int(not succeeded)
 
 
 def _handle(info: signal.struct_siginfo, profiler: Profiler, relay: Relay | None) -> None:
@@ -60,41 +67,10 @@ def _handle(info: signal.struct_siginfo, profiler: Profiler, relay: Relay | None
         profiler.pause()
 
 
-def _outlast(profiler: Profiler, command: Command) -> int:
-    if command.wait(0) is None and not profiler.is_active and not profiler.error:
-        console.say("The command runs on; stillframe exits when it does.")
-    return status_of(command)
-
-
-def _found_nothing() -> bool:
-    console.error(
-        "no Python process was found that could be sampled, so no profile was written. "
-        "Give a command or a PID that runs CPython, or starts it, for more than a few milliseconds."
-    )
-    return False
-
-
-def _write(
-    profiler: Profiler,
-    data: ProfileData,
-    outputs: list[Output],
-    arguments: Namespace,
-    summarize: Callable[[ProfileData], str],
-) -> bool:
-    """Returns whether all went well."""
-    written = write_all(data, outputs, arguments.root_labels, summarize(data))
-    warn_of_unused_labels(arguments, data.label_keys())
-    if written and not arguments.outputs and not arguments.command:
-        print(outputs[0].path)
-    if profiler.error:
-        console.error(str(profiler.error))
-    return written and not profiler.error
-
-
 def _show_progress(profiler: Profiler, recording: Recording, arguments: Namespace) -> None:
     of = f" of {arguments.duration:g}" if arguments.duration else ""
     elapsed, counts = (time.monotonic_ns() - recording.start_time) / 1e9, profiler.statistics
     console.progress(
         f"Recording process {arguments.pid}: {elapsed:.0f}{of} s, "
-        f"{counts.taken} samples, {counts.dropped} dropped. Ctrl-C ends and keeps it."
+        f"{counts.taken} samples, {counts.dropped} dropped. Ctrl-C stops and saves it."
     )

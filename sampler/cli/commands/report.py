@@ -1,18 +1,16 @@
-"""`stillframe report`"""
+"""`stillframe report`: prints the time per function in stored profiles, or converts them."""
 
 import json
 from argparse import Namespace
-from collections.abc import Iterator
 
 from stillframe.sampler.cli.display import console
-from stillframe.sampler.cli.display.listing import headline, listing
+from stillframe.sampler.cli.display.listing import as_json, headline, listing
 from stillframe.sampler.cli.display.tables import share
-from stillframe.sampler.cli.steps.inputs import gathering_of, inputs_of, missing_keys, missing_values
+from stillframe.sampler.cli.steps.inputs import gathering_of, inputs_of, warn_of_missing_labels
 from stillframe.sampler.cli.steps.outputs import write_all
 from stillframe.sampler.formats.output import Output
-from stillframe.sampler.model.analysis import Analysis, Group, add_up, ranked
+from stillframe.sampler.model.analysis import Analysis, Group, add_up
 from stillframe.sampler.model.comments import caveats_of
-from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.text import printable
 
 
@@ -28,13 +26,12 @@ def run(arguments: Namespace) -> int:
         console.warn(
             "what is live in each is added up, which is right only for different processes. `diff` compares two."
         )
-    for problem in (*missing_keys([gathering], arguments), *missing_values([gathering])):
-        console.warn(problem)
-    if not write_all(profile, outputs, arguments.root_labels):
+    warn_of_missing_labels([gathering], arguments)
+    if not write_all(profile, outputs, arguments):
         return 1
     total = sum(each.total for each in groups.values())
     if arguments.json:
-        print(json.dumps(_as_json(profile, groups, total, arguments)))
+        print(json.dumps(as_json(profile, groups, arguments.limit or None, arguments.sort == "total")))
     else:
         of_all = f", {share(total, gathering.sieve.sums[profile.value_types[profile.main].name])} of all"
         head = headline(profile, total) + of_all * bool(arguments.where)
@@ -42,24 +39,3 @@ def run(arguments: Namespace) -> int:
         table = listing(profile, groups, arguments.by, rows, arguments.sort == "total", "--limit 0 shows all")
         print("\n".join([head, *(f"  {printable(line)}" for line in caveats_of(profile.facts)), *table]))
     return 0
-
-
-def _as_json(
-    profile: ProfileData, groups: dict[str | None, Group], total: float, arguments: Namespace
-) -> dict[str, object]:
-    def functions(group: Group) -> Iterator[dict[str, object]]:
-        for (name, file, line), (own, total) in ranked(group, arguments.sort == "total")[: arguments.limit or None]:
-            yield {
-                "function": name,
-                "file": file,
-                **({} if line is None else {"line": line}),
-                "self": own,
-                "total": total,
-            }
-
-    name, unit = profile.value_types[profile.main]
-    facts = profile.facts.as_json()
-    described = [
-        {"label": label, "total": each.total, "functions": [*functions(each)]} for label, each in groups.items()
-    ]
-    return {"type": name, "unit": unit, "total": total, "groups": described} | ({"facts": facts} if facts else {})

@@ -1,4 +1,4 @@
-"""`stillframe snapshot`"""
+"""`stillframe snapshot`: stores a profile and dumps, once or on a schedule."""
 
 import random
 import threading
@@ -9,31 +9,30 @@ from functools import partial
 
 from stillframe.attach.errors import AttachError
 from stillframe.sampler.agent import snapshot
-from stillframe.sampler.agent.daemon import ENDING
 from stillframe.sampler.cli.display import console
-from stillframe.sampler.cli.steps.signals import HeldSignals
-from stillframe.sampler.cli.steps.unattended import archive_for, dump_of, kind_of, profiler_for
+from stillframe.sampler.cli.steps.signals import ENDING, BlockedSignals
+from stillframe.sampler.cli.steps.unattended import archive_for, dump_of, mode_of, profiler_for
 from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.model.times import utc_text
 from stillframe.sampler.sinks.archive import Archive
 
-_PUSH_PATIENCE, _LAST_PUSH = 20.0, 5.0
-_TURN_PATIENCE = 60.0
-_CLOCK_CHECK = 10.0  # the wall clock can be set, and the machine suspended
+_PUSH_TIMEOUT = 20.0
+_LOCK_TIMEOUT = 60.0  # how long to wait for an earlier snapshot, beyond its duration
+_CLOCK_CHECK = 10.0  # seconds between looks at the wall clock, which jumps when it is set or the machine is suspended
 
 
 def run(arguments: Namespace) -> int:
     ending = threading.Event()
-    HeldSignals(ENDING).serve(lambda _: ending.set())
+    BlockedSignals(ENDING).serve(lambda _: ending.set())
     archive = archive_for(arguments, _print)
     if not arguments.schedule:
-        is_whole = not ending.wait(random.uniform(0, arguments.jitter)) and _once(arguments, archive, ending)
-        has_arrived = archive.drain(_LAST_PUSH if ending.is_set() else _PUSH_PATIENCE)
-        return int(not (is_whole and has_arrived) or any(each.counts["given_up"] for each in archive.spools))
+        succeeded = not ending.wait(random.uniform(0, arguments.jitter)) and _once(arguments, archive, ending)
+        has_arrived = archive.drain() if ending.is_set() else archive.drain(_PUSH_TIMEOUT)
+        return int(not (succeeded and has_arrived) or any(each.counts["given_up"] for each in archive.spools))
 
     from stillframe.sampler.agent.schedule import next_run
 
-    is_whole, due = True, time.time()
+    succeeded, due = True, time.time()
     while not ending.is_set():
         due = next_run(arguments.schedule, arguments.timezone, due)
         if due < time.time():
@@ -44,9 +43,9 @@ def run(arguments: Namespace) -> int:
         while (left := begin - time.time()) > 0 and not ending.wait(min(left, _CLOCK_CHECK)):
             pass
         if not ending.is_set() and ((went_well := _once(arguments, archive, ending)) or not ending.is_set()):
-            is_whole = went_well
-    archive.drain(_LAST_PUSH)
-    return int(not is_whole)
+            succeeded = went_well  # a run that fails because a signal cut it short does not count
+    archive.drain()
+    return int(not succeeded)
 
 
 def _print(path: str) -> None:
@@ -58,9 +57,9 @@ def _once(arguments: Namespace, archive: Archive, ending: threading.Event) -> bo
     subject = f"--match {arguments.match.pattern!r}" if arguments.match else f"process {arguments.pid}"
     problems: list[str] = []
     try:
-        with snapshot.turn(archive.store, subject, arguments.duration + _TURN_PATIENCE, ending.wait):
+        with snapshot.lock(archive.store, subject, arguments.duration + _LOCK_TIMEOUT, ending.wait):
             profiler, dump = profiler_for(arguments, buffer=0), partial(dump_of, arguments)
-            problems += snapshot.take(profiler, dump, archive, kind_of(arguments), arguments.duration, ending.wait)
+            problems += snapshot.take(profiler, dump, archive, mode_of(arguments), arguments.duration, ending.wait)
     except (AttachError, ProfileError) as error:
         problems.append(str(error))
     for problem in problems:

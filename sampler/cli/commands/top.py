@@ -1,179 +1,38 @@
-"""`stillframe top`"""
+"""`stillframe top`: shows a process's hottest functions live."""
 
 import os
 import signal
 import sys
-import time
 from argparse import Namespace
 from collections import deque
-from collections.abc import Iterator
-from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
-from stillframe.sampler.api.profiler import Profiler, Statistics
+from stillframe.sampler.api.profiler import Profiler
 from stillframe.sampler.cli.display import console
-from stillframe.sampler.cli.display.tables import amount, group_name, kind_of, place_of, share, shortened
+from stillframe.sampler.cli.display.top import View, print_plain, show_live
 from stillframe.sampler.cli.steps.sampling import sampling_options
-from stillframe.sampler.model.analysis import Analysis, ranked
-from stillframe.sampler.model.data import ProfileData
-from stillframe.sampler.model.merging import merge
-
-_ENDING = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT
-_MAX_INTERVALS = 60
-_PLAIN_ROWS = 20
-_HEADINGS = "self", "total", "time", "function", "file"
-
-
-class _Interval(NamedTuple):
-    profile: ProfileData
-    before: Statistics
-    after: Statistics
-
-
-class _View:
-    """The latest intervals, and how they are shown."""
-
-    def __init__(self, profiler: Profiler, arguments: Namespace) -> None:
-        self.by: str | None = arguments.by
-        self.by_total = arguments.sort == "total"
-        self.profiler, self._recording = profiler, profiler.start_recording(keep_totals=True)
-        self._intervals: deque[_Interval] = deque(
-            maxlen=min(ceil(arguments.window / arguments.interval), _MAX_INTERVALS)
-        )
-        self._counted = self._statistics()
-        self._profile: ProfileData | None = None
-
-    def _statistics(self) -> Statistics:
-        statistics = self.profiler.statistics
-        return statistics._replace(cpu=statistics.cpu + time.thread_time_ns())  # drawing is our cost too
-
-    def advance(self) -> None:
-        profile, before, self._counted = self._recording.cut()._data, self._counted, self._statistics()
-        self._intervals.append(_Interval(profile, before, self._counted))
-        self._profile = merge(each.profile for each in self._intervals)
-
-    def toggle_pause(self) -> None:
-        if not self.profiler.pause():
-            self._recording.cut()  # the pause is no part of any interval
-            self._counted = self._statistics()
-            self.profiler.resume()
-
-    def next_label(self) -> None:
-        found = self._profile.label_keys() if self._profile else set()
-        keys = [None, *sorted(found, key=lambda key: (key != "endpoint", key.endswith("_id"), key))]
-        self.by = keys[(keys.index(self.by) + 1) % len(keys)] if self.by in keys else None
-
-    def header(self) -> list[str]:
-        title = f"Process {self.profiler.pid}" + "  PAUSED" * self.profiler.is_paused
-        if not (profile := self._profile):
-            return [title, "Sampling...", ""]
-        span = sum(each.profile.duration for each in self._intervals) or 1
-        changes = ([after - before for before, after in zip(*each[1:], strict=True)] for each in self._intervals)
-        counts = Statistics._make(map(sum, zip(*changes, strict=True)))
-        gil = f"GIL held {share(counts.gil_ticks, counts.ticks)}"
-        return [
-            f"{title}  {kind_of(profile)} {share(profile.total(), span)} of the last {span / 1e9:.0f} s  {gil}",
-            f"{counts.taken} samples, {counts.dropped} dropped  "
-            f"Our overhead: CPU {share(counts.cpu, span)}, target held {counts.held / span:.2%}",
-            "",
-        ]
-
-    def rows(self, room: int) -> Iterator[tuple[str, ...]]:
-        """A group's row has no self time. Each group gets room by its share."""
-        if not (profile := self._profile):
-            return
-        whole, unit = profile.total(), profile.value_types[profile.main].unit
-        groups = [*Analysis(profile).groups(self.by).items()][: max(room // 3, 1)]
-        spare = room - 3 * len(groups)
-        for label, group in groups:
-            if self.by:
-                yield "", share(group.total, whole), amount(group.total, unit), group_name(self.by, label), ""
-            limit = max(2 + int(spare * group.total / (whole or 1)), 1) if self.by else room
-            for function, times in ranked(group, self.by_total)[:limit]:
-                if not times[self.by_total]:
-                    break
-                name = "  " * bool(self.by) + shortened(function.name)
-                shares = share(times.own, whole), share(times.total, whole)
-                yield *shares, amount(times[self.by_total], unit), name, place_of(function)
+from stillframe.sampler.record.command import ENDING_SIGNALS
 
 
 def run(arguments: Namespace) -> int:
     endings: list[int] = []
-    for number in _ENDING:
+    for number in ENDING_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda number, _: endings.append(number))
     is_live = sys.stdout.isatty() and os.environ.get("TERM", "").lower() not in ("dumb", "unknown")
-    said: deque[str] = deque(maxlen=20)
-    listeners: dict[str, Any] = {"on_warning": said.append, "on_progress": lambda _: None} if is_live else {}
+    warnings: deque[str] = deque(maxlen=20)
+    listeners: dict[str, Any] = {"on_warning": warnings.append, "on_progress": lambda _: None} if is_live else {}
     profiler = Profiler(arguments.pid, buffer=0, duration=arguments.duration, **sampling_options(arguments) | listeners)
-    view = _View(profiler, arguments)
+    view = View(profiler, arguments)
     with profiler:
         if is_live:
-            _show_live(view, arguments.interval, endings, said)
+            show_live(view, arguments.interval, endings, warnings)
         else:
-            _print_plain(view, arguments.interval, endings)
-        for warning in said:
+            print_plain(view, arguments.interval, endings)
+        for warning in warnings:
             console.warn(warning)
         if profiler.error:
             raise profiler.error
         if not profiler.is_active and not arguments.duration:
             console.say(f"Process {profiler.pid} has exited.")
     return 0
-
-
-def _print_plain(view: _View, interval: float, endings: list[int]) -> None:
-    printed = float("inf")
-    while not endings:
-        due = time.monotonic() + interval
-        while not (ended := view.profiler.wait(min(due - time.monotonic(), 0.2))) and not endings:
-            if time.monotonic() >= due:
-                break
-        if ended and 0 < time.monotonic() - printed < interval / 4:  # the table before has nearly all of it
-            return
-        view.advance()
-        printed = time.monotonic()
-        rows = [_HEADINGS, *view.rows(_PLAIN_ROWS)]
-        lines = [
-            f"{own:>7} {total:>7} {spent:>9}  {name:<40}  {file}".rstrip() for own, total, spent, name, file in rows
-        ]
-        print("\n".join([*view.header()[:2], *lines, ""]), flush=True)
-        if ended:
-            return
-
-
-def _show_live(view: _View, interval: float, endings: list[int], warnings: deque[str]) -> None:
-    from rich.console import Group
-    from rich.table import Table
-    from rich.text import Text
-
-    from stillframe.sampler.cli.display.terminal import CLOSED, Terminal
-
-    def screen(height: int) -> Group:
-        table = Table(box=None, expand=True, header_style="reverse", pad_edge=False)
-        marks = "*" * (not view.by_total), "*" * view.by_total, "", "", ""
-        for heading, mark, ratio in zip(_HEADINGS, marks, (None, None, None, 3, 2), strict=True):
-            justify = "left" if ratio else "right"
-            table.add_column(mark + heading, justify=justify, ratio=ratio, width=None if ratio else 8, no_wrap=True)  # type: ignore[arg-type]
-        keys = f"s self  t total  g group by label ({shortened(view.by or 'none', 30)})  p pause  q quit"
-        lines = [*view.header()[:2], keys, *[f"warning: {shortened(text, 500)}" for text in [*warnings][-1:]]]
-        for row in view.rows(height - len(lines) - 1):
-            table.add_row(*map(Text, row), style=None if row[0] else "bold")
-        return Group(*(Text(line, no_wrap=True, overflow="ellipsis") for line in lines), table)
-
-    with Terminal() as terminal:
-        due = time.monotonic() + min(interval, 0.5)
-        while not endings and view.profiler.is_active:
-            terminal.show(screen(terminal.height))
-            for key in terminal.keys(due - time.monotonic()).lower():
-                if key in ("q", CLOSED):
-                    return
-                if key in "st":
-                    view.by_total = key == "t"
-                elif key in "p ":
-                    view.toggle_pause()
-                elif key == "g":
-                    view.next_label()
-            if time.monotonic() >= due:
-                due = time.monotonic() + interval
-                if not view.profiler.is_paused:
-                    view.advance()

@@ -1,4 +1,4 @@
-"""Progress and diagnostics, on stderr. A terminal that has gone away costs us nothing else."""
+"""Progress and diagnostics, on stderr. A failed write is ignored, so that a closed terminal loses no profile."""
 
 import os
 import sys

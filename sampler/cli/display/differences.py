@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from stillframe.sampler.cli.display.tables import amount, group_name, kind_of, name_of, shortened
+from stillframe.sampler.cli.display.tables import MAX_GROUPS, amount, group_name, name_of, quantity_of, shortened
 from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.comments import caveats_of
 from stillframe.sampler.model.comparison.changes import Change, Comparison, FunctionChange, GroupChange
@@ -13,7 +13,6 @@ from stillframe.sampler.model.comparison.verdict import excesses_in
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.text import printable
 
-MAX_GROUPS = 20
 _SIDES = "before", "after"
 _TOGETHER = "moved together, so its traffic or the machine's speed may have changed"
 
@@ -22,11 +21,11 @@ class Heading(NamedTuple):
     """What was compared, and how."""
 
     names: Sequence[str]
-    heads: Sequence[ProfileData]
+    heads: Sequence[ProfileData]  # each side's types, duration and facts
     where: Mapping[str, Sequence[str]]
     scaling: Scaling
     choice: str  # of --scale
-    is_pair: bool
+    is_pair: bool  # the sides are two snapshots of one heap
 
     def lines(self) -> Iterator[str]:
         for side, name, head in zip(_SIDES, self.names, self.heads, strict=True):
@@ -58,7 +57,7 @@ class Heading(NamedTuple):
         return f"Before is scaled by {factor:.3g}, to the duration of after.{hint}"
 
     def remarks(self, comparison: Comparison, by: str | None) -> Iterator[str]:
-        """For a view that has no line for each group."""
+        """Says which groups moved as a whole. This is for the flame graph, which has no line of text for each group."""
         groups = [("the profile", comparison.overall)] + [
             (group_name(by, each.label), each) for each in comparison.groups[:MAX_GROUPS] if by
         ]
@@ -118,7 +117,7 @@ def as_text(heading: Heading, comparison: Comparison, by: str | None, limit: int
             yield f"{growth(each.own):>11} {sides} {growth(each.total):>11}  {name}"
 
     yield from map(printable, heading.lines())
-    yield from describe(f"All {kind_of(profile)}", comparison.overall, 10 if limit is None else limit or None)
+    yield from describe(f"All {quantity_of(profile)}", comparison.overall, 10 if limit is None else limit or None)
     groups = comparison.groups if by else []
     shown = groups[: None if limit == 0 else MAX_GROUPS]
     for group in shown:
@@ -134,12 +133,13 @@ def _ratio(change: Change) -> str:
 
 
 def _trend(change: FunctionChange) -> float:
-    """A function that is new or gone has a row even if it only calls others."""
+    """Returns the growth in self time, or in total time for a new or gone function that only calls others."""
     return change.own.growth or (change.total.growth if change.status else 0)
 
 
 def _leading(changes: list[FunctionChange], rows: int | None) -> list[FunctionChange]:
-    """The first rows. At most a third are noise, and as many are new or gone with no change of their own."""
+    """Returns the first `rows` changes. Those whose self time changed within noise may fill a third of the rows,
+    and another third if they are new or gone."""
     if rows is None:
         return changes
     left_out: set[Function] = set()
@@ -150,7 +150,7 @@ def _leading(changes: list[FunctionChange], rows: int | None) -> list[FunctionCh
 
 
 def excesses_of(comparison: Comparison, by: str | None, threshold: float) -> Iterator[str]:
-    """What grew, beyond noise, by more than the threshold's share of its group. A new group counts against all."""
+    """Says what grew, beyond noise, by over `threshold` of its group. A new group is measured against the total."""
     overall = comparison.overall
     for name, group in [("all", overall), *((group_name(by, each.label), each) for each in comparison.groups if by)]:
         base, of = (group.total.before, name) if group.total.before else (overall.total.before, "all")

@@ -1,26 +1,24 @@
-"""A profile's functions as a table of text."""
+"""A profile's functions as a table of text, or as JSON."""
 
 from collections.abc import Iterator
 
 from stillframe.sampler.cli.display.summary import opening
-from stillframe.sampler.cli.display.tables import amount, group_name, kind_of, name_of, share
-from stillframe.sampler.model.analysis import Analysis, Group, ranked
+from stillframe.sampler.cli.display.tables import MAX_GROUPS, amount, group_name, name_of, quantity_of, share
+from stillframe.sampler.model.analysis import Analysis, Function, Group, Times, ranked
 from stillframe.sampler.model.data import ProfileData
-
-_MAX_GROUPS = 20
 
 
 def headline(profile: ProfileData, total: float) -> str:
     unit = profile.value_types[profile.main].unit
     over = f" {'after' if profile.is_live else 'over'} {amount(profile.duration, 'nanoseconds')}"
-    return f"{amount(total, unit)} {'of ' * (unit != 'count')}{kind_of(profile)}{over * bool(profile.duration)}"
+    return f"{amount(total, unit)} {'of ' * (unit != 'count')}{quantity_of(profile)}{over * bool(profile.duration)}"
 
 
 def listing(
     profile: ProfileData, groups: dict[str | None, Group], by: str | None, rows: int | None, by_total: bool, remedy: str
 ) -> Iterator[str]:
     unit, total = profile.value_types[profile.main].unit, sum(group.total for group in groups.values())
-    shown = [*groups.items()][: rows and max(rows, _MAX_GROUPS)]
+    shown = [*groups.items()][: rows and max(rows, MAX_GROUPS)]
     for label, group in shown:
         if by:
             yield f"\n{group_name(by, label)}: {amount(group.total, unit)}, {share(group.total, total)}"
@@ -34,8 +32,22 @@ def listing(
         yield f"\nThere are {more}: {remedy}."
 
 
+def as_json(profile: ProfileData, groups: dict[str | None, Group], rows: int | None, by_total: bool) -> object:
+    def row(function: Function, times: Times) -> dict[str, object]:
+        line = {} if function.line is None else {"line": function.line}
+        return {"function": function.name, "file": function.file, **line, "self": times.own, "total": times.total}
+
+    described = [
+        {"label": label, "total": group.total, "functions": [row(*each) for each in ranked(group, by_total)[:rows]]}
+        for label, group in groups.items()
+    ]
+    (name, unit), facts = profile.value_types[profile.main], profile.facts.as_json()
+    total = sum(group.total for group in groups.values())
+    return {"type": name, "unit": unit, "total": total, "groups": described} | ({"facts": facts} if facts else {})
+
+
 def overview(profile: ProfileData) -> str:
-    """The closing summary of a heap or event profile: the first lines of each endpoint."""
+    """Returns the closing summary of a heap or event profile: the heaviest source lines of each endpoint."""
     by = "endpoint" if "endpoint" in profile.label_keys() else None
     groups = {
         label: Group(group.total, {function: times for function, times in group.functions.items() if times.own})

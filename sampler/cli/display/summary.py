@@ -14,13 +14,13 @@ _LABELS = 3
 _FEW_TICKS = 10
 _IDLE = 0.005  # of a core
 _WIDTH = 48
-_BESIDE_THE_POINT = ("thread_id", "thread_name", "task_name", "awaited_by", "trace_id", "span_id")
+_UNSHOWN_LABELS = ("endpoint", "thread_id", "thread_name", "task_name", "awaited_by", "trace_id", "span_id")
 
-_Function = tuple[int, int]  # its name and its file
+_Function = tuple[int, int]  # the indexes of its name and its file in the profile's strings
 
 
 def opening(profile: ProfileData, headline: str) -> list[str]:
-    """What is missing is said first."""
+    """Returns a summary's first lines. What the profile is missing comes before the headline, so that it is seen."""
     return [*shortfall_of(profile.facts), headline, *(f"  {line}" for line in details_of(profile.facts))]
 
 
@@ -31,11 +31,9 @@ def summarize(profile: ProfileData) -> str:
         headline += f", {sum(values[2] for values in profile.totals.values()) / 1e9:.2f} s of CPU time"
     lines = opening(profile, headline)
     if not any(values[0] for values in profile.totals.values()):
-        # A CPU profile's total is the kernel's count, whatever was sampled.
+        # The total can be above zero with no samples, as a CPU profile takes it from the kernel's count.
         if profile.duration < _FEW_TICKS * profile.period:
-            return "\n".join(
-                [*lines, "Nothing was sampled. The recording had hardly a tick: raise --duration or --rate."]
-            )
+            return "\n".join([*lines, "Nothing was sampled. The recording was too short: raise --duration or --rate."])
         if is_cpu and total <= _IDLE * profile.duration:
             lines = lines[lines.index(headline) :]
             return "\n".join([*lines, "Nothing was sampled. The target was idle: --mode wall shows where it waits."])
@@ -73,11 +71,11 @@ def _name(profile: ProfileData, function: _Function) -> str:
 
 
 def _labels(profile: ProfileData, times: Counter[int]) -> str:
-    """The labels under which most of a function's time was spent."""
+    """Describes the labels under which most of a function's time was spent."""
     shares: Counter[tuple[str, str]] = Counter()
     for label_set, time in times.items():
         for key, value in profile.labels_of(label_set).items():
-            if key != "endpoint" and key not in _BESIDE_THE_POINT:
+            if key not in _UNSHOWN_LABELS:
                 shares[key, value] += time
     total = times.total()
     return ", ".join(

@@ -1,4 +1,4 @@
-"""Amounts, functions and labels as the reports show them."""
+"""How amounts, functions and labels are written in the tables of every command."""
 
 import os
 
@@ -12,7 +12,9 @@ _SCALES = {
     "nanoseconds": ((1e9, " s"), (1e6, " ms"), (1e3, " us"), (1, " ns")),
     "bytes": ((2**30, " GiB"), (2**20, " MiB"), (2**10, " KiB"), (1, " B")),
 }
+_QUANTITIES = {"cpu": "CPU time", "wall": "wall time", "inuse_space": "live memory", "alloc_space": "allocations"}
 _MAX_NAME = 100
+MAX_GROUPS = 20
 
 
 def amount(value: float, unit: str, sign: str = "") -> str:
@@ -28,13 +30,10 @@ def share(part: float, whole: float) -> str:
     return f"{part / whole if whole else 0:.1%}"
 
 
-def kind_of(profile: ProfileData) -> str:
+def quantity_of(profile: ProfileData) -> str:
     name, unit = profile.value_types[profile.main]
-    known = {"cpu": "CPU time", "wall": "wall time", "inuse_space": "live memory", "alloc_space": "allocations"}.get(
-        name
-    )
-    name = name.replace("inuse_", "live ")
-    return known or printable(name if base_of(unit)[0] in ("count", *_SCALES) else f"{name} ({unit})")
+    words = name.replace("inuse_", "live ")
+    return _QUANTITIES.get(name) or printable(words if base_of(unit)[0] in ("count", *_SCALES) else f"{words} ({unit})")
 
 
 def shortened(text: str, width: int = _MAX_NAME) -> str:
@@ -43,9 +42,8 @@ def shortened(text: str, width: int = _MAX_NAME) -> str:
 
 def place_of(function: Function) -> str:
     path = short_path(function.file).removeprefix(os.getcwd() + "/")
-    return printable(path if len(path) <= _MAX_NAME else "…" + path[-_MAX_NAME:]) + f":{function.line}" * bool(
-        function.line
-    )
+    line = f":{function.line}" if function.line else ""
+    return printable(path if len(path) <= _MAX_NAME else "…" + path[-_MAX_NAME:]) + line
 
 
 def name_of(function: Function) -> str:

@@ -1,4 +1,4 @@
-"""A full-screen terminal that reads single keys, and is put back as it was however we leave."""
+"""A full-screen terminal that reads single keys, and is restored however the program ends."""
 
 import os
 import select
@@ -12,19 +12,15 @@ from typing import Any, Self
 from rich.console import Console, RenderableType
 from rich.screen import Screen
 
-RESIZED, CLOSED = "\x0c", "\x04"  # as if Ctrl-L and Ctrl-D were typed
+CLOSED = "\x04"  # the end of input counts as Ctrl-D
 
 
 class Terminal:
     def __init__(self) -> None:
-        self._console = Console(highlight=False, markup=False, emoji=False)
+        self.console = Console(highlight=False, markup=False, emoji=False)
         self._keyboard = sys.stdin.fileno() if sys.stdin and sys.stdin.isatty() else None
         self._settings: list[Any] | None = None
         self._signals, self._signalled = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-
-    @property
-    def height(self) -> int:
-        return self._console.height
 
     def __enter__(self) -> Self:
         signal.set_wakeup_fd(self._signalled, warn_on_full_buffer=False)
@@ -41,21 +37,21 @@ class Terminal:
         if self._keyboard is not None:
             self._settings = termios.tcgetattr(self._keyboard)
             tty.setcbreak(self._keyboard)
-        self._console.set_alt_screen(True)
-        self._console.show_cursor(False)
+        self.console.set_alt_screen(True)
+        self.console.show_cursor(False)
 
     def _hand_back(self) -> None:
-        with suppress(OSError, termios.error):  # it has hung up
+        with suppress(OSError, termios.error):  # the terminal may have hung up
             if self._keyboard is not None and self._settings:
                 termios.tcsetattr(self._keyboard, termios.TCSAFLUSH, self._settings)
-            self._console.show_cursor(True)
-            self._console.set_alt_screen(False)
+            self.console.show_cursor(True)
+            self.console.set_alt_screen(False)
 
     def show(self, content: RenderableType) -> None:
-        self._console.update_screen(Screen(content))
+        self.console.update_screen(Screen(content))
 
     def keys(self, timeout: float) -> str:
-        """What is typed within the time. Any signal ends the wait."""
+        """Returns what is typed within `timeout` seconds. A signal, such as that of a resize, ends the wait early."""
         watched = [each for each in (self._signals, self._keyboard) if each is not None]
         ready = select.select(watched, [], [], max(timeout, 0))[0]
         if self._signals not in ready:
@@ -64,4 +60,4 @@ class Terminal:
             self._hand_back()
             os.kill(os.getpid(), signal.SIGSTOP)
             self._take_over()
-        return RESIZED
+        return ""

@@ -1,1 +1,1 @@
-"""Steps that several commands take between their flags and the library: inputs, outputs, signals and launching."""
+"""The work between a command's flags and the library: choosing inputs, writing outputs, and handling signals."""

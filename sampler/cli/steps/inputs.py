@@ -1,10 +1,10 @@
-"""The profiles that `report` and `diff` are given."""
+"""Finds the files that `report` and `diff` are to read, and warns of labels that they do not have."""
 
 import os
 import time
 from argparse import Namespace
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from stillframe.sampler.cli.display import console
@@ -32,7 +32,7 @@ def _stored(directory: str, wanted: str | None, window: Window) -> Input:
 
 
 def sides_of(before: str, after: str | None, arguments: Namespace) -> list[Input]:
-    """One store is compared with itself, over as long a time before --since."""
+    """Returns both sides of a diff. With one store, these are the time after --since and as long a time before it."""
     if after and not (_is_store(before) and os.path.realpath(before) == os.path.realpath(after) and arguments.since):
         return inputs_of([before, after], arguments)
     if not _is_store(before) or arguments.since is None:
@@ -61,32 +61,30 @@ def conditions_of(arguments: Namespace) -> dict[str, list[str]]:
 def gathering_of(
     inputs: Sequence[Input], arguments: Namespace, keeps: Callable[[str], bool], has_lines: bool, may_thin: bool = True
 ) -> Gathering:
-    """It has the labels that --by names and that `keeps` wants. Where all groups are printed, none is thinned."""
+    """Reads only the label of --by and those that `keeps` accepts. With --by trace_id or another ID of a request,
+    light groups are merged to bound memory, unless all groups are to be printed."""
     sieve = Sieve(conditions_of(arguments), lambda key: key == arguments.by or keeps(key), has_lines)
     prints_all = arguments.limit == 0 or arguments.json
     thinned = REQUEST_KEYS & {arguments.by} if may_thin and not prints_all else ()
     return Gathering(inputs, sieve, console.warn, arguments.type, thinned)
 
 
-def missing_keys(gatherings: Sequence[Gathering], arguments: Namespace) -> Iterator[str]:
-    """A sentence for each label that was named and is not there. They must have been read."""
+def warn_of_missing_labels(gatherings: Sequence[Gathering], arguments: Namespace) -> bool:
+    """Call this after reading. Returns whether --by or --where names a key that no sample has."""
     keys = set().union(*(each.sieve.keys for each in gatherings))
-    for key in sorted({*conditions_of(arguments), arguments.by} - keys - {None}):
+    for key in (missing := sorted({*conditions_of(arguments), arguments.by} - keys - {None})):
         known = f"There are {_some(sorted(keys))}" if keys else "There are no labels"
-        yield f"no sample has the label {shortened(key)}. {known}."
-
-
-def missing_values(gatherings: Sequence[Gathering]) -> Iterator[str]:
-    keys = set().union(*(each.sieve.keys for each in gatherings))
+        console.warn(f"no sample has the label {shortened(key)}. {known}.")
     for key, value in sorted(set.intersection(*(each.sieve.unseen for each in gatherings))):
         if key in keys:
-            values = _latest_values(gatherings, key)
             verb = "The latest are" if any(each.paths[1:] for one in gatherings for each in one.inputs) else "There are"
-            yield f"no sample has {shortened(key)}={shortened(value)}." + f" {verb} {_some(values)}." * bool(values)
+            known = f" {verb} {_some(values)}." if (values := _latest_values(gatherings, key)) else ""
+            console.warn(f"no sample has {shortened(key)}={shortened(value)}.{known}")
+    return bool(missing)
 
 
 def _latest_values(gatherings: Sequence[Gathering], key: str) -> list[str]:
-    """The heaviest first. A pipe cannot be read again."""
+    """Returns the key's values in each input's last file, heaviest first. A pipe is skipped, as it cannot be reread."""
     amounts: Counter[str] = Counter()
     for path in filter(os.path.isfile, (each.paths[-1] for one in gatherings for each in one.inputs)):
         with suppress(ProfileError):

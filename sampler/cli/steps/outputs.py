@@ -1,7 +1,8 @@
-"""The files that -o names."""
+"""Writes the files that -o names."""
 
 import os
 import time
+from argparse import Namespace
 from collections.abc import Sequence
 
 from stillframe.sampler.cli.display import console
@@ -12,13 +13,13 @@ from stillframe.sampler.model.transform import with_root_frames
 
 
 def default_name() -> str:
-    """With our own PID in it, so that two recordings that start together keep apart."""
+    """The name has our PID, so that two recordings that start in the same second get different files."""
     return time.strftime(f"stillframe-%Y%m%d-%H%M%S-{os.getpid()}.pb.gz")
 
 
-def write_all(profile: ProfileData, outputs: Sequence[Output], root_labels: Sequence[str], summary: str = "") -> bool:
-    """One that fails does not cost the others. Returns whether all were written."""
-    rooted, failures = with_root_frames(profile, root_labels if outputs else ()), {}
+def write_all(profile: ProfileData, outputs: Sequence[Output], arguments: Namespace, summary: str = "") -> bool:
+    """Tries every output, even after a failure, and returns whether all were written."""
+    rooted, failures = with_root_frames(profile, arguments.root_labels if outputs else ()), {}
     for output in outputs:
         try:
             output.write(rooted)
@@ -31,4 +32,6 @@ def write_all(profile: ProfileData, outputs: Sequence[Output], root_labels: Sequ
             console.error(failures[output])
         else:
             console.say(f"Wrote {output.path}")
+            if not arguments.outputs and not arguments.command:  # a script needs the default name, and stdout is ours
+                print(output.path)
     return not failures

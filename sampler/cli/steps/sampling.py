@@ -1,4 +1,4 @@
-"""From the flags that say how a target is read, to the library's arguments."""
+"""Turns the flags that say how a target is read into the library's keyword arguments."""
 
 from argparse import Namespace
 from typing import Any
@@ -7,7 +7,7 @@ from stillframe.sampler.cli.display import console
 
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:
-    """Those that a profiler and a dump share."""
+    """Returns the keyword arguments that a profiler and a dump share."""
     return {
         "features": ["labels", *["auto_labels"] * (not arguments.no_auto_labels), *["tasks"] * arguments.tasks],
         "labels": arguments.labels,

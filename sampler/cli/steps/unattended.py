@@ -1,4 +1,4 @@
-"""From the flags that `agent` and `snapshot` share, to their profiler and archive."""
+"""Builds the profiler and the archive of `agent` and `snapshot` from the flags that they share."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from stillframe.sampler.sinks.push.spool import Spool
 from stillframe.sampler.sinks.store.directory import Store
 
 
-def kind_of(arguments: Namespace) -> str:
+def mode_of(arguments: Namespace) -> str:
     return str(arguments.mode or ("wall" if arguments.tasks else "cpu"))
 
 
@@ -28,13 +28,8 @@ def process_labels(arguments: Namespace, pid: int) -> dict[str, str]:
 def profiler_for(arguments: Namespace, buffer: int, inform: Callable[[str], None] | None = None) -> Profiler:
     options = sampling_options(arguments)
     options["on_progress"] = inform or options["on_progress"]
-    return Profiler(
-        arguments.pid,
-        match=arguments.match,
-        buffer=buffer,
-        process_labels=partial(process_labels, arguments),
-        **options,
-    )
+    labels = partial(process_labels, arguments)
+    return Profiler(arguments.pid, match=arguments.match, buffer=buffer, process_labels=labels, **options)
 
 
 def dump_of(arguments: Namespace, pid: int, tasks: bool = False) -> Dump:

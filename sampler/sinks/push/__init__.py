@@ -1,1 +1,1 @@
-"""Uploads: the spool in which they wait, and a module for each backend."""
+"""Uploading profiles: the spool in which they wait, the rules for retries, and a module for each backend."""

@@ -1,4 +1,4 @@
-"""Which backend a URL means. No message here quotes the URL, which may hold a password."""
+"""Finds the backend that a --push URL names. No message here quotes the URL, which may hold a password."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -16,7 +16,7 @@ _FORMS = "Give pyroscope+https://HOST, otlp+https://HOST, otlp or s3://BUCKET/PR
 
 
 def protocol_of(text: str) -> tuple[str, SplitResult]:
-    """The URL has the protocol's path. Raises ValueError."""
+    """Returns the protocol, and the URL with that protocol's path at its end. Raises ValueError for a bad URL."""
     if text.strip().lower() == "otlp":
         return "otlp", exporter.required_endpoint()
     try:

@@ -1,4 +1,4 @@
-"""An HTTP backend's address, with its credentials, TLS and deadline."""
+"""Posts to an HTTP backend, with credentials, TLS and a deadline for the whole request."""
 
 import os
 import socket
@@ -22,10 +22,10 @@ _MAX_DELAY = 3600
 
 
 class Endpoint:
-    def __init__(self, url: SplitResult, access: Access, is_passing: Callable[[int, str], bool]) -> None:
-        """`is_passing` tells from a failure's status and body whether it is worth another try."""
+    def __init__(self, url: SplitResult, access: Access, is_transient: Callable[[int, str], bool]) -> None:
+        """`is_transient` tells from a failure's status and body whether it is worth another try."""
         self.address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
-        self._url, self._timeout, self._is_passing = url, access.timeout, is_passing
+        self._url, self._timeout, self._is_transient = url, access.timeout, is_transient
         self._query = parse_qsl(url.query)
         self._headers = urllib3.HTTPHeaderDict({"User-Agent": f"stillframe/{__version__}"})
         user, password = unquote(url.username or ""), unquote(url.password or "")
@@ -38,14 +38,14 @@ class Endpoint:
         self._context = _context(access) if url.scheme == "https" else None
 
     def _connection(self) -> HTTPConnection:
-        """It follows no redirect, which would take the credentials elsewhere."""
+        """A bare connection follows no redirect, which could take the credentials to another host."""
         host, port = self._url.hostname or "", self._url.port
         if self._context:
             return HTTPSConnection(host, port or 443, timeout=self._timeout, ssl_context=self._context)
         return HTTPConnection(host, port or 80, timeout=self._timeout)
 
     def post(self, query: Mapping[str, object], headers: Mapping[str, str], body: bytes) -> bytes:
-        """The answer's body."""
+        """Returns the response's body, or raises Postponed or Refused."""
         path = quote(self._url.path, safe="/%:@!$&'()*+,;=")
         target = f"{path}?{urlencode([*self._query, *query.items()])}".rstrip("?")
         deadline = time.monotonic() + self._timeout
@@ -66,12 +66,12 @@ class Endpoint:
             return answer
         text = answer.decode(errors="replace")
         reason = f"status {response.status} {self.redacted(text)}".strip()
-        if self._is_passing(response.status, text):
+        if self._is_transient(response.status, text):
             raise Postponed(reason, _delay_asked_by(response))
         raise Refused(reason)
 
     def redacted(self, text: str) -> str:
-        """A server may quote what it was sent."""
+        """Removes our secrets from a server's message, which may quote what it was sent, and shortens it."""
         for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
             text = text.replace(secret, "[secret]")
         return " ".join(text.split())[:300]
@@ -79,9 +79,9 @@ class Endpoint:
 
 def _context(access: Access) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=access.authority)
+        context = ssl.create_default_context(cafile=access.ca_file)
     except OSError as error:
-        raise ProfileError(f"cannot use {access.authority}: {error.strerror}. Give certificates as PEM.") from None
+        raise ProfileError(f"cannot use {access.ca_file}: {error.strerror}. Give certificates as PEM.") from None
     try:
         if access.client:
             context.load_cert_chain(*access.client, password="")  # with none, OpenSSL would ask at the terminal
@@ -94,7 +94,7 @@ def _context(access: Access) -> ssl.SSLContext:
 
 @contextmanager
 def _cut_off(connection: HTTPConnection, deadline: float) -> Iterator[None]:
-    """A socket's timeout starts again with each byte, so it never ends an answer that drips."""
+    """Shuts the connection down at the deadline. A socket's timeout cannot do that, as it restarts at each byte."""
 
     def cut() -> None:
         with suppress(OSError):

@@ -22,25 +22,27 @@ class _Variable(NamedTuple):
 
 
 def _variable(option: str) -> _Variable:
-    """The one for profiles wins. An empty one counts as unset."""
+    """Returns the option's variable for profiles if that is set and not empty, and otherwise the general one."""
     specific, general = (_Variable(x + option, os.environ.get(x + option, "").strip()) for x in (_OF_PROFILES, _OF_ALL))
     return specific if specific.text else general
 
 
 def _endpoint() -> SplitResult | None:
-    """None if it is unset or malformed."""
+    """Returns the URL that the variables name, or None if it is unset or malformed."""
     name, text = _variable("ENDPOINT")
     with suppress(ValueError):
         url = urlsplit(text)
         is_http = url.scheme in ("http", "https") and url.hostname and url.port != 0
-        if is_http and "@" not in url.path + url.query + url.fragment:  # that would be the end of a password
+        if (
+            is_http and "@" not in url.path + url.query + url.fragment
+        ):  # a later @ means a password with a bare / ? or #
             whole = url.path or "/" if name.startswith(_OF_PROFILES) else url.path.rstrip("/") + PATH
             return url._replace(path=whole)
     return None
 
 
 def required_endpoint() -> SplitResult:
-    """Raises ValueError."""
+    """Returns the URL for `--push otlp`. Raises ValueError if the variables name none that we can use."""
     protocol, endpoint = _variable("PROTOCOL"), _variable("ENDPOINT")
     if protocol.text.lower() not in ("", "http/protobuf"):
         raise ValueError(
@@ -60,12 +62,12 @@ def _place(url: SplitResult) -> tuple[object, ...]:
 
 
 def access_to(url: SplitResult, given: Access, warn: Callable[[str], None]) -> Access:
-    """What was `given` by flags wins. The environment's credentials go to its own endpoint alone."""
+    """Adds the variables to the flags in `given`, which win. Their credentials go only to the endpoint they name."""
     own = _endpoint()
     is_own = own is not None and _place(own) == _place(url)
     access = given._replace(timeout=_timeout(warn) or given.timeout, is_compressed=_is_compressed(warn))
     if is_own or not _variable("ENDPOINT").text:
-        access = access._replace(authority=given.authority or _variable("CERTIFICATE").text or None)
+        access = access._replace(ca_file=given.ca_file or _variable("CERTIFICATE").text or None)
     if is_own:
         return access._replace(headers={**_headers(), **given.headers}, client=_client())
     for name, text in map(_variable, ("HEADERS", "CLIENT_CERTIFICATE")):

@@ -1,9 +1,9 @@
-"""Splits a profile into uploads that a backend takes."""
+"""Splits a profile into uploads that are small enough for a backend."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stillframe.sampler.formats.pprof import write as pprof
+from stillframe.sampler.formats.pprof import write
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.transform import Copier
 
@@ -24,7 +24,7 @@ def in_parts(profile: ProfileData, max_samples: int, max_bytes: int, step: int =
             part.start_time = start
             for (stack, label_set), values in chosen:
                 part.add(copier.stack(stack), copier.label_set(label_set), values)
-        data = pprof.encode(part)
+        data = write.encode(part)
         size = int.from_bytes(data[-4:], "little")  # gzip ends in the unpacked size
         if size > max_bytes and len(chosen) > 1:
             length = -(-len(chosen) // (size // max_bytes + 1))

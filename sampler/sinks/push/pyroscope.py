@@ -9,9 +9,8 @@ from urllib.parse import SplitResult
 from stillframe.sampler.model import transform
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.sinks.push.backend import Access, Postponed
-from stillframe.sampler.sinks.push.endpoint import Endpoint
 from stillframe.sampler.sinks.push.parts import Part
-from stillframe.sampler.sinks.push.series import MAX_BYTES, SeriesBackend, is_outage
+from stillframe.sampler.sinks.push.series import SeriesBackend, is_outage
 
 _MAX_DEPTH = 1000
 _MAX_LABELS, _MAX_KEY, _MAX_VALUE = 20, 1024, 2048  # a series has up to 30 labels, some of them the server's
@@ -22,24 +21,19 @@ class Pyroscope(SeriesBackend):
     protocol = "pyroscope"
 
     def __init__(self, url: SplitResult, access: Access) -> None:
-        # Before 2.1 it makes a series of each trace. It never does of a span.
+        # Pyroscope before 2.1 makes a series for each trace_id. No version does so for span_id.
         omitted = [*access.omitted, *["trace_id"] * (not access.has_trace_ids)]
-        super().__init__([*omitted, *map(_word, omitted)])
-        self._endpoint = Endpoint(url, access, _is_passing)
-        self.address = self._endpoint.address
+        super().__init__(url, access._replace(omitted=[*omitted, *map(_valid_name, omitted)]))
 
     def uploads(self, profile: ProfileData) -> Iterator[bytes]:
         for of_service in transform.group(transform.relabelled(profile, self._labels), "service").values():
-            of_service.value_types = tuple(each._replace(name=_word(each.name)) for each in of_service.value_types)
+            of_service.value_types = tuple(x._replace(name=_valid_name(x.name)) for x in of_service.value_types)
             yield from self._parts(transform.truncated(of_service, _MAX_DEPTH))
 
     def _labels(self, labels: dict[str, str]) -> dict[str, str]:
         keys = sorted((key for key in labels if labels[key] and key not in self._omitted), key=_FIRST_KEYS.__contains__)
-        fitted = {_word(key): _cut(labels[key]) for key in islice(reversed(keys), _MAX_LABELS)}
+        fitted = {_valid_name(key): _cut(labels[key]) for key in islice(reversed(keys), _MAX_LABELS)}
         return {key + "_" * (key == "service_name"): value for key, value in fitted.items()}
-
-    def _max_bytes(self, profile: ProfileData) -> int:
-        return MAX_BYTES
 
     def _post(self, part: Part) -> None:
         profile = part.profile
@@ -55,17 +49,16 @@ class Pyroscope(SeriesBackend):
             self._endpoint.post(query, {"Content-Type": "application/octet-stream"}, part.data)
         except Postponed as error:
             if "series limit" in str(error):
-                raise Postponed(f"{error}. {_fewer_series(profile)}", error.delay) from None
+                raise Postponed(f"{error}. {_advice_on_series(profile)}", error.delay) from None
             raise
 
+    def _is_transient(self, status: int, answer: str) -> bool:
+        if status == 422:
+            return "pushing IngestInput" in answer and is_outage(answer)
+        return status in (408, 429) or status >= 500
 
-def _is_passing(status: int, answer: str) -> bool:
-    if status == 422:
-        return "pushing IngestInput" in answer and is_outage(answer)
-    return status in (408, 429) or status >= 500
 
-
-def _fewer_series(profile: ProfileData) -> str:
+def _advice_on_series(profile: ProfileData) -> str:
     counts = Counter(profile.strings[key] for key, _ in {pair for labels in profile.label_sets for pair in labels})
     del counts["span_id"]
     for key, count in counts.most_common(1):
@@ -74,8 +67,8 @@ def _fewer_series(profile: ProfileData) -> str:
     return "Raise the tenant's limit."
 
 
-def _word(text: str) -> str:
-    """As Prometheus has names. Those that begin with two underscores are the server's."""
+def _valid_name(text: str) -> str:
+    """Makes a name that Prometheus allows. It begins with a letter, as the server reserves two leading underscores."""
     word = re.sub(r"[^a-zA-Z0-9_]", "_", text)
     return ("x" * (not word[:1].isalpha()) + word)[:_MAX_KEY]
 

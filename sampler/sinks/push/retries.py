@@ -1,7 +1,7 @@
-"""Which upload to try next, and when.
+"""Decides which upload to try next, and when.
 
-One failure does not say whether the backend is down or dislikes that upload, so another is tried next. If that fails
-too, the pause for all grows. If it passes, only the one that failed waits.
+One failure does not say whether the backend is down or rejects only that upload, so a different upload is tried next.
+If that fails too, all uploads pause for longer. If it arrives, only the upload that failed has to wait.
 """
 
 import random
@@ -19,7 +19,7 @@ MAX_STRIKES = 16
 class _Record:
     tries: int = 0
     strikes: int = 0  # how often it has failed again after another upload had arrived
-    arrivals: int = 0  # of all uploads, at its last failure
+    arrivals: int = 0  # how many uploads had arrived when this one last failed
     due: float = 0
 
 
@@ -32,7 +32,7 @@ class Retries:
         self._paused_until = self._asked_until = 0.0
 
     def order(self, waiting: Sequence[Name]) -> tuple[list[Name], float | None]:
-        """Of these, which are sorted by age: those that are due, the best first, and the seconds until more are."""
+        """Takes the uploads, oldest first. Returns those that are due, best first, and the seconds until more are."""
         self._records = records = {name: self._records.get(name) or _Record() for name in waiting}
         self.is_order_stale = False
         now, paused_until = time.monotonic(), max(self._paused_until, self._asked_until)
@@ -50,7 +50,7 @@ class Retries:
         self._failures = self._failed_uploads = 0
 
     def failed(self, name: Name, asked: float) -> bool:
-        """`asked` is the delay that the backend wants. Returns whether to try again, as in an outage we always do."""
+        """Returns whether to try the upload again, which in an outage is always. `asked` is the backend's delay."""
         record, now = self._records[name], time.monotonic()
         is_first = not record.tries or record.arrivals < self._arrivals  # since the last arrival
         record.strikes += is_first and record.tries > 0

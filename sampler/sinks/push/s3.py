@@ -1,4 +1,4 @@
-"""S3 and what speaks like it. Credentials, region and endpoint come from the AWS_ variables that obstore reads."""
+"""S3 and compatible stores. Credentials, region and endpoint come from the AWS_ variables that obstore reads."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from stillframe.sampler.errors import ProfileError
-from stillframe.sampler.formats.pprof import write_digest as digest
+from stillframe.sampler.formats.pprof import write_digest
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.sinks.push.backend import Access, Backend, Postponed, Refused
 from stillframe.sampler.sinks.store.names import Name
@@ -29,9 +29,9 @@ _SOURCES = (  # of credentials, in obstore's order, each with the variables that
 )
 _INSTANCE_TRIES = 3
 # The codes of 4xx answers that S3's own clients try again.
-_PASSING = ("RequestTimeout", "SlowDown", "Throttling", "RequestTimeTooSkewed", "IDPCommunicationError")
-_OF_THE_REGION = ("AuthorizationHeaderMalformed", "IllegalLocationConstraintException")
-_OF_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "ExpiredToken")
+_TRANSIENT = ("RequestTimeout", "SlowDown", "Throttling", "RequestTimeTooSkewed", "IDPCommunicationError")
+_WRONG_REGION = ("AuthorizationHeaderMalformed", "IllegalLocationConstraintException")
+_WRONG_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "ExpiredToken")
 
 
 class S3(Backend):
@@ -46,8 +46,8 @@ class S3(Backend):
             raise ProfileError(f"cannot use {self.address}: only one of {_KEYS} is set. Set both, or neither.")
         endpoint = _first_of("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
         options: ClientConfig = {"timeout": timedelta(seconds=access.timeout), "allow_http": endpoint[:5] == "http:"}
-        if access.authority:
-            os.environ["SSL_CERT_FILE"] = access.authority
+        if access.ca_file:
+            os.environ["SSL_CERT_FILE"] = access.ca_file
         try:
             self._store = S3Store(
                 url.hostname, prefix=prefix or None, client_options=options, retry_config={"max_retries": 0}
@@ -56,7 +56,7 @@ class S3(Backend):
             raise ProfileError(f"cannot use {self.address}. Check the URL and the AWS_ variables.") from None
 
     def uploads(self, profile: ProfileData) -> Iterator[bytes]:
-        yield digest.encode(profile)
+        yield write_digest.encode(profile)
 
     def send(self, name: Name, data: bytes) -> None:
         try:
@@ -69,45 +69,45 @@ class S3(Backend):
                 raise self._without_credentials(status, code, text) from None
             self._has_had_credentials = True
             raise self._failure(status, code, text) from None
-        except BaseException:  # obstore panics at what it cannot put in a header, and that is no Exception
+        except BaseException:  # obstore panics at a value that cannot go in a header, and a panic is no Exception
             raise Refused(f"no request can be made. Check {self._source} for a line break, and the endpoint.") from None
         self._has_had_credentials = True
 
     def _failure(self, status: str, code: str, text: str) -> Exception:
         reason = f"status {status} {code}".strip() if status else "no answer"
-        if "redirect without LOCATION" in text or code in _OF_THE_REGION:
+        if "redirect without LOCATION" in text or code in _WRONG_REGION:
             ours, its = _first_of("AWS_REGION", "AWS_DEFAULT_REGION") or "us-east-1", _found(r"<Region>([\w-]+)<", text)
             return Refused(f"the bucket is not in the region {ours}. Set AWS_REGION to {its or 'its region'}.")
         # Keys from the environment are never renewed, and the others are.
-        if _is_passing(status, code) or (code == "ExpiredToken" and self._source != _FROM_KEYS):
+        if _is_transient(status, code) or (code == "ExpiredToken" and self._source != _FROM_KEYS):
             return Postponed(reason + ". Set this machine's clock." * (code == "RequestTimeTooSkewed"))
-        if code in _OF_CREDENTIALS or status == "401":
+        if code in _WRONG_CREDENTIALS or status == "401":
             remedy = f"Set {_KEYS}, and AWS_SESSION_TOKEN if they are temporary."
-            return Refused(f"{reason}: the credentials from {self._source} are wrong or expired. {remedy}{_unread()}")
+            return Refused(f"{reason}: the credentials from {self._source} are wrong or expired. {remedy}{_hint()}")
         if status == "403":
-            return Refused(f"{reason}: the credentials from {self._source} need s3:PutObject there.{_unread()}")
+            return Refused(f"{reason}: the credentials from {self._source} need s3:PutObject there.{_hint()}")
         return Refused(reason + ". Create the bucket, or correct its name." * (code == "NoSuchBucket"))
 
     def _without_credentials(self, status: str, code: str, text: str) -> Exception:
-        is_unreadable = "token file" in text
-        cause = f"status {status} {code}".strip() if status else "no token file" if is_unreadable else "no answer"
-        is_passing = _is_passing(status, code) and not is_unreadable
+        is_hintable = "token file" in text
+        cause = f"status {status} {code}".strip() if status else "no token file" if is_hintable else "no answer"
+        is_transient = _is_transient(status, code) and not is_hintable
         remedy = "Check that variable and the role."
         if self._source == _FROM_THE_INSTANCE and not self._has_had_credentials:
             # This is where obstore ends up when nothing is set, so silence most likely means that there is no role.
             self._tries_without += 1
-            is_passing &= self._tries_without < _INSTANCE_TRIES
+            is_transient &= self._tries_without < _INSTANCE_TRIES
             remedy = f"Set {_KEYS}, or give the machine or pod a role."
-        reason = f"no credentials came from {self._source} ({cause}). {remedy}{_unread()}"
-        return Postponed(reason) if is_passing else Refused(reason)
+        reason = f"no credentials came from {self._source} ({cause}). {remedy}{_hint()}"
+        return Postponed(reason) if is_transient else Refused(reason)
 
 
-def _is_passing(status: str, code: str) -> bool:
-    return status in ("", "408", "429") or status >= "500" or code in _PASSING
+def _is_transient(status: str, code: str) -> bool:
+    return status in ("", "408", "429") or status >= "500" or code in _TRANSIENT
 
 
-def _unread() -> str:
-    """Where the user evidently keeps credentials that obstore does not read."""
+def _hint() -> str:
+    """Returns a sentence if the user seems to keep credentials where obstore does not look."""
     places = [name for name in ("AWS_PROFILE", "AWS_SHARED_CREDENTIALS_FILE") if os.environ.get(name)]
     places += ["~/.aws"] * os.path.isdir(os.path.expanduser("~/.aws"))
     remedy = 'run `eval "$(aws configure export-credentials --format env)"` first'

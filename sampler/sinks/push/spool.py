@@ -16,7 +16,7 @@ from stillframe.sampler.sinks.push.retries import LONGEST_PAUSE, Retries
 from stillframe.sampler.sinks.store.directory import SPOOL, Store
 from stillframe.sampler.sinks.store.names import Name
 
-_OTHERS_POLL = 1.0
+_LOCKED_POLL = 1.0  # seconds between looks at uploads that another writer has locked
 
 
 class Spool:
@@ -25,21 +25,21 @@ class Spool:
         self.counts = Counter(sent=0, failures=0, given_up=0)
         self._store, self._max_size, self._warn = store, max_size, warn
         digest = hashlib.sha256(backend.address.encode(errors="replace")).hexdigest()[:12]
-        self._within = os.path.join(SPOOL, f"{backend.protocol}-{digest}")
-        self._directory = os.path.join(store.directory, self._within)
+        self._folder = os.path.join(SPOOL, f"{backend.protocol}-{digest}")
+        self._directory = os.path.join(store.directory, self._folder)
         self._has_news, self._is_hurried = threading.Event(), threading.Event()
         self._counting = threading.Lock()
         self._retries, self._complaints = Retries(), 0
         threading.Thread(target=self._run, name="push", daemon=True).start()
 
     def waiting(self) -> list[Name]:
-        return self._store.names(self._within)
+        return self._store.names(self._folder)
 
     def add(self, profile: ProfileData, kind: str) -> None:
         for data in self.backend.uploads(profile):
             name = self._store.name(profile.start_time, profile.duration, kind)
             try:
-                self._store.put(name, data, self._within)
+                self._store.put(name, data, self._folder)
             except OSError as error:
                 self._give_up(name, f"the spool cannot be written: {error.strerror}")
         room = self._max_size
@@ -67,8 +67,8 @@ class Spool:
         self._warn(f"gave up pushing {name} to {self.backend.address}: {reason}")
 
     def _claim(self, name: Name, settle: Callable[[bytes], None]) -> bool:
-        """Deletes the upload once `settle` returns. One that another writer or thread has is passed over."""
-        with suppress(FileNotFoundError, BlockingIOError), self._store.open(name, self._within) as file:
+        """Locks the upload, calls `settle`, and deletes it. Returns False if another writer or thread got it first."""
+        with suppress(FileNotFoundError, BlockingIOError), self._store.open(name, self._folder) as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if os.fstat(file.fileno()).st_nlink:
                 settle(file.read())
@@ -95,7 +95,7 @@ class Spool:
         self._give_up(name, reason)
 
     def _try(self, name: Name) -> bool:
-        """Returns whether it was ours to try."""
+        """Returns False if another writer got the upload first."""
         try:
             return self._claim(name, partial(self._send, name))
         except Postponed as error:
@@ -108,7 +108,7 @@ class Spool:
     def _complain(self, error: Exception) -> None:
         self.counts["failures"] += 1
         self._complaints += 1
-        if self._complaints.bit_count() == 1:  # ever more seldom
+        if self._complaints.bit_count() == 1:  # warns at the 1st, 2nd, 4th, 8th... failure in a row
             self._warn(f"cannot push to {self.backend.address}, and will try again: {error}")
 
     def _run(self) -> None:
@@ -128,4 +128,4 @@ class Spool:
                 if self._retries.is_order_stale:
                     break
             if not has_tried:
-                self._has_news.wait(min(pause or _OTHERS_POLL, _OTHERS_POLL) if due else pause)
+                self._has_news.wait(min(pause or _LOCKED_POLL, _LOCKED_POLL) if due else pause)

@@ -1,4 +1,4 @@
-"""A directory of profiles, as its writers use it. They need no lock: no two ever choose one name."""
+"""Writes and prunes a store. Several writers need no lock, because no two of them ever choose the same file name."""
 
 import errno
 import itertools
@@ -19,22 +19,22 @@ from stillframe.sampler.sinks.store.private import Directory, Foreign
 FLIGHT, SPOOL = "flight", "spool"  # subdirectories
 NO_ROOM = errno.ENOSPC, errno.EDQUOT  # for bytes or for inodes
 _LOCK = ".stillframe-lock"
-_SCRATCH_LIFE = 3600
-_PRUNING_SHARE = 0.001  # of our time, at most, once it takes long enough to matter
+_SCRATCH_LIFE = 3600  # seconds after which a temporary file counts as left behind by a writer that was killed
+_PRUNING_SHARE = 0.001  # the most of our time that pruning may take, once one pass takes over 5 ms
 _BLOCK = 4096
 _OVERHEAD = 3 * _BLOCK  # a new file may need two new directories, and its own directory may have to grow
-_FUTILE_SHARE = 0.1  # of the store: the most that is deleted for room while no write succeeds
+_FUTILE_SHARE = 0.1  # the most of the store that is deleted to make room while no write succeeds
 _Result = TypeVar("_Result")
 
 
 class _File(NamedTuple):
     name: Name
-    within: str
+    folder: str
     status: os.stat_result
 
     @property
     def room(self) -> int:
-        """What deleting it frees."""
+        """The bytes that deleting the file frees."""
         return max(512 * self.status.st_blocks, _BLOCK)
 
 
@@ -53,13 +53,13 @@ class Store:
             trial = top.trial()
             self._owners.add(trial.st_uid)  # a file server may know us as another user
             self.can_be_private = not trial.st_mode & stat.S_IROTH
-            for name in (FLIGHT, SPOOL) if top.is_public else ():  # anyone could take these names, so we do first
+            for name in (FLIGHT, SPOOL) if top.is_public else ():  # made now, before another user can take the names
                 with top.below(name, create=True):
                     pass
 
-    def require(self, within: str) -> None:
-        """Refuses now a subdirectory that could not be used later."""
-        with self._refusing_early(), suppress(FileNotFoundError), self._open(within):
+    def require(self, folder: str) -> None:
+        """Raises ProfileError if the subdirectory exists and cannot be used, so that a run fails at its start."""
+        with self._refusing_early(), suppress(FileNotFoundError), self._open(folder):
             pass
 
     @contextmanager
@@ -75,42 +75,42 @@ class Store:
             raise ProfileError(f"cannot write to the store {self.directory}: {error.strerror}. {remedy}.") from None
 
     def name(self, start: int, duration: int, kind: str, extension: str = PROFILE) -> Name:
-        """Times are in nanoseconds."""
+        """Returns a new, unique file name. `start` and `duration` are in nanoseconds."""
         first, last = start // 10**6, (start + duration) // 10**6
         return Name(first, last - first, kind_for(kind), self.writer, next(self._serials), extension)
 
-    def put(self, name: Name, data: bytes, within: str = "") -> str:
+    def put(self, name: Name, data: bytes, folder: str = "") -> str:
         """Returns the path, or raises OSError. On a full volume, older files make way."""
 
         def write() -> None:
-            with self._open(within, create=True) as directory:
-                directory.write(str(name), data, is_lockable=within.startswith(SPOOL))
+            with self._open(folder, create=True) as directory:
+                directory.write(str(name), data, is_lockable=folder.startswith(SPOOL))
 
         self._with_room(write, len(data), name.end)
         self._room -= len(data)
         self._freed_in_vain = 0
-        return os.path.join(self.directory, within, str(name))
+        return os.path.join(self.directory, folder, str(name))
 
-    def names(self, within: str) -> list[Name]:
-        """Of the files there that the store's writers made, the oldest first."""
-        with suppress(OSError), self._open(within) as directory:
+    def names(self, folder: str) -> list[Name]:
+        """Lists the files in the folder that the store's writers made, the oldest first."""
+        with suppress(OSError), self._open(folder) as directory:
             regular = ((text, each) for text, each in directory.entries() if stat.S_ISREG(each.st_mode))
-            return sorted(filter(None, (parse(text) for text, each in regular if directory.is_a_writers(each))))
+            return sorted(filter(None, (parse(text) for text, each in regular if directory.trusts(each))))
         return []
 
-    def open(self, name: Name, within: str) -> BinaryIO:
-        """To read and lock. It raises OSError for a link, or a stranger's file."""
-        with self._open(within) as directory:
+    def open(self, name: Name, folder: str) -> BinaryIO:
+        """Opens a file for reading and locking. Raises OSError for a link, or a file that no writer made."""
+        with self._open(folder) as directory:
             return directory.open(str(name))
 
-    def delete(self, name: Name, within: str) -> bool:
-        """Returns whether it is gone."""
-        with suppress(OSError), self._open(within) as directory:
+    def delete(self, name: Name, folder: str) -> bool:
+        """Returns whether the file is gone."""
+        with suppress(OSError), self._open(folder) as directory:
             return directory.delete(str(name))
         return False
 
     def lock_file(self) -> BinaryIO:
-        """An empty file that the store's writers share. If another user has that to itself, one for our user."""
+        """Opens the empty file that all writers lock or, if another user keeps that private, one for our user."""
         try:
             with self._open(create=True) as top:
                 with suppress(OSError):
@@ -126,20 +126,20 @@ class Store:
         began = time.monotonic()
         if began < self._next_pruning and self._room >= 0:
             return
-        kept = [each for each in self._survey() if not each.within.startswith(SPOOL)]  # which has its own limit
+        kept = [each for each in self._survey() if not each.folder.startswith(SPOOL)]  # spools have their own limit
         size = sum(each.status.st_size for each in kept)
-        # A little more than is needed, so that a full store is not listed again after every write.
+        # We delete a little more than is needed, so that a full store is not listed again after every write.
         wanted = self._max_size * (0.98 if size > self._max_size else 1)
         for each in kept[:-1]:
             if size <= wanted:
                 break
             size -= each.status.st_size
-            self.delete(each.name, each.within)
+            self.delete(each.name, each.folder)
         self._room, spent = max(self._max_size - size, 0), time.monotonic() - began
         self._next_pruning = began + spent / _PRUNING_SHARE * (spent > 0.005)
 
     def _with_room(self, write: Callable[[], _Result], size: int, end: int) -> _Result:
-        """Deletes one file at a time and tries again, as no figure that the kernel gives tells of every quota."""
+        """Calls `write`, deleting an old file before each retry. The kernel's free space does not show every quota."""
         evictions = self._evictions(size, end)
         while True:
             try:
@@ -149,10 +149,10 @@ class Store:
                     raise
 
     def _evictions(self, size: int, end: int) -> Iterator[bool]:
-        """Each step frees some room, for a file of this size and end. It stops where deleting is not the cure."""
+        """Frees room at each step, for a file of this size and end time. Stops when more deleting would not help."""
         kept = self._survey()
         yield True  # the survey has deleted what had expired, which may be enough
-        newest = [each for each in kept if not each.within][-1:]
+        newest = [each for each in kept if not each.folder][-1:]
         older = [each for each in kept if each.name.end <= end and each.status.st_nlink == 1 and each not in newest]
         volume, held = os.statvfs(self.directory), sum(each.room for each in older)
         if size > held + volume.f_bfree * volume.f_frsize:
@@ -163,17 +163,17 @@ class Store:
         for each in older:
             if self._freed_in_vain >= limit:
                 return
-            if each.within.startswith(SPOOL):
+            if each.folder.startswith(SPOOL):
                 self.before_evicting_upload(each.name)
-            if self.delete(each.name, each.within):
+            if self.delete(each.name, each.folder):
                 self._freed_in_vain += each.room
                 self.evicted += 1
                 yield True
 
-    def _open(self, within: str = "", create: bool = False) -> Directory:
-        """By its path each time, as the store may have been deleted or mounted anew."""
+    def _open(self, folder: str = "", create: bool = False) -> Directory:
+        """Opens the folder by its path each time, as the store may have been deleted or mounted again."""
         directory = Directory.at(self.directory, self._owners, create)
-        for name in PurePath(within).parts:
+        for name in PurePath(folder).parts:
             with directory as parent:
                 directory = parent.below(name, create)
         return directory
@@ -181,18 +181,21 @@ class Store:
     def _survey(self) -> list[_File]:
         """Deletes what is too old, and gives the rest, the oldest first."""
         places = ["", FLIGHT]
-        with suppress(OSError), self._open(SPOOL) as spools:  # one that nobody serves must go too
+        with (
+            suppress(OSError),
+            self._open(SPOOL) as spools,
+        ):  # the spool of a backend that is no longer used expires too
             places += [os.path.join(SPOOL, name) for name, _ in spools.entries()]
-        return sorted(each for within in places for each in self._survey_of(within))
+        return sorted(each for folder in places for each in self._survey_of(folder))
 
-    def _survey_of(self, within: str) -> Iterator[_File]:
-        now, life = time.time(), self._max_age * (2 if within.startswith(SPOOL) else 1)
-        with suppress(OSError), self._open(within) as directory:
+    def _survey_of(self, folder: str) -> Iterator[_File]:
+        now, life = time.time(), self._max_age * (2 if folder.startswith(SPOOL) else 1)
+        with suppress(OSError), self._open(folder) as directory:
             for text, status in directory.entries():
                 name = parse(text)
                 if not stat.S_ISREG(status.st_mode) or not (name or files.SCRATCH.fullmatch(text)):
                     continue
                 if (name.end / 1000 + life if name else status.st_mtime + _SCRATCH_LIFE) < now:
                     directory.delete(text)
-                elif name and (not directory.is_public or directory.is_a_writers(status)):
-                    yield _File(name, within, status)  # a stranger's would push ours out
+                elif name and (not directory.is_public or directory.trusts(status)):
+                    yield _File(name, folder, status)  # counting a stranger's file would push ours out

@@ -34,7 +34,7 @@ class Name(NamedTuple):
 
 
 def kind_for(text: str) -> str:
-    """As a name can hold it. Other characters are spelled in hex, so that two kinds stay two."""
+    """Escapes a kind for a file name. Other characters are spelled in hex, so that different kinds stay different."""
     return re.sub(r"[^a-zA-Z0-9-]", lambda found: f".{ord(found[0]):x}.", text)
 
 
@@ -51,7 +51,7 @@ def parse(text: str) -> Name | None:
 
 
 def names_in(directory: str, refuse_newer: bool = False) -> list[Name]:
-    """Ours alone, the oldest first."""
+    """Lists the files whose names have the store's format, the oldest first."""
     texts = os.listdir(directory) if os.path.isdir(directory) else []
     for found in filter(None, map(_OF_ANY_VERSION.fullmatch, texts if refuse_newer else ())):
         if int(found[1]) > VERSION:

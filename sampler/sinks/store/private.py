@@ -1,7 +1,7 @@
 """Directories whose new files are for our user alone, or for their group too if they are setgid.
 
-Others may be able to write beside us, as in /tmp. So each step of a path is opened and then judged by its descriptor,
-and nothing can be swapped between the check and the use.
+Other users may be able to write beside us, as in /tmp. So each step of a path is opened first and then checked through
+its descriptor, and nothing can be swapped between the check and the use.
 """
 
 import errno
@@ -30,7 +30,7 @@ class Directory:
     """An open directory. As a context manager, it is closed at the block's end."""
 
     def __init__(self, descriptor: int, owners: set[int], may_share: bool) -> None:
-        """`owners` are the users who count as ourselves. It may not share if a stranger could have put it there."""
+        """`owners` are the uids that count as ours. `may_share` is False if a stranger may have made the directory."""
         self.descriptor, self._owners, self._may_share = descriptor, owners, may_share
         status = os.fstat(descriptor)
         self._mode = status.st_mode
@@ -44,7 +44,7 @@ class Directory:
 
     @classmethod
     def at(cls, path: str, owners: set[int], create: bool) -> "Directory":
-        """The user chose this absolute path, so it may lead through anybody's directories."""
+        """Opens an absolute path. The user chose it, so it may lead through anybody's directories."""
         directory = cls(os.open("/", os.O_PATH), owners, may_share=True)
         for name in PurePath(path).parts[1:]:
             with directory as parent:
@@ -52,24 +52,24 @@ class Directory:
         return directory
 
     def below(self, name: str, create: bool) -> "Directory":
-        """We chose this name, so what has it must belong to a writer of the store."""
+        """Opens a subdirectory. We chose its name, so it must belong to a writer of the store."""
         return self._enter(name, create, is_chosen=False)
 
     @property
     def is_public(self) -> bool:
         return bool(self._mode & stat.S_IWOTH)
 
-    def is_a_writers(self, entry: os.stat_result) -> bool:
-        """Whether that entry is ours, root's, or that of a member of a group which shares this directory."""
+    def trusts(self, entry: os.stat_result) -> bool:
+        """Returns whether the entry belongs to us, to root, or to a member of the group that shares this directory."""
         if entry.st_uid in self._owners:
             return True
         if entry.st_gid != self._group or not self._mode & stat.S_IWGRP:
             return False
-        # What a stranger makes in a setgid directory gets its group as well.
+        # In a public setgid directory the group proves nothing, as a stranger's new files get it too.
         return not self.is_public or _is_member(entry.st_uid, entry.st_gid)
 
     def entries(self) -> Iterator[tuple[str, os.stat_result]]:
-        """Links are not followed."""
+        """Yields each name with its status, and follows no link."""
         listing = os.open(".", os.O_RDONLY, dir_fd=self.descriptor)
         try:
             names = os.listdir(listing)
@@ -80,12 +80,12 @@ class Directory:
                 yield name, os.lstat(name, dir_fd=self.descriptor)
 
     def write(self, name: str, data: bytes, is_lockable: bool = False) -> None:
-        """The group may lock a file only if it may write it."""
+        """A lockable file is writable by the group, as locking needs write access."""
         mode = self._mode_for(0o660 if is_lockable else 0o640)
         files.replace(name, data, 0o600, self.descriptor, lambda descriptor: _set_mode(descriptor, mode))
 
     def trial(self) -> os.stat_result:
-        """What a new file is like here. It raises OSError if none can be made."""
+        """Makes and deletes a file, to learn the owner and mode that new files get. Raises OSError if it cannot."""
         self.write(name := files.scratch_beside(""), b"\0")
         try:
             return os.lstat(name, dir_fd=self.descriptor)
@@ -93,7 +93,7 @@ class Directory:
             self.delete(name)
 
     def open(self, name: str, create: bool = False) -> BinaryIO:
-        """A regular file of one of the store's writers, so that it can be read and locked."""
+        """Opens a file for reading and locking. It must be a regular file that one of the store's writers made."""
         if create:
             mode = self._mode_for(0o660)
             with suppress(FileExistsError), _exact_modes():
@@ -101,13 +101,13 @@ class Directory:
                 _set_mode(made, mode)
                 os.close(made)
         descriptor = os.open(name, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self.descriptor)
-        if not stat.S_ISREG((entry := os.fstat(descriptor)).st_mode) or not self.is_a_writers(entry):
+        if not stat.S_ISREG((entry := os.fstat(descriptor)).st_mode) or not self.trusts(entry):
             os.close(descriptor)
             raise Foreign(name, entry)
         return open(descriptor, "r+b")
 
     def delete(self, name: str) -> bool:
-        """Returns whether it is gone."""
+        """Returns whether the file is gone."""
         try:
             os.unlink(name, dir_fd=self.descriptor)
         except OSError as error:
@@ -115,7 +115,7 @@ class Directory:
         return True
 
     def _mode_for(self, most: int) -> int:
-        """The group may write in what we make only if it may write here."""
+        """Limits a new entry's mode. A sharing group may write to the entry only if it may write to this directory."""
         return most & (0o700 if self._group is None else 0o750 | self._mode & stat.S_IWGRP)
 
     def _enter(self, name: str, create: bool, is_chosen: bool) -> "Directory":
@@ -130,7 +130,7 @@ class Directory:
             entry = os.fstat(descriptor)
             is_link, is_ours = stat.S_ISLNK(entry.st_mode), entry.st_uid in self._owners
             may_be_planted = not is_ours and (self.is_public or not self._may_share or not is_chosen)
-            if may_be_planted and (is_link or not (is_chosen or self.is_a_writers(entry))):
+            if may_be_planted and (is_link or not (is_chosen or self.trusts(entry))):
                 raise Foreign(name, entry)
             # A stranger who made the directory before us must not choose a group to read our files.
             may_share = self._may_share and not (may_be_planted and is_chosen)
@@ -153,8 +153,9 @@ class Directory:
 
 @contextmanager
 def _exact_modes() -> Iterator[None]:
-    """A chmod afterwards would not do: another writer could come first, and the kernel clears a directory's setgid
-    bit unless the caller is in its group. The umask is the whole process's, so it still keeps other users out."""
+    """Sets the umask so that new entries get the group's bits. A later chmod would not do: another writer could come
+    first, and chmod clears a directory's setgid bit unless the caller is in its group. The umask applies to all our
+    threads, so it still keeps other users out."""
     with _umask_lock:
         before = os.umask(0o007)
         try:
@@ -164,7 +165,7 @@ def _exact_modes() -> Iterator[None]:
 
 
 def _set_mode(descriptor: int, mode: int) -> None:
-    """An inherited ACL goes first, as the group's bits would let in everyone whom it names."""
+    """Removes any inherited ACL first, as the group's bits would let in everyone whom the ACL names."""
     for acl in _ACLS:
         with suppress(OSError):
             os.removexattr(descriptor, acl)

@@ -8,13 +8,13 @@ from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.model.times import utc_text
 from stillframe.sampler.sinks.store.names import PROFILE, Name, kind_for, names_in, text_of_kind
 
-HEAP, LIVE = "heap", "live:"  # a kind, and how that of live things starts
-_OF_TIME = {"cpu", "wall", "gil"}
-_OF_THE_HEAP = {HEAP, "alloc_objects", "alloc_space", "inuse_objects", "inuse_space"}
+HEAP, LIVE = "heap", "live:"  # the kind of heap profiles, and the prefix of the kinds of an application's live things
+_TIME_KINDS = {"cpu", "wall", "gil"}
+_HEAP_TYPES = {HEAP, "alloc_objects", "alloc_space", "inuse_objects", "inuse_space"}
 
 
 class Window(NamedTuple):
-    """In seconds since the epoch."""
+    """A range of time, in seconds since the epoch. None leaves an end open."""
 
     since: float | None = None
     until: float | None = None
@@ -36,7 +36,7 @@ def profiles_in(directory: str) -> list[Name]:
 
 class Catalogue:
     def __init__(self, directory: str, wanted: str | None) -> None:
-        """`wanted` is a kind or a value's name. With none, it takes the store's one kind, or its one kind of time."""
+        """Lists the profiles that `wanted`, a --type, selects. None selects the only kind, or only kind of time."""
         self.directory = os.path.expanduser(directory)
         try:
             names = profiles_in(self.directory)
@@ -47,7 +47,8 @@ class Catalogue:
         self._names = [each for each in names if each.kind == self.kind]
 
     def within(self, window: Window) -> list[Name]:
-        """Those that overlap it. What is live is a state, so of that only the latest from each running writer."""
+        """Returns the files that overlap the window. Live amounts do not add up over time, so for them it returns
+        only the latest file of each writer that was still running."""
         names = [each for each in self._names if window.touches(each)]
         if self._is_state and names:
             return [each for each in {each.writer: each for each in names}.values() if each.end >= names[-1].start]
@@ -68,14 +69,14 @@ def _kind_among(kinds: set[str], wanted: str | None, directory: str) -> str:
         raise ProfileError(
             f"{directory} holds no stored profile. Give the --store of an agent or a snapshot, or files."
         )
-    if wanted in _OF_THE_HEAP:
+    if wanted in _HEAP_TYPES:
         fitting = kinds & {HEAP}
     elif wanted in (None, "samples"):
-        fitting = kinds & _OF_TIME or kinds
+        fitting = kinds & _TIME_KINDS or kinds
     else:
         spellings = {kind_for(f"{prefix}{wanted}") for prefix in ("", "app:", LIVE)}
         fitting = {kind for kind in kinds if kind.lower() in spellings}
-        fitting = fitting or kinds & {"wall"} if wanted == "cpu" else fitting  # which has CPU time too
+        fitting = fitting or kinds & {"wall"} if wanted == "cpu" else fitting  # wall profiles have CPU time
     if len(fitting) != 1:
         listed = ", ".join(sorted(map(text_of_kind, kinds)))
         raise ProfileError(f"{directory} has profiles of these types: {listed}. Choose one with --type.")

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from stillframe.sampler.agent.http import connections, server
-from stillframe.sampler.agent.http.server import Answer, Route
+from stillframe.sampler.agent.http.server import Response, Route
 from tests.harness import TARGETS, get, interpreter, require_root, tool, unique, wait_until
 
 NOBODY = 65534
@@ -78,7 +78,7 @@ LARGE = bytes(1 << 20)
 def port():
     listener = server.listen(("127.0.0.1", 0), has_token=False)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)  # so that the kernel cannot take all of LARGE
-    routes = {"/healthz": Route(lambda _: Answer(b"ok")), "/large": Route(lambda _: Answer(LARGE))}
+    routes = {"/healthz": Route(lambda _: Response(b"ok")), "/large": Route(lambda _: Response(LARGE))}
     server.serve(listener, routes, None)
     return listener.getsockname()[1]
 
@@ -107,7 +107,7 @@ def is_dropped(client):
     ("sent", "count"), [(b"GET / HT", 500), (b"GET /large HTTP/1.1\r\n\r\n" * 3, 90)], ids=["ask", "read"]
 )
 def test_any_number_of_slow_clients_make_way_without_waiting_for_a_deadline(port, client, monkeypatch, sent, count):
-    for name in "ASKING_TIME", "PAUSE_TIME":
+    for name in "SENDING_TIME", "PAUSE_TIME":
         monkeypatch.setattr(connections, name, 3600)
     slow = []
     for at in range(count):
@@ -117,11 +117,11 @@ def test_any_number_of_slow_clients_make_way_without_waiting_for_a_deadline(port
     assert get(port, "/large") == LARGE
 
 
-@pytest.mark.parametrize("deadline", ["ASKING_TIME", "PAUSE_TIME", "READING_TIME"])
+@pytest.mark.parametrize("deadline", ["SENDING_TIME", "PAUSE_TIME", "READING_TIME"])
 def test_a_slow_client_is_dropped_at_its_deadline_whatever_it_drips(port, client, monkeypatch, deadline):
-    for name in "ASKING_TIME", "PAUSE_TIME", "READING_TIME":
+    for name in "SENDING_TIME", "PAUSE_TIME", "READING_TIME":
         monkeypatch.setattr(connections, name, 0.1 if name == deadline else 3600)
-    slow = client(b"GET /large HTTP/1.1\r\n" + b"\r\n" * (deadline != "ASKING_TIME"))
+    slow = client(b"GET /large HTTP/1.1\r\n" + b"\r\n" * (deadline != "SENDING_TIME"))
 
     def drips_in_vain():
         with suppress(ConnectionError):

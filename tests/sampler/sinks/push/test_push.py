@@ -16,7 +16,7 @@ from moto.server import ThreadedMotoServer
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceResponse
 
 from stillframe.sampler.errors import ProfileError
-from stillframe.sampler.formats.pprof import write as pprof
+from stillframe.sampler.formats.pprof import write
 from stillframe.sampler.model.data import ValueType
 from stillframe.sampler.sinks.push import retries
 from stillframe.sampler.sinks.push.addresses import backend_at, protocol_of
@@ -121,7 +121,7 @@ def test_large_uploads_that_another_run_spooled_with_one_timestamp_arrive_whole_
     large = [(f"{n}{'x' * 4000}", 1, labels) for n, (_, _, labels) in enumerate(traced(950))]
     for samples in large, traced(50), traced(50):
         (part := period(samples)).start_time = start
-        to.store.put(to.store.name(start, part.duration, "cpu"), pprof.encode(part), directory.path)
+        to.store.put(to.store.name(start, part.duration, "cpu"), write.encode(part), directory.path)
 
     def fails_midway(*request):
         server.outage = "unavailable" if len(receiver.requests) == 4 else None
@@ -372,7 +372,7 @@ def test_the_environments_certificates_are_used_and_only_push_starts_uploads(rec
     snapshot()
     assert not own.requests
     assert Pushing(tmp_path / "own", "otlp").push().counts["sent"] and own.taken
-    to = Pushing(tmp_path / "other", f"otlp+https://{other.place}", authority=str(tmp_path / "CERTIFICATE"))
+    to = Pushing(tmp_path / "other", f"otlp+https://{other.place}", ca_file=str(tmp_path / "CERTIFICATE"))
     to.spool.add(period([("work", 1)]), "cpu")
     wait_until(lambda: to.counts["failures"] or other.requests)
     assert not other.requests and "CLIENT_CERTIFICATE is not used" in to.said

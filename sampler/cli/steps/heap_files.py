@@ -1,0 +1,48 @@
+"""The extra files of `stillframe heap`: the last heaps of processes that were killed."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from stillframe.sampler.api.heap import LastHeap
+from stillframe.sampler.cli.display import console
+from stillframe.sampler.cli.steps.outputs import default_name
+from stillframe.sampler.errors import ProfileError
+from stillframe.sampler.formats import format_of
+from stillframe.sampler.formats.output import Output
+from stillframe.sampler.model.transform import with_root_frames
+
+
+class LastHeapFiles:
+    """Keeps a file for each last heap that the profiler keeps. They are named after the first regular output file."""
+
+    def __init__(self, paths: Sequence[str], root_labels: Sequence[str]) -> None:
+        files = [each for each in paths if os.path.isfile(each) or not os.path.exists(each)]
+        path = min(files, key=is_sample_list, default=default_name())
+        self._extension = ".pb.gz" if is_sample_list(path) else format_of(path).extension
+        self._stem = path[: -len(".json" if is_sample_list(path) else self._extension)]
+        self._root_labels = root_labels
+        self._written: set[str] = set()
+
+    def save(self, last: LastHeap, kept: Sequence[LastHeap]) -> None:
+        how = "ended with no shutdown, and may have been killed" if last.cause == "unknown" else None
+        news, path = f"Process {last.pid} {how or f'was killed by {last.cause}'}", self._path(last)
+        try:
+            Output(path).write(with_root_frames(last.profile._data, self._root_labels))
+        except ProfileError as error:
+            console.warn(f"{news}: {error}")
+            return
+        self._written.add(path)
+        for old in self._written - {*map(self._path, kept)}:
+            self._written.remove(old)
+            with suppress(OSError):
+                os.unlink(os.path.expanduser(old))
+        console.say(f"{news}. Wrote its last heap to {path}")
+
+    def _path(self, last: LastHeap) -> str:
+        return f"{self._stem}.{'unknown' if last.cause == 'unknown' else 'killed'}-{last.pid}{self._extension}"
+
+
+def is_sample_list(path: str) -> bool:
+    """A plain .json output gets the list of live samples, and not a profile."""
+    return path.lower().endswith(".json") and not path.lower().endswith(".speedscope.json")

@@ -75,7 +75,7 @@ def test_the_flight_recorder_is_saved_on_a_signal_a_hot_cpu_and_a_death(agent, s
     running = agent("--match", mark, "--period", "1h", "--flight", 1.5, "--trigger-cpu", "2%", "-r", 500)
     flights = running.store / "flight"
     wait_until(lambda: stored(flights, f"*-cpu-{target.pid}_*"))
-    time.sleep(1)
+    time.sleep(0.5)  # a hot CPU takes a second to notice, so the flight recorder is then full
     running.process.send_signal(signal.SIGUSR1)
     (asked,) = wait_until(lambda: stored(flights, "*-signal_*"))
     assert asked.message.duration_nanos == pytest.approx(1.5e9, rel=0.2) and asked.count("spin")

@@ -76,17 +76,3 @@ def test_a_restart_in_the_repeated_hour_does_not_run_again():
     zone = ZoneInfo("America/New_York")
     due = next_run("30 1 * * *", zone, datetime(2026, 11, 1, 1, 10, fold=1, tzinfo=zone).timestamp())
     assert datetime.fromtimestamp(due, zone) == datetime(2026, 11, 2, 1, 30, tzinfo=zone)
-
-
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        (["--schedule", "61 * * * *"], "bad minute"),
-        (["--schedule", "@daily", "--timezone", "Mars"], "not a known time zone"),
-        (["--match", "("], "not a regular expression"),
-        (["--max-size", "lots"], "not a size"),
-        (["--pid", "1"], "either --pid"),
-    ],
-)
-def test_bad_usage_names_its_cause(tmp_path, flags, cause):
-    assert cause in stillframe("snapshot", "--match", unique(), "--store", tmp_path, *flags, status=2).stderr

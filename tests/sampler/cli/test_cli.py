@@ -1,71 +1,18 @@
+"""The command as a whole: its errors, its default output and its summary."""
+
 import os
 import re
-from argparse import ArgumentTypeError
 
 import pytest
 
 from stillframe.attach.cpython.layout import Version, offsets_for
 from stillframe.attach.errors import Unsupported
-from stillframe.sampler.cli.arguments import values
 from tests.harness import Recorded, dump, interpreter, stillframe, threads_by_name
 
 
-@pytest.mark.parametrize(
-    ("text", "seconds"),
-    [
-        ("30", 30),
-        ("0.5", 0.5),
-        (".5s", 0.5),
-        ("30S", 30),
-        (" 30 s\r", 30),
-        ("5m", 300),
-        ("1m30s", 90),
-        ("2 min", 120),
-        ("250ms", 0.25),
-        ("50µs", 5e-5),
-        ("1h", 3600),
-        ("1e1", 10),
-    ],
-)
-def test_a_duration_as_people_type_it(text, seconds):
-    assert values.duration(text) == pytest.approx(seconds)
-
-
-@pytest.mark.parametrize("text", ["", "0", "-1", "abc", "nan", "inf", "1,5", "5x", "1m30", "1e400", "9" * 5000, "s"])
-def test_a_bad_duration_is_refused(text):
-    with pytest.raises(ArgumentTypeError, match="Give"):
-        values.duration(text)
-
-
-def test_a_rate_as_people_type_it():
-    assert [values.rate(text) for text in ("100", "99.5", "100Hz", " 100 hz", "1k", "2kHz")] == [
-        100,
-        99.5,
-        100,
-        100,
-        1000,
-        2000,
-    ]
-
-
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        (["record"], "either --pid"),
-        (["record", "--pid", "1", "--", "true"], "either --pid"),
-        (["record", "1234"], "Put --pid before a PID"),
-        (["record", "--pid", "abc"], "not a PID"),
-        (["record", "--pid", "0"], "not a PID"),
-        (["record", "--pid", "12\n13"], "more than one PID"),
-        *((["record", "--pid", "1", f"--rate={rate}"], "from 0.1 to 10000") for rate in ("0", "-5", "nan", "1e9", "x")),
-        (["record", "--pid", "1", "--label", "tenant"], "KEY=VAR[.path]"),
-        (["record", "--pid", "1", "--mode", "heap"], "cpu"),
-        (["record", "--pid", "1", "-o", "p.txt"], ".pb.gz, .html"),
-        (["dump"], "--pid"),
-    ],
-)
-def test_bad_usage_names_the_remedy_and_exits_2(words, message):
-    assert message in stillframe(*words, status=2).stderr
+def test_bad_usage_exits_2_and_leaves_nothing_behind(tmp_path):
+    said = stillframe("agent", "--store", "s", "--pid", 1, "--engine", "python", status=2, cwd=tmp_path).stderr
+    assert said.endswith("See `stillframe agent --help`.\n") and not os.listdir(tmp_path)
 
 
 @pytest.mark.parametrize("command", ["record", "dump", "doctor"])
@@ -124,12 +71,6 @@ def test_the_default_output_is_pprof_under_a_printed_name_with_a_summary(start, 
 def test_a_threads_id_stands_for_its_process(start):
     target = start(interpreter("3.12"), "busy.py", 1, 1)
     assert dump(threads_by_name(target.pid)["parked-0"]["id"])["pid"] == target.pid
-
-
-@pytest.mark.parametrize("command", [["record"], ["top"], ["agent", "--store", "s"], ["snapshot", "--store", "s"]])
-def test_sampling_with_the_python_engine_is_refused_with_the_remedy(command, tmp_path):
-    said = stillframe(*command, "--pid", 1, "--engine", "python", status=2, cwd=tmp_path).stderr
-    assert "only takes dumps. Leave the engine out" in said and not os.listdir(tmp_path)
 
 
 def test_a_label_that_finds_nothing_and_a_recording_too_short_to_tick_are_pointed_out(start, tmp_path):

@@ -17,9 +17,10 @@ from tests.harness import Recorded, functions, go_pprof, stillframe, stored, uni
 def test_go_pprof_fetches_a_profile_and_overlapping_requests_share_samples(agent, target, tmp_path):
     running = agent("--pid", target.pid, "--listen", "localhost:0", "--mode", "wall")
     url = f"http://127.0.0.1:{running.port}/debug/pprof/profile?seconds=1"
-    assert "spin" in go_pprof("-top", url, env={**os.environ, "PPROF_TMPDIR": str(tmp_path)})
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(5) as pool:
+        top = pool.submit(go_pprof, "-top", url, env={**os.environ, "PPROF_TMPDIR": str(tmp_path)})
         profiles = [Recorded(each) for each in pool.map(running.get, ["/debug/pprof/profile?seconds=2"] * 4)]
+    assert "spin" in top.result()
     assert all(each.message.duration_nanos >= 2e9 and each.count("spin") for each in profiles)
     assert max(each.message.time_nanos for each in profiles) < min(
         each.message.time_nanos + each.message.duration_nanos for each in profiles

@@ -1,11 +1,15 @@
 """`diff`: its scale, its noise, what it marks, and its verdict."""
 
+import io
 import json
 import subprocess
+from contextlib import redirect_stdout
 
 import pytest
 
 from stillframe import HeapProfiler, Profile
+from stillframe.sampler.cli.arguments.command_line import parse
+from stillframe.sampler.cli.commands.diff import run
 from stillframe.sampler.model.comparison.overlay import overlay
 from tests.chance import estimate_near
 from tests.harness import STILLFRAME, TARGETS, interpreter, made_profile, stillframe
@@ -20,8 +24,11 @@ def changed(): spin(float(sys.argv[1]))
 steady(), changed()"""
 
 
-def diff(*arguments, **options):
-    return json.loads(stillframe("diff", *arguments, "--json", **options).stdout)
+def diff(*arguments):
+    """Runs `diff --json` in this process, as starting Python would take longer than the comparison."""
+    with redirect_stdout(io.StringIO()) as printed:
+        assert run(parse(["diff", *map(str, arguments), "--json"])) == 0
+    return json.loads(printed.getvalue())
 
 
 def by_name(group):

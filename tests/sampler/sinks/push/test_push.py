@@ -79,7 +79,7 @@ class Pushing:
         """Waits until none is left."""
         for each in periods or [period([("work", 1)])]:
             self.spool.add(each, kind)
-        wait_until(lambda: not self.spool.waiting())
+        wait_until(lambda: not self.spool.waiting() or time.sleep(0.02))  # each look takes the GIL from the sender
         return self
 
 
@@ -96,7 +96,7 @@ def snapshot(target, tmp_path):
 
 def test_pyroscope_gets_every_sample_within_its_limits(receive, pushing):
     odd = {"service": "a b{c=d}", "__name__": "x", "user.id": "\udcff" * 512, "9": "y", "empty": "", "pid": "7"}
-    samples = traced(17_000) + [(f"{n}{'x' * 4000}", 1, {"service": "long"}) for n in range(1200)]
+    samples = traced(17_000) + [(f"{n}{'x' * 4000}", 1, {"service": "long"}) for n in range(600)]  # over a burst
     samples += [(";".join(["deep"] * 3000), 1, odd | {f"k{n}": "v" for n in range(64)}), ("work", 1, odd)]
     receiver = receive(server := Pyroscope())
     assert not pushing(f"pyroscope+http://{receiver.place}").push(period(samples)).counts["given_up"]

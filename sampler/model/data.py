@@ -18,6 +18,8 @@ _Item = TypeVar("_Item", bound=Hashable)
 class Table(list[_Item]):
     """Numbers items in the order they are first seen. Number 0 is the empty one. Add to it only by `intern`."""
 
+    __slots__ = ("numbers",)  # without this, a list's subclass is slow to look attributes up
+
     def __init__(self, empty: _Item) -> None:
         super().__init__([empty])
         self.numbers = {empty: 0}

@@ -147,7 +147,7 @@ def test_the_heap_of_a_killed_program_is_kept_and_a_program_outlives_its_launche
 
 
 def test_with_subprocesses_a_spawned_python_is_probed_too():
-    script = f"import subprocess, sys; subprocess.run([sys.executable, {str(LEAKY)!r}, 'sizes'])"
+    script = f"import subprocess, sys; subprocess.run([sys.executable, {str(LEAKY)!r}, 'serve'], input=b'huge()')"
     command = "--", interpreter("3.12"), "-c", script
     assert record("--subprocesses", *command, command="heap").within("huge")
     assert not record(*command, command="heap").within("huge")

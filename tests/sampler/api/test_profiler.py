@@ -1,4 +1,4 @@
-"""The library, on real processes."""
+"""The public classes, on real processes."""
 
 import json
 import os

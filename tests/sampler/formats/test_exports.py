@@ -27,7 +27,9 @@ def recorded(start):
         recording = profiler.start_recording()
         wait_until(lambda: sampled(recording.profile()) > 150)
         profiler.add_marker("deploy", {"version": "1.2", "type": 3}, start=recording.start_time)
-        return recording.profile()
+        profile = recording.profile()
+    target.kill()  # or it would spin while the viewer works
+    return profile
 
 
 def test_speedscope_validates_and_opens_it(browser, recorded, tmp_path):
@@ -57,8 +59,9 @@ def test_firefox_profiler_reads_threads_times_markers_and_labels(recorded, spawn
         spawn(*command, "--daemon", path, "--session", "test", env=environment)
         # A client that comes too early takes the session for a stale one, and deletes its socket.
         wait_until(lambda: os.path.exists(f"{sessions}/current.txt"), "the daemon to start")
-        wait_until(lambda: "spinner" in ask("profile", "info", "--all", check=False), "the profile to load", 60)
-        (process,) = json.loads(ask("profile", "info", "--all", "--json"))["processes"]
+        info = "profile", "info", "--all", "--json"
+        said = wait_until(lambda: "spinner" in (text := ask(*info, check=False)) and text, "the profile to load", 60)
+        (process,) = json.loads(said)["processes"]
         threads = {each["name"]: each["threadHandle"] for each in process["threads"]}
         functions = json.loads(ask("thread", "functions", "--json", "--thread", threads["spinner"]))["functions"]
         markers, labels = (ask("thread", "markers", "--list", "--thread", threads[x]) for x in ("Markers", "spinner"))

@@ -15,8 +15,9 @@ def test_the_shipped_descriptor_is_that_of_the_schema():
 def test_go_pprof_shows_the_shops_cpu_time_per_endpoint_and_tenant(spawn, tmp_path):
     examples, path = ROOT / "docs" / "examples", tmp_path / "p.pb.gz"
     shop = spawn(interpreter("debian"), examples / "shop.py")
-    spawn(sys.executable, examples / "load.py", shop.hear(), 20)
+    load = spawn(sys.executable, examples / "load.py", shop.hear(), 20)
     summary = stillframe("record", "--pid", shop.pid, "--duration", 2, "--rate", 500, "-o", path).stderr
+    load.kill()
     assert re.search(r"per endpoint.*\n.*endpoint=/checkout\n.*(best_discount|sign_receipt)", summary)
 
     tags = go_pprof("-tags", "-unit=ns", path)

@@ -164,6 +164,7 @@ def test_a_marker_or_a_drag_on_the_timeline_selects_a_range(visit, start, tmp_pa
             wait_until(lambda: sampled(recording.profile(since=began)) > 20)  # noqa: B023
             profiler.add_marker(f"{phase} <b>", start=began)
         recording.stop_and_write(tmp_path / "p.html")
+    target.kill()  # or it would spin while the browser works
     page = visit(tmp_path / "p.html")
     phases = page.locator("#labels details", has_text="phase").locator(".value")
 

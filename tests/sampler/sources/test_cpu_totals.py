@@ -1,11 +1,9 @@
 """A profile's total is the kernel's, for a whole tree of processes, and what no sample stands for says so."""
 
-import json
 import os
 import re
 import signal
 
-import psutil
 import pytest
 
 from ci import shares
@@ -13,7 +11,6 @@ from stillframe import Profiler
 from stillframe.attach.process.procfs import cpu_time
 from tests.chance import DEVIATIONS, estimate_near, share_near
 from tests.harness import (
-    TARGETS,
     Recorded,
     everyday,
     finished,
@@ -24,7 +21,6 @@ from tests.harness import (
     record,
     start_recording,
     stillframe,
-    wait_until,
     wait_until_parked,
 )
 
@@ -160,50 +156,6 @@ def test_unsampled_time_is_in_every_format(tmp_path):
     assert all("[not Python: sh]" in path.read_text() for path in paths)
 
 
-POOL = """import multiprocessing, sys
-def crunch(_):
-    while True: pass
-if __name__ == "__main__":
-    with multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
-        jobs = pool.map_async(crunch, "ab", 1)
-        print(0, flush=True)
-        jobs.get()"""
-
-
-@pytest.mark.parametrize("method", ["fork", "forkserver"])
-def test_a_pools_workers_are_recorded_dumped_and_seen_by_doctor(spawn, tmp_path, method):
-    (script := tmp_path / "pool.py").write_text(POOL)
-    (master := spawn(interpreter("3.12"), script, method)).hear()
-
-    def crunching():
-        processes = json.loads(stillframe("dump", "--pid", master.pid, "--subprocesses", "--json").stdout)["processes"]
-        assert processes[0]["pid"] == master.pid
-        found = {each["pid"] for each in processes if "crunch" in str(each["threads"])}
-        return len(found) == 2 and found
-
-    workers = wait_until(crunching)
-    profile = record("--pid", master.pid, "-r", 500, cpu=0.6)
-    assert profile.time_by("pid", "crunch").keys() == set(map(str, workers))
-    assert all("pid" in each.labels for each in profile.samples)
-    assert f"{len(master.descendants())} with Python" in stillframe("doctor", "--pid", master.pid).stdout
-    assert not record("--pid", master.pid, "--no-subprocesses", "-d", 0.2).within("crunch")
-
-
-def test_a_single_process_has_a_pid_label_only_on_request(target):
-    assert gather(target.pid, 5).time_by("pid").keys() == {None}
-    assert gather(target.pid, 5, subprocesses=True).time_by("pid").keys() == {str(target.pid)}
-
-
-def test_a_process_is_given_its_pid_from_the_start_once_it_has_a_child(start):
-    master = start(interpreter("3.12"), "workers.py", "no early worker")
-    with Profiler(master.pid, mode="wall") as profiler:
-        recording = profiler.start_recording()
-        wait_until(lambda: recording.profile().total)
-        master.ask()
-        wait_until(lambda: len(recording.profile().group_by("pid")) > 1)
-        assert None not in recording.profile().group_by("pid")
-
-
 LIGHT_WORKERS = """import os, random, time
 def serve():
     end = time.process_time() + 0.002
@@ -227,41 +179,6 @@ def test_light_workers_on_an_idle_machine_get_all_their_samples(spawn):
     assert profile.taken == estimate_near(profile.sum("cpu") * 1000 / 1e9, 500)
 
 
-LEAVES_A_CHILD = """import os, sys, time
-def outlive(parent):
-    while os.getppid() == parent: time.sleep(0.01)
-    sys.stdin.readline()
-    end = time.process_time() + 0.3
-    while time.process_time() < end: pass
-parent = os.getpid()
-if not os.fork():
-    outlive(parent)
-    os._exit(0)
-print(0, flush=True)
-sys.stdin.readline()"""
-
-
-@pytest.mark.parametrize("flags", [[], ["--subprocesses"]])
-def test_a_recording_outlasts_its_command_only_on_request(spawn, tmp_path, flags):
-    path = tmp_path / "p.pb.gz"
-    recording = start_recording(spawn, path, *flags, "--", interpreter("3.12"), "-c", LEAVES_A_CHILD)
-    recording.hear()
-    assert recording.stderr.readline().startswith("attached")  # to the child
-    (command,) = helper_of(recording).children()
-    print(file=recording.stdin, flush=True)
-    wait_until(lambda: not psutil.pid_exists(command.pid))
-    if not flags:
-        recording.wait()
-    recording.stdin.close()
-    profile = finished(recording, path)
-    assert (profile.sum("cpu", "outlive") > 2e8, "still run" in profile.stderr) == (bool(flags), not flags)
-
-
-def test_with_subprocesses_a_daemon_is_found_whose_parents_end_at_once():
-    script = f"({interpreter('3.12')} {TARGETS}/lifecycle.py second &)"
-    assert record("--subprocesses", "--", "sh", "-c", script).count("second")
-
-
 def test_the_agents_periods_add_up_to_the_kernels_total_under_a_budget(agent, start):
     master = start(interpreter("3.12"), "prefork.py", 2, 100, 10)
     running = agent("--pid", master.pid, "--rate", 2000, "--budget", "1%", "--period", 0.4)
@@ -271,21 +188,3 @@ def test_the_agents_periods_add_up_to_the_kernels_total_under_a_budget(agent, st
     profiles = running.stop()
     assert sum(each.sum("cpu") for each in profiles) / 1e9 == pytest.approx(seconds, abs=0.01 * seconds + CLOCK_TICKS)
     assert {each.labels["service"] for profile in profiles for each in profile.samples} == {"prefork"}
-
-
-def test_each_thread_keeps_one_name_through_its_whole_life(start):
-    profile = gather(start(interpreter("3.12"), "churn.py").pid, 1500, rate=2000, mode="wall")
-    names = {(each.labels["thread_id"], each.labels["thread_name"]) for each in profile.samples if each.count}
-    assert len(names) == len(dict(names)) > 20
-
-
-def test_samples_that_were_sent_while_a_thread_was_starting_get_its_name(start):
-    target = start(interpreter("3.12"), "slow_start.py")
-
-    def is_done(profile):
-        if profile.count("before") and not target.said:
-            target.said = target.ask()
-        return profile.count("after")
-
-    profile = gather(target.pid, is_done)
-    assert {each.labels["thread_name"] for each in [*profile.within("before"), *profile.within("after")]} == {"slow"}

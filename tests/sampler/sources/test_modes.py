@@ -164,6 +164,7 @@ def test_a_wall_profile_of_the_first_release_merges_and_compares_with_a_new_one(
     old.add([("earlier", "app.py", 1)], (100, 10**9))
     old.write(before := tmp_path / "before.pb.gz")
     stillframe("record", "--pid", target.pid, "--mode", "wall", "-d", 0.3, "-o", after := tmp_path / "after.pb.gz")
+    target.kill()  # or it would spin while the files are compared
     new = Profile.load(after)
     assert report(after)["type"] == "wall" and report(after, "--type", "cpu")["type"] == "cpu"
     for merged in old.merge(new), new.merge(old):

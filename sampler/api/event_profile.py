@@ -1,4 +1,4 @@
-"""The library's event profiles."""
+"""`EventProfile`, with which an application records events of its own."""
 
 import math
 import os
@@ -10,40 +10,40 @@ from collections.abc import Hashable
 from types import FrameType
 
 from stillframe.attach.cpython.limits import MAX_DEPTH, MAX_LABEL, MAX_NAME
-from stillframe.attach.cpython.stacks import Labels
+from stillframe.attach.cpython.stacks import TRUNCATED, Labels
 from stillframe.attach.process.rendezvous import EVENTS_VARIABLE, hand_over
 from stillframe.sampler.api.profile import Profile
 from stillframe.sampler.model.data import OTHER
 from stillframe.sampler.record.totals import MAX_KEYS, MAX_LABEL_SETS
 from stillframe.sampler.sources.application.labels import own_labels
+from stillframe.sampler.sources.application.objects import plain
 from stillframe.sampler.sources.application.reader import MAX_VALUE, EventTable, scale_of
 from stillframe.sampler.sources.application.table import Writer
 
 MAX_VALUES = 1000
-_chance = random.Random()  # the application's own sequence is not disturbed
+_chance = random.Random()  # our own generator, so that the application's random sequence is not disturbed
 _draw = _chance.random
-_Frames = tuple[tuple[str, str, int, int], ...]
+_Frame = tuple[str, str, int, int]  # the fields of a Frame, which is slower to make
+_Frames = tuple[_Frame, ...]
 
 
 class EventProfile:
     """Weighted events, or live things, by the stack and labels of whoever reports them. Any thread may use it."""
 
     def __init__(self, name: str, unit: str = "count") -> None:
-        if not all(
-            isinstance(each, str) and 0 < len(each) <= MAX_LABEL and each == each.strip() for each in (name, unit)
-        ):
+        if not all(isinstance(x, str) and 0 < len(x) <= MAX_LABEL and x == x.strip() for x in (name, unit)):
             raise ValueError(
                 f"a name and a unit are texts of 1 to {MAX_LABEL} characters, as in ('queries', 'seconds')"
             )
         self._name, self._unit = name, unit
         self._rate, self._use, self._greatest = 0.0, "", MAX_VALUE / scale_of(unit)
-        self._per_weight = math.inf  # samples; so until the first event, every one takes the slow path
+        self._per_weight = math.inf  # samples for each unit of weight; infinity keeps `event` off its fast path
         self._live: dict[Hashable, tuple[_Frames, Labels, float] | None] = {}
         self._begin()
         _profiles.add(self)
 
     def _begin(self) -> None:
-        self._lock = threading.RLock()  # a finalizer may report while we hold it
+        self._lock = threading.RLock()  # a finalizer may report an event while its own thread holds the lock
         self._sites = _Sites(self._name, self._unit)
         self._sites.table.describe(self._rate, self._use == "add")
         for frames, labels, count in filter(None, self._live.values()):
@@ -80,13 +80,15 @@ class EventProfile:
             )
         self._use_for("event", skip)
         if count := self._count_for(weight, draw):
-            self._sites_add(*_place(skip), count, count * weight)
+            frames, labels = _stack_and_labels(skip)
+            with self._lock:
+                self._sites.add(frames, labels, count, count * weight)
 
     def add(self, key: Hashable, skip: int = 0) -> None:
         """Counts a thing as live until it is removed. The key is kept until then."""
         self._use_for("add", skip)
         count = self._count_for(1.0, _draw())
-        entry = (*_place(skip), count) if count else None
+        entry = (*_stack_and_labels(skip), count) if count else None
         with self._lock:
             if key in self._live:
                 raise ValueError(f"that key is in the profile {self._name} already. Remove it first")
@@ -105,10 +107,6 @@ class EventProfile:
         """Each stack has an estimated count and an estimated total weight."""
         return Profile._of(EventTable(self._sites.table).profile())
 
-    def _sites_add(self, frames: _Frames, labels: Labels, count: float, weight: float) -> None:
-        with self._lock:
-            self._sites.add(frames, labels, count, weight)
-
     def _use_for(self, use: str, skip: int = 0) -> None:
         if skip < 0:
             raise ValueError(f"skip cannot be {skip}. Give the number of frames to leave out")
@@ -124,33 +122,36 @@ class EventProfile:
             self._sites.table.describe(self._rate, use == "add")
 
     def _count_for(self, weight: float, draw: float) -> float:
-        """How many it stands for, or 0. A Poisson process forgets, so whether one of its points falls in this much
-        weight is one independent draw: there is no countdown for threads to share, or a huge event to use up."""
+        """How many events this one stands for, or 0 if it is not sampled. Samples are a Poisson process over weight,
+        so each event is an independent draw: there is no countdown for threads to share, or a huge event to use up."""
         chance = -math.expm1(-weight / self._rate) if self._rate else 1.0
         return 1 / chance if draw < chance else 0.0
 
 
-def _place(skip: int) -> tuple[_Frames, Labels]:
+def _stack_and_labels(skip: int) -> tuple[_Frames, Labels]:
     frames: list[FrameType] = []
-    frame: FrameType | None = sys._getframe(1).f_back
-    while frame and len(frames) < MAX_DEPTH + skip:
+    shown: list[_Frame] = []
+    frame, limit = sys._getframe(1).f_back, MAX_DEPTH + skip
+    while frame and len(frames) < limit:
+        code = frame.f_code
+        function, file = code.co_qualname, code.co_filename
+        if type(function) is not str or type(file) is not str:
+            function, file = plain(function), plain(file)
         frames.append(frame)
+        shown.append((function, file, frame.f_lineno or 0, code.co_firstlineno))
         frame = frame.f_back
-    shown = tuple(
-        [(x.f_code.co_qualname, x.f_code.co_filename, x.f_lineno or 0, x.f_code.co_firstlineno) for x in frames[skip:]]
-    )
-    return shown + (("[truncated]", "", 0, 0),) * bool(frame), own_labels(frames)
+    return tuple(shown[skip:]) + (TRUNCATED,) * bool(frame), own_labels(frames)
 
 
 class _Sites:
-    """Where in the table each stack and label set has its sums."""
+    """A site is a stack with a label set. This remembers where in the table each site has its sums."""
 
     def __init__(self, name: str, unit: str) -> None:
         self.table = Writer(name, unit)
         if address := os.environ.get(EVENTS_VARIABLE):
             hand_over(address, self.table.descriptor)
         os.close(self.table.descriptor)
-        self._frames: dict[tuple[int, str, str, int, int], int] = {}
+        self._frames: dict[tuple[int, _Frame], int] = {}
         self._label_sets: dict[Labels, int] = {(): 0}
         self._values: dict[str, set[str]] = {}
         self._sites: dict[tuple[int, int], int] = {}
@@ -168,7 +169,7 @@ class _Sites:
     def _stack(self, frames: _Frames) -> int:
         caller, known = 0, self._frames
         for frame in reversed(frames):
-            key = caller, *frame
+            key = caller, frame
             caller = known.get(key) or known.setdefault(
                 key, self.table.append([caller, frame[0][:MAX_NAME], frame[1][:MAX_NAME], *frame[2:]])
             )
@@ -191,7 +192,7 @@ class _Sites:
 
 
 def _after_fork() -> None:
-    """The table is shared memory, and the parent's. A child has no events yet, but it has the live things."""
+    """A child needs a table of its own. Its event counts start at zero, and it inherits what was added with `add`."""
     _chance.seed()
     for profile in _profiles:
         profile._begin()

@@ -6,6 +6,8 @@ from stillframe.attach.cpython.limits import MAX_SCAN
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.errors import TornRead
 
+MAX_NUMBERED = 1 << 17  # the entries that are searched for an int key
+
 
 class Prefix(str):
     """A name to look for that matches every name which starts with it."""
@@ -51,8 +53,8 @@ class Entries:
     def by_name(self, name: str, limit: int = MAX_SCAN) -> int:
         return next((value for key, value in self.items(limit) if matches(self._objects, key, name)), 0)
 
-    def by_number(self, number: int, limit: int = 1 << 17) -> int:
-        return next((value for key, value in self.items(limit) if self._objects.integer(key) == number), 0)
+    def by_number(self, number: int) -> int:
+        return next((value for key, value in self.items(MAX_NUMBERED) if self._objects.integer(key) == number), 0)
 
 
 def matches(objects: Objects, value: int, name: str) -> bool:

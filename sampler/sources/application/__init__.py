@@ -1,1 +1,1 @@
-"""Events that an application records itself, and reading them from outside."""
+"""An application's own events: finding their labels inside its process, their table, and reading that table."""

@@ -1,11 +1,12 @@
-"""An event profile's memory, which another process can read while it grows.
+"""The shared memory that holds an application's events, which another process can read while it grows.
 
-The application's stillframe may be another release than the reader's, so this is a format, version 1: HEAD, and then
-records. Each is a RECORD and JSON, padded to eight bytes, and is written before `used` covers it. The first is
-`[name, unit]`; then come frames as `[caller, function, file, line, first line]`, label sets as objects, and sites as
-`[frame, label set]`, which alone use the count and the weight. Records are known by their offsets, and 0 is none.
+The application and the reader may run different releases of stillframe, so this is a stored format, version 1. A HEAD
+is followed by records. Each is a RECORD and JSON, padded to eight bytes, and is written before `used` covers it. The
+first is `[name, unit]`. Then come frames as `[caller, function, file, line, first line]`, label sets as objects, and
+sites as `[frame, label set]`. Only sites use the count and the weight. A record's id is its offset, and 0 is none.
 """
 
+import ctypes
 import json
 import mmap
 import os
@@ -22,13 +23,16 @@ SIZE = 64 << 20
 _MAGIC = b"stfevts1"
 _HEAD = Struct("8sQQdQ")  # magic, used, started, rate, whether things are added and removed
 _RECORD = Struct("Qdd")  # the size of its JSON, count, weight
-_USED, _RATE, _IS_LIVE = 1, 3, 4  # as words
-_RESERVE = 1024
+_USED, _RATE, _IS_LIVE = 1, 3, 4  # indices of those fields, in words
+_RESERVE, _MFD_CLOEXEC = 1024, 1
 
 
-class Writer:
+class Writer(Memory):
     def __init__(self, name: str, unit: str) -> None:
-        self.descriptor = os.memfd_create(FILE_NAME)
+        # Builds of Python for an old glibc, such as conda-forge's, have no os.memfd_create.
+        self.descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(FILE_NAME.encode(), _MFD_CLOEXEC)
+        if self.descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         os.ftruncate(self.descriptor, SIZE)
         self._map = mmap.mmap(self.descriptor, SIZE)
         self._words, self._reals = memoryview(self._map).cast("Q"), memoryview(self._map).cast("d")
@@ -43,7 +47,7 @@ class Writer:
         self._reals[_RATE], self._words[_IS_LIVE] = rate, is_live
 
     def append(self, contents: object, from_reserve: bool = False) -> int:
-        """Its offset. Raises MemoryError when the table is full."""
+        """Returns the record's offset. Raises MemoryError when the table is full."""
         text = json.dumps(contents, separators=(",", ":")).encode()
         record = _RECORD.pack(len(text), 0, 0) + text + bytes(-len(text) % 8)
         size = len(record)
@@ -70,7 +74,7 @@ class Head(NamedTuple):
 Record = tuple[int, Any, float, float]  # its offset, contents, count and weight
 
 
-def read(memory: Memory | Writer, at: int = 0, head_only: bool = False) -> tuple[Head, Iterator[Record]]:
+def read(memory: Memory, at: int = 0, head_only: bool = False) -> tuple[Head, Iterator[Record]]:
     magic, used, started, rate, is_live = _HEAD.unpack(memory.read(at, _HEAD.size))
     if magic != _MAGIC or used > SIZE:
         raise Unsupported("its event profile is of a newer stillframe, or is damaged. Use the stillframe that it uses.")

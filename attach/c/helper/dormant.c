@@ -4,7 +4,7 @@
 #include "helper/state/threads.h"
 #include "kernel/scheduler.h"
 
-#define QUIET_TICKS 2
+#define IDLE_TICKS 2
 #define FEW_THREADS 2
 #define CLOCK_PERIOD (500 * MILLISECOND) /* where each known thread is asked anyway */
 
@@ -15,12 +15,12 @@ static bool goes_by_gil(const struct target *target) {
 
 /* The kernel adds the clock up over all threads, so it is read less often the more there are. */
 static bool clock_has_moved(struct target *target, u64 time, u64 pause) {
-    if (time < target->quiet_cpu_at + pause)
+    if (time < target->idle_cpu_at + pause)
         return false;
-    u64 before = target->quiet_cpu;
-    target->quiet_cpu = process_cpu(&target->os);
-    target->quiet_cpu_at = time;
-    return target->quiet_cpu != before;
+    u64 before = target->idle_cpu;
+    target->idle_cpu = process_cpu(&target->os);
+    target->idle_cpu_at = time;
+    return target->idle_cpu != before;
 }
 
 static bool any_has_run(struct target *target) {
@@ -35,7 +35,7 @@ static bool any_has_run(struct target *target) {
 }
 
 bool dormant_is(const struct target *target) {
-    return target->quiet_ticks == QUIET_TICKS;
+    return target->idle_ticks == IDLE_TICKS;
 }
 
 bool dormant_stays(struct target *target, u64 time) {
@@ -45,26 +45,25 @@ bool dormant_stays(struct target *target, u64 time) {
     bool stays = by_gil ? runtime_gil_is_untouched(target) : !any_has_run(target);
     if (stays && !clock_has_moved(target, time, by_gil ? target->threads.count * SCAN_PAUSE : CLOCK_PERIOD))
         return true;
-    target->quiet_ticks = 0;
+    target->idle_ticks = 0;
     target->active_at = time;
     return false;
 }
 
 void dormant_review(struct target *target, u64 time) {
     bool is_simple = !target->has_layout || (target->interpreter_count == 1 && !target->interpreters->unbound_since);
-    bool is_quiet = !settings.tasks && target->os.has_switches && is_simple &&
-                    (target->threads.count <= ALWAYS_HOT || goes_by_gil(target));
-    for (u32 i = 0; i < target->hot.count && is_quiet; i++)
-        is_quiet = target->hot.items[i]->os.parked && !target->hot.items[i]->stopping;
-    if (!is_quiet || (target->quiet_ticks && clock_has_moved(target, time, target->threads.count * SCAN_PAUSE)))
+    bool is_idle = !settings.tasks && target->os.has_switches && is_simple &&
+                   (target->threads.count <= ALWAYS_HOT || goes_by_gil(target));
+    for (u32 i = 0; i < target->hot.count && is_idle; i++)
+        is_idle = target->hot.items[i]->os.parked && !target->hot.items[i]->stopping;
+    if (!is_idle || (target->idle_ticks && clock_has_moved(target, time, target->threads.count * SCAN_PAUSE)))
         target->active_at = time;
     /* A thread that we have not looked at would leave time unexplained. */
-    if (is_quiet && target->quiet_cpu > target->os.accounted)
+    if (is_idle && target->idle_cpu > target->os.accounted)
         target->others_may_run = target->is_unexplained = true;
     /* Wall mode must see a woken thread wait for a CPU, which moves no counter. */
     bool is_early = (goes_by_gil(target) || settings.mode == MODE_WALL) && time < target->active_at + COOL_AFTER;
-    target->quiet_ticks =
-        is_quiet && !target->is_unexplained ? MIN(target->quiet_ticks + 1, QUIET_TICKS - is_early) : 0;
+    target->idle_ticks = is_idle && !target->is_unexplained ? MIN(target->idle_ticks + 1, IDLE_TICKS - is_early) : 0;
 }
 
 bool dormant_is_silent(const struct target *target) {

@@ -61,10 +61,10 @@ int endings_descriptor(void) {
 }
 
 void endings_serve(void) {
-    struct epoll_event events[32];
-    for (int count = epoll_wait(pidfds, events, 32, 0); count-- > 0;)
-        if (target_numbered(events[count].data.u32))
-            ending_check(target_numbered(events[count].data.u32));
+    struct epoll_event ready[32];
+    for (int count = epoll_wait(pidfds, ready, 32, 0); count-- > 0;)
+        if (target_numbered(ready[count].data.u32))
+            ending_check(target_numbered(ready[count].data.u32));
 }
 
 /* Most forks only start another program, whose failure is no crash of Python's. */

@@ -22,7 +22,7 @@
 #define SEARCH_PAUSE (25 * MICROSECOND) /* per process on the machine */
 
 static bool is_sampling, has_news;
-static bool is_taking_stock; /* what is found has been there for a while */
+static bool finds_existing; /* what is found has been there for a while */
 
 void family_set_sampling(bool sampling) {
     is_sampling = sampling;
@@ -77,11 +77,11 @@ static struct target *add(pid_t pid, bool is_descendant) {
     targets_add(target);
     memcpy(target->os.name, stat.name, sizeof stat.name);
     target->os.account.parent = stat.parent;
-    scheduler_probe(&target->os);
+    scheduler_detect(&target->os);
     threads_list(target);
     target_begin_batch(target);
 
-    bool is_new = is_sampling && !is_taking_stock;
+    bool is_new = is_sampling && !finds_existing;
     if (is_sampling && !is_new)
         accounts_begin(target);
     const struct target *parent = target_numbered(stat.parent);
@@ -129,9 +129,9 @@ void family_find_children(struct target *target) {
 
 static struct {
     int directory;
-    struct table strangers, seen;
+    struct table unrelated, seen;
     u64 searched_at;
-} everyone;
+} machine;
 
 static void consider(void *unused, pid_t pid) {
     (void)unused;
@@ -140,24 +140,24 @@ static void consider(void *unused, pid_t pid) {
     snprintf(path, sizeof path, "%d/stat", pid);
     if (target_numbered(pid))
         return;
-    if (!table_find(&everyone.strangers, pid, 0) && procfs_stat(everyone.directory, path, &stat) &&
+    if (!table_find(&machine.unrelated, pid, 0) && procfs_stat(machine.directory, path, &stat) &&
         (target_numbered(stat.parent) || stat.parent == getpid()))
         add_descendant(pid);
     else
-        *table_entry(&everyone.seen, pid, 0) = 1;
+        *table_entry(&machine.seen, pid, 0) = 1;
 }
 
 /* Where the kernel lists no children, as gVisor does not: only a PID that was not there before is looked at. */
 static void search_all_processes(void) {
-    if (!everyone.directory)
-        everyone.directory = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (is_taking_stock)
-        table_clear(&everyone.strangers);
-    procfs_list(everyone.directory, consider, NULL);
-    table_clear(&everyone.strangers);
-    everyone.strangers = everyone.seen;
-    everyone.seen = (struct table){0};
-    everyone.searched_at = now();
+    if (!machine.directory)
+        machine.directory = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (finds_existing)
+        table_clear(&machine.unrelated);
+    procfs_list(machine.directory, consider, NULL);
+    table_clear(&machine.unrelated);
+    machine.unrelated = machine.seen;
+    machine.seen = (struct table){0};
+    machine.searched_at = now();
 }
 
 static void find_descendants(u32 from, bool of_every_thread) {
@@ -185,7 +185,7 @@ static void find_descendants(u32 from, bool of_every_thread) {
 
 void family_search(void) {
     if (follows_descendants && !kernel_lists_children() &&
-        now() >= everyone.searched_at + everyone.strangers.count * SEARCH_PAUSE)
+        now() >= machine.searched_at + machine.unrelated.count * SEARCH_PAUSE)
         search_all_processes();
 }
 
@@ -195,12 +195,12 @@ void family_follow(void) {
 }
 
 void family_watch(pid_t pid, bool is_descendant) {
-    is_taking_stock = true;
+    finds_existing = true;
     if (target_numbered(pid) || add(pid, is_descendant))
         find_descendants(target_count - 1, true);
     else
         report_failure(pid, errno);
-    is_taking_stock = false;
+    finds_existing = false;
 }
 
 void family_set_layout(struct target *target, const struct command *command) {

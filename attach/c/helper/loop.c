@@ -26,14 +26,14 @@ static bool is_worth_sending(u64 time) {
            time >= sent_at + SEND_PERIOD;
 }
 
-int loop_run(int commands, int records, pid_t parent) {
+int loop_run(int commands, int records, pid_t profiler) {
     enum obeyed obeyed = GO_ON;
     bool must_send = true;
     for (;;) {
         if (must_send && !outbox_send(records))
             break;
         must_send &= outbox_backlog() > 0;
-        bool ticking = recording.is_sampling && target_count && !recording.is_stalled;
+        bool ticking = recording.is_sampling && target_count && !recording.is_paused;
         bool watch_children = pending_exist() || perf_has_tracees() || launch_has_children();
         struct pollfd files[] = {{commands, POLLIN, 0},
                                  {watch_children ? recording.children : -1, POLLIN, 0},
@@ -47,7 +47,7 @@ int loop_run(int commands, int records, pid_t parent) {
             until = MIN(until, ticking ? MIN(recording.next_flush, next_review) : recording.next_flush);
         if (ticking)
             wake_note_sleep();
-        wait_for(files, 5, pending_exist() ? MIN(until, now() + PENDING_POLL) : until);
+        recording_wait(files, 5, pending_exist() ? MIN(until, now() + PENDING_POLL) : until);
 
         if (files[4].revents) /* first, as its parent is about to reap it */
             endings_serve();
@@ -67,13 +67,13 @@ int loop_run(int commands, int records, pid_t parent) {
             must_send = true;
         }
         if (time >= recording.next_flush) {
-            if (getppid() != parent) /* a child that it forked may keep our pipe open */
+            if (getppid() != profiler) /* a child that it forked may keep our pipe open */
                 break;
             if (recording.is_sampling)
                 recording_flush(true);
             /* A parent that is suspended reads nothing: leave the targets alone until it does. */
-            recording.is_stalled = recording.is_sampling && outbox_backlog() > (recording.is_stalled ? 0 : MAX_BACKLOG);
-            if (recording.is_stalled)
+            recording.is_paused = recording.is_sampling && outbox_backlog() > (recording.is_paused ? 0 : MAX_BACKLOG);
+            if (recording.is_paused)
                 recording_end_perf();
             recording.next_flush = time + BATCH_PERIOD;
             if (!recording.is_sampling || is_worth_sending(time)) {

@@ -3,4 +3,4 @@
 #include <sys/types.h>
 
 /* Runs until the profiler, whose PID is `parent`, says so or is gone. Returns the exit status. */
-int loop_run(int commands, int records, pid_t parent);
+int loop_run(int commands, int records, pid_t profiler);

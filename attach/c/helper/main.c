@@ -20,7 +20,7 @@
 #include "loop.h"
 #include "recording.h"
 
-static void stand_apart(void) {
+static void set_up_process(void) {
     setsid();
     int null = open("/dev/null", O_RDWR);
     dup2(null, STDIN_FILENO); /* the command's pipes must close when it closes them */
@@ -60,7 +60,7 @@ int main(int count, char **arguments) {
         return trial_run();
     if (count < 3) /* a witness of signals: see sampler/cli/steps/launching.py */
         return read(STDIN_FILENO, &(char){0}, 1) != 0;
-    pid_t parent = getppid();
+    pid_t profiler = getppid();
     int commands = atoi(arguments[1]), records = atoi(arguments[2]);
     fcntl(commands, F_SETFD, FD_CLOEXEC);
     fcntl(records, F_SETFD, FD_CLOEXEC);
@@ -75,6 +75,6 @@ int main(int count, char **arguments) {
         if (command.pid)
             family_watch(command.pid, false);
     }
-    stand_apart();
-    return loop_run(commands, records, parent);
+    set_up_process();
+    return loop_run(commands, records, profiler);
 }

@@ -36,7 +36,7 @@ static void forget_definitions(void) {
 
 void recording_flush(bool is_routine) {
     bool is_full = outbox_is_full() || code_cache_is_full(walker);
-    if (recording.is_stalled && is_routine)
+    if (recording.is_paused && is_routine)
         return;
     batch_send_all(is_routine && !is_full);
     if (is_full) {
@@ -45,7 +45,7 @@ void recording_flush(bool is_routine) {
     }
 }
 
-void wait_for(struct pollfd *files, int count, u64 until) {
+void recording_wait(struct pollfd *files, int count, u64 until) {
     u64 time = now(), left = until > time ? until - time : 0;
     ppoll(files, count, &(struct timespec){left / SECOND, left % SECOND}, NULL);
 }
@@ -67,7 +67,7 @@ void recording_tick(u64 due) {
         wake_note_sleep();
         /* The scheduler lets us preempt again only once the others have had as much time as we took. */
         u64 time = now(), repayment = MIN(2 * (time - began), 3 * BETWEEN_LOOKS);
-        wait_for(NULL, 0, due = time + MAX(BETWEEN_LOOKS, repayment));
+        recording_wait(NULL, 0, due = time + MAX(BETWEEN_LOOKS, repayment));
     }
     wake_note(due);
     /* Where waiting is sampled too, a tick that a stranger has delayed must stand: our threads were waiting then. */
@@ -82,14 +82,14 @@ void recording_serve_children(void) {
     while (read(recording.children, &info, sizeof info) > 0)
         ;
     pending_serve();
-    recording.has_traps = perf_serve(recording.is_sampling && !recording.is_stalled);
+    recording.has_traps = perf_serve(recording.is_sampling && !recording.is_paused);
     launch_poll();
 }
 
 /* A stop still on its way may need its interrupted call mended, so give it a moment. */
-static void settle(bool (*unsettled)(void)) {
-    for (u64 until = now() + PENDING_GRACE; unsettled() && now() < until; recording_serve_children())
-        wait_for(&(struct pollfd){recording.children, POLLIN, 0}, 1, now() + PENDING_POLL);
+static void await_stops(bool (*any_left)(void)) {
+    for (u64 until = now() + PENDING_GRACE; any_left() && now() < until; recording_serve_children())
+        recording_wait(&(struct pollfd){recording.children, POLLIN, 0}, 1, now() + PENDING_POLL);
     pending_abandon(NULL);
 }
 
@@ -101,8 +101,8 @@ void recording_end_perf(void) {
 void recording_finish(void) {
     affinity_release();
     if (recording.is_sampling) {
-        settle(pending_await_sample);
-        for (u32 i = 0; i < target_count && settings.tasks && !recording.is_stalled; i++)
+        await_stops(pending_await_sample);
+        for (u32 i = 0; i < target_count && settings.tasks && !recording.is_paused; i++)
             if (targets[i]->has_layout && !targets[i]->os.lost)
                 suspended_sample(targets[i], true);
         recording_end_perf();
@@ -112,7 +112,7 @@ void recording_finish(void) {
             forget_definitions();
         OUTBOX_MESSAGE(RECORD_FINISHED, (struct finished){now()});
     }
-    family_set_sampling(recording.is_sampling = recording.is_stalled = false);
+    family_set_sampling(recording.is_sampling = recording.is_paused = false);
     recording.deadline = NEVER;
 }
 
@@ -138,7 +138,7 @@ void recording_start(void) {
 
 void recording_release_all(void) {
     pending_abandon(NULL);
-    settle(pending_exist);
+    await_stops(pending_exist);
     recording.is_sampling = false;
     recording_end_perf();
     recording_serve_children();

@@ -11,7 +11,7 @@
 extern struct recording {
     int children; /* readable after a SIGCHLD */
     bool is_sampling;
-    bool is_stalled; /* the profiler reads nothing, so the targets are left alone */
+    bool is_paused; /* the profiler reads nothing, so the targets are left alone */
     bool has_traps; /* more traced threads wait to be served */
     bool counts_from_birth; /* a command's first recording has all its time */
     u64 started_at, next_flush, deadline;
@@ -29,4 +29,4 @@ void recording_finish(void);
 void recording_serve_children(void);
 /* Lets every thread go, before the helper ends. */
 void recording_release_all(void);
-void wait_for(struct pollfd *files, int count, u64 until);
+void recording_wait(struct pollfd *files, int count, u64 until);

@@ -17,10 +17,10 @@
 #include "kernel/scheduler.h"
 #include "kernel/wake.h"
 
-#define QUIET_PAUSES 6
+#define CLOCK_PAUSES 6
 #define REFRESH_PERIOD (100 * MILLISECOND)
 #define SHORT_BURST MILLISECOND
-#define LONG_SURVEY 32 /* hot threads */
+#define MANY_HOT_THREADS 32 /* hot threads */
 
 /* Returns true to end the search. */
 typedef bool visitor(struct thread *thread);
@@ -32,9 +32,9 @@ static u64 turn(void) {
 }
 
 static bool is_due(const struct thread *thread) {
-    int home = thread->os.scheduling.processor;
+    int processor = thread->os.scheduling.processor;
     return thread->visited_in != turn() &&
-           (settings.mode == MODE_CPU || (timer_covers(home) ? home == tick.pinned_to : tick.is_main));
+           (settings.mode == MODE_CPU || (timer_covers(processor) ? processor == tick.processor : tick.is_main));
 }
 
 static void refresh(struct target *target) {
@@ -123,7 +123,7 @@ static void scan(struct target *target, u64 cpu) {
 static bool search(struct target *target, visitor *visit, u64 cpu) {
     u64 pause = target->threads.count * SCAN_PAUSE;
     bool may_scan = tick.time >= target->scanned_at + pause;
-    if (!cpu && may_scan && (target->others_may_run || tick.time >= target->clock_read_at + QUIET_PAUSES * pause) &&
+    if (!cpu && may_scan && (target->others_may_run || tick.time >= target->clock_read_at + CLOCK_PAUSES * pause) &&
         (target->hot.count < target->threads.count || target->ticks == target->batch_first_tick ||
          target->is_unexplained)) {
         cpu = process_cpu(&target->os);
@@ -188,11 +188,12 @@ static bool take_displaced(void) {
 static void cool(struct target *target) {
     for (u32 i = 0; i < target->hot.count; i++) {
         struct thread *thread = target->hot.items[i];
-        bool quiet = (thread->os.parked || settings.mode == MODE_GIL) && tick.time > thread->os.active_at + COOL_AFTER;
+        bool is_idle =
+            (thread->os.parked || settings.mode == MODE_GIL) && tick.time > thread->os.active_at + COOL_AFTER;
         if (thread->os.gone)
             sample_forget(thread);
         else
-            thread->hot = !quiet || thread->stopping || target->threads.count <= ALWAYS_HOT;
+            thread->hot = !is_idle || thread->stopping || target->threads.count <= ALWAYS_HOT;
     }
     threads_sweep(target);
 }
@@ -266,7 +267,7 @@ static void take_all(void) {
     u32 hot = 0;
     for (u32 i = 0; i < target_count; i++)
         hot += dormant_is(targets[i]) ? 1 : targets[i]->hot.count;
-    if (has_displaced && tick.is_main && (hot > LONG_SURVEY || settings.tasks))
+    if (has_displaced && tick.is_main && (hot > MANY_HOT_THREADS || settings.tasks))
         affinity_step_aside();
     for (u32 i = 0; i < target_count && tick.is_main; i++)
         if (dormant_is(targets[i]) && holds_allow_tick(targets[i]))

@@ -5,24 +5,24 @@
 #include "os_thread.h"
 #include "wake.h"
 
-#define MEMORY 4 /* periods, over which a processor's credit fades */
-#define BURST_MEMORY 32 /* the same for the part of it that came in short bursts */
-#define LEAST_BURSTS 25 /* which earn it a seat if they fill one part in this many of its time */
-#define HOPELESS 24 /* late wakes more than prompt ones */
-#define RESPITE 1000 /* ticks, before we try again; twice as many after each try that fails, up to: */
+#define CREDIT_PERIODS 4 /* periods, over which a processor's credit fades */
+#define BURST_PERIODS 32 /* the same for the part of it that came in short bursts */
+#define BURST_SHARE 25 /* which earn it a seat if they fill one part in this many of its time */
+#define MAX_LATENESS 24 /* late wakes more than prompt ones */
+#define BACKOFF_TICKS 1000 /* ticks, before we try again; twice as many after each try that fails, up to: */
 #define MOST_DOUBLINGS 4
-#define TRIAL 48 /* periods of the targets' CPU time */
+#define WINDOW_PERIODS 48 /* periods of the targets' CPU time */
 
 static cpu_set_t allowed;
 static int pinned_to = NO_PROCESSOR, highest = NO_PROCESSOR;
 static struct {
     u64 all, bursts;
 } credits[CPU_SETSIZE];
-static u32 lateness, respite, failures;
+static u32 lateness, backoff, backoffs;
 static struct {
     u64 cpu, samples, late_wakes;
-} trial;
-static bool has_failed_trial;
+} window;
+static bool is_missing_samples;
 
 void affinity_prepare(void) {
     sched_getaffinity(0, sizeof allowed, &allowed);
@@ -34,64 +34,64 @@ void affinity_credit(int processor, u64 cpu, bool in_short_bursts) {
     credits[processor].all += cpu;
     credits[processor].bursts += cpu * in_short_bursts;
     highest = MAX(highest, processor);
-    trial.cpu += cpu;
+    window.cpu += cpu;
 }
 
 void affinity_note_sample(void) {
-    trial.samples++;
+    window.samples++;
 }
 
-static void begin_respite(void) {
-    respite = RESPITE << MIN(failures, MOST_DOUBLINGS);
-    failures++;
-    lateness = HOPELESS / 2;
+static void back_off(void) {
+    backoff = BACKOFF_TICKS << MIN(backoffs, MOST_DOUBLINGS);
+    backoffs++;
+    lateness = MAX_LATENESS / 2;
 }
 
 /* With less weight than a target, we may be late whenever it runs and prompt whenever it sleeps. Few wakes are then
  * late, but they are the ones that count, and the samples fall far short of its CPU time. */
-static void review_trial(u64 period) {
-    u64 expected = trial.cpu / period, missing = expected - MIN(expected, trial.samples);
-    if (expected < TRIAL)
+static void review_window(u64 period) {
+    u64 expected = window.cpu / period, missing = expected - MIN(expected, window.samples);
+    if (expected < WINDOW_PERIODS)
         return;
-    has_failed_trial = 5 * missing > 2 * expected && 2 * trial.late_wakes > missing;
-    if (!respite && has_failed_trial)
-        begin_respite();
-    else if (!respite)
-        failures = 0;
-    trial = (typeof(trial)){0};
+    is_missing_samples = 5 * missing > 2 * expected && 2 * window.late_wakes > missing;
+    if (!backoff && is_missing_samples)
+        back_off();
+    else if (!backoff)
+        backoffs = 0;
+    window = (typeof(window)){0};
 }
 
 /* The one that we are on counts double, as a move costs as much as a tick. */
-static u64 merit(int processor) {
-    return (credits[processor].all * BURST_MEMORY / MEMORY + credits[processor].bursts) << (processor == pinned_to);
+static u64 score(int processor) {
+    return (credits[processor].all * BURST_PERIODS / CREDIT_PERIODS + credits[processor].bursts)
+           << (processor == pinned_to);
 }
 
-static u64 chance;
+static u64 seed;
 
 u32 affinity_choose(int processors[MAX_SAMPLING_CPUS], u64 period) {
     int best = NO_PROCESSOR;
-    review_trial(period);
+    review_window(period);
     for (int processor = 0; processor <= highest; processor++) {
-        credits[processor].all -= (credits[processor].all + MEMORY - 1) / MEMORY;
-        credits[processor].bursts -= (credits[processor].bursts + BURST_MEMORY - 1) / BURST_MEMORY;
-        if (merit(processor) && affinity_is_open(processor) && (best == NO_PROCESSOR || merit(processor) > merit(best)))
+        credits[processor].all -= (credits[processor].all + CREDIT_PERIODS - 1) / CREDIT_PERIODS;
+        credits[processor].bursts -= (credits[processor].bursts + BURST_PERIODS - 1) / BURST_PERIODS;
+        if (score(processor) && affinity_may_pin(processor) && (best == NO_PROCESSOR || score(processor) > score(best)))
             best = processor;
     }
     u32 count = 0;
     if (best != NO_PROCESSOR)
         processors[count++] = best;
-    for (int i = 0, first = random_below(&chance, highest + 2); i <= highest && count && count < MAX_SAMPLING_CPUS;
-         i++) {
+    for (int i = 0, first = random_below(&seed, highest + 2); i <= highest && count && count < MAX_SAMPLING_CPUS; i++) {
         int processor = (first + i) % (highest + 1);
-        if (processor != best && credits[processor].bursts > period * BURST_MEMORY / LEAST_BURSTS &&
-            affinity_is_open(processor))
+        if (processor != best && credits[processor].bursts > period * BURST_PERIODS / BURST_SHARE &&
+            affinity_may_pin(processor))
             processors[count++] = processor;
     }
     return count;
 }
 
-bool affinity_is_open(int processor) {
-    return !respite && processor >= 0 && processor < CPU_SETSIZE && CPU_ISSET(processor, &allowed);
+bool affinity_may_pin(int processor) {
+    return !backoff && processor >= 0 && processor < CPU_SETSIZE && CPU_ISSET(processor, &allowed);
 }
 
 bool affinity_move(int processor) {
@@ -124,17 +124,17 @@ void affinity_release(void) {
 }
 
 bool affinity_may_mislead(void) {
-    return wake_is_late() || has_failed_trial;
+    return wake_is_late() || is_missing_samples;
 }
 
 bool affinity_accept_wake(void) {
-    trial.late_wakes += wake_is_late();
-    if (respite) {
-        respite--;
+    window.late_wakes += wake_is_late();
+    if (backoff) {
+        backoff--;
         return true;
     }
     lateness = wake_is_late() ? lateness + 1 : lateness - (lateness > 0);
-    if (lateness == HOPELESS)
-        begin_respite();
+    if (lateness == MAX_LATENESS)
+        back_off();
     return !wake_is_late();
 }

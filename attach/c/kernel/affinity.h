@@ -17,7 +17,7 @@ void affinity_note_sample(void);
 /* For the next period, the main one first. Returns their number. */
 u32 affinity_choose(int processors[MAX_SAMPLING_CPUS], u64 period);
 /* Whether it is one that we were started with, and the scheduler has been letting us in. */
-bool affinity_is_open(int processor);
+bool affinity_may_pin(int processor);
 /* Moves there, and stays. Returns false if we may not. */
 bool affinity_move(int processor);
 /* Moves to any other processor, so that the thread which we displaced need not wait for long work. */

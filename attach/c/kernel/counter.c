@@ -17,9 +17,9 @@
 
 /* Each event is the sampled one with a chance of one in `mean`. */
 static u64 period_for(u64 mean) {
-    static u64 chance;
-    chance = chance ?: now();
-    return mean > 1 ? poisson_gap(&chance, -1 / log1p(-1.0 / mean)) : 1;
+    static u64 seed;
+    seed = seed ?: now();
+    return mean > 1 ? poisson_gap(&seed, -1 / log1p(-1.0 / mean)) : 1;
 }
 
 bool counter_open(struct counter *counter, const struct event *event, pid_t tid, u64 mean) {
@@ -58,7 +58,7 @@ bool counter_open(struct counter *counter, const struct event *event, pid_t tid,
     return counter->file;
 }
 
-int counter_of_family(const struct event *event, pid_t tid) {
+int counter_open_inherited(const struct event *event, pid_t tid) {
     struct perf_event_attr attributes = {
         .type = event->type, .size = PERF_ATTR_SIZE_VER1, .config = event->config, .inherit = 1};
     ((u8 *)&attributes)[INHERIT_THREAD / 8] |= 1 << INHERIT_THREAD % 8;

@@ -20,7 +20,7 @@ struct overflow {
 
 bool counter_open(struct counter *counter, const struct event *event, pid_t tid, u64 mean);
 /* One that only counts, in this thread and in all that come from it. -1 on a kernel before 5.13. */
-int counter_of_family(const struct event *event, pid_t tid);
+int counter_open_inherited(const struct event *event, pid_t tid);
 void counter_close(struct counter *counter);
 u64 counter_read(const struct counter *counter);
 /* Draws the next period. It is exact only while the thread is off its CPU. */

@@ -7,7 +7,7 @@
 
 #include "procfs.h"
 
-#define PID_MEMORY MILLISECOND
+#define CONFIRM_PERIOD MILLISECOND
 
 static size_t read_memory(const struct memory *memory, void *into, size_t size, const struct iovec *ranges,
                           size_t count) {
@@ -25,7 +25,7 @@ static size_t read_memory(const struct memory *memory, void *into, size_t size, 
 }
 
 /* Directories leave room for the files that a process needs to be read. */
-static int kept(int descriptor, bool is_directory) {
+static int keep_or_close(int descriptor, bool is_directory) {
     if (descriptor < 0 || procfs_may_keep(descriptor + is_directory * descriptor / 2))
         return descriptor;
     close(descriptor);
@@ -38,7 +38,7 @@ bool process_open(struct os_process *process) {
     snprintf(path, sizeof path, "/proc/%d/task", process->pid);
     process->memory.read = read_memory;
     process->image_file = process->memory_file = -1;
-    process->directory = kept(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), true);
+    process->directory = keep_or_close(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), true);
     return process->directory >= 0 && !(errno = clock_getcpuclockid(process->pid, &process->clock));
 }
 
@@ -46,7 +46,7 @@ bool process_open(struct os_process *process) {
 static int open_of(const struct os_process *process, pid_t tid, const char *name) {
     char path[64];
     snprintf(path, sizeof path, "%d/%s", tid, name);
-    return kept(openat(process->directory, path, O_RDONLY | O_CLOEXEC), false);
+    return keep_or_close(openat(process->directory, path, O_RDONLY | O_CLOEXEC), false);
 }
 
 /* gVisor gives no start of the stack, and its `maps` follows an exec. But the vector that the kernel hands each
@@ -86,7 +86,7 @@ bool process_has_same_image(const struct os_process *process) {
  * may have got that. None gets it, and frames to read, within PID_MEMORY of a look through the directory. */
 bool process_confirm(struct os_process *process) {
     u64 time = now();
-    if (time < process->confirmed_at + PID_MEMORY)
+    if (time < process->confirmed_at + CONFIRM_PERIOD)
         return true;
     if (!process_has_same_image(process))
         return false;

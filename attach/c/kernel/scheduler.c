@@ -5,14 +5,15 @@
 
 #include "wake.h"
 
-#define OUR_SWITCHES (50 * MICROSECOND)
-#define LONG_SLEEP (2 * OUR_SWITCHES)
+#define SWITCH_COST (50 * MICROSECOND)
+#define LONG_SLEEP (2 * SWITCH_COST)
 #define JITTER (5 * MICROSECOND) /* between a switch to us and our look at the clock */
 #define FEW_SWITCHES 20 /* too few to suspect a lost arrival among them */
-#define DOUBT (30 * MILLISECOND) /* three of the slowest scheduler ticks, in which a running thread shows itself */
+#define DOUBT_PERIOD \
+    (30 * MILLISECOND) /* three of the slowest scheduler ticks, in which a running thread shows itself */
 #define RUNTIME "\nse.sum_exec_runtime"
 
-void scheduler_probe(struct os_process *process) {
+void scheduler_detect(struct os_process *process) {
     struct os_thread leader;
     thread_init(&leader, process, process->pid);
     const char *text = thread_read_file(&leader, SCHED);
@@ -56,7 +57,7 @@ static void find_lost_arrivals(struct os_thread *thread, u64 new_departures) {
     if (text)
         seen->lost_arrivals = MAX(seen->lost_arrivals, least - MIN(least, procfs_schedstat(text).arrivals));
     if (new_departures >= FEW_SWITCHES && elapsed > SECOND && is_runnable(thread))
-        seen->doubtful_until = time + DOUBT;
+        seen->doubtful_until = time + DOUBT_PERIOD;
     seen->counted_at = time;
     seen->runtime_at_count = seen->runtime;
 }
@@ -128,10 +129,10 @@ static u64 runtime_of(struct os_thread *thread) {
 /* Whether it has run since the first look for all the time that we slept, but for what our own switches take.
  * We learn that from the threads which fall short by least. */
 static bool ran_throughout(struct os_thread *thread) {
-    static u64 switches = OUR_SWITCHES;
+    static u64 switch_cost = SWITCH_COST;
     u64 shortfall = wake_slept() - MIN(wake_slept(), runtime_of(thread) - thread->scheduling.runtime_before);
-    switches += shortfall < switches ? -(switches / 8) : switches / 64 + 1;
-    return shortfall < MIN(3 * switches / 2, wake_slept() / 2);
+    switch_cost += shortfall < switch_cost ? -(switch_cost / 8) : switch_cost / 64 + 1;
+    return shortfall < MIN(3 * switch_cost / 2, wake_slept() / 2);
 }
 
 void thread_note_first_look(struct os_thread *thread) {
@@ -153,7 +154,7 @@ static bool ran_while_we_slept(struct os_thread *thread) {
     u64 left = wake_left_to_others(seen->displaced_at);
     if (left && seen->latest_run + JITTER > left && seen->latest_run < left + JITTER)
         return true;
-    return seen->latest_run + OUR_SWITCHES > wake_slept() && is_runnable(thread) && seen->processor == sched_getcpu();
+    return seen->latest_run + SWITCH_COST > wake_slept() && is_runnable(thread) && seen->processor == sched_getcpu();
 }
 
 static bool was_displaced(struct os_thread *thread) {

@@ -15,7 +15,7 @@
 enum whereabouts { NOWHERE, OFF_CPU, ON_ANOTHER_CPU, PERHAPS_ON_CPU };
 
 /* Finds out which counters this process shows. */
-void scheduler_probe(struct os_process *process);
+void scheduler_detect(struct os_process *process);
 
 /* After an exec, in which another thread and its counters may have taken this one's id. */
 void thread_forget_lost_arrivals(struct os_thread *thread);

@@ -52,7 +52,7 @@ static bool resume_interrupted_call(pid_t tid) {
 #endif
 
 /* The kernel resumes every thread that we trace when we end. */
-static _Noreturn void free_all_threads(void) {
+static _Noreturn void exit_to_release_all(void) {
     _exit(EXIT_CANNOT_RELEASE);
 }
 
@@ -60,14 +60,14 @@ static _Noreturn void free_all_threads(void) {
 static bool request(int what, pid_t tid, long data) {
     bool is_done = !ptrace(what, tid, NULL, (void *)data);
     if (!is_done && errno != ESRCH)
-        free_all_threads();
+        exit_to_release_all();
     return is_done;
 }
 
-static enum outcome arrived(struct stop *stop, bool is_event, int signal) {
-    stop->signal = is_event || signal >= NSIG ? 0 : signal;
+static enum outcome arrived(struct stop *stop, bool is_ptrace_event, int signal) {
+    stop->signal = is_ptrace_event || signal >= NSIG ? 0 : signal;
     /* Where job control stopped it, the EINTR is not ours to mend. */
-    stop->in_sleep = (is_event && signal != SIGTRAP) || resume_interrupted_call(stop->tid);
+    stop->in_sleep = (is_ptrace_event && signal != SIGTRAP) || resume_interrupted_call(stop->tid);
     return STOPPED;
 }
 
@@ -79,26 +79,26 @@ static bool is_stuck(struct stop *stop, u64 time) {
     char path[64];
     struct proc_stat stat;
     snprintf(path, sizeof path, "/proc/%d/task/%d/stat", stop->leader, stop->tid);
-    bool was_held = stop->seemed_held;
-    stop->seemed_held = procfs_stat(AT_FDCWD, path, &stat) && stat.state == 't';
+    bool was_stopped = stop->seemed_stopped;
+    stop->seemed_stopped = procfs_stat(AT_FDCWD, path, &stat) && stat.state == 't';
     stop->checked_at = time;
-    return was_held && stop->seemed_held;
+    return was_stopped && stop->seemed_stopped;
 }
 
 enum outcome stop_poll(struct stop *stop) {
     /* Without WNOWAIT the kernel forgets the thread's signal, which our death would then lose. */
-    siginfo_t info = {0}, held;
+    siginfo_t info = {0}, current;
     u64 time = now();
     bool is_refused = waitid(P_PID, stop->tid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
-    int signal = info.si_status & 0xff, event = info.si_status >> 8;
-    if (info.si_code == CLD_TRAPPED && signal && signal < NSIG && (!event || event == PTRACE_EVENT_STOP))
-        return arrived(stop, event, signal);
+    int signal = info.si_status & 0xff, ptrace_event = info.si_status >> 8;
+    if (info.si_code == CLD_TRAPPED && signal && signal < NSIG && (!ptrace_event || ptrace_event == PTRACE_EVENT_STOP))
+        return arrived(stop, ptrace_event, signal);
     /* gVisor reports a stop as a death, or with a signal that does not exist. ptrace itself knows better. */
-    if ((is_refused || info.si_pid) && !ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &held))
-        return arrived(stop, held.si_code >> 8 == PTRACE_EVENT_STOP, held.si_signo);
+    if ((is_refused || info.si_pid) && !ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &current))
+        return arrived(stop, current.si_code >> 8 == PTRACE_EVENT_STOP, current.si_signo);
     if (is_stuck(stop, time)) {
         if (!request(PTRACE_DETACH, stop->tid, 0))
-            free_all_threads();
+            exit_to_release_all();
         return OVER;
     }
     stop->since = time;
@@ -169,7 +169,7 @@ enum outcome stop_release(struct stop *stop) {
     if (request(PTRACE_DETACH, stop->tid, stop->signal))
         return OVER;
     if (++stop->failed_releases == MAX_RELEASES) /* a killed thread is not found stopped again */
-        free_all_threads();
+        exit_to_release_all();
     return PENDING;
 }
 
@@ -183,17 +183,17 @@ bool stop_next_trap(struct trap *trap) {
     siginfo_t info = {0}, sent;
     if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) || !info.si_pid)
         return false;
-    int event = info.si_status >> 8, signal = info.si_status & 0xff;
+    int ptrace_event = info.si_status >> 8, signal = info.si_status & 0xff;
     *trap = (struct trap){.tid = info.si_pid, .kind = TRAP_OTHER, .since = now()};
     if (info.si_code != CLD_TRAPPED) {
         trap->kind = TRAP_EXIT;
-    } else if (event == PTRACE_EVENT_STOP) {
+    } else if (ptrace_event == PTRACE_EVENT_STOP) {
         trap->kind = signal == SIGTRAP ? TRAP_BIRTH : TRAP_JOB_CONTROL;
-    } else if (event == PTRACE_EVENT_EXEC) {
+    } else if (ptrace_event == PTRACE_EVENT_EXEC) {
         trap->kind = TRAP_EXEC;
         /* If the thread has taken its leader's id, the kernel refuses all requests until this news is taken. */
         waitid(P_PID, trap->tid, &info, WSTOPPED | WNOHANG | __WALL);
-    } else if (!event) {
+    } else if (!ptrace_event) {
         /* A traced thread is woken even by a signal that it ignores. */
         resume_interrupted_call(trap->tid);
         /* A socket's own SIGURG has the code SI_KERNEL. */

@@ -16,7 +16,7 @@ struct stop {
     int signal; /* one that the thread was about to take */
     bool in_sleep; /* it had just entered a call that blocks */
     u64 checked_at;
-    bool seemed_held;
+    bool seemed_stopped;
     u32 failed_releases;
 };
 

@@ -11,10 +11,10 @@
 #define LATE (15 * MICROSECOND) /* in the run queue */
 #define LATE_BY_TIMER (250 * MICROSECOND) /* where that is not shown, and so for a move, which itself takes time */
 #define SAME_INSTANT (2 * MICROSECOND)
-#define PROCFS 0x9fa0
+#define PROCFS_MAGIC 0x9fa0
 
-static int own_counts, own_clock;
-static bool has_counts, has_clock, has_switches;
+static int own_schedstat, own_sched;
+static bool has_schedstat, has_sched, has_switches;
 
 static struct {
     u64 slept_at, at, runtime, waited, arrivals;
@@ -30,11 +30,11 @@ static const char *read_own(int file) {
 }
 
 void wake_prepare(void) {
-    own_counts = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC);
-    own_clock = open("/proc/self/sched", O_RDONLY | O_CLOEXEC);
-    has_counts = procfs_schedstat(read_own(own_counts)).arrivals;
-    has_clock = procfs_number(read_own(own_clock), "\nse.exec_start");
-    has_switches = has_counts || has_clock;
+    own_schedstat = open("/proc/self/schedstat", O_RDONLY | O_CLOEXEC);
+    own_sched = open("/proc/self/sched", O_RDONLY | O_CLOEXEC);
+    has_schedstat = procfs_schedstat(read_own(own_schedstat)).arrivals;
+    has_sched = procfs_number(read_own(own_sched), "\nse.exec_start");
+    has_switches = has_schedstat || has_sched;
     if (!has_switches) { /* gVisor may have the line, with a zero */
         int status = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
         usleep(100);
@@ -48,18 +48,18 @@ bool kernel_has_switches(void) {
 }
 
 bool kernel_has_sched(void) {
-    return has_clock;
+    return has_sched;
 }
 
 bool kernel_has_schedstat(void) {
-    return has_counts;
+    return has_schedstat;
 }
 
 /* A container may have another file mounted in its place, as lxcfs does, and gVisor's is made up. */
 static int open_load(void) {
     struct statfs system;
     int file = kernel_has_switches() ? open("/proc/loadavg", O_RDONLY | O_CLOEXEC) : -1;
-    if (file < 0 || (!fstatfs(file, &system) && system.f_type == PROCFS))
+    if (file < 0 || (!fstatfs(file, &system) && system.f_type == PROCFS_MAGIC))
         return file;
     close(file);
     return -1;
@@ -79,8 +79,8 @@ bool kernel_is_idle(void) {
 void wake_note_sleep(void) {
     wake.slept_at = now();
     /* After a short tick we have not waited since the wake. */
-    if (has_counts && (!wake.is_current || wake.slept_at > wake.at + LATE_BY_TIMER))
-        wake.waited = procfs_schedstat(read_own(own_counts)).waited;
+    if (has_schedstat && (!wake.is_current || wake.slept_at > wake.at + LATE_BY_TIMER))
+        wake.waited = procfs_schedstat(read_own(own_schedstat)).waited;
     wake.is_current = false;
 }
 
@@ -89,7 +89,7 @@ static bool was_preempted_since_wake(u64 departures) {
     static u64 lost_arrivals;
     if (departures < wake.arrivals + lost_arrivals)
         return false;
-    if (procfs_schedstat(read_own(own_counts)).arrivals != wake.arrivals)
+    if (procfs_schedstat(read_own(own_schedstat)).arrivals != wake.arrivals)
         return true;
     lost_arrivals = departures + 1 - wake.arrivals;
     return false;
@@ -97,10 +97,10 @@ static bool was_preempted_since_wake(u64 departures) {
 
 static u64 arrival(void) {
     if (!wake.arrived_at) { /* the kernel brings both up to date together, as at its own tick */
-        const char *text = read_own(own_clock);
-        u64 since = has_counts ? procfs_number(text, "\nse.sum_exec_runtime") - wake.runtime : 0;
+        const char *text = read_own(own_sched);
+        u64 since = has_schedstat ? procfs_number(text, "\nse.sum_exec_runtime") - wake.runtime : 0;
         wake.arrived_at = procfs_number(text, "\nse.exec_start") - since;
-        wake.is_current &= !has_counts || !was_preempted_since_wake(procfs_number(text, "\nnr_switches"));
+        wake.is_current &= !has_schedstat || !was_preempted_since_wake(procfs_number(text, "\nnr_switches"));
     }
     return wake.arrived_at;
 }
@@ -113,13 +113,13 @@ void wake_note(u64 due) {
     wake.is_current = true;
     wake.has_moved = false;
     wake.is_late = wake.at > due + LATE_BY_TIMER;
-    if (has_counts) {
-        struct schedstat counts = procfs_schedstat(read_own(own_counts));
+    if (has_schedstat) {
+        struct schedstat counts = procfs_schedstat(read_own(own_schedstat));
         wake.is_late = counts.waited - wake.waited > LATE;
         wake.runtime = counts.runtime;
         wake.waited = counts.waited;
         wake.arrivals = counts.arrivals;
-    } else if (has_clock) {
+    } else if (has_sched) {
         arrival();
     }
 }
@@ -159,6 +159,6 @@ bool wake_is_late(void) {
 
 u64 wake_kept_since(u64 time) {
     u64 elapsed = now() - time;
-    u64 own = elapsed >= LATE_BY_TIMER && has_counts ? read_clock(CLOCK_THREAD_CPUTIME_ID) : 0;
+    u64 own = elapsed >= LATE_BY_TIMER && has_schedstat ? read_clock(CLOCK_THREAD_CPUTIME_ID) : 0;
     return own ? MIN(elapsed, own - wake.runtime) : elapsed;
 }

@@ -19,7 +19,7 @@ static bool has_layout;
 static struct hamt_types hamt_types;
 static struct stack stack;
 static struct capture result;
-static struct buffer labels, prefetch, code_places, short_lived_keys;
+static struct buffer labels, prefetch, code_offsets, short_lived_keys;
 static u64 commands_read;
 static u64 code_check; /* 0 once it is in doubt */
 
@@ -38,7 +38,7 @@ static void keep_code(const struct buffer *description) {
         memcpy(entry->contents, description->data, description->size);
         entry_publish(entry);
     }
-    buffer_append(&code_places, &(u32){place_of(entry)}, sizeof(u32));
+    buffer_append(&code_offsets, &(u32){entry_offset(entry)}, sizeof(u32));
 }
 
 static bool obey(struct command *command) {
@@ -127,7 +127,7 @@ static bool is_short_lived(const u8 *key) {
 
 const struct capture *capture(void *thread_state) {
     obey_commands();
-    if (code_places.size > MAX_KNOWN_CODE * sizeof(u32))
+    if (code_offsets.size > MAX_KNOWN_CODE * sizeof(u32))
         capture_forget();
     bool whole = !thread_state;
     stack.depth = labels.size = result.contents.size = result.lasting.size = result.depth = 0;
@@ -140,7 +140,7 @@ const struct capture *capture(void *thread_state) {
     /* Code 0 stands for all that is cut off: past the depth, or past a frame whose code found no room. */
     for (bool goes_on = true; goes_on && result.depth < stack.depth; result.depth++) {
         struct frame frame = stack.frames[result.depth];
-        frame.code = result.depth < header->depth ? ((u32 *)code_places.data)[frame.code - 1] : 0;
+        frame.code = result.depth < header->depth ? ((u32 *)code_offsets.data)[frame.code - 1] : 0;
         frame.offset *= goes_on = frame.code;
         buffer_append(&result.contents, &frame, sizeof frame);
     }
@@ -161,5 +161,5 @@ void capture_doubt_code(void) {
 
 void capture_forget(void) {
     code_forget_all(walker);
-    code_places.size = 0;
+    code_offsets.size = 0;
 }

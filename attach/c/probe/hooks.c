@@ -2,8 +2,8 @@
 
 #include "samples.h"
 
-#define SELDOM(condition) __builtin_expect(!!(condition), 0)
-#define APART __attribute__((noinline)) static
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define OUT_OF_LINE __attribute__((noinline)) static
 /* The other two domains pass a block of over 512 bytes, with any debug header, on to the raw one. */
 #define NEVER_PASSED_ON 448
 
@@ -15,15 +15,15 @@ static inline void *counted(void *block, size_t size, struct loan loan) {
     if (!block) {
         if (loan.entry)
             sample_return(loan, true);
-    } else if (SELDOM((countdown -= size) < 0)) {
+    } else if (UNLIKELY((countdown -= size) < 0)) {
         sample_block(block, size, loan);
-    } else if (SELDOM(loan.entry)) {
+    } else if (UNLIKELY(loan.entry)) {
         sample_return(loan, false);
     }
     return block;
 }
 
-APART void *any_malloc(const struct allocator *of, size_t size) {
+OUT_OF_LINE void *any_malloc(const struct allocator *of, size_t size) {
     if (is_nested)
         return of->malloc(of->context, size);
     is_nested = true;
@@ -45,14 +45,14 @@ static inline void *any_calloc(const struct allocator *of, size_t count, size_t 
 static inline void *any_realloc(const struct allocator *of, void *old, size_t size) {
     if (is_nested)
         return of->realloc(of->context, old, size);
-    struct loan loan = SELDOM(old && occupied[bucket_of((u64)old)]) ? sample_borrow(old) : (struct loan){0};
+    struct loan loan = UNLIKELY(old && occupied[bucket_of((u64)old)]) ? sample_borrow(old) : (struct loan){0};
     is_nested = true;
     void *block = of->realloc(of->context, old, size);
     is_nested = false;
     return counted(block, size, loan);
 }
 
-APART void listed_free(const struct allocator *of, void *block) {
+OUT_OF_LINE void listed_free(const struct allocator *of, void *block) {
     if (block)
         sample_freed(block);
     of->free(of->context, block);
@@ -61,7 +61,7 @@ APART void listed_free(const struct allocator *of, void *block) {
 /* The hooks keep the inner context, so that the common case is a comparison and a jump. */
 #define HOOKS(domain) \
     static void *malloc_##domain(void *context, size_t size) { \
-        if (SELDOM(domain == RAW || size > NEVER_PASSED_ON || countdown < (i64)size)) \
+        if (UNLIKELY(domain == RAW || size > NEVER_PASSED_ON || countdown < (i64)size)) \
             return any_malloc(&inner[domain], size); \
         countdown -= size; \
         return inner[domain].malloc(context, size); \
@@ -73,7 +73,7 @@ APART void listed_free(const struct allocator *of, void *block) {
         return any_realloc(&inner[domain], block, size); \
     } \
     static void free_##domain(void *context, void *block) { \
-        if (SELDOM(occupied[bucket_of((u64)block)])) \
+        if (UNLIKELY(occupied[bucket_of((u64)block)])) \
             listed_free(&inner[domain], block); \
         else \
             inner[domain].free(context, block); \

@@ -18,7 +18,7 @@ THREAD_LOCAL i64 countdown;
 struct python python;
 
 static THREAD_LOCAL struct {
-    u64 epoch, chance;
+    u64 epoch, seed;
     u32 tid;
 } thread;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -81,7 +81,7 @@ static void take(u64 block, size_t size) {
     memcpy(entry->contents, seen->contents.data, seen->contents.size);
     entry->depth = seen->depth;
     entry->walked_size = size;
-    entry->total = place_of(total);
+    entry->total = entry_offset(total);
     entry->time = now();
     entry->tid = thread.tid;
     entry_publish(entry);
@@ -93,10 +93,10 @@ static bool draw(size_t size) {
     if (thread.epoch != header->seen_epoch) {
         thread.epoch = header->seen_epoch;
         thread.tid = syscall(SYS_gettid);
-        thread.chance = mix(now(), thread.tid);
-        is_sampled = poisson_gap(&thread.chance, header->interval) <= size;
+        thread.seed = mix(now(), thread.tid);
+        is_sampled = poisson_gap(&thread.seed, header->interval) <= size;
     }
-    countdown = poisson_gap(&thread.chance, header->interval) - 1;
+    countdown = poisson_gap(&thread.seed, header->interval) - 1;
     return is_sampled;
 }
 

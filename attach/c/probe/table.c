@@ -6,7 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define SMALLEST 7 /* an entry's size is a power of two */
+#define SMALLEST_CLASS 7 /* an entry's size is a power of two */
 #define CLASSES 32
 #define GROWTH (64 << 10)
 #define POPULATE_WRITE 23
@@ -15,7 +15,7 @@ struct header *header;
 u8 occupied[BUCKETS];
 
 /* Two sets of chains: only addresses must show in `occupied`. */
-static u32 by_address[BUCKETS], by_contents[BUCKETS / 16], spare[CLASSES];
+static u32 by_address[BUCKETS], by_contents[BUCKETS / 16], free_lists[CLASSES];
 static u64 stamps, populated, spent[WATCH + 1];
 
 int table_create(u64 capacity) {
@@ -59,7 +59,7 @@ void table_empty(void) {
         memset(by_address, 0, sizeof by_address);
         memset(by_contents, 0, sizeof by_contents);
     }
-    memset(spare, 0, sizeof spare);
+    memset(free_lists, 0, sizeof free_lists);
     memset(spent, 0, sizeof spent);
     header->used = header->taken = header->unread = header->unrecorded = 0;
     header->started = now();
@@ -72,11 +72,11 @@ void table_zero_totals(void) {
                 entry->objects = entry->bytes = 0;
 }
 
-struct entry *entry_at(u32 place) {
-    return place ? (struct entry *)((u8 *)header + place) : NULL;
+struct entry *entry_at(u32 offset) {
+    return offset ? (struct entry *)((u8 *)header + offset) : NULL;
 }
 
-u32 place_of(const struct entry *entry) {
+u32 entry_offset(const struct entry *entry) {
     return entry ? (u8 *)entry - (u8 *)header : 0;
 }
 
@@ -90,12 +90,12 @@ static bool populate(u64 end) {
 }
 
 struct entry *entry_new(enum entry_kind kind, u64 key, size_t length, u32 sixteenths) {
-    u32 class = MAX(64 - __builtin_clzll(sizeof(struct entry) + length - 1), SMALLEST), size = 1u << class;
-    struct entry *entry = entry_at(spare[class]);
+    u32 class = MAX(64 - __builtin_clzll(sizeof(struct entry) + length - 1), SMALLEST_CLASS), size = 1u << class;
+    struct entry *entry = entry_at(free_lists[class]);
     if (spent[kind] + size > header->capacity / 16 * sixteenths)
         return NULL;
     if (entry) {
-        spare[class] = entry->next;
+        free_lists[class] = entry->next;
     } else {
         if (header->used + size > header->capacity || !populate(header->used + size))
             return NULL;
@@ -116,8 +116,8 @@ void entry_publish(struct entry *entry) {
 void entry_free(struct entry *entry) {
     __atomic_store_n(&entry->stamp, 0, __ATOMIC_SEQ_CST);
     spent[entry->kind] -= entry->size;
-    entry->next = spare[__builtin_ctz(entry->size)];
-    spare[__builtin_ctz(entry->size)] = place_of(entry);
+    entry->next = free_lists[__builtin_ctz(entry->size)];
+    free_lists[__builtin_ctz(entry->size)] = entry_offset(entry);
 }
 
 static bool is_address(enum entry_kind kind) {
@@ -131,7 +131,7 @@ static u32 *chain_of(enum entry_kind kind, u64 key) {
 void entry_link(struct entry *entry) {
     u32 *chain = chain_of(entry->kind, entry->key);
     entry->next = *chain;
-    *chain = place_of(entry);
+    *chain = entry_offset(entry);
     if (is_address(entry->kind))
         occupied[bucket_of(entry->key)] = 1;
 }

@@ -53,5 +53,5 @@ void entry_free(struct entry *entry);
 void entry_link(struct entry *entry);
 struct entry *entry_find(enum entry_kind kind, u64 key);
 struct entry *entry_unlink(enum entry_kind kind, u64 key);
-struct entry *entry_at(u32 place);
-u32 place_of(const struct entry *entry);
+struct entry *entry_at(u32 offset);
+u32 entry_offset(const struct entry *entry);

@@ -59,7 +59,7 @@ struct slot {
     u32 number;
 };
 
-static struct slot *probe(const struct table *table, u64 a, u64 b) {
+static struct slot *find_slot(const struct table *table, u64 a, u64 b) {
     for (u64 at = mix(a, b);; at++) {
         struct slot *slot = &table->slots[at & (table->capacity - 1)];
         if (!slot->number || (slot->a == a && slot->b == b))
@@ -73,14 +73,14 @@ static void grow(struct table *table) {
     table->slots = zeroed(table->capacity * sizeof(struct slot));
     for (u32 i = 0; i < old.capacity; i++)
         if (old.slots[i].number)
-            *probe(table, old.slots[i].a, old.slots[i].b) = old.slots[i];
+            *find_slot(table, old.slots[i].a, old.slots[i].b) = old.slots[i];
     free(old.slots);
 }
 
 u32 *table_entry(struct table *table, u64 a, u64 b) {
     if (3 * (u64)table->count >= 2 * (u64)table->capacity)
         grow(table);
-    struct slot *slot = probe(table, a, b);
+    struct slot *slot = find_slot(table, a, b);
     if (!slot->number) {
         *slot = (struct slot){a, b, 0};
         table->count++;
@@ -89,7 +89,7 @@ u32 *table_entry(struct table *table, u64 a, u64 b) {
 }
 
 u32 *table_find(const struct table *table, u64 a, u64 b) {
-    struct slot *slot = table->count ? probe(table, a, b) : NULL;
+    struct slot *slot = table->count ? find_slot(table, a, b) : NULL;
     return slot && slot->number ? &slot->number : NULL;
 }
 

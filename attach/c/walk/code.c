@@ -117,7 +117,7 @@ void code_expect(struct walker *w, const struct code *code) {
         snapshot_expect(w, code->parts[i].address, code->parts[i].size);
 }
 
-static void list(struct walker *w, const struct evidence *evidence, u32 number) {
+static void list_for_audit(struct walker *w, const struct evidence *evidence, u32 number) {
     if (!code_numbered(w, number)->is_listed)
         buffer_append(evidence->listed, &number, sizeof number);
     code_numbered(w, number)->is_listed = true;
@@ -129,7 +129,7 @@ u32 code_if_known(struct walker *w, const struct evidence *evidence, u64 address
     if (code && code->checked_in == evidence->check)
         return *number;
     if (code && globals && evidence->imports && code->settled_in == evidence->imports && code->globals == globals) {
-        list(w, evidence, *number);
+        list_for_audit(w, evidence, *number);
         return *number;
     }
     code ? code_expect(w, code) : expect_header(w, address);
@@ -137,7 +137,7 @@ u32 code_if_known(struct walker *w, const struct evidence *evidence, u64 address
 }
 
 /* The audit settles code that has been found the same, under the same imports and globals, for long enough. */
-static void age(struct walker *w, const struct evidence *evidence, u32 number, u64 globals) {
+static void note_age(struct walker *w, const struct evidence *evidence, u32 number, u64 globals) {
     struct code *code = code_numbered(w, number);
     if (code->seen_in != evidence->imports) {
         code->seen_in = evidence->imports;
@@ -147,7 +147,7 @@ static void age(struct walker *w, const struct evidence *evidence, u32 number, u
     }
     code->is_short_lived |= code->globals != globals;
     if (!code->is_short_lived && code->settled_in != code->seen_in && now() > code->seen_since + SETTLE_AFTER)
-        list(w, evidence, number);
+        list_for_audit(w, evidence, number);
 }
 
 u32 code_read(struct walker *w, const struct evidence *evidence, u64 address, u64 globals) {
@@ -177,6 +177,6 @@ u32 code_read(struct walker *w, const struct evidence *evidence, u64 address, u6
     code->first_traceable = found.first_traceable;
     memcpy(code->parts, found.parts, sizeof found.parts);
     if (evidence->imports)
-        age(w, evidence, *known, globals);
+        note_age(w, evidence, *known, globals);
     return *known;
 }

@@ -55,7 +55,7 @@ u64 awaited_in(struct walker *w, u64 frame) {
 
 static bool derives_from(struct walker *w, u64 object, const char *name) {
     u64 type = type_of(w, object), bases = 0;
-    for (i64 i = 1; type && i <= MAX_BASES && !w->torn; type = bases ? item(w, bases, TUPLE, i++) : 0) {
+    for (i64 i = 1; type && i <= MAX_BASES && !w->torn; type = bases ? object_item(w, bases, TUPLE, i++) : 0) {
         if (type_is_named(w, type, name))
             return true;
         bases = bases ? bases : GET_WORD(w, type, type_mro);
@@ -104,8 +104,8 @@ u64 future_callback(struct walker *w, u64 future, u32 index) {
     u64 first = GET_WORD(w, future, future_callback), rest = read_word(w, future + w->layout->future_callback + 16);
     if (first && !index)
         return first;
-    u64 pair = rest ? item(w, rest, LIST, index - (first != 0)) : 0;
-    return pair ? item(w, pair, TUPLE, 0) : 0;
+    u64 pair = rest ? object_item(w, rest, LIST, index - (first != 0)) : 0;
+    return pair ? object_item(w, pair, TUPLE, 0) : 0;
 }
 
 u64 task_woken_by(struct walker *w, u64 callback) {

@@ -87,9 +87,9 @@ static u64 task_of(struct walker *w, u64 state) {
 static u64 sender_of(struct walker *w, u64 object, struct name *variable) {
     struct place inner[MAX_SENDING_FRAMES];
     EACH_OLDER_THREAD (w, state) {
-        u64 running = task_of(w, state), held;
+        u64 running = task_of(w, state), local;
         for (u32 i = 0, count = running ? frames_peek(w, state, inner, MAX_SENDING_FRAMES) : 0; i < count; i++)
-            if (local_named(w, &inner[i], variable, &held) && held == object)
+            if (local_named(w, &inner[i], variable, &local) && local == object)
                 return running;
     }
     return 0;
@@ -115,7 +115,7 @@ static u64 take_step(struct walker *w, struct step *next, u64 value, const struc
     case STEP_LOCAL:
         return place && local_named(w, place, &next->name, &value) ? value : BROKEN;
     case STEP_HAVING:
-        return step(w, value, &next->name) ? value : 0;
+        return object_lookup(w, value, &next->name) ? value : 0;
     case STEP_CLOSURE:
         return closure_value(w, value, &next->name) ?: BROKEN;
     case STEP_WAKES:
@@ -128,7 +128,7 @@ static u64 take_step(struct walker *w, struct step *next, u64 value, const struc
     case STEP_INT:
         return kind_of(w, value) == (next->kind == STEP_STR ? STR : INT) ? value : BROKEN;
     default:
-        return step(w, value, &next->name) ?: BROKEN;
+        return object_lookup(w, value, &next->name) ?: BROKEN;
     }
 }
 
@@ -151,7 +151,7 @@ static u64 follow(struct walker *w, struct plan *plan, u32 first, u64 value, con
         value = take_step(w, &plan->steps[i], value, place);
         if (value == BROKEN && automatic && !plan->steps[i].optional && !w->torn) {
             append_key(w, plan);
-            append_mark(w->labels, '!');
+            append_punctuation(w->labels, '!');
         }
         value = value == BROKEN ? 0 : value;
     }

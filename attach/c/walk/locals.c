@@ -6,10 +6,10 @@
 
 static u64 index_of(struct walker *w, u64 names, struct name *name) {
     u64 count = MIN(size_of(w, names), MAX_SCAN);
-    if (name->hint < count && str_matches(w, item(w, names, TUPLE, name->hint), name))
+    if (name->hint < count && str_matches(w, object_item(w, names, TUPLE, name->hint), name))
         return name->hint;
     for (u64 i = 0; i < count && !w->torn; i++)
-        if (str_matches(w, item(w, names, TUPLE, i), name))
+        if (str_matches(w, object_item(w, names, TUPLE, i), name))
             return name->hint = i;
     return ABSENT;
 }
@@ -31,15 +31,15 @@ static int name_tuples(struct walker *w, u64 code, u64 *tuples) {
 
 bool local_named(struct walker *w, const struct place *place, struct name *name, u64 *value) {
     u64 tuples[3], first = 0, index;
-    struct known *known = known_of(w, name);
-    bool named = place->identity && place->identity == known->code.identity;
-    if ((*value = named ? slot_value(w, place->frame, known->code.index) : 0))
+    struct name_cache *cache = name_cache(w, name);
+    bool named = place->identity && place->identity == cache->code.identity;
+    if ((*value = named ? slot_value(w, place->frame, cache->code.index) : 0))
         return true;
     for (int i = 0, count = name_tuples(w, place->code, tuples); i < count && !*value; first += size_of(w, tuples[i++]))
         if ((index = index_of(w, tuples[i], name)) != ABSENT) {
             named = true;
             *value = slot_value(w, place->frame, first + index);
-            known->code = (typeof(known->code)){w->torn ? 0 : place->identity, first + index};
+            cache->code = (typeof(cache->code)){w->torn ? 0 : place->identity, first + index};
         }
     return named;
 }
@@ -54,7 +54,7 @@ u64 closure_value(struct walker *w, u64 function, struct name *name) {
     u64 names = tuples[count - 1], cell = 0;
     for (i64 back = 1, last = MIN(MIN(size_of(w, cells), size_of(w, names)), MAX_SCAN);
          back <= last && !cell && !w->torn; back++)
-        cell = str_matches(w, item(w, names, TUPLE, -back), name) ? item(w, cells, TUPLE, -back) : 0;
+        cell = str_matches(w, object_item(w, names, TUPLE, -back), name) ? object_item(w, cells, TUPLE, -back) : 0;
     return cell ? GET_WORD(w, cell, cell_value) : 0;
 }
 
@@ -71,7 +71,7 @@ static bool copy_items(struct walker *w, u64 object, char bracket, int nesting, 
         u64 entry = is_set ? GET_WORD(w, object, set_table) + 16 * i : 0;
         u64 value = is_dict  ? dict_value(w, &dict, i)
                     : is_set ? read_word(w, entry)
-                             : item(w, object, bracket == '(' ? TUPLE : LIST, i);
+                             : object_item(w, object, bracket == '(' ? TUPLE : LIST, i);
         if (!value || (is_set && read_word(w, entry + 8) == UINT64_MAX)) /* a removed item has the hash -1 */
             continue;
         if (is_dict)
@@ -93,11 +93,11 @@ static void copy_object(struct walker *w, u64 object, int nesting, struct buffer
                    : kind == TUPLE                                                      ? '('
                    : type == w->layout->set_type || type_is_named(w, type, "frozenset") ? 's'
                                                                                         : '<';
-    append_mark(out, bracket);
+    append_punctuation(out, bracket);
     if (bracket == '<')
         copy_type_name(w, object, out);
     else
-        append_mark(out, copy_items(w, object, bracket, nesting, out) ? '+' : ')');
+        append_punctuation(out, copy_items(w, object, bracket, nesting, out) ? '+' : ')');
 }
 
 static void copy_frame(struct walker *w, const struct place *place, struct buffer *out) {
@@ -107,7 +107,7 @@ static void copy_frame(struct walker *w, const struct place *place, struct buffe
             size_t start = out->size;
             u64 value = slot_value(w, place->frame, slot++);
             if (value) {
-                copy_str(w, item(w, tuples[i], TUPLE, at), MAX_LOCAL_TEXT, out);
+                copy_str(w, object_item(w, tuples[i], TUPLE, at), MAX_LOCAL_TEXT, out);
                 copy_object(w, value, 0, out);
                 shown++;
             }
@@ -123,7 +123,7 @@ void locals_read(struct walker *w, u32 depth, struct buffer *out) {
     w->max_items = MAX_ITEMS;
     w->max_text = MAX_LOCAL_TEXT;
     for (u32 i = 0; i < depth && w->values_left; i++) {
-        append_mark(out, 'f');
+        append_punctuation(out, 'f');
         copy_frame(w, &w->places[i], out);
     }
 }

@@ -256,7 +256,7 @@ u64 dict_by_str(struct walker *w, u64 object, u64 key) {
     return key && dict_open(w, object, &dict) ? dict_by_hash(w, &dict, hash, str_has_hash, hash) : 0;
 }
 
-u64 item(struct walker *w, u64 sequence, enum kind kind, i64 index) {
+u64 object_item(struct walker *w, u64 sequence, enum kind kind, i64 index) {
     u64 size = size_of(w, sequence), at = index < 0 ? size + index : (u64)index;
     if (at >= size)
         return 0;
@@ -264,22 +264,22 @@ u64 item(struct walker *w, u64 sequence, enum kind kind, i64 index) {
     return read_word(w, items + at * WORD);
 }
 
-struct known *known_of(struct walker *w, struct name *name) {
-    struct known *known = &name->known[w->layout->serial % KNOWN_TARGETS];
-    if (known->target != w->layout->serial || known->cache_epoch != w->cache_epoch)
-        *known = (struct known){.target = w->layout->serial, .cache_epoch = w->cache_epoch};
-    return known;
+struct name_cache *name_cache(struct walker *w, struct name *name) {
+    struct name_cache *cache = &name->cache[w->layout->serial % CACHED_TARGETS];
+    if (cache->target != w->layout->serial || cache->cache_epoch != w->cache_epoch)
+        *cache = (struct name_cache){.target = w->layout->serial, .cache_epoch = w->cache_epoch};
+    return cache;
 }
 
 /* What is known of this class, which is nothing unless the last one was the same. */
-static struct known *known_of_class(struct walker *w, struct name *name, u64 type) {
-    struct known *known = known_of(w, name);
+static struct name_cache *class_cache(struct walker *w, struct name *name, u64 type) {
+    struct name_cache *cache = name_cache(w, name);
     u64 version = (u32)GET_INT(w, type, type_version);
     if (HAS(w, frame_lasti) && !(GET_WORD(w, type, type_flags) & VALID_VERSION)) /* 3.9 leaves a stale one in place */
         version = 0;
-    if (!version || known->class.type != type || known->class.version != version)
-        known->class = (typeof(known->class)){type, version, ABSENT, ABSENT, false};
-    return known;
+    if (!version || cache->class.type != type || cache->class.version != version)
+        cache->class = (typeof(cache->class)){type, version, ABSENT, ABSENT, false};
+    return cache;
 }
 
 static u64 managed_attribute(struct walker *w, u64 object, u64 type, u64 flags, struct name *name) {
@@ -298,13 +298,13 @@ static u64 managed_attribute(struct walker *w, u64 object, u64 type, u64 flags, 
     if (!values)
         return 0;
     u64 found = 0;
-    struct known *known = known_of_class(w, name, type);
-    if (known->class.shared_index != ABSENT) /* shared keys are only ever added to */
-        found = read_word(w, values + w->layout->values_items + WORD * known->class.shared_index);
+    struct name_cache *cache = class_cache(w, name, type);
+    if (cache->class.shared_index != ABSENT) /* shared keys are only ever added to */
+        found = read_word(w, values + w->layout->values_items + WORD * cache->class.shared_index);
     struct dict shared;
     if (!found && keys_open(w, GET_WORD(w, type, type_shared_keys), values, &shared) &&
         (found = search(w, &shared, name, MAX_SCAN)) && !w->torn && !name->is_prefix)
-        known->class.shared_index = name->hint;
+        cache->class.shared_index = name->hint;
     return found;
 }
 
@@ -344,50 +344,50 @@ static u64 c_member(struct walker *w, u64 object, u64 type, const struct name *n
 }
 
 /* What a class's entry means for an instance: a slot, a namedtuple's field, or itself. */
-static u64 bind(struct walker *w, u64 entry, u64 object, struct known *known) {
+static u64 bind(struct walker *w, u64 entry, u64 object, struct name_cache *cache) {
     u64 type = type_of(w, entry);
     if (type == w->layout->member_descriptor_type) {
         u64 member = GET_WORD(w, entry, descriptor_member), value = member_value(w, member, object);
         if (value && !w->torn)
-            known->class.slot_offset = GET_WORD(w, member, member_offset);
+            cache->class.slot_offset = GET_WORD(w, member, member_offset);
         return value;
     }
     if (kind_of(w, object) == TUPLE &&
         (type_is_named(w, type, "_collections._tuplegetter") || type_is_named(w, type, "collections._tuplegetter")))
-        return item(w, object, TUPLE, bounded(w, GET_WORD(w, entry, object_header)));
+        return object_item(w, object, TUPLE, bounded(w, GET_WORD(w, entry, object_header)));
     return entry;
 }
 
-u64 attribute(struct walker *w, u64 object, struct name *name) {
+u64 object_attribute(struct walker *w, u64 object, struct name *name) {
     u64 type = type_of(w, object), found = own_attribute(w, object, type, name);
     if (found)
         return found;
     if (!(GET_WORD(w, type, type_flags) & HEAP_TYPE))
         return c_member(w, object, type, name);
-    struct known *known = known_of_class(w, name, type);
-    if (known->class.slot_offset != ABSENT)
-        return read_word(w, object + known->class.slot_offset);
-    if (known->class.lacks_it)
+    struct name_cache *cache = class_cache(w, name, type);
+    if (cache->class.slot_offset != ABSENT)
+        return read_word(w, object + cache->class.slot_offset);
+    if (cache->class.lacks_it)
         return 0;
     u64 bases = GET_WORD(w, type, type_mro);
-    for (i64 i = 0; bases && i < MAX_BASES && (type = item(w, bases, TUPLE, i)); i++)
+    for (i64 i = 0; bases && i < MAX_BASES && (type = object_item(w, bases, TUPLE, i)); i++)
         if (GET_WORD(w, type, type_flags) & HEAP_TYPE &&
             (found = dict_by_name(w, GET_WORD(w, type, type_dict), name, MAX_SCAN)))
-            return bind(w, found, object, known);
-    known->class.lacks_it = !w->torn;
+            return bind(w, found, object, cache);
+    cache->class.lacks_it = !w->torn;
     return 0;
 }
 
-u64 step(struct walker *w, u64 object, struct name *name) {
+u64 object_lookup(struct walker *w, u64 object, struct name *name) {
     enum kind kind = kind_of(w, object);
     if (name->is_number && (kind == TUPLE || kind == LIST))
-        return item(w, object, kind, name->number);
+        return object_item(w, object, kind, name->number);
     if (kind == DICT) {
         u64 found = name->is_number ? dict_by_number(w, object, name->number) : 0;
         if (found || (found = dict_by_name(w, object, name, MAX_SCAN)) || type_of(w, object) == w->layout->dict_type)
             return found;
     }
-    return attribute(w, object, name);
+    return object_attribute(w, object, name);
 }
 
 void *append_value(struct buffer *out, enum tag tag, bool cut, u32 size) {
@@ -396,7 +396,7 @@ void *append_value(struct buffer *out, enum tag tag, bool cut, u32 size) {
     return head + 1;
 }
 
-void append_mark(struct buffer *out, char mark) {
+void append_punctuation(struct buffer *out, char mark) {
     *(char *)append_value(out, TAG_MARK, false, 1) = mark;
 }
 
@@ -434,7 +434,7 @@ void copy_type_name(struct walker *w, u64 object, struct buffer *out) {
 static bool copy_uuid(struct walker *w, u64 object, struct buffer *out) {
     w->uuid_int.chars = U"int";
     w->uuid_int.length = 3;
-    u64 number = attribute(w, object, &w->uuid_int);
+    u64 number = object_attribute(w, object, &w->uuid_int);
     return number && kind_of(w, number) == INT && copy_int(w, number, TAG_UUID, out);
 }
 

@@ -13,11 +13,11 @@ struct dict {
 #define REFERENCE_TAGS 3 /* from 3.14 on, a frame keeps flags in its references' low bits */
 
 /* For the target of the open snapshot. */
-struct known *known_of(struct walker *w, struct name *name);
+struct name_cache *name_cache(struct walker *w, struct name *name);
 
 u64 type_of(struct walker *w, u64 object);
 u64 size_of(struct walker *w, u64 object);
-u64 item(struct walker *w, u64 sequence, enum kind kind, i64 index);
+u64 object_item(struct walker *w, u64 sequence, enum kind kind, i64 index);
 enum kind kind_of(struct walker *w, u64 object);
 bool type_is_named(struct walker *w, u64 type, const char *name);
 bool str_matches(struct walker *w, u64 object, const struct name *name);
@@ -34,14 +34,14 @@ u64 dict_by_name(struct walker *w, u64 object, struct name *name, u64 max_scan);
 u64 dict_by_number(struct walker *w, u64 object, i64 number);
 /* By one of the target's own strings, which must have been hashed. */
 u64 dict_by_str(struct walker *w, u64 object, u64 key);
-u64 attribute(struct walker *w, u64 object, struct name *name);
+u64 object_attribute(struct walker *w, u64 object, struct name *name);
 /* One step of a label's path: a key, an index or an attribute. */
-u64 step(struct walker *w, u64 object, struct name *name);
+u64 object_lookup(struct walker *w, u64 object, struct name *name);
 
 /* Starts a value of the wire, and returns the place for its bytes. */
 void *append_value(struct buffer *out, enum tag tag, bool cut, u32 size);
 /* A value that is our punctuation, not the target's. */
-void append_mark(struct buffer *out, char mark);
+void append_punctuation(struct buffer *out, char mark);
 /* Append the object as a wire value. `copy_scalar` says whether it is of a kind we render. */
 void copy_str(struct walker *w, u64 object, u64 max_length, struct buffer *out);
 void copy_bytes(struct walker *w, u64 object, u64 max_size, struct buffer *out);

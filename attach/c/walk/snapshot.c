@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define LINE 64u
+#define CACHE_LINE 64u
 #define MAX_FETCHES 40000
 #define UNUSED UINT32_MAX
 #define FEW_SLOTS 256
@@ -26,7 +26,7 @@ static void clear_index(struct walker *w, u32 size) {
 }
 
 static void forget_pages(struct walker *w) {
-    w->arena_used = w->page_count = w->expected_count = w->turns = 0;
+    w->arena_used = w->page_count = w->expected_count = w->pages_used = 0;
     w->latest_page = NULL;
     clear_index(w, FEW_SLOTS);
 }
@@ -67,7 +67,7 @@ static u32 fetch_some(struct walker *w, const uint16_t *wanted, u32 count) {
             w->ranges[joined++] = (struct iovec){(void *)start, length};
         }
         page->data = w->arena_used + size;
-        page->held = NOTHING;
+        page->fetched = NOTHING;
         size += length;
         end = start + length;
     }
@@ -78,7 +78,7 @@ static u32 fetch_some(struct walker *w, const uint16_t *wanted, u32 count) {
         page->expected = NOTHING;
         if (page->data + span.end - span.start > w->arena_used)
             break;
-        page->held = span;
+        page->fetched = span;
     }
     return taken;
 }
@@ -98,7 +98,7 @@ static void expect(struct walker *w, struct page *page, struct span span) {
         snapshot_fetch_expected(w);
     if (page->expected.start >= page->expected.end)
         w->expected[w->expected_count++] = page - w->pages;
-    page->expected = join(page->expected, join(page->held, span));
+    page->expected = join(page->expected, join(page->fetched, span));
 }
 
 void snapshot_expect(struct walker *w, u64 address, u64 size) {
@@ -106,7 +106,7 @@ void snapshot_expect(struct walker *w, u64 address, u64 size) {
         u32 start = address % PAGE;
         struct page *page = page_at(w, address - start);
         part = MIN(size, PAGE - start);
-        if (!covers(page->held, start, start + part))
+        if (!covers(page->fetched, start, start + part))
             expect(w, page, (struct span){start, start + part});
     }
 }
@@ -123,7 +123,7 @@ void snapshot_open(struct walker *w, const struct memory *memory, const struct l
         const struct prefetch *entry = (const struct prefetch *)prefetch->data + i;
         struct page *page = page_at(w, entry->page);
         page->entry = *entry;
-        if (entry->is_fetched)
+        if (entry->is_prefetched)
             expect(w, page, entry->needed);
     }
     snapshot_fetch_expected(w);
@@ -132,12 +132,14 @@ void snapshot_open(struct walker *w, const struct memory *memory, const struct l
 /* The span only grows, or a frame more would miss it, until it has long been far too wide. */
 static struct prefetch updated(struct walker *w, const struct page *page) {
     struct prefetch entry = page->entry;
-    struct span used = {page->used.start / LINE * LINE, (page->used.end + LINE - 1) / LINE * LINE};
+    struct span used = {page->used.start / CACHE_LINE * CACHE_LINE,
+                        (page->used.end + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE};
     bool is_used = used.start < used.end;
     entry.uses = w->had_no_prefetch && is_used ? UINT8_MAX : entry.uses << 1 | is_used;
     if (is_used) {
-        entry.slack = 2 * (used.end - used.start) < entry.needed.end - entry.needed.start ? entry.slack + 1 : 0;
-        entry.needed = entry.slack % 32 == 31 ? used : join(entry.needed, used);
+        entry.narrow_uses =
+            2 * (used.end - used.start) < entry.needed.end - entry.needed.start ? entry.narrow_uses + 1 : 0;
+        entry.needed = entry.narrow_uses % 32 == 31 ? used : join(entry.needed, used);
     }
     return entry;
 }
@@ -155,8 +157,8 @@ void snapshot_save_prefetch(struct walker *w, struct buffer *prefetch, enum moti
         struct prefetch entry = updated(w, &w->pages[i]);
         if (!(motion == MOVING ? entry.uses : entry.uses & 7))
             continue;
-        entry.is_fetched = motion == MOVING || is_likely(entry.uses);
-        u64 key = motion == MOVING ? w->pages[i].turn : entry.page;
+        entry.is_prefetched = motion == MOVING || is_likely(entry.uses);
+        u64 key = motion == MOVING ? w->pages[i].use_order : entry.page;
         u32 at = count++;
         for (; at && w->sort_keys[at - 1] > key; at--) {
             entries[at] = entries[at - 1];
@@ -174,14 +176,14 @@ static bool fetch_missing(struct walker *w, u64 base, u32 start, u32 end) {
     if (!has_room(w))
         forget_pages(w);
     struct page *page = w->latest_page = page_at(w, base);
-    bool is_second = page->held.start < page->held.end;
+    bool is_second = page->fetched.start < page->fetched.end;
     struct span around = {start - MIN(start, BEFORE), MIN(MAX(end, start + AFTER), PAGE)};
     expect(w, page,
            is_second                                ? (struct span){0, PAGE}
            : covers(page->entry.needed, start, end) ? join(around, page->entry.needed)
                                                     : around);
     snapshot_fetch_expected(w);
-    return covers(page->held, start, end);
+    return covers(page->fetched, start, end);
 }
 
 /* `size` bytes that lie in one page. */
@@ -189,18 +191,18 @@ static const u8 *locate(struct walker *w, u64 address, u32 size) {
     u32 start = address % PAGE, end = start + size;
     u64 base = address - start;
     if (!w->latest_page || w->latest_page->entry.page != base) {
-        uint16_t place = *slot_of(w, base);
-        w->latest_page = place ? &w->pages[place - 1] : NULL;
+        uint16_t number = *slot_of(w, base);
+        w->latest_page = number ? &w->pages[number - 1] : NULL;
     }
     if (w->torn ||
-        !((w->latest_page && covers(w->latest_page->held, start, end)) || fetch_missing(w, base, start, end))) {
+        !((w->latest_page && covers(w->latest_page->fetched, start, end)) || fetch_missing(w, base, start, end))) {
         w->torn = true;
         return NULL;
     }
-    if (w->latest_page->turn == UNUSED)
-        w->latest_page->turn = w->turns++;
+    if (w->latest_page->use_order == UNUSED)
+        w->latest_page->use_order = w->pages_used++;
     w->latest_page->used = join(w->latest_page->used, (struct span){start, end});
-    return w->arena + w->latest_page->data + (start - w->latest_page->held.start);
+    return w->arena + w->latest_page->data + (start - w->latest_page->fetched.start);
 }
 
 void read_bytes(struct walker *w, u64 address, void *into, size_t size) {

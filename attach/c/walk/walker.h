@@ -14,7 +14,7 @@
 #define MAX_LINKS (2 * MAX_DEPTH + 2) /* not every frame is shown */
 #define MAX_AWAITS 1000
 #define KNOWN_NAMES 64
-#define KNOWN_TARGETS 8
+#define CACHED_TARGETS 8
 #define ABSENT UINT64_MAX /* as a field of a layout */
 
 struct memory {
@@ -37,19 +37,19 @@ struct prefetch {
     u64 page;
     struct span needed;
     u8 uses; /* a bit for each of the last snapshots, the latest lowest */
-    u8 slack; /* how many in a row have used less than half of `needed` */
-    bool is_fetched; /* when the next snapshot opens */
+    u8 narrow_uses; /* how many in a row have used less than half of `needed` */
+    bool is_prefetched; /* when the next snapshot opens */
 };
 
 struct page {
     struct prefetch entry;
-    struct span held, used, expected;
+    struct span fetched, used, expected;
     u32 data; /* where the bytes from held.start on are in the arena */
-    u32 turn; /* how many pages had been used before it first was */
+    u32 use_order; /* how many pages had been used before it first was */
 };
 
 /* Where one target was found to keep an attribute or a variable. */
-struct known {
+struct name_cache {
     u64 target, cache_epoch;
     /* In the instances of one class. A class's version changes when it or one of its bases does. */
     struct {
@@ -68,7 +68,7 @@ struct name {
     bool is_prefix, is_number;
     i64 number;
     u64 hint; /* the entry that had it last time */
-    struct known known[KNOWN_TARGETS]; /* by a layout's serial */
+    struct name_cache cache[CACHED_TARGETS]; /* by a layout's serial */
 };
 #define NAME(text) {.chars = U"" text, .length = sizeof(text) - 1}
 
@@ -116,7 +116,7 @@ struct walker {
     /* snapshot.c */
     const struct memory *source;
     struct page *latest_page;
-    u32 page_count, fetches, arena_used, expected_count, slot_count, turns;
+    u32 page_count, fetches, arena_used, expected_count, slot_count, pages_used;
     bool had_no_prefetch;
     /* code.c */
     u64 latest_check;

@@ -24,7 +24,7 @@ static struct image_page {
     u64 address;
     u8 data[PAGE];
 } *pages;
-static u64 page_count, *words, word_count, chance = 1;
+static u64 page_count, *words, word_count, seed = 1;
 
 static int compare(const void *address, const void *page) {
     u64 a = *(const u64 *)address, b = ((const struct image_page *)page)->address;
@@ -54,8 +54,8 @@ static size_t read_image(const struct memory *memory, void *into, size_t size, c
 }
 
 static u64 pick(u64 count) {
-    chance = chance * 6364136223846793005 + 1442695040888963407;
-    return (chance >> 24) % count;
+    seed = seed * 6364136223846793005 + 1442695040888963407;
+    return (seed >> 24) % count;
 }
 
 static u64 damaged(u64 address, u64 value) {
@@ -76,21 +76,21 @@ static u64 damaged(u64 address, u64 value) {
 }
 
 static struct {
-    u64 *place, value;
+    u64 *word, value;
 } damage[MAX_DAMAGE];
 static u64 damage_count;
 
 static void plan_damage(void) {
     damage_count = 1 + pick(MAX_DAMAGE);
     for (u64 i = 0; i < damage_count; i++) {
-        u64 address = words[pick(word_count)], *place = (u64 *)find(address);
-        damage[i] = (typeof(*damage)){place, *place ^ damaged(address, *place)};
+        u64 address = words[pick(word_count)], *word = (u64 *)find(address);
+        damage[i] = (typeof(*damage)){word, *word ^ damaged(address, *word)};
     }
 }
 
 static void toggle_damage(void) {
     for (u64 i = 0; i < damage_count; i++)
-        *damage[i].place ^= damage[i].value;
+        *damage[i].word ^= damage[i].value;
 }
 
 static struct reading seen;

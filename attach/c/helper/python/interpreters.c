@@ -18,7 +18,7 @@ static bool is_alive(const struct state_link *state) {
 }
 
 /* Drops the thread's dead states, and the one at `address`. Call it on an untorn snapshot. */
-void unlink_states(struct thread *thread, u64 address) {
+void runtime_unlink_states(struct thread *thread, u64 address) {
     u32 kept = 0;
     for (u32 i = 0; i < thread->state_count; i++)
         if (thread->states[i].address != address && is_alive(&thread->states[i]))
@@ -26,7 +26,7 @@ void unlink_states(struct thread *thread, u64 address) {
     thread->state_count = kept;
 }
 
-bool has_state(const struct thread *thread, u64 address) {
+bool runtime_has_state(const struct thread *thread, u64 address) {
     for (u32 i = 0; i < thread->state_count; i++)
         if (thread->states[i].address == address)
             return true;
@@ -34,7 +34,7 @@ bool has_state(const struct thread *thread, u64 address) {
 }
 
 static void link_state(struct thread *thread, const struct interpreter *interpreter, u64 address, u64 serial) {
-    unlink_states(thread, address);
+    runtime_unlink_states(thread, address);
     if (thread->state_count == MAX_STATES)
         return;
     /* An interpreter is entered from an older one. */
@@ -82,7 +82,7 @@ static void adopt_new_states(struct target *target, struct interpreter *interpre
         u64 next = GET_WORD(walker, address, thread_next), pthread = bound_pthread(target, address, serial);
         struct thread *thread = NULL;
         if (pthread) { /* a fork's descriptor has its parent's id until it first runs */
-            thread = thread_inside(target, GET_INT(walker, pthread, pthread_tid));
+            thread = thread_by_inner_tid(target, GET_INT(walker, pthread, pthread_tid));
             walker->torn = false;
         }
         if (thread) {
@@ -105,12 +105,12 @@ static void adopt_new_states(struct target *target, struct interpreter *interpre
 }
 
 /* Before 3.13, whichever thread runs code in a subinterpreter borrows that interpreter's first state. */
-bool can_be_borrowed(const struct state_link *state) {
+bool runtime_state_is_shared(const struct state_link *state) {
     return HAS(walker, thread_cframe) && state->interpreter_id && state->serial == FIRST_SERIAL;
 }
 
 /* 0 unless the state is running code. */
-u64 running_cframe(u64 state) {
+u64 runtime_active_cframe(u64 state) {
     u64 cframe = GET_WORD(walker, state, thread_cframe);
     return cframe == state + walker->layout->thread_root_cframe ? 0 : cframe;
 }
@@ -133,25 +133,26 @@ static struct thread *owner_of_stack(struct target *target, u64 address) {
     }
 }
 
-static void follow_borrowed_state(struct target *target, struct interpreter *interpreter) {
+static void follow_shared_state(struct target *target, struct interpreter *interpreter) {
     struct state_link state = {interpreter->first_state, FIRST_SERIAL, interpreter->address, interpreter->id, 0};
-    u64 cframe = state.address && can_be_borrowed(&state) && is_alive(&state) ? running_cframe(state.address) : 0;
+    u64 cframe =
+        state.address && runtime_state_is_shared(&state) && is_alive(&state) ? runtime_active_cframe(state.address) : 0;
     if (!cframe)
         return;
-    struct thread *borrower = owner_of_stack(target, cframe);
+    struct thread *runner = owner_of_stack(target, cframe);
     for (u32 i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
-        if (thread != borrower && has_state(thread, state.address))
-            unlink_states(thread, state.address);
+        if (thread != runner && runtime_has_state(thread, state.address))
+            runtime_unlink_states(thread, state.address);
     }
-    if (!has_state(borrower, state.address)) {
-        link_state(borrower, interpreter, state.address, state.serial);
+    if (!runtime_has_state(runner, state.address)) {
+        link_state(runner, interpreter, state.address, state.serial);
         interpreter->holder = 0;
     }
 }
 
 /* A borrower can be told only once every interpreter's threads are known. */
-void link_states(struct target *target, u64 time) {
+void runtime_link_states(struct target *target, u64 time) {
     for (u32 i = 0; i < target->interpreter_count; i++) {
         struct interpreter *interpreter = &target->interpreters[i];
         u64 newest = interpreter->newest;
@@ -162,14 +163,14 @@ void link_states(struct target *target, u64 time) {
     }
     for (u32 i = 0; i < target->interpreter_count; i++) {
         walker->torn = false;
-        follow_borrowed_state(target, &target->interpreters[i]);
+        follow_shared_state(target, &target->interpreters[i]);
     }
     walker->torn = false;
 }
 
 static struct thread *owner_of(const struct threads *list, u64 state) {
     for (u32 i = 0; i < list->count; i++)
-        if (has_state(list->items[i], state))
+        if (runtime_has_state(list->items[i], state))
             return list->items[i];
     return NULL;
 }
@@ -190,7 +191,7 @@ static void warm_holder(struct target *target, struct interpreter *interpreter, 
         struct thread *thread = thread_numbered(target, interpreter->holder_tid);
         thread->os.active_at = time;
         thread_warm(thread);
-        if (!has_state(thread, holder))
+        if (!runtime_has_state(thread, holder))
             interpreter->holder_tid = 0;
     }
 }
@@ -229,7 +230,7 @@ static void find_running_threads(struct target *target, struct interpreter *inte
     if (size == interpreter->modules_searched)
         return;
     u64 module = dict_by_name(walker, modules, &threading, MAX_MODULES),
-        dict = module ? attribute(walker, module, &active) : 0;
+        dict = module ? object_attribute(walker, module, &active) : 0;
     if (walker->torn)
         return;
     interpreter->running_threads = dict;
@@ -240,7 +241,7 @@ void runtime_refresh(struct target *target) {
     u64 time = target->refreshed_at = target->gil_seen_at = now(), switches = 0;
     snapshot_open(walker, &target->os.memory, &target->layout, &target->prefetch);
     list_interpreters(target);
-    link_states(target, time);
+    runtime_link_states(target, time);
     for (u32 i = 0; i < target->interpreter_count; i++) {
         walker->torn = false;
         warm_holder(target, &target->interpreters[i], time);

@@ -11,8 +11,8 @@ bool runtime_had_gil(const struct thread *thread);
 bool runtime_gil_is_untouched(const struct target *target);
 
 /* These work in the open snapshot. */
-bool has_state(const struct thread *thread, u64 address);
-void link_states(struct target *target, u64 time);
-void unlink_states(struct thread *thread, u64 address);
-bool can_be_borrowed(const struct state_link *state);
-u64 running_cframe(u64 state);
+bool runtime_has_state(const struct thread *thread, u64 address);
+void runtime_link_states(struct target *target, u64 time);
+void runtime_unlink_states(struct thread *thread, u64 address);
+bool runtime_state_is_shared(const struct state_link *state);
+u64 runtime_active_cframe(u64 state);

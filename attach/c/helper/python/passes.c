@@ -41,11 +41,11 @@ void reading_prove(u64 digest) {
     proven[digest % PROVEN_READINGS] = digest;
 }
 
-bool read_stopped(struct thread *thread) {
+bool passes_read_still(struct thread *thread) {
     for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread, STILL); pass++) {
         /* Unless it holds the GIL, other threads may be changing its labels. And borrowed frames
          * may be those of a thread that began or ended during the pass. */
-        bool is_certain = (reading->holds_gil || !reading->labels.size) && !reading->has_borrowed;
+        bool is_certain = (reading->holds_gil || !reading->labels.size) && !reading->has_shared_state;
         if (is_certain || (pass && passes_agree(true)))
             return true;
     }
@@ -54,7 +54,7 @@ bool read_stopped(struct thread *thread) {
 
 /* A thread outside Python cannot change its frames, so it needs no stop, which could cut a system call short.
  * Nothing proves that it stayed out, so its reading must hold still for long, unless it has done so before. */
-bool read_outside_python(struct thread *thread) {
+bool passes_read_outside_python(struct thread *thread) {
     u64 digest = 0;
     for (int pass = 0; pass < PROVING_PASSES; pass++) {
         if (!read_pass(thread, MOVING) || (pass && !passes_agree(true)) || reading->in_python) {
@@ -80,7 +80,7 @@ static u64 moving_digest(void) {
 }
 
 /* Two passes must agree, unless they have often done so on this very reading. */
-bool read_on_the_move(struct thread *thread) {
+bool passes_read_moving(struct thread *thread) {
     static struct {
         u64 digest, agreements;
     } known[PROVEN_READINGS];

@@ -5,10 +5,10 @@
 /* What the last call read. */
 extern struct reading *reading;
 
-bool read_stopped(struct thread *thread);
-bool read_outside_python(struct thread *thread);
+bool passes_read_still(struct thread *thread);
+bool passes_read_outside_python(struct thread *thread);
 /* For a thread that runs Python and may not be stopped. This one can be wrong. */
-bool read_on_the_move(struct thread *thread);
+bool passes_read_moving(struct thread *thread);
 /* Of its stack and labels. */
 u64 reading_digest(void);
 

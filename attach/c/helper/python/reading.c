@@ -67,7 +67,7 @@ bool runtime_is_in_python(const struct thread *thread) {
         if (adjacent)
             ranges[0].iov_len = size;
         if (READ_PROCESS(&target->os, &seen, size, ranges, 2 - adjacent) == size && seen.flag > 0 &&
-            has_state(thread, seen.holder))
+            runtime_has_state(thread, seen.holder))
             return true;
     }
     return false;
@@ -101,7 +101,7 @@ static void read_name(struct thread *thread, struct buffer *out) {
         if (target->interpreters[i].address != thread->states[thread->state_count - 1].interpreter)
             continue;
         u64 object = dict_by_number(walker, target->interpreters[i].running_threads, thread->pthread);
-        u64 name = object ? attribute(walker, object, &name_attribute) : 0;
+        u64 name = object ? object_attribute(walker, object, &name_attribute) : 0;
         thread->known_name.slot = walker->last_word_at;
         if (name)
             copy_str(walker, name, MAX_LABEL, out);
@@ -147,12 +147,12 @@ bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait,
                   struct reading *reading) {
     struct target *target = thread->target;
     reading->labels.size = reading->name.size = reading->locals.size = 0;
-    reading->holds_gil = reading->in_python = reading->has_borrowed = false;
+    reading->holds_gil = reading->in_python = reading->has_shared_state = false;
     snapshot_open(walker, &target->os.memory, &target->layout, &thread->prefetch);
-    unlink_states(thread, 0);
+    runtime_unlink_states(thread, 0);
     /* Since the refresh it may have entered an interpreter, or been given a state for one call from C. */
     if (target->interpreter_count > 1 || !thread->state_count)
-        link_states(target, now());
+        runtime_link_states(target, now());
     struct evidence evidence = {walker->layout->serial, code_check_for(target, thread), settled_imports(target),
                                 &target->settled.listed};
     frames_begin(walker, &reading->stack, &evidence);
@@ -160,14 +160,14 @@ bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait,
     u64 innermost = 0;
     for (u32 i = 0; i < thread->state_count; i++) {
         const struct state_link *state = &thread->states[i];
-        if (!can_be_borrowed(state) || running_cframe(state->address)) {
+        if (!runtime_state_is_shared(state) || runtime_active_cframe(state->address)) {
             frames_of_thread(walker, state->address, false);
-            reading->has_borrowed |= can_be_borrowed(state);
+            reading->has_shared_state |= runtime_state_is_shared(state);
         }
         if (!innermost && reading->stack.depth)
             innermost = state->address;
         reading->holds_gil |= state->gil && GET_INT(walker, state->gil, gil_locked) > 0 &&
-                              has_state(thread, GET_WORD(walker, state->gil, gil_holder));
+                              runtime_has_state(thread, GET_WORD(walker, state->gil, gil_holder));
         reading->in_python |= HAS(walker, thread_attached)
                                   ? GET_INT(walker, state->address, thread_attached) == ATTACHED
                                   : reading->holds_gil;

@@ -6,7 +6,7 @@
 struct reading {
     struct buffer labels, name, locals;
     bool holds_gil, in_python, waits_for_gil;
-    bool has_borrowed; /* frames of a state that any thread may run */
+    bool has_shared_state; /* frames of a state that any thread may run */
     bool is_finalizing; /* if it has no frames */
     u64 gil_switches; /* if it holds the GIL */
     struct stack stack;

@@ -15,7 +15,7 @@
 
 #define SPIN (60 * MICROSECOND) /* a thread on another CPU stops sooner than we could sleep and wake */
 #define ATTEMPTS 3
-#define FAILURE_COST 20
+#define PENALTY 20
 
 void sample_forget(struct thread *thread) {
     pending_abandon_thread(thread);
@@ -39,11 +39,11 @@ static void stop_and_sample(struct thread *thread) {
  * possible. But when its call ends under our passes, the stop that follows charges the code after
  * the call. So a thread is spared only while that happens to less than one sample in twenty. */
 static bool read_sparing_a_stop(struct thread *thread) {
-    thread->failures -= thread->failures > 0;
-    bool tried = thread->failures <= 2 * FAILURE_COST, whole = tried && read_outside_python(thread);
+    thread->penalty -= thread->penalty > 0;
+    bool tried = thread->penalty <= 2 * PENALTY, whole = tried && passes_read_outside_python(thread);
     if (tried && !whole)
-        thread->failures += FAILURE_COST;
-    thread->target->failures = thread->failures;
+        thread->penalty += PENALTY;
+    thread->target->penalty = thread->penalty;
     return whole;
 }
 
@@ -52,7 +52,7 @@ static bool read_sparing_a_stop(struct thread *thread) {
 static bool take_while_off_cpu(struct thread *thread, enum state state, u64 held_since) {
     if (!thread->target->os.has_switches)
         return false;
-    bool whole = read_stopped(thread);
+    bool whole = passes_read_still(thread);
     u64 time = now();
     if (thread_has_run(&thread->os)) {
         runtime_disown_reading(thread->target);
@@ -71,15 +71,15 @@ static bool take_while_off_cpu(struct thread *thread, enum state state, u64 held
 }
 
 /* Displacing a thread does it less harm than a stop, so a stop is for where we cannot. */
-static bool go_to(struct thread *thread) {
+static bool move_to_its_cpu(struct thread *thread) {
     const struct scheduling *seen = &thread->os.scheduling;
     return thread->target->os.has_switches && !seen->is_realtime &&
-           (affinity_is_open(seen->processor) || !privileges_allow_stop(&thread->os)) && affinity_move(seen->processor);
+           (affinity_may_pin(seen->processor) || !privileges_allow_stop(&thread->os)) && affinity_move(seen->processor);
 }
 
 /* It ran at the tick's instant, and may be running now. */
 static void catch(struct thread *thread, int attempts) {
-    while (attempts-- && go_to(thread)) {
+    while (attempts-- && move_to_its_cpu(thread)) {
         u64 arrived = now();
         struct scheduling before = thread->os.scheduling;
         thread_has_run(&thread->os);
@@ -103,7 +103,7 @@ static void catch(struct thread *thread, int attempts) {
 
 static void take_moving(struct thread *thread, int attempts) {
     if (settings.nonblocking || !(thread->state_count || thread->pthread)) /* it has never run Python */
-        sample_conclude(thread, read_on_the_move(thread), STATE_RUNNING, DROP_UNSTEADY, 0);
+        sample_conclude(thread, passes_read_moving(thread), STATE_RUNNING, DROP_UNSTEADY, 0);
     else
         catch(thread, attempts);
 }
@@ -163,7 +163,7 @@ void sample_off_cpu(struct thread *thread) {
         enum state state = stat.state == 'R' ? STATE_WAITING_FOR_CPU : STATE_BLOCKED;
         if (take_while_off_cpu(thread, state, 0))
             return;
-        if (!thread->target->os.has_switches && state == STATE_BLOCKED && read_outside_python(thread)) {
+        if (!thread->target->os.has_switches && state == STATE_BLOCKED && passes_read_outside_python(thread)) {
             sample_conclude(thread, true, state, DROP_TORN, 0);
             return;
         }

@@ -2,9 +2,9 @@
 
 #include "helper/state/timer.h"
 
-#define TOO_MANY 5
-#define MEMORY (10 * SECOND)
-#define CALM SECOND
+#define MAX_LONG_HOLDS 5
+#define LONG_HOLD_WINDOW (10 * SECOND)
+#define RECOVER_AFTER SECOND
 #define LONGEST_PERIOD SECOND
 
 /* After the first few, each long hold quarters the rate, and a short one doubles it after a calm second. */
@@ -12,17 +12,17 @@ void holds_note(struct target *target, u64 hold) {
     struct holds *holds = &target->holds;
     u64 time = now();
     if (hold <= settings.max_hold) {
-        if (holds->doublings && time > holds->since + CALM) {
+        if (holds->doublings && time > holds->since + RECOVER_AFTER) {
             holds->doublings--;
             holds->since = time;
         }
         return;
     }
-    if (!holds->doublings && time > holds->since + MEMORY) {
+    if (!holds->doublings && time > holds->since + LONG_HOLD_WINDOW) {
         holds->long_ones = 0;
         holds->since = time;
     }
-    if (++holds->long_ones < TOO_MANY)
+    if (++holds->long_ones < MAX_LONG_HOLDS)
         return;
     for (int i = 0; i < 2 && (!holds->doublings || settings.period << holds->doublings < LONGEST_PERIOD); i++)
         holds->doublings++;

@@ -7,11 +7,11 @@
 #include "walk/objects.h"
 
 #define VALUE_HEAD sizeof(struct value_head)
-#define MADE_UP "Dummy-" /* by `threading`, for a foreign thread, and anew for each of its thread states */
+#define DUMMY "Dummy-" /* by `threading`, for a foreign thread, and anew for each of its thread states */
 
 static void remember(struct thread *thread, const struct buffer *read) {
     if (!read->size ||
-        (read->size > VALUE_HEAD + strlen(MADE_UP) && !memcmp(read->data + VALUE_HEAD, MADE_UP, strlen(MADE_UP))))
+        (read->size > VALUE_HEAD + strlen(DUMMY) && !memcmp(read->data + VALUE_HEAD, DUMMY, strlen(DUMMY))))
         return;
     if (!thread->name.size && *thread->placeholder) {
         struct named head = {.tid = thread->os.tid};

@@ -102,7 +102,7 @@ void perf_tick(struct target *target) {
     for (u32 i = 0, is_first = !target->inherited_counters.size;
          is_first && target->event.is_quiet && i < target->threads.count; i++)
         buffer_append(&target->inherited_counters,
-                      &(int){counter_of_family(&target->event, target->threads.items[i]->os.tid)}, sizeof(int));
+                      &(int){counter_open_inherited(&target->event, target->threads.items[i]->os.tid)}, sizeof(int));
     /* If we were killed just then, such a target would be handed one of our signals. */
     struct thread *first = thread_numbered(target, target->os.pid);
     target->has_own_sigurg |= !target->event.is_quiet && thread_has_signal(&first->os, "\nSigCgt:", SIGURG);
@@ -170,7 +170,7 @@ static void sample_trapped(struct thread *thread, struct trap *trap) {
         return;
     }
     runtime_refresh(thread->target);
-    enum drop fate = missed || trap->was_blocked ? DROP_MOVED : read_stopped(thread) ? DROP_KEPT : DROP_TORN;
+    enum drop fate = missed || trap->was_blocked ? DROP_MOVED : passes_read_still(thread) ? DROP_KEPT : DROP_TORN;
     u64 weight = counter->mean + missed;
     counter->armed_at = count;
     counter_draw(counter, mean());
@@ -243,7 +243,7 @@ static void sample_quietly(struct thread *thread) {
     }
     if (!thread->state_count)
         runtime_refresh(thread->target);
-    bool whole = read_stopped(thread), held_still = has_held_still(thread, &overflow);
+    bool whole = passes_read_still(thread), held_still = has_held_still(thread, &overflow);
     if (!held_still)
         runtime_disown_reading(thread->target);
     if (held_still || counter->mean != mean())

@@ -119,7 +119,7 @@ void sample_conclude(struct thread *thread, bool whole, enum state state, enum d
 /* Copies, releases, and only then makes a sample of the copy. */
 enum outcome sample_stopped(struct stop *stop, struct thread *thread) {
     bool wanted = thread && !(stop->in_sleep && settings.mode == MODE_CPU);
-    bool whole = wanted && read_stopped(thread);
+    bool whole = wanted && passes_read_still(thread);
     u64 hold = now() - stop->since;
     enum outcome outcome = stop_release(stop);
     if (!thread)

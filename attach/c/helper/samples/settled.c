@@ -8,7 +8,7 @@
 #include "pending.h"
 #include "walk/code.h"
 
-#define GROUP 128 /* code objects in one read */
+#define AUDIT_GROUP 128 /* code objects in one read */
 #define DISTRUST (60 * SECOND) /* after a failed audit; twice as long after each further one */
 
 /* The file name of the module that has these globals, if it is in sys.modules and importlib has done with it; or 0.
@@ -21,7 +21,7 @@ static u64 file_of_module(const struct target *target, u64 globals) {
     if (!module || read_word(walker, module + GET_WORD(walker, type_of(walker, module), type_dictoffset)) != globals)
         return 0;
     u64 found = dict_by_name(walker, globals, &spec, MAX_SCAN),
-        flag = found ? attribute(walker, found, &initializing) : 0;
+        flag = found ? object_attribute(walker, found, &initializing) : 0;
     bool is_imported =
         flag && type_of(walker, flag) == walker->layout->bool_type && flag != walker->layout->true_object;
     return is_imported ? dict_by_name(walker, globals, &file, MAX_SCAN) : 0;
@@ -85,7 +85,7 @@ void settled_audit(struct target *target) {
     struct buffer *listed = &target->settled.listed;
     while (listed->size) {
         pending_serve(); /* no stopped thread may wait for all of this. Its reading may list more. */
-        u32 group[GROUP], count = MIN(listed->size / sizeof *group, GROUP);
+        u32 group[AUDIT_GROUP], count = MIN(listed->size / sizeof *group, AUDIT_GROUP);
         listed->size -= count * sizeof *group;
         memcpy(group, listed->data + listed->size, count * sizeof *group);
         snapshot_open(walker, &target->os.memory, &target->layout, NULL);

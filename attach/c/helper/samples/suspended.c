@@ -15,7 +15,7 @@
 
 #define PER_TICK 8
 #define GROUP 16
-#define ATTEMPTS 3
+#define GROUP_ATTEMPTS 3
 #define COST_SHARE 20 /* ticks are passed over to keep this to a twentieth of a core */
 #define SET_SLOTS_AT_ONCE 4096
 
@@ -162,7 +162,7 @@ static void emit(struct target *target, u64 weight, bool whole) {
 
 /* Changes whenever a task or a greenlet is resumed or suspended: another thread takes the GIL, or its
  * holder switches contexts, which the word after its context counts. 0 where that cannot be told. */
-static u64 switches(const struct target *target) {
+static u64 switch_digest(const struct target *target) {
     const struct layout *of = &target->layout;
     u64 gil = target->interpreter_count == 1 ? target->interpreters->gil : 0, holder, contexts, handovers;
     bool known = gil && of->thread_attached == ABSENT && of->thread_context != ABSENT &&
@@ -181,16 +181,16 @@ static u32 sample_group(struct target *target, struct listed *group, u32 count, 
     static struct buffer prefetch;
     struct {
         u64 digest;
-        enum { AGREED, SETTLED, UNSTEADY } verdict;
+        enum { AGREEING, DONE, UNSTEADY } verdict;
     } seen[GROUP] = {0};
     u64 before[PROVING_PASSES];
     for (u32 pass = 0, open = count; open; pass++) {
-        before[pass] = switches(target);
+        before[pass] = switch_digest(target);
         bool is_last = pass == PROVING_PASSES - 1 || (pass >= 2 && before[pass] && before[pass] == before[pass - 2]);
         pending_serve();
         snapshot_open(walker, &target->os.memory, &target->layout, pass ? &prefetch : NULL);
         for (u32 i = 0; i < count; i++) {
-            if (seen[i].verdict != AGREED)
+            if (seen[i].verdict != AGREEING)
                 continue;
             walker->torn = false;
             bool suspended = readers[group[i].as](target, group[i].address, pass < 2 && !i, reading);
@@ -198,14 +198,14 @@ static u32 sample_group(struct target *target, struct listed *group, u32 count, 
             if (walker->torn || (pass && (!suspended || digest != seen[i].digest))) {
                 seen[i].verdict = UNSTEADY;
             } else if (!suspended) {
-                seen[i].verdict = SETTLED;
+                seen[i].verdict = DONE;
             } else if (is_last || (pass && reading_is_proven(digest))) {
                 reading_prove(digest);
                 emit(target, weight, true);
-                seen[i].verdict = SETTLED;
+                seen[i].verdict = DONE;
             }
             seen[i].digest = digest;
-            open -= seen[i].verdict != AGREED;
+            open -= seen[i].verdict != AGREEING;
         }
         snapshot_save_prefetch(walker, &prefetch, MOVING);
     }
@@ -221,7 +221,7 @@ static int by_address(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static u64 chance;
+static u64 seed;
 
 /* Every `every`-th one from a random start is read, and stands for all those since the last time. */
 void suspended_sample(struct target *target, bool is_last) {
@@ -232,13 +232,13 @@ void suspended_sample(struct target *target, bool is_last) {
     u64 count = listing.size / sizeof(struct listed), every = settings.once ? 1 : (count + PER_TICK - 1) / PER_TICK;
     struct listed *chosen = (struct listed *)listing.data;
     u64 chosen_count = 0;
-    for (u64 i = count ? random_below(&chance, every) : 0; i < count; i += every)
+    for (u64 i = count ? random_below(&seed, every) : 0; i < count; i += every)
         chosen[chosen_count++] = chosen[i];
     if (chosen_count)
         qsort(chosen, chosen_count, sizeof *chosen, by_address);
     for (u64 first = 0; first < chosen_count; first += GROUP) {
         u32 left = MIN(chosen_count - first, GROUP);
-        for (int attempt = 0; attempt < ATTEMPTS && left; attempt++)
+        for (int attempt = 0; attempt < GROUP_ATTEMPTS && left; attempt++)
             left = sample_group(target, chosen + first, left, every * gap);
         while (left--)
             emit(target, every * gap, false);

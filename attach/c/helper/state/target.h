@@ -50,8 +50,8 @@ struct target {
     bool is_unexplained;
     bool is_gil_kept; /* a sample has found it with the thread that had it at the last refresh, and no other since */
     u64 refreshed_at, gil_seen_at;
-    u32 quiet_ticks; /* in a row, at which every thread was parked */
-    u64 quiet_cpu, quiet_cpu_at, active_at;
+    u32 idle_ticks; /* in a row, at which every thread was parked */
+    u64 idle_cpu, idle_cpu_at, active_at;
     u64 code_generation, code_check; /* see runtime_read */
     struct {
         struct buffer listed;
@@ -63,7 +63,7 @@ struct target {
     u64 batch_first_tick, batch_start, stalled_before;
     struct buffer samples;
     u32 late_samples;
-    u32 failures; /* the latest of any thread: a new one starts from these */
+    u32 penalty; /* the latest of any thread: a new one starts from these */
     struct buffer greenlet_pages; /* the addresses of pages on which the parent has seen one */
     u64 tasks_sampled_at, tasks_due_at;
     struct holds {

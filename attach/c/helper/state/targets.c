@@ -13,8 +13,8 @@ u32 target_count;
 static struct table positions; /* in `targets`, from 1, by PID */
 
 struct target *target_numbered(pid_t pid) {
-    u32 *place = table_find(&positions, pid, 0);
-    return place ? targets[*place - 1] : NULL;
+    u32 *position = table_find(&positions, pid, 0);
+    return position ? targets[*position - 1] : NULL;
 }
 
 void targets_add(struct target *target) {

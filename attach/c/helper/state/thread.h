@@ -17,7 +17,7 @@ struct thread {
     bool hot; /* looked at on every tick */
     bool stopping; /* a stop was asked for and has not arrived */
     bool was_in_python; /* just before that */
-    u32 failures; /* to read it outside Python without a stop, fading */
+    u32 penalty; /* to read it outside Python without a stop, fading */
 
     u64 pthread;
     struct state_link *states; /* innermost first */

@@ -37,7 +37,7 @@ struct thread *thread_numbered(struct target *target, pid_t tid) {
     if (at < target->threads.count && target->threads.items[at]->os.tid == tid)
         return target->threads.items[at];
     struct thread *thread = zeroed(sizeof *thread);
-    *thread = (struct thread){.target = target, .since_tick = target->ticks, .failures = target->failures};
+    *thread = (struct thread){.target = target, .since_tick = target->ticks, .penalty = target->penalty};
     thread_init(&thread->os, &target->os, tid);
     thread_find_inner_tid(&thread->os);
     insert(&target->threads, at, thread);
@@ -55,7 +55,7 @@ struct thread *thread_if_any(struct target *target, pid_t tid) {
     return faccessat(target->os.directory, name, F_OK, 0) ? NULL : thread_numbered(target, tid);
 }
 
-struct thread *thread_inside(struct target *target, pid_t inner_tid) {
+struct thread *thread_by_inner_tid(struct target *target, pid_t inner_tid) {
     if (inner_tid <= 0)
         return NULL;
     if (!target->os.namespaced)
@@ -111,7 +111,7 @@ void threads_sweep(struct target *target) {
 }
 
 void threads_reconsider(struct target *target) {
-    target->quiet_ticks = 0;
+    target->idle_ticks = 0;
     for (u32 i = 0; i < target->threads.count; i++) {
         target->threads.items[i]->os.parked = false;
         thread_warm(target->threads.items[i]);

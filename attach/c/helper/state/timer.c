@@ -13,13 +13,13 @@ struct tick tick;
 
 static struct {
     u64 at;
-    int pinned_to;
+    int processor;
     bool is_main;
-} plan[MAX_SAMPLING_CPUS];
+} schedule[MAX_SAMPLING_CPUS];
 static u32 planned, taken;
 static u64 period_start, period_number, ticked_at, stalled;
 
-static u64 chance;
+static u64 seed;
 
 static void plan_period(u64 time) {
     period_start += settings.period;
@@ -31,11 +31,11 @@ static void plan_period(u64 time) {
     planned = MAX(planned, 1);
     taken = 0;
     for (u32 i = 0; i < planned; i++) {
-        u64 at = period_start + random_below(&chance, settings.period);
-        u32 place = i;
-        for (; place && plan[place - 1].at > at; place--)
-            plan[place] = plan[place - 1];
-        plan[place] = (typeof(*plan)){at, processors[i], !i};
+        u64 at = period_start + random_below(&seed, settings.period);
+        u32 slot = i;
+        for (; slot && schedule[slot - 1].at > at; slot--)
+            schedule[slot] = schedule[slot - 1];
+        schedule[slot] = (typeof(*schedule)){at, processors[i], !i};
     }
 }
 
@@ -47,13 +47,13 @@ void timer_start(void) {
 u64 timer_next(bool may_move) {
     if (taken == planned)
         plan_period(now());
-    if (plan[taken].pinned_to == NO_PROCESSOR || !may_move || !affinity_move(plan[taken].pinned_to))
+    if (schedule[taken].processor == NO_PROCESSOR || !may_move || !affinity_move(schedule[taken].processor))
         affinity_release();
     /* The thread that we have displaced must get to run again first. */
     u64 earliest = now() + LEAST_SLEEP;
-    if (plan[taken].at < earliest)
-        plan[taken].at = earliest + random_below(&chance, settings.period / (2 * planned));
-    return plan[taken].at;
+    if (schedule[taken].at < earliest)
+        schedule[taken].at = earliest + random_below(&seed, settings.period / (2 * planned));
+    return schedule[taken].at;
 }
 
 u64 timer_stalled(void) {
@@ -68,9 +68,9 @@ u64 timer_stalled(void) {
 void timer_begin_tick(void) {
     timer_stalled();
     ticked_at = now();
-    if (plan[taken].pinned_to != sched_getcpu()) /* what runs there is then left to the main tick */
-        plan[taken].pinned_to = NO_PROCESSOR;
-    tick = (struct tick){now(), tick.number + 1, period_number, plan[taken].pinned_to, plan[taken].is_main};
+    if (schedule[taken].processor != sched_getcpu()) /* what runs there is then left to the main tick */
+        schedule[taken].processor = NO_PROCESSOR;
+    tick = (struct tick){now(), tick.number + 1, period_number, schedule[taken].processor, schedule[taken].is_main};
     taken++;
 }
 
@@ -81,7 +81,7 @@ void timer_begin_only_tick(void) {
 
 bool timer_covers(int processor) {
     for (u32 i = 0; i < planned; i++)
-        if (plan[i].pinned_to == processor)
+        if (schedule[i].processor == processor)
             return processor != NO_PROCESSOR;
     return false;
 }

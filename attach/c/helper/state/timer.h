@@ -9,7 +9,7 @@
 /* The tick that is being taken. */
 extern struct tick {
     u64 time, number, period_number;
-    int pinned_to; /* NO_PROCESSOR if there is none */
+    int processor; /* NO_PROCESSOR if there is none */
     bool is_main;
 } tick;
 

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 __attribute__((weak)) void out_of_memory(void) {
     abort();

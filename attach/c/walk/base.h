@@ -1,4 +1,4 @@
-/* What C lacks: growable buffers, a hash table, clocks and random numbers. */
+/* Basics that C lacks: growable buffers, a hash table, clocks and random numbers. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,7 +21,7 @@
         max_a > max_b ? max_a : max_b; \
     })
 
-/* The default aborts, upon which the kernel resumes the target. The probe has its own, which stops sampling. */
+/* By default this aborts, and the kernel then resumes the target. The heap probe overrides it to stop sampling. */
 _Noreturn void out_of_memory(void);
 void *resize(void *block, size_t size);
 void *zeroed(size_t size);
@@ -34,26 +34,23 @@ void *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
 bool buffer_equal(const struct buffer *a, const struct buffer *b);
 
-/* Maps a pair of words to a number that is not 0. */
+/* A hash table that maps a pair of words to a nonzero number. */
 struct table {
     struct slot *slots;
     u32 count, capacity;
 };
-/* The pair's number, 0 if it is new: the caller then stores one. */
-u32 *table_entry(struct table *table, u64 a, u64 b);
-/* The pair's number, or NULL. */
-u32 *table_find(const struct table *table, u64 a, u64 b);
+u32 *table_entry(struct table *table, u64 a, u64 b); /* a new pair's number is 0, and the caller must set it */
+u32 *table_find(const struct table *table, u64 a, u64 b); /* NULL if the pair is not in the table */
 void table_clear(struct table *table);
 
 u64 hash_bytes(const u8 *data, size_t size);
-u64 mix(u64 a, u64 b);
-/* In nanoseconds; 0 if it cannot be read, as that of a process which is gone. */
-u64 read_clock(clockid_t clock);
-u64 now(void);
+u64 mix(u64 a, u64 b); /* hashes two words */
+u64 read_clock(clockid_t clock); /* in nanoseconds; 0 on failure, as for the clock of a process that is gone */
+u64 now(void); /* monotonic nanoseconds */
 
-/* `state` is the caller's generator, and may start at 0. */
+/* `state` is the caller's random generator, and may start at 0. */
 u64 random_below(u64 *state, u64 limit);
-/* For a Poisson process over a weight, such as bytes: the whole units up to and including the next sampled one. */
+/* Poisson sampling by weight, such as bytes: draws the number of units up to and including the next sampled one. */
 u64 poisson_gap(u64 *state, double mean);
-/* How likely it is that something of this weight contains a sampled unit. */
+/* The probability that an item of this weight contains a sampled unit. */
 double poisson_chance(double weight, double mean);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#define CODE_UNIT 2
 #define MAX_CODES 50000
 #define SETTLE_AFTER (400 * MILLISECOND)
 
@@ -47,7 +46,7 @@ bool code_cache_is_full(struct walker *w) {
     return w->codes.size > MAX_CODES * sizeof(struct code);
 }
 
-/* Fills `description`, and notes in `code` where its parts lie. */
+/* Fills the walker's `description`, and records in `code` where its name, file and line table are. */
 static void describe(struct walker *w, u64 address, struct code *code) {
     struct code_head head = {GET_INT(w, address, code_first_line), w->layout->line_format};
     u64 fields[] = {w->layout->code_name, w->layout->code_file, w->layout->code_lines};
@@ -64,7 +63,7 @@ static void describe(struct walker *w, u64 address, struct code *code) {
     }
 }
 
-/* Forks have the same code as each other. */
+/* Equal descriptions share a number, so the code that forks have in common is sent once. */
 static u32 send_description(struct walker *w) {
     u32 *number =
         table_entry(&w->descriptions, hash_bytes(w->description.data, w->description.size), w->description.size);
@@ -75,8 +74,8 @@ static u32 send_description(struct walker *w) {
     return *number;
 }
 
-/* The addresses of its strings are reused as soon as its own. Without a version, only the contents tell two apart.
- * Nor is a version believed at first sight: if the thread ran meanwhile, the strings may have been the last owner's. */
+/* A freed code object's strings have their addresses reused too, so without a version only contents tell two apart. A
+ * version is not trusted at first sight: if the thread ran meanwhile, the strings may be the previous object's. */
 static struct code identify(struct walker *w, u64 address, const struct code *known) {
     struct code code = {.address = address};
     w->torn |= type_of(w, address) != w->layout->code_type;
@@ -88,7 +87,7 @@ static struct code identify(struct walker *w, u64 address, const struct code *kn
     } else {
         describe(w, address, &code);
         code.identity = hash_bytes(w->description.data, w->description.size) + version;
-        /* Code that has lost its check may be met again within one reading, which proves nothing. */
+        /* Code whose `checked_in` was cleared can be read twice in one reading, which confirms nothing. */
         is_confirmed = version && known && known->checked_in && known->identity == code.identity;
     }
     if (is_confirmed) {
@@ -136,7 +135,7 @@ u32 code_if_known(struct walker *w, const struct evidence *evidence, u64 address
     return 0;
 }
 
-/* The audit settles code that has been found the same, under the same imports and globals, for long enough. */
+/* Lists code for the audit to settle, once it has stayed unchanged long enough under the same imports and globals. */
 static void note_age(struct walker *w, const struct evidence *evidence, u32 number, u64 globals) {
     struct code *code = code_numbered(w, number);
     if (code->seen_in != evidence->imports) {
@@ -160,7 +159,7 @@ u32 code_read(struct walker *w, const struct evidence *evidence, u64 address, u6
         if (w->torn)
             return 0;
         found.sent_as = send_description(w);
-        if (known) { /* where one has been replaced, so may the next */
+        if (known) { /* an address that has been reused once is likely to be reused again */
             found.is_short_lived = code_numbered(w, *known)->was_replaced = true;
             found.seen_in = code_numbered(w, *known)->seen_in;
         }

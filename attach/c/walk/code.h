@@ -1,43 +1,48 @@
-/* What is known of each code object that a frame has run.
+/* The cache of the code objects that frames have run.
  *
- * A freed code object's address is soon reused, so what is known holds only under the number of the check in which the
- * object was last read. A caller keeps a number for as long as it can prove that no code has been replaced. Where it
- * cannot, the code of imported modules is *settled*: see settled.h. */
+ * CPython soon reuses a freed code object's address, so an entry is valid only under the *check number* under which the
+ * object was last read. A caller keeps one check number for as long as it can prove that no code has been replaced.
+ * Where it cannot, it may rely on *settled* code: see helper/samples/settled.h.
+ *
+ * Label plans name functions by *patterns*. Each pattern has one bit, its *mark*, which is set on matching code. */
 #pragma once
 #include "objects.h"
 
-struct code {
-    u64 checked_in, settled_in;
-    u64 marks; /* a bit for each pattern that it matches */
-    u64 globals; /* of the frames that have run it */
-    u32 sent_as, bytecode_size, first_traceable;
-    bool is_listed; /* for the audit */
-    bool was_replaced; /* other code has been found at its address */
-    bool is_short_lived; /* it is not settled before the imports change */
+#define CODE_UNIT 2 /* bytes */
 
-    u64 address, identity;
-    u64 version; /* stands for its identity, once two readings have found the two together */
-    u64 seen_in, seen_since; /* the number of the imports under which it has been found the same, and since when */
+struct code {
+    u64 checked_in; /* the check number under which it was last read */
+    u64 settled_in; /* the value of `imports` (see struct evidence) under which it is settled; 0 if it never was */
+    u64 marks; /* the marks of the patterns that it matches */
+    u64 globals; /* the globals dict of the frames that have run it */
+    u32 sent_as; /* the number of its description */
+    u32 bytecode_size, first_traceable; /* in bytes; a frame whose offset is below the second has not started */
+    bool is_listed; /* it is on the list for the next audit */
+    bool was_replaced; /* other code has been found at its address */
+    bool is_short_lived; /* it may not be settled until sys.modules changes */
+
+    u64 address, identity; /* `identity` is a hash of its name, file, line table and version */
+    u64 version; /* from co_version: a cheap substitute for `identity`, once two readings have found both together */
+    u64 seen_in, seen_since; /* the `imports` under which it has been found unchanged, and since when */
     struct {
         u64 address, size;
-    } parts[3]; /* what was read to know its identity */
+    } parts[3]; /* its name, file and line table, if they must be read to identify it */
 };
 
-/* Returns the bit for the code of this function, in a file whose path ends so. Before any reading. */
+/* Returns the mark for this function in files whose path ends in `file`. Add patterns before any code is read. */
 u64 code_add_pattern(struct walker *w, struct name function, struct name file);
 u64 code_new_check(struct walker *w);
 
-/* The number of the code at this address, if it need not be read. Otherwise 0, and the snapshot expects it.
- * With `globals` 0, being settled is not enough. */
+/* Returns the cache's number for the code at this address, if it need not be read. Otherwise returns 0, and queues its
+ * bytes with snapshot_expect. If `globals` is 0, settled code must be read too. */
 u32 code_if_known(struct walker *w, const struct evidence *evidence, u64 address, u64 globals);
-/* Gives 0 if the snapshot is torn. */
+/* Reads the code into the cache. Returns its number, or 0 if the snapshot is torn. */
 u32 code_read(struct walker *w, const struct evidence *evidence, u64 address, u64 globals);
 struct code *code_numbered(struct walker *w, u32 number);
 
-void code_expect(struct walker *w, const struct code *code);
-/* Whether the open snapshot still has it at its address. */
+void code_expect(struct walker *w, const struct code *code); /* queues the bytes that identify it */
+/* Whether the open snapshot still has this code at its address. */
 bool code_is_unchanged(struct walker *w, const struct code *code);
 
 bool code_cache_is_full(struct walker *w);
-/* No target may have code listed. */
-void code_forget_all(struct walker *w);
+void code_forget_all(struct walker *w); /* call it only while no code is listed for an audit */

@@ -9,7 +9,7 @@ void command_merge(void *into, const void *given, size_t size) {
             ((u64 *)into)[i] = ((const u64 *)given)[i];
 }
 
-/* Where the word stands in a list that has a space after each, or -1. */
+/* Returns the word's index in a list that has a space after each word, or -1. */
 static int position_in(const char *list, const char *word, size_t length) {
     for (int position = 0; *list; list = strchr(list, ' ') + 1, position++)
         if (*list == *word && !strncmp(list, word, length) && list[length] == ' ')
@@ -36,7 +36,7 @@ static bool parse_argument(const char *word, const char *allowed, struct command
     return is_number;
 }
 
-/* Its kind, whether it is optional, its number, and its code points, with commas between. */
+/* A step is written as KIND,OPTIONAL,NUMBER and then the code points of its name, all separated by commas. */
 static bool parse_step(char *word, struct step *step) {
     struct buffer chars = {0};
     *step = (struct step){.kind = strtol(word, &word, 10)};

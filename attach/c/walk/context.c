@@ -6,7 +6,7 @@
 #define MAX_LEVELS 8
 #define FAN_OUT 32
 
-/* Where a bitmap or collision node's pairs start; 0 for an array node. */
+/* Returns the offset of a bitmap or collision node's pairs, or 0 for an array node. */
 static u64 pairs_offset(struct walker *w, u64 type, struct hamt_types *types) {
     static const char *const names[] = {"hamt_bitmap_node", "hamt_collision_node"};
     if (type == types->array)
@@ -29,8 +29,8 @@ static u64 pairs_offset(struct walker *w, u64 type, struct hamt_types *types) {
     return 0;
 }
 
-/* A variable's hash is that of its name, crossed with that of its address. So it says which name it has, and spares us
- * the page that the name is on. */
+/* A ContextVar's hash is its name's hash XOR its address's hash. So the name's hash can be recovered and looked up in a
+ * cache, which saves reading the page that the name is on. */
 static u64 digest_of_name(struct walker *w, u64 variable) {
     u64 hash = GET_WORD(w, variable, var_hash) ^ (variable >> 4 | variable << 60), key = hash + w->cache_epoch;
     struct known_name *pair = w->known_names[hash % KNOWN_NAMES];

@@ -1,4 +1,4 @@
-/* The variables of a contextvars.Context, in the open snapshot. */
+/* Reads the variables of a contextvars.Context, which CPython keeps in a hash array mapped trie (HAMT). */
 #pragma once
 #include "walker.h"
 
@@ -6,9 +6,8 @@
 struct hamt_types {
     struct {
         u64 type, items;
-    } pairs[2];
-    u64 array;
+    } pairs[2]; /* the bitmap and collision node types, each with the offset of its items */
+    u64 array; /* the array node type */
 };
 
-/* Fills the walker's `variables`. */
-void context_read(struct walker *w, u64 context, struct hamt_types *types);
+void context_read(struct walker *w, u64 context, struct hamt_types *types); /* fills `w->variables` */

@@ -5,14 +5,13 @@
 #define MAX_WRAPPERS 4
 #define MAX_LOOPS 256
 #define MAX_NESTED_CONTEXTS 16
-#define MAX_BASES 64
 
 static bool is_generator_like(struct walker *w, u64 type) {
     return type == w->layout->coroutine_type || type == w->layout->generator_type ||
            type == w->layout->async_generator_type;
 }
 
-/* Each of these has what it wraps as its first field. */
+/* Each of these types keeps the wrapped coroutine or generator in its first field. */
 static bool is_wrapper(struct walker *w, u64 type) {
     return type_is_named(w, type, "async_generator_asend") || type_is_named(w, type, "async_generator_athrow") ||
            type_is_named(w, type, "coroutine_wrapper") || type_is_named(w, type, "anext_awaitable");
@@ -33,7 +32,7 @@ u64 suspended_frame(struct walker *w, u64 object) {
     return frame && GET_WORD(w, frame, frame_stack_top) ? frame : 0;
 }
 
-/* It is on top of the value stack, under an empty or tagged slot in some versions. */
+/* The awaited object is on top of the value stack. Some versions keep an empty or tagged slot above it. */
 u64 awaited_in(struct walker *w, u64 frame) {
     u64 base, top;
     if (HAS(w, frame_stack_base)) {
@@ -87,7 +86,7 @@ u64 running_task(struct walker *w, u64 thread_state, u64 context) {
             task = runs_in(w, dict_value(w, &by_loop, i), context) ? dict_value(w, &by_loop, i) : 0;
     }
     task = w->torn ? 0 : task;
-    w->torn = false; /* the dict changes on every step of every loop */
+    w->torn = false; /* the dict of current tasks changes at every step of every loop, so a bad read is no error */
     return task;
 }
 
@@ -99,7 +98,7 @@ bool is_future(struct walker *w, u64 object) {
     return derives_from(w, object, "_asyncio.Future");
 }
 
-/* The first has a field of its own. After that and its context comes a list of pairs with the rest. */
+/* A future keeps its first callback and that one's context in two fields. The next is a list of further such pairs. */
 u64 future_callback(struct walker *w, u64 future, u32 index) {
     u64 first = GET_WORD(w, future, future_callback), rest = read_word(w, future + w->layout->future_callback + 16);
     if (first && !index)

@@ -1,17 +1,16 @@
-/* Coroutines, and the asyncio tasks that drive them, in the open snapshot. */
+/* Reads coroutines, and the asyncio tasks that drive them, from the open snapshot. */
 #pragma once
 #include "walker.h"
 
-/* The frame of a coroutine or generator, or of one that `object` wraps, if it is not running or done. */
+/* Returns the frame of a coroutine or generator, or of one that `object` wraps. Returns 0 if it is running or done. */
 u64 suspended_frame(struct walker *w, u64 object);
-/* What a suspended frame awaits. */
-u64 awaited_in(struct walker *w, u64 frame);
+u64 awaited_in(struct walker *w, u64 frame); /* the object that a suspended frame awaits, or 0 */
 
 bool is_task(struct walker *w, u64 object);
-/* The task that the thread is running, whose context is this one or one that it was entered from. */
+/* Returns the task that the thread is running, if `context` is that task's or was entered from it; otherwise 0. */
 u64 running_task(struct walker *w, u64 thread_state, u64 context);
 bool any_task_may_run(struct walker *w);
 bool is_future(struct walker *w, u64 object);
-/* One of what a future calls when it is done, and the task that such a callback resumes. */
+/* A future's done callbacks, by index, and the task that such a callback resumes. Each returns 0 if there is none. */
 u64 future_callback(struct walker *w, u64 future, u32 index);
 u64 task_woken_by(struct walker *w, u64 callback);

@@ -4,8 +4,6 @@
 
 #include "coroutines.h"
 
-#define CODE_UNIT 2
-
 void frames_begin(struct walker *w, struct stack *into, const struct evidence *under) {
     w->stack = into;
     w->stack->depth = w->place_count = 0;
@@ -24,7 +22,7 @@ static u64 bytecode_of(struct walker *w, u64 frame, u64 code) {
     return read_word(w, GET_WORD(w, code, code_copies) + w->layout->copies_items + 8 * (u64)copy);
 }
 
-/* Returns false for a frame that Python itself does not show: one that has not started. */
+/* Finds the instruction's offset. Returns false for a frame that has not started, which Python does not show either. */
 static bool find_offset(struct walker *w, const struct link *link, struct code *code, i32 *out) {
     if (HAS(w, frame_lasti)) {
         w->torn |= link->position < -1;
@@ -35,7 +33,7 @@ static bool find_offset(struct walker *w, const struct link *link, struct code *
     w->torn |= offset < -CODE_UNIT || offset > code->bytecode_size;
     *out = offset;
     bool started = link->owner == w->layout->owner_generator || offset >= code->first_traceable;
-    if (!started) /* it gets no place, so the heap probe would not watch for its code to be freed */
+    if (!started) /* the heap probe watches only the code of places, so it would not see this code freed */
         code->checked_in = 0;
     return started;
 }
@@ -47,7 +45,7 @@ static bool find_offset(struct walker *w, const struct link *link, struct code *
         value; \
     })
 
-/* Returns its caller. */
+/* Fills `link` from the frame's header, and returns the calling frame. */
 static u64 read_link(struct walker *w, u64 frame, struct link *link) {
     const u8 *header = read_struct(w, frame, w->header_size);
     if (!header) {
@@ -64,12 +62,12 @@ static u64 read_link(struct walker *w, u64 frame, struct link *link) {
     return FIELD(u64, header, frame_previous);
 }
 
-/* Follows a chain of frames into `links`, passing over the evaluation loop's own. Returns their number. */
+/* Follows a chain of frames into `links`, and returns their count. It skips shims, the evaluation loop's own frames. */
 static u32 follow_chain(struct walker *w, u64 frame, u64 cframe, bool ends_in_shim) {
     u32 count = 0;
     u64 landmark = 0;
     for (u32 steps = 1; frame && !w->torn && count < MAX_LINKS; steps++) {
-        /* A cycle comes back to the landmark, which moves on at each power of two. */
+        /* Brent's cycle detection: a cycle returns to the landmark, which moves at each power of two. */
         w->torn |= frame == landmark || steps > 2 * MAX_LINKS + 2;
         if (!(steps & (steps - 1)))
             landmark = frame;
@@ -78,15 +76,15 @@ static u32 follow_chain(struct walker *w, u64 frame, u64 cframe, bool ends_in_sh
         bool is_shim = HAS(w, owner_shim) && w->links[count].owner >= w->layout->owner_shim;
         count += !is_shim;
 
-        /* The evaluation loop links and unlinks a frame in several stores. Between them the
-         * chain ends early or leads to a stale frame, and disagrees with the C frames'. */
+        /* The evaluation loop links and unlinks a frame in several stores. Between them, the chain ends early or leads
+         * to a stale frame, and disagrees with the chain of _PyCFrames. */
         if (cframe && (is_shim || (HAS(w, frame_is_entry) && GET_BYTE(w, frame, frame_is_entry)))) {
             u64 outer = GET_WORD(w, cframe, cframe_previous);
             w->torn |= caller != GET_WORD(w, outer, cframe_frame);
             cframe = 0;
         }
         w->torn |= !caller && (cframe || (ends_in_shim && !is_shim));
-        /* Before 3.11 a frame that has returned has no caller either. */
+        /* Before 3.11 a frame that has returned has no caller either, so the outermost must be executing. */
         w->torn |= !caller && HAS(w, frame_state) && GET_BYTE(w, frame, frame_state) != w->layout->state_executing;
         w->torn |= !caller && HAS(w, frame_executing) && !GET_BYTE(w, frame, frame_executing);
         frame = caller;
@@ -94,10 +92,10 @@ static u32 follow_chain(struct walker *w, u64 frame, u64 cframe, bool ends_in_sh
     return count;
 }
 
+/* Turns links into frames and places. The innermost frame's code is read even if it is settled. */
 static void read_links(struct walker *w, u32 count, bool borrow) {
     for (struct link *link = w->links; link < w->links + count && !w->torn; link++)
-        link->number =
-            code_if_known(w, &w->evidence, link->code, link == w->links ? 0 : link->globals); /* see settled.h */
+        link->number = code_if_known(w, &w->evidence, link->code, link == w->links ? 0 : link->globals);
     snapshot_fetch_expected(w);
     w->stack->truncated |= !borrow && count == MAX_LINKS;
     for (struct link *link = w->links; link < w->links + count && !w->torn && w->place_count < MAX_PLACES; link++) {
@@ -123,7 +121,7 @@ static u32 follow_thread(struct walker *w, u64 thread_state) {
     return follow_chain(w, frame, cframe, HAS(w, owner_shim));
 }
 
-/* Code that the JIT has compiled does not keep its frame's instruction up to date, except for a call of Python. */
+/* JIT-compiled code updates its frame's instruction only when it calls Python, so as innermost frame it has no line. */
 void frames_of_thread(struct walker *w, u64 thread_state, bool borrow) {
     u32 innermost = w->stack->depth, place = w->place_count, count = follow_thread(w, thread_state);
     read_links(w, count, borrow);
@@ -139,7 +137,7 @@ u32 frames_peek(struct walker *w, u64 thread_state, struct place *inner, u32 mos
     return MIN(count, most);
 }
 
-/* greenlet takes the shims, which lie on a C stack that it has put away, out of a parked chain. */
+/* Shims live on the C stack, which greenlet moves away, so it removes them from a suspended greenlet's chain. */
 void frames_of_greenlet(struct walker *w, u64 frame_object) {
     w->torn |= type_of(w, frame_object) != w->layout->frame_type;
     u64 frame = HAS(w, frame_of_object) ? GET_WORD(w, frame_object, frame_of_object) : frame_object;

@@ -12,11 +12,11 @@
 #define TRACE_RECORD 25 /* a trace id, a span id, and a byte that is 1 while they are valid */
 #define BROKEN UINT64_MAX
 
-/* What says whether a plan can start at all. Most cannot, and are passed over without a look at their steps. */
+/* A summary of a plan that tells whether it can start. Most cannot, and are skipped without touching their steps. */
 struct gate {
     u64 wanted; /* the mark of the frames that it starts from, or the digest of its variable's name */
-    u32 run_end; /* the last of the gates that follow it in its group */
-    u8 root, action, group;
+    u32 run_end; /* the index of the last of the consecutive gates that have its group */
+    u8 root, action, group; /* `root` is the kind of its first step */
     bool ends_in_sender;
 };
 
@@ -48,7 +48,7 @@ static void append_key(struct walker *w, const struct plan *plan) {
     memcpy(append_value(w->labels, TAG_UCS4, false, 4 * plan->key.length), plan->key.chars, 4 * plan->key.length);
 }
 
-/* Completes the label whose key was appended at `start`, or takes that key back. */
+/* Appends the value for the key at `start`. If there are too many labels, or it is no scalar, removes the key. */
 static void finish_label(struct walker *w, size_t start, u64 value) {
     if (w->label_count < MAX_LABELS && copy_scalar(w, value, MAX_LABEL, w->labels))
         w->label_count++;
@@ -75,7 +75,7 @@ static void spread(struct walker *w, u64 object) {
     w->torn |= dict.count <= MAX_SCAN && live != dict.used;
 }
 
-/* Visits the thread states that are older than the subject's. A loop's thread is older than its pools'. */
+/* Visits the thread states that are older than the subject's. An event loop's thread is older than its pools'. */
 #define EACH_OLDER_THREAD(w, state) \
     for (u64 state = w->thread_state, n = 0; \
          state && n < MAX_OLDER_THREADS && (state = GET_WORD(w, state, thread_next)); n++)
@@ -106,7 +106,7 @@ static bool borrow_frames(struct walker *w, u64 lender) {
     return false;
 }
 
-/* Gives 0 where there is nothing just now, and BROKEN where the object is not shaped as the step expects. */
+/* Returns 0 if there is no value at the moment, and BROKEN if the object is not shaped as the step expects. */
 static u64 take_step(struct walker *w, struct step *next, u64 value, const struct place *place) {
     switch (next->kind) {
     case STEP_FILE:
@@ -132,7 +132,7 @@ static u64 take_step(struct walker *w, struct step *next, u64 value, const struc
     }
 }
 
-/* What the plan's steps from `first` on lead to, or 0. */
+/* Takes the plan's steps from `first` on. Returns the object that they lead to, or 0. */
 static u64 follow(struct walker *w, struct plan *plan, u32 first, u64 value, const struct place *place) {
     bool automatic = plan->action >= ACTION_FIND;
     for (u32 i = first; i < plan->step_count && value; i++) {
@@ -158,7 +158,7 @@ static u64 follow(struct walker *w, struct plan *plan, u32 first, u64 value, con
     return value;
 }
 
-/* Runs the plan from one of its starting points. Returns whether it found what it is for. */
+/* Runs the plan from one starting object. Returns whether it found a value. */
 static bool run(struct walker *w, struct plan *plan, u64 value, const struct place *place) {
     size_t start = w->labels->size;
     bool automatic = plan->action >= ACTION_FIND;
@@ -184,19 +184,19 @@ static bool run(struct walker *w, struct plan *plan, u64 value, const struct pla
         else if (!copy_scalar(w, value, MAX_LABEL, w->labels))
             w->torn = true;
     }
-    if (automatic && w->torn) { /* a library that we misread must not cost the sample */
+    if (automatic && w->torn) { /* misreading a library's objects must not cost the sample */
         w->labels->size = start;
         value = w->torn = false;
     }
     return value;
 }
 
-/* OpenTelemetry's thread context record, which a native library keeps in thread-local storage. */
+/* Copies OpenTelemetry's thread context record, which a native library keeps in thread-local storage. */
 static bool copy_record(struct walker *w, const struct plan *plan, u64 pthread) {
     if (!pthread || !HAS(w, record_offset))
         return false;
     u64 block = pthread;
-    if (w->layout->record_module) { /* through the dynamic thread vector, whose entries glibc makes two words */
+    if (w->layout->record_module) { /* go through the dynamic thread vector, whose entries are two words on glibc */
         u64 vector = read_word(w, pthread + 8), glibc = HAS(w, pthread_cleanup);
         bool listed = read_word(w, vector - 16 * glibc) >= w->layout->record_module;
         block = listed ? read_word(w, vector + (8 << glibc) * w->layout->record_module) : 0;
@@ -231,7 +231,7 @@ static bool run_from_each_start(struct walker *w, struct plan *plan, const struc
 }
 
 void labels_read(struct walker *w, const struct subject *subject, struct hamt_types *types, struct buffer *into) {
-    u64 answered = 0, marks = 0; /* the first has a bit for each group */
+    u64 answered = 0, marks = 0; /* `answered` has a bit for each group */
     u32 marked = 0;
     bool borrowed = false;
     w->labels = into;
@@ -246,7 +246,7 @@ void labels_read(struct walker *w, const struct subject *subject, struct hamt_ty
             marks |= w->places[marked++].marks;
         bool borrows = gate->action == ACTION_BORROW;
         if (!borrows && i && gate[-1].action == ACTION_BORROW && !borrowed)
-            answered |= 1ull << gate[-1].group; /* nobody waits: there is no more to search */
+            answered |= 1ull << gate[-1].group; /* no task was found to borrow from, so the group is finished */
         borrowed &= borrows;
         if (answered >> gate->group & 1) {
             i = gate->run_end;

@@ -4,25 +4,24 @@
 
 struct step {
     enum step_kind kind;
-    bool optional;
+    bool optional; /* an automatic plan does not report it if this step finds nothing */
     struct name name;
 };
 
 struct plan {
     enum action action;
-    u32 group;
+    u32 group; /* once an ACTION_FIND plan succeeds, the later plans of its group are skipped; 0 for no group */
     struct name key;
     struct step *steps;
     u32 step_count;
 };
 
-/* Whose labels are read. Its frames are in `places`. Any of these may be 0. */
+/* The thread, task or greenlet whose labels are read. Its frames are the walker's places. Any field may be 0. */
 struct subject {
     u64 context, task, pthread, thread_state;
 };
 
 void labels_add_plan(struct walker *w, struct plan *plan);
-/* They were added last. */
-void labels_forget_copies(struct walker *w);
-/* Appends keys and values in turn, in the plans' order. */
+void labels_forget_copies(struct walker *w); /* removes the ACTION_COPY plans, which must have been added last */
+/* Appends each label's key and then its value, in the order of the plans. */
 void labels_read(struct walker *w, const struct subject *subject, struct hamt_types *types, struct buffer *out);

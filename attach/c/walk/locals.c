@@ -19,8 +19,8 @@ static u64 slot_value(struct walker *w, u64 frame, u64 index) {
     return value && type_of(w, value) == w->layout->cell_type ? GET_WORD(w, value, cell_value) : value;
 }
 
-/* The tuples that name a frame's slots, in order. Before 3.11 there are three, and an argument that
- * is also a cell has an empty slot in the first. */
+/* Finds the tuples that name a frame's slots, in order, and returns their count. Before 3.11 there are three, and an
+ * argument that is also a cell has an empty slot in the first. */
 static int name_tuples(struct walker *w, u64 code, u64 *tuples) {
     u64 fields[] = {w->layout->code_locals, w->layout->code_cells, w->layout->code_free};
     int count = HAS(w, code_cells) ? 3 : 1;
@@ -60,7 +60,7 @@ u64 closure_value(struct walker *w, u64 function, struct name *name) {
 
 static void copy_object(struct walker *w, u64 object, int nesting, struct buffer *out);
 
-/* Appends up to max_items items, and says whether there are more. */
+/* Appends up to `max_items` items. Returns whether the container has more. */
 static bool copy_items(struct walker *w, u64 object, char bracket, int nesting, struct buffer *out) {
     struct dict dict = {0};
     bool is_set = bracket == 's', is_dict = bracket == '{' && dict_open(w, object, &dict);
@@ -111,7 +111,7 @@ static void copy_frame(struct walker *w, const struct place *place, struct buffe
                 copy_object(w, value, 0, out);
                 shown++;
             }
-            if (w->torn) /* another thread is changing it */
+            if (w->torn) /* another thread is changing the value, so this variable is left out */
                 out->size = start;
             w->torn = false;
         }

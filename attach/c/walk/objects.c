@@ -1,8 +1,6 @@
 #include "objects.h"
 
-#include <string.h>
-
-/* Part of CPython's stable ABI. */
+/* Type flags and member types, which are part of CPython's stable ABI. */
 #define HEAP_TYPE (1u << 9)
 #define VALID_VERSION (1u << 19)
 #define INT_SUBCLASS (1u << 24)
@@ -15,7 +13,6 @@
 #define MEMBER_OBJECT_EX 16
 
 #define MAX_LENGTH (1ull << 40)
-#define MAX_BASES 64
 #define MAX_MEMBERS 64
 #define MAX_TYPE_NAME 64
 #define MAX_PROBES 256
@@ -181,7 +178,7 @@ bool dict_open(struct walker *w, u64 object, struct dict *dict) {
         return false;
     keys_open(w, GET_WORD(w, object, dict_keys), GET_WORD(w, object, dict_values), dict);
     dict->used = GET_WORD(w, object, dict_used);
-    w->torn |= dict->used > dict->count; /* caught in a resize or an insertion */
+    w->torn |= dict->used > dict->count; /* the dict is in the middle of a resize or an insertion */
     return !w->torn;
 }
 
@@ -200,7 +197,7 @@ static u64 value_if_named(struct walker *w, const struct dict *dict, u64 index, 
     return key && str_matches(w, key, name) ? dict_value(w, dict, index) : 0;
 }
 
-/* A string's hash depends on the target's secret, so we search the entries instead. */
+/* A string's hash depends on the target's secret seed, so a name is found by scanning the entries. */
 static u64 search(struct walker *w, const struct dict *dict, struct name *name, u64 max_scan) {
     u64 count = MIN(dict->count, max_scan), value;
     if (!name->is_prefix && name->hint < count && (value = value_if_named(w, dict, name->hint, name)))
@@ -271,11 +268,12 @@ struct name_cache *name_cache(struct walker *w, struct name *name) {
     return cache;
 }
 
-/* What is known of this class, which is nothing unless the last one was the same. */
+/* Returns the name's cache, after resetting its `class` part unless that describes this version of this class. */
 static struct name_cache *class_cache(struct walker *w, struct name *name, u64 type) {
     struct name_cache *cache = name_cache(w, name);
     u64 version = (u32)GET_INT(w, type, type_version);
-    if (HAS(w, frame_lasti) && !(GET_WORD(w, type, type_flags) & VALID_VERSION)) /* 3.9 leaves a stale one in place */
+    /* When a class changes, 3.9 clears this flag and leaves the stale version in place. */
+    if (HAS(w, frame_lasti) && !(GET_WORD(w, type, type_flags) & VALID_VERSION))
         version = 0;
     if (!version || cache->class.type != type || cache->class.version != version)
         cache->class = (typeof(cache->class)){type, version, ABSENT, ABSENT, false};
@@ -284,7 +282,7 @@ static struct name_cache *class_cache(struct walker *w, struct name *name, u64 t
 
 static u64 managed_attribute(struct walker *w, u64 object, u64 type, u64 flags, struct name *name) {
     u64 dict = read_word(w, object - w->layout->managed_dict), values = 0;
-    if (dict & 1) /* 3.12 keeps the values' address, less one, in the dict's place */
+    if (dict & 1) /* on 3.12, an odd word here is the address of the values, less one */
         values = dict + 1;
     else if (dict)
         return dict_by_name(w, dict, name, MAX_SCAN);
@@ -299,7 +297,7 @@ static u64 managed_attribute(struct walker *w, u64 object, u64 type, u64 flags, 
         return 0;
     u64 found = 0;
     struct name_cache *cache = class_cache(w, name, type);
-    if (cache->class.shared_index != ABSENT) /* shared keys are only ever added to */
+    if (cache->class.shared_index != ABSENT) /* a class's shared keys only grow, so the index stays valid */
         found = read_word(w, values + w->layout->values_items + WORD * cache->class.shared_index);
     struct dict shared;
     if (!found && keys_open(w, GET_WORD(w, type, type_shared_keys), values, &shared) &&
@@ -315,7 +313,7 @@ static u64 own_attribute(struct walker *w, u64 object, u64 type, struct name *na
     u64 offset = GET_WORD(w, type, type_dictoffset);
     if (!offset)
         return 0;
-    if ((i64)offset < 0) { /* counted from the end of an object of variable size */
+    if ((i64)offset < 0) { /* a negative offset counts from the end of an object of variable size */
         bool negative;
         u64 count = flags & INT_SUBCLASS ? digit_count(w, object, &negative) : size_of(w, object);
         u64 size = GET_WORD(w, type, type_basicsize) + count * GET_WORD(w, type, type_itemsize);
@@ -330,7 +328,7 @@ static u64 member_value(struct walker *w, u64 member, u64 object) {
                                                              : 0;
 }
 
-/* A field that a type written in C exposes, such as a method's __self__. */
+/* Reads a field that a type written in C exposes, such as a method's __self__. */
 static u64 c_member(struct walker *w, u64 object, u64 type, const struct name *name) {
     u64 member = GET_WORD(w, type, type_members), text;
     for (int i = 0; member && i < MAX_MEMBERS && (text = read_word(w, member)); i++, member += w->layout->member_size) {
@@ -343,7 +341,7 @@ static u64 c_member(struct walker *w, u64 object, u64 type, const struct name *n
     return 0;
 }
 
-/* What a class's entry means for an instance: a slot, a namedtuple's field, or itself. */
+/* Resolves a class attribute for an instance: to a slot's value, a namedtuple's field, or else the attribute itself. */
 static u64 bind(struct walker *w, u64 entry, u64 object, struct name_cache *cache) {
     u64 type = type_of(w, entry);
     if (type == w->layout->member_descriptor_type) {

@@ -1,30 +1,31 @@
-/* Python objects in the open snapshot. An object is its address; 0 is "no such object". */
+/* Decodes Python objects in the open snapshot. An object is represented by its address, and 0 means "none found". */
 #pragma once
 #include "snapshot.h"
 
 enum kind { OTHER, STR, INT, BYTES, DICT, TUPLE, LIST };
 
 struct dict {
-    u64 keys, entries, count, used;
-    u64 values; /* of a split dict, else 0 */
+    u64 keys, entries, count, used; /* `count` includes deleted entries, and `used` does not */
+    u64 values; /* the array of values of a split dict; otherwise 0 */
     u64 entry_size;
 };
 
+#define MAX_BASES 64
 #define REFERENCE_TAGS 3 /* from 3.14 on, a frame keeps flags in its references' low bits */
 
-/* For the target of the open snapshot. */
+/* Returns the name's cache for the open snapshot's target. */
 struct name_cache *name_cache(struct walker *w, struct name *name);
 
 u64 type_of(struct walker *w, u64 object);
 u64 size_of(struct walker *w, u64 object);
-u64 object_item(struct walker *w, u64 sequence, enum kind kind, i64 index);
+u64 object_item(struct walker *w, u64 sequence, enum kind kind, i64 index); /* a negative index counts from the end */
 enum kind kind_of(struct walker *w, u64 object);
 bool type_is_named(struct walker *w, u64 type, const char *name);
 bool str_matches(struct walker *w, u64 object, const struct name *name);
-/* Of the characters: equal for a string and a name that are the same. */
+/* These hash the characters, so a string and a name with the same text have the same digest. */
 u64 str_digest(struct walker *w, u64 object);
 u64 name_digest(const struct name *name);
-/* Whether it is `name`, or ends in it after the separator. */
+/* Whether the string equals `name`, or ends in the separator followed by `name`. */
 bool str_ends_in(struct walker *w, u64 object, u32 separator, const struct name *name);
 
 bool dict_open(struct walker *w, u64 object, struct dict *dict);
@@ -32,17 +33,15 @@ u64 dict_key(struct walker *w, const struct dict *dict, u64 index);
 u64 dict_value(struct walker *w, const struct dict *dict, u64 index);
 u64 dict_by_name(struct walker *w, u64 object, struct name *name, u64 max_scan);
 u64 dict_by_number(struct walker *w, u64 object, i64 number);
-/* By one of the target's own strings, which must have been hashed. */
-u64 dict_by_str(struct walker *w, u64 object, u64 key);
+u64 dict_by_str(struct walker *w, u64 object, u64 key); /* `key` is a string in the target, already hashed */
 u64 object_attribute(struct walker *w, u64 object, struct name *name);
-/* One step of a label's path: a key, an index or an attribute. */
+/* Takes one step of a label's path: looks the name up as an index, a key or an attribute. */
 u64 object_lookup(struct walker *w, u64 object, struct name *name);
 
-/* Starts a value of the wire, and returns the place for its bytes. */
+/* Appends the head of a wire value, and returns where to write its `size` bytes. */
 void *append_value(struct buffer *out, enum tag tag, bool cut, u32 size);
-/* A value that is our punctuation, not the target's. */
-void append_punctuation(struct buffer *out, char mark);
-/* Append the object as a wire value. `copy_scalar` says whether it is of a kind we render. */
+void append_punctuation(struct buffer *out, char mark); /* a TAG_MARK value: our own text, not the target's */
+/* These append the object as a wire value. copy_scalar returns false for a type that it cannot render. */
 void copy_str(struct walker *w, u64 object, u64 max_length, struct buffer *out);
 void copy_bytes(struct walker *w, u64 object, u64 max_size, struct buffer *out);
 bool copy_scalar(struct walker *w, u64 object, u64 max_length, struct buffer *out);

@@ -6,9 +6,9 @@
 #define MAX_FETCHES 40000
 #define UNUSED UINT32_MAX
 #define FEW_SLOTS 256
-#define BEFORE 64u /* a first miss fetches this much around it, which holds most objects and their headers */
+#define BEFORE 64u /* a page's first miss fetches this much around the address: enough for most objects */
 #define AFTER 320u
-#define WORTH_JOINING 1024 /* unneeded bytes that cost less than another range */
+#define WORTH_JOINING 1024 /* reading a gap of this many bytes costs less than starting another range */
 
 #define NOTHING ((struct span){PAGE, 0})
 
@@ -20,7 +20,7 @@ static bool covers(struct span outer, u32 start, u32 end) {
     return start >= outer.start && end <= outer.end;
 }
 
-/* Each tick finds our caches cold, so the index is kept to a few lines for as long as that will do. */
+/* Each tick finds the CPU's caches cold, so the index of pages stays small until it fills up. */
 static void clear_index(struct walker *w, u32 size) {
     memset(w->slots, 0, (w->slot_count = size) * sizeof *w->slots);
 }
@@ -53,7 +53,7 @@ static struct page *page_at(struct walker *w, u64 address) {
     return &w->pages[w->page_count - 1];
 }
 
-/* Returns how many of them are dealt with: those up to the first that is no longer mapped. */
+/* Fetches pages in one read. Returns how many are dealt with: all up to and including the first that is unmapped. */
 static u32 fetch_some(struct walker *w, const uint16_t *wanted, u32 count) {
     u32 joined = 0, size = 0, taken = 0;
     u64 end = 0;
@@ -129,7 +129,7 @@ void snapshot_open(struct walker *w, const struct memory *memory, const struct l
     snapshot_fetch_expected(w);
 }
 
-/* The span only grows, or a frame more would miss it, until it has long been far too wide. */
+/* `needed` grows, so that a slightly deeper stack does not miss. It shrinks only after 31 uses of under half of it. */
 static struct prefetch updated(struct walker *w, const struct page *page) {
     struct prefetch entry = page->entry;
     struct span used = {page->used.start / CACHE_LINE * CACHE_LINE,
@@ -144,7 +144,7 @@ static struct prefetch updated(struct walker *w, const struct page *page) {
     return entry;
 }
 
-/* A miss costs only twice as much as a page that is fetched in vain. */
+/* A miss costs only twice as much as a page fetched in vain, so a page needs three uses in the last four snapshots. */
 static bool is_likely(u8 uses) {
     return __builtin_popcount(uses & 15) >= 3;
 }
@@ -186,7 +186,7 @@ static bool fetch_missing(struct walker *w, u64 base, u32 start, u32 end) {
     return covers(page->fetched, start, end);
 }
 
-/* `size` bytes that lie in one page. */
+/* Returns our copy of `size` bytes that lie in one page, fetching them if necessary. NULL if the walker is torn. */
 static const u8 *locate(struct walker *w, u64 address, u32 size) {
     u32 start = address % PAGE, end = start + size;
     u64 base = address - start;
@@ -226,7 +226,7 @@ const u8 *read_struct(struct walker *w, u64 address, u32 size) {
     return w->torn ? NULL : w->joined_struct;
 }
 
-/* Apart from read_bytes, so that a copy of constant size is one instruction. */
+/* This is separate from read_bytes so that a copy of constant size compiles to one instruction. */
 static inline void read_field(struct walker *w, u64 address, void *into, size_t size) {
     const u8 *from = address % PAGE + size <= PAGE ? locate(w, address, size) : NULL;
     if (from)

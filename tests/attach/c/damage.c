@@ -1,5 +1,5 @@
-/* Runs the C walker over a memory image, first whole and then damaged again and again. Each damage is looked at twice:
- * as lasting, and as what a reading saw while its thread ran, which is gone by the next.
+/* Runs the C walker over a memory image, first whole and then damaged again and again. Each damage is tried twice:
+ * once it stays in place, and once only a single reading sees it, as if the thread had run during that reading.
  *
  *     damage IMAGE ROUNDS <commands >records
  *
@@ -102,7 +102,7 @@ static void glimpse_damage(struct target *target) {
         runtime_read(target->threads.items[pick(target->threads.count)], STILL, true, true, &seen);
     runtime_disown_reading(target);
     toggle_damage();
-    /* Damage can make a thread state look dead, which no running thread can. So they are all found anew. */
+    /* Damage can make a live thread state look dead, which a running thread cannot, so all states are found again. */
     for (u32 i = 0; i < target->interpreter_count; i++)
         target->interpreters[i].newest = 0;
 }
@@ -118,7 +118,7 @@ static void look(char *command, bool after_a_glimpse) {
     free(parsed.numbers.data);
     free(copy);
     if (!process_open(&target->os) ||
-        !process_open_memory(&target->os)) /* it still runs, and has the image's threads */
+        !process_open_memory(&target->os)) /* the image's process is still running, with the same threads */
         abort();
     target->os.memory.read = read_image;
     if (after_a_glimpse)

@@ -5,23 +5,25 @@
 #include "os_thread.h"
 #include "wake.h"
 
-#define CREDIT_PERIODS 4 /* periods, over which a processor's credit fades */
-#define BURST_PERIODS 32 /* the same for the part of it that came in short bursts */
-#define BURST_SHARE 25 /* which earn it a seat if they fill one part in this many of its time */
-#define MAX_LATENESS 24 /* late wakes more than prompt ones */
-#define BACKOFF_TICKS 1000 /* ticks, before we try again; twice as many after each try that fails, up to: */
+#define CREDIT_PERIODS 4 /* a processor's credit fades over this many periods */
+#define BURST_PERIODS 32 /* the credit that came in short bursts fades over this many */
+#define BURST_SHARE 25 /* a processor gets its own tick if short bursts fill one part in this many of its time */
+#define MAX_LATENESS 24 /* we back off from pinning when late wakes outnumber prompt ones by this many */
+#define BACKOFF_TICKS 1000 /* how long we then stay unpinned; it doubles with each further back-off */
 #define MOST_DOUBLINGS 4
-#define WINDOW_PERIODS 48 /* periods of the targets' CPU time */
+#define WINDOW_PERIODS 48 /* samples are compared with the targets' CPU time after this many periods of it */
 
 static cpu_set_t allowed;
-static int pinned_to = NO_PROCESSOR, highest = NO_PROCESSOR;
+static int pinned_to = NO_PROCESSOR;
+static int highest = NO_PROCESSOR; /* the highest processor that has had any credit */
 static struct {
     u64 all, bursts;
-} credits[CPU_SETSIZE];
-static u32 lateness, backoff, backoffs;
+} credits[CPU_SETSIZE]; /* the targets' recent CPU time on each processor */
+static u32 lateness; /* rises with each late wake, and falls with each prompt one */
+static u32 backoff, backoffs; /* the ticks left until we pin again, and how often in a row we have backed off */
 static struct {
     u64 cpu, samples, late_wakes;
-} window;
+} window; /* totals since the last review_window that had enough to judge */
 static bool is_missing_samples;
 
 void affinity_prepare(void) {
@@ -47,8 +49,8 @@ static void back_off(void) {
     lateness = MAX_LATENESS / 2;
 }
 
-/* With less weight than a target, we may be late whenever it runs and prompt whenever it sleeps. Few wakes are then
- * late, but they are the ones that count, and the samples fall far short of its CPU time. */
+/* With less scheduler weight than a target, we may be late whenever it runs and prompt whenever it sleeps. Few wakes
+ * are then late, but they are the ones that count, and the samples fall far short of its CPU time. */
 static void review_window(u64 period) {
     u64 expected = window.cpu / period, missing = expected - MIN(expected, window.samples);
     if (expected < WINDOW_PERIODS)
@@ -61,7 +63,7 @@ static void review_window(u64 period) {
     window = (typeof(window)){0};
 }
 
-/* The one that we are on counts double, as a move costs as much as a tick. */
+/* The processor that we are pinned to counts double, because a move costs as much as a tick. */
 static u64 score(int processor) {
     return (credits[processor].all * BURST_PERIODS / CREDIT_PERIODS + credits[processor].bursts)
            << (processor == pinned_to);

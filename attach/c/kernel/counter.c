@@ -5,7 +5,6 @@
 #include <linux/perf_event.h>
 #include <math.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -15,7 +14,7 @@
 #define RING_PAGES 2
 #define CALL_IN_SAMPLE 28 /* past the header, the count, the raw data's size and a tracepoint's common fields */
 
-/* Each event is the sampled one with a chance of one in `mean`. */
+/* Draws a period such that each event is sampled with a probability of one in `mean`. */
 static u64 period_for(u64 mean) {
     static u64 seed;
     seed = seed ?: now();

@@ -1,4 +1,4 @@
-/* One thread's perf counter. */
+/* One thread's perf counter. On overflow it sends SIGURG to the thread or, if it is *quiet*, writes to a ring. */
 #pragma once
 #include <sys/types.h>
 
@@ -6,10 +6,11 @@
 
 struct counter {
     int file; /* 0 if there is none */
-    void *ring;
-    u64 armed_at, period; /* the count at the last overflow, and how many more make the next */
-    u64 mean; /* that the period was drawn with */
-    u64 reported;
+    void *ring; /* only a quiet counter has one */
+    u64 armed_at; /* the count at the last overflow */
+    u64 period; /* the number of events from there to the next overflow */
+    u64 mean; /* the mean with which `period` was drawn */
+    u64 reported; /* the count as of the last batch */
 };
 
 /* An overflow, as a quiet counter has recorded it. */
@@ -19,10 +20,10 @@ struct overflow {
 };
 
 bool counter_open(struct counter *counter, const struct event *event, pid_t tid, u64 mean);
-/* One that only counts, in this thread and in all that come from it. -1 on a kernel before 5.13. */
+/* Opens a counter that never overflows, and that new threads inherit. Returns its descriptor; -1 before Linux 5.13. */
 int counter_open_inherited(const struct event *event, pid_t tid);
 void counter_close(struct counter *counter);
 u64 counter_read(const struct counter *counter);
-/* Draws the next period. It is exact only while the thread is off its CPU. */
+/* Sets a new random period. The kernel applies it exactly only while the thread is off its CPU. */
 void counter_draw(struct counter *counter, u64 mean);
 bool counter_next_overflow(struct counter *counter, struct overflow *overflow);

@@ -77,7 +77,7 @@ void launch_signal(int signal) {
 }
 
 bool launch_reap(pid_t pid) {
-    /* Look first: a tracer is told of stops whether it asks or not, and must not take one here. */
+    /* Peek first: waitid reports a tracee's stops even without WSTOPPED, and a stop must not be consumed here. */
     siginfo_t info = {0};
     if (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) || !info.si_pid ||
         info.si_code == CLD_TRAPPED || !ptrace(PTRACE_GETSIGINFO, pid, NULL, &(siginfo_t){0}))

@@ -24,7 +24,7 @@ static size_t read_memory(const struct memory *memory, void *into, size_t size, 
     return done;
 }
 
-/* Directories leave room for the files that a process needs to be read. */
+/* Fails with EMFILE when descriptors run short. Directories fail sooner, to leave room for reading known processes. */
 static int keep_or_close(int descriptor, bool is_directory) {
     if (descriptor < 0 || procfs_may_keep(descriptor + is_directory * descriptor / 2))
         return descriptor;
@@ -42,15 +42,15 @@ bool process_open(struct os_process *process) {
     return process->directory >= 0 && !(errno = clock_getcpuclockid(process->pid, &process->clock));
 }
 
-/* Through a thread's directory, as the process's own leads nowhere once its main thread has ended. */
+/* Opens a file in a thread's directory, because the process's own files stop working once its main thread has ended. */
 static int open_of(const struct os_process *process, pid_t tid, const char *name) {
     char path[64];
     snprintf(path, sizeof path, "%d/%s", tid, name);
     return keep_or_close(openat(process->directory, path, O_RDONLY | O_CLOEXEC), false);
 }
 
-/* gVisor gives no start of the stack, and its `maps` follows an exec. But the vector that the kernel hands each
- * program has addresses of its own. */
+/* gVisor shows no start of the stack, and an open `maps` follows an exec there. But the auxiliary vector, which the
+ * kernel gives each program, contains addresses that differ after an exec. */
 static u64 hash_of_auxv(int file) {
     u8 vector[1024];
     ssize_t size = pread(file, vector, sizeof vector, 0);
@@ -82,8 +82,8 @@ bool process_has_same_image(const struct os_process *process) {
                                 : hash_of_auxv(process->image_file) == process->auxv_hash;
 }
 
-/* Whether what was just read is the target's. Memory is read by PID, and while we were suspended another program
- * may have got that. None gets it, and frames to read, within PID_MEMORY of a look through the directory. */
+/* Memory is read by PID, and another program may have got the PID while we were suspended. That program cannot have got
+ * it, and have frames to read, within CONFIRM_PERIOD of a successful check through the directory. */
 bool process_confirm(struct os_process *process) {
     u64 time = now();
     if (time < process->confirmed_at + CONFIRM_PERIOD)

@@ -4,43 +4,45 @@
 
 #include "walk/walker.h"
 
-/* CPU time, in nanoseconds: see helper/accounts.h. */
+/* A process's CPU time, in nanoseconds: see helper/accounts.h. */
 struct account {
-    u64 own, own_reported;
-    u64 reaped, reaped_explained;
-    u64 read_at, own_at_stat;
+    u64 own, own_reported; /* its CPU clock, and how much of that has been sent */
+    u64 reaped, reaped_explained; /* the time of the children that it has reaped, and how much of that has been sent */
+    u64 read_at; /* when the clock was last read */
+    u64 own_at_stat; /* `own` as of the last read of `stat` */
     pid_t parent;
-    bool ignores_children, has_ended;
+    bool ignores_children; /* it ignores SIGCHLD, so it does not gain its children's time */
+    bool has_ended; /* it has been reaped; a zombie has not ended yet */
 };
 
 struct os_process {
-    struct memory memory; /* first, so that its `read` can find the rest */
+    struct memory memory; /* must come first, because its `read` casts it to the whole struct */
     pid_t pid;
     pid_t reader; /* a living thread, through which its memory is read */
-    int directory; /* /proc/PID/task: it stays this process's, whoever gets the PID next */
+    int directory; /* /proc/PID/task, which still refers to this process if the PID is reused */
     int memory_file; /* /proc/PID/mem, if `through_procfs` */
-    int image_file; /* tells whether the process has replaced its image; -1 unless its memory is open */
-    u64 stack_start, auxv_hash; /* each tells its program from the next one */
-    u64 confirmed_at; /* see process_confirm */
+    int image_file; /* `maps` or `auxv`, which reveals an exec; -1 unless its memory is open */
+    u64 stack_start, auxv_hash; /* each changes on exec; the hash is used only where `stack_start` is 0 */
+    u64 confirmed_at; /* when the PID was last known to be this process's: see process_confirm */
     clockid_t clock;
     char name[16];
-    bool is_descendant; /* of the process that the user named */
-    bool through_procfs, namespaced;
-    bool lost; /* its memory is open, but is no longer that of the same program */
-    bool has_schedstat, has_sched, has_switches;
+    bool is_descendant; /* it descends from a process that the user named */
+    bool through_procfs; /* its memory is read from `memory_file`, not with process_vm_readv */
+    bool namespaced; /* it is in another PID namespace */
+    bool lost; /* its memory can no longer be read as the same program's, as after an exit or an exec */
+    bool has_schedstat, has_sched; /* these files of its threads have real values */
+    bool has_switches; /* one of those files, or `status`, counts context switches */
     struct account account;
-    u64 accounted; /* the CPU time that the threads we looked at explain */
+    u64 accounted; /* how much of its CPU clock is explained by the run times that we have read */
 };
 
 #define READ_PROCESS(process, ...) (process)->memory.read(&(process)->memory, __VA_ARGS__)
 
-/* Each of these fails with an errno. */
+/* These three set errno when they fail. */
 bool process_open(struct os_process *process);
 bool process_open_memory(struct os_process *process);
-/* Opens `image_file` anew, through the reader. */
-bool process_open_image(struct os_process *process);
+bool process_open_image(struct os_process *process); /* reopens `image_file` through `reader` */
 void process_close_memory(struct os_process *process);
-bool process_has_same_image(const struct os_process *process);
-bool process_confirm(struct os_process *process);
-/* The CPU time of all its threads. Once it is gone, the last that was known. */
-u64 process_cpu(const struct os_process *process);
+bool process_has_same_image(const struct os_process *process); /* false after an exit or an exec */
+bool process_confirm(struct os_process *process); /* whether the memory just read by PID was this process's */
+u64 process_cpu(const struct os_process *process); /* its CPU clock; once it is gone, the last known value */

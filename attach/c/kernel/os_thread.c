@@ -19,7 +19,7 @@ void thread_find_inner_tid(struct os_thread *thread) {
     thread_close_files(thread, STATUS);
 }
 
-/* Opening costs more than reading, so a file stays open while two thirds of all descriptors are left for processes. */
+/* Opening costs more than reading, so files stay open, but only in the first third of the descriptors. */
 const char *thread_read_file(struct os_thread *thread, enum thread_file which) {
     static const char *const names[] = {"schedstat", "sched", "stat", "status", "children", "syscall"};
     int file = thread->files[which];

@@ -7,45 +7,45 @@
 
 enum thread_file { SCHEDSTAT, SCHED, STAT, STATUS, CHILDREN, SYSCALL, THREAD_FILES };
 
-/* The scheduler's counters of a thread, as far as this kernel shows them: see scheduler.h. */
+/* The scheduler's counters of a thread, as far as this kernel shows them. scheduler.h explains the terms. */
 struct scheduling {
     u64 runtime, arrivals, departures, preemptions, migrations;
-    u64 left_at; /* its processor, by that processor's own clock */
-    u64 latest_run; /* its run time between the last two looks, if it arrived only once */
-    u64 displaced_at; /* the time of our last wake that took its processor */
-    u64 runtime_before, preemptions_before; /* at the first of two looks */
-    u64 lost_arrivals; /* at least so many are missing from `arrivals` */
-    u64 counted_at, runtime_at_count; /* when `departures` was last read */
-    u64 doubtful_until; /* more arrivals may have been lost while we did not look */
-    u32 odd_looks; /* in a row at which it seemed to wait, though it had hardly left its CPU */
+    u64 left_at; /* se.exec_start: when it left its processor, by that processor's clock */
+    u64 latest_run; /* its run time between the last two looks, if it arrived exactly once; otherwise 0 */
+    u64 displaced_at; /* the time of our last wake that displaced it */
+    u64 runtime_before, preemptions_before; /* as of thread_note_first_look */
+    u64 lost_arrivals; /* at least this many arrivals are missing from `arrivals` */
+    u64 counted_at, runtime_at_count; /* when `departures` was last read, and `runtime` at that time */
+    u64 doubtful_until; /* until then it may be PERHAPS_ON_CPU, as arrivals may have been lost between looks */
+    u32 odd_looks; /* consecutive looks at which it seemed to wait for a CPU, though it had hardly left its CPU */
     int processor;
-    bool is_stale; /* it has run since more than `runtime` and `arrivals` was read */
+    bool is_stale; /* only `runtime` and `arrivals` have been read since it last ran */
     bool is_realtime;
 };
 
 struct os_thread {
     struct os_process *process;
     pid_t tid, inner_tid; /* in our PID namespace, and in the target's */
-    int files[THREAD_FILES];
+    int files[THREAD_FILES]; /* descriptors, or -1 */
     char name[16];
     struct scheduling scheduling;
-    u64 runtime_reported; /* to the profiler */
-    u64 runtime_credited, departures_credited; /* to a processor: see affinity.h */
-    u64 active_at;
-    bool parked; /* seen off its CPU, and has not run since */
-    bool may_have_forked, gone;
+    u64 runtime_reported; /* its run time as of the last batch */
+    u64 runtime_credited, departures_credited; /* its counters when they were last passed to affinity_credit */
+    u64 active_at; /* when it was last seen to have run, or to be the GIL's last holder */
+    bool parked; /* *parked*: it was seen off its CPU and has not run since, so it need not be read again */
+    bool may_have_forked; /* it has run since its children were last listed */
+    bool gone; /* it no longer exists */
 };
 
 void thread_init(struct os_thread *thread, struct os_process *process, pid_t tid);
 void thread_find_inner_tid(struct os_thread *thread);
-/* The text lasts until the next call. NULL if there is none; a thread that has ended is marked gone. */
+/* Returns the file's text, valid until the next call, or NULL. Sets `gone` if the thread no longer exists. */
 const char *thread_read_file(struct os_thread *thread, enum thread_file which);
 void thread_close_files(struct os_thread *thread, enum thread_file from);
-/* False once it has ended. It notices when the process has replaced its image. */
+/* Returns false once the thread has ended. Sets its process's `lost` if `stat` reveals an exec. */
 bool thread_stat(struct os_thread *thread, struct proc_stat *stat);
-/* `set` is the start of a line of `status`. */
+/* Whether a signal set in `status` has the signal. `set` is the start of its line, such as "\nSigBlk:". */
 bool thread_has_signal(struct os_thread *thread, const char *set, int signal);
-/* The system call in which the thread sleeps, if it does and we may know; or else -1. */
+/* Returns the system call in which the thread sleeps, or -1 if there is none or we may not read it. */
 long thread_call(struct os_thread *thread, u64 *first_argument);
-/* The address that the thread waits on in futex(2), or 0. */
-u64 thread_futex(struct os_thread *thread);
+u64 thread_futex(struct os_thread *thread); /* the address that it waits on in futex(2), or 0 */

@@ -18,7 +18,7 @@ static bool is_privileged(void) {
     return answer == YES;
 }
 
-/* gVisor does not show the flag, and sets it for all processes or none. */
+/* A thread with no_new_privs has nothing to lose. gVisor hides that flag, but sets it for all processes or none. */
 bool privileges_allow_stop(struct os_thread *thread) {
     if (!thread->process->is_descendant || is_privileged())
         return true;

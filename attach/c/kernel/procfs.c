@@ -13,7 +13,7 @@
 #define SPARE_DESCRIPTORS 16
 #define MAX_TEXT (1 << 20)
 
-/* Fields of `stat`, and two of the kernel's flags in it. */
+/* The numbers of the fields of `stat`, as in proc(5), and two bits of its FLAGS. */
 enum {
     PARENT = 4,
     FLAGS = 9,
@@ -32,7 +32,7 @@ enum {
 
 bool procfs_may_keep(int descriptor) {
     static struct rlimit limit;
-    if (!limit.rlim_max) /* the helper raises its limit to this */
+    if (!limit.rlim_max) /* main.c raises the soft limit to the hard one */
         getrlimit(RLIMIT_NOFILE, &limit);
     return (rlim_t)descriptor + SPARE_DESCRIPTORS < limit.rlim_max;
 }
@@ -41,7 +41,7 @@ bool procfs_lacks_descriptors(void) {
     return errno == EMFILE || errno == ENFILE;
 }
 
-/* The kernel gives a long list a page at a time. */
+/* The kernel returns a long list a page at a time, so a nearly full page means that more may follow. */
 const char *procfs_read(int file, ssize_t *size) {
     static char text[MAX_TEXT];
     ssize_t done = 0, part;
@@ -61,7 +61,7 @@ u64 procfs_number(const char *in, const char *label) {
     return number;
 }
 
-/* strtoull is several pages of the C library, which every tick would find cold. */
+/* strtoull touches several pages of the C library, which would be out of the CPU's caches at every tick. */
 static u64 next_number(const char **at) {
     u64 number = 0;
     for (; **at >= '0' && **at <= '9'; ++*at)
@@ -94,7 +94,7 @@ bool procfs_parse_stat(const char *text, struct proc_stat *stat) {
     stat->stack_start = fields[STACK_START];
     stat->reaped = (fields[REAPED_USER] + fields[REAPED_SYSTEM]) * (SECOND / sysconf(_SC_CLK_TCK));
     stat->is_fork = fields[FLAGS] & PF_FORKNOEXEC;
-    stat->is_thread = fields[EXIT_SIGNAL] > NSIG; /* it is -1 */
+    stat->is_thread = fields[EXIT_SIGNAL] > NSIG; /* a thread's is -1, which parses as a huge number */
     stat->is_exiting = fields[FLAGS] & PF_EXITING;
     stat->is_realtime = fields[POLICY] == SCHED_FIFO || fields[POLICY] == SCHED_RR || fields[POLICY] == SCHED_DEADLINE;
     stat->ignores_children = fields[IGNORED] >> (SIGCHLD - 1) & 1;

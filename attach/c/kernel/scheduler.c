@@ -5,12 +5,11 @@
 
 #include "wake.h"
 
-#define SWITCH_COST (50 * MICROSECOND)
+#define SWITCH_COST (50 * MICROSECOND) /* about how much of our sleep goes to switching away from us and back */
 #define LONG_SLEEP (2 * SWITCH_COST)
-#define JITTER (5 * MICROSECOND) /* between a switch to us and our look at the clock */
-#define FEW_SWITCHES 20 /* too few to suspect a lost arrival among them */
-#define DOUBT_PERIOD \
-    (30 * MILLISECOND) /* three of the slowest scheduler ticks, in which a running thread shows itself */
+#define JITTER (5 * MICROSECOND) /* how much the delay varies between a switch to us and our read of the clock */
+#define FEW_SWITCHES 20 /* with fewer context switches than this between two looks, no lost arrival is suspected */
+#define DOUBT_PERIOD (30 * MILLISECOND) /* three of the slowest kernel ticks, which update a running thread */
 #define RUNTIME "\nse.sum_exec_runtime"
 
 void scheduler_detect(struct os_process *process) {
@@ -27,7 +26,7 @@ void scheduler_detect(struct os_process *process) {
 
 static void note_runtime(struct os_thread *thread, u64 runtime) {
     struct scheduling *seen = &thread->scheduling;
-    if (runtime < seen->runtime) /* a thread that calls exec takes its leader's id */
+    if (runtime < seen->runtime) /* the id is another thread's now: a caller of exec takes its leader's */
         thread->runtime_reported = thread->runtime_credited = seen->runtime = runtime;
     thread->process->accounted += runtime - seen->runtime;
     seen->runtime = runtime;
@@ -42,9 +41,9 @@ void thread_forget_lost_arrivals(struct os_thread *thread) {
     thread->scheduling.lost_arrivals = thread->scheduling.counted_at = 0;
 }
 
-/* A thread has arrived as often as it has left, and once more while it is on a CPU. One that twice in a row seems to
- * wait, though it has hardly left its CPU, is taken to be on it; if that was wrong, the next look at it there shows
- * an arrival too many. Arrivals are read again before any is called lost, as it may have come and gone meanwhile. */
+/* A thread has as many arrivals as departures, and one more while it is on a CPU. If it seems to wait at two looks in a
+ * row, though it has hardly left its CPU, we assume that it is on it. If that was wrong, a later look shows an arrival
+ * too many. Arrivals are read again before any counts as lost, as the thread may have come and gone. */
 static void find_lost_arrivals(struct os_thread *thread, u64 new_departures) {
     struct scheduling *seen = &thread->scheduling;
     u64 time = now(), elapsed = time - seen->counted_at, ran = seen->runtime - seen->runtime_at_count;
@@ -62,7 +61,7 @@ static void find_lost_arrivals(struct os_thread *thread, u64 new_departures) {
     seen->runtime_at_count = seen->runtime;
 }
 
-/* Of `sched`, or else of `status`. The processor is in `stat`, which is read only after a migration. */
+/* Reads departures from `sched`, or else `status`. The processor is in `stat`, which is read only after a migration. */
 static bool read_departures(struct os_thread *thread) {
     struct scheduling *seen = &thread->scheduling;
     const struct os_process *process = thread->process;
@@ -88,9 +87,8 @@ static bool read_departures(struct os_thread *thread) {
     return !thread->gone;
 }
 
-/* The run time lags by up to a scheduler tick, but the count of arrivals rises the moment a thread gets a CPU.
- * So does `left_at`, which the kernel also sets on arrival. With neither, any runnable thread of another processor
- * may have arrived. */
+/* The run time lags by up to a kernel tick, but arrivals rise the moment a thread gets a CPU. So does `left_at`, which
+ * the kernel also sets on arrival. With neither, any runnable thread of another processor may have arrived. */
 static bool counters_have_moved(struct os_thread *thread) {
     struct scheduling *seen = &thread->scheduling, before = *seen;
     const struct os_process *process = thread->process;
@@ -121,13 +119,13 @@ bool thread_has_run(struct os_thread *thread) {
     return has_run;
 }
 
-/* With no run time of its own, its process's is the nearest thing. */
+/* Where the kernel shows no run time for a thread, its process's CPU clock is the best substitute. */
 static u64 runtime_of(struct os_thread *thread) {
     return thread->process->has_schedstat ? thread->scheduling.runtime : process_cpu(thread->process);
 }
 
-/* Whether it has run since the first look for all the time that we slept, but for what our own switches take.
- * We learn that from the threads which fall short by least. */
+/* Whether the thread has run for all the time that we slept since the first look, less the cost of our context
+ * switches. That cost is estimated from the smallest shortfalls that we see. */
 static bool ran_throughout(struct os_thread *thread) {
     static u64 switch_cost = SWITCH_COST;
     u64 shortfall = wake_slept() - MIN(wake_slept(), runtime_of(thread) - thread->scheduling.runtime_before);
@@ -144,9 +142,9 @@ void thread_note_first_look(struct os_thread *thread) {
     seen->preemptions_before = seen->preemptions;
 }
 
-/* Two cases need no `sched`, which is the dearest file to read. A thread that we displaced at the last wake, and that
- * has had in one run all the time since that we have not, is still here. One that ran for about as long as we slept
- * is, if `stat` says so. */
+/* Recognises a displaced thread without `sched`, the costliest file, in two cases. We displaced it at our last wake,
+ * and in one run it has had all the time since that we did not use. Or it ran for about as long as we slept, and `stat`
+ * shows it runnable on our processor. */
 static bool ran_while_we_slept(struct os_thread *thread) {
     const struct scheduling *seen = &thread->scheduling;
     if (wake_slept() <= LONG_SLEEP)

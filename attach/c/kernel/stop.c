@@ -15,7 +15,7 @@
 #include "launch.h"
 #include "procfs.h"
 
-/* The kernel's own codes for an interrupted call that it will start again. */
+/* The kernel's internal error codes for an interrupted system call that it will restart. */
 #define ERESTARTSYS 512
 #define ERESTARTNOHAND 514
 #define ERESTART_RESTARTBLOCK 516
@@ -27,14 +27,14 @@
 #if defined(__x86_64__)
 #define REGISTER(name) ((void *)offsetof(struct user, regs.name))
 
-/* A few calls (epoll_wait, socket calls with a timeout) fail with EINTR when a stop interrupts
- * them. ERESTARTNOHAND starts them again, unless a signal handler runs and EINTR is due anyway. */
+/* A few calls (epoll_wait, socket calls with a timeout) fail with EINTR when a stop interrupts them. ERESTARTNOHAND
+ * restarts them, unless a signal handler runs and EINTR is due anyway. Returns whether any call was interrupted. */
 static bool resume_interrupted_call(pid_t tid) {
     long result = ptrace(PTRACE_PEEKUSER, tid, REGISTER(rax), NULL);
     if (result != -EINTR && (result > -ERESTARTSYS || result < -ERESTART_RESTARTBLOCK))
         return false;
     long call = ptrace(PTRACE_PEEKUSER, tid, REGISTER(orig_rax), NULL);
-    if (call >= 0 && result == -EINTR && call != SYS_close) /* close has closed, even so */
+    if (call >= 0 && result == -EINTR && call != SYS_close) /* close must not be repeated: it has closed the file */
         ptrace(PTRACE_POKEUSER, tid, REGISTER(rax), (void *)-ERESTARTNOHAND);
     return call >= 0;
 }
@@ -51,12 +51,12 @@ static bool resume_interrupted_call(pid_t tid) {
 }
 #endif
 
-/* The kernel resumes every thread that we trace when we end. */
+/* When a tracer exits, the kernel resumes every thread that it traces. */
 static _Noreturn void exit_to_release_all(void) {
     _exit(EXIT_CANNOT_RELEASE);
 }
 
-/* Whether the request went through. One that fails for any reason but the thread's end leaves it in our hands. */
+/* Returns false if ptrace fails with ESRCH. Any other failure could leave the thread stopped, so the helper exits. */
 static bool request(int what, pid_t tid, long data) {
     bool is_done = !ptrace(what, tid, NULL, (void *)data);
     if (!is_done && errno != ESRCH)
@@ -66,13 +66,13 @@ static bool request(int what, pid_t tid, long data) {
 
 static enum outcome arrived(struct stop *stop, bool is_ptrace_event, int signal) {
     stop->signal = is_ptrace_event || signal >= NSIG ? 0 : signal;
-    /* Where job control stopped it, the EINTR is not ours to mend. */
+    /* If job control stopped the thread, we did not cause the EINTR, and must leave it. */
     stop->in_sleep = (is_ptrace_event && signal != SIGTRAP) || resume_interrupted_call(stop->tid);
     return STOPPED;
 }
 
-/* The last resort, which relies on no answer to ptrace or waitid: a thread that /proc has shown in a tracer's stop
- * for this long is let go with no signal. */
+/* The last resort, which trusts neither ptrace nor waitid: a thread that /proc shows in a tracer's stop at two checks,
+ * STUCK_AFTER apart, is detached with no signal. */
 static bool is_stuck(struct stop *stop, u64 time) {
     if (time < stop->checked_at + STUCK_AFTER)
         return false;
@@ -86,14 +86,14 @@ static bool is_stuck(struct stop *stop, u64 time) {
 }
 
 enum outcome stop_poll(struct stop *stop) {
-    /* Without WNOWAIT the kernel forgets the thread's signal, which our death would then lose. */
+    /* Without WNOWAIT the kernel forgets the thread's signal, which would be lost if we then died. */
     siginfo_t info = {0}, current;
     u64 time = now();
     bool is_refused = waitid(P_PID, stop->tid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL);
     int signal = info.si_status & 0xff, ptrace_event = info.si_status >> 8;
     if (info.si_code == CLD_TRAPPED && signal && signal < NSIG && (!ptrace_event || ptrace_event == PTRACE_EVENT_STOP))
         return arrived(stop, ptrace_event, signal);
-    /* gVisor reports a stop as a death, or with a signal that does not exist. ptrace itself knows better. */
+    /* gVisor reports a stop as a death, or with a signal that does not exist, but PTRACE_GETSIGINFO is right. */
     if ((is_refused || info.si_pid) && !ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &current))
         return arrived(stop, current.si_code >> 8 == PTRACE_EVENT_STOP, current.si_signo);
     if (is_stuck(stop, time)) {
@@ -103,8 +103,8 @@ enum outcome stop_poll(struct stop *stop) {
     }
     stop->since = time;
     if (info.si_pid && info.si_code != CLD_STOPPED)
-        launch_reap(stop->tid); /* its own parent hears of the exit only once we have */
-    /* The launched command is our child too: exec in another thread leaves it to us untraced. */
+        launch_reap(stop->tid); /* its real parent is told of the exit only after the tracer has reaped it */
+    /* waitid accepts the launched command as our child even if an exec in another thread has ended our tracing. */
     if ((!is_refused && !info.si_pid && !launch_is_command(stop->tid)) || request(PTRACE_INTERRUPT, stop->tid, 0))
         return PENDING;
     /* A thread that calls exec takes over its leader's id, and stops under that. */
@@ -129,14 +129,14 @@ void stop_prepare(void) {
     sigprocmask(SIG_UNBLOCK, &action.sa_mask, NULL);
 }
 
-/* With __WCLONE a mere child, as the launched command is, does not count. */
+/* With __WCLONE, waitid ignores a child that we do not trace, such as the launched command. */
 static bool is_our_tracee(pid_t tid) {
     return !waitid(P_PID, tid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT | __WCLONE);
 }
 
-/* Gives 0 or an errno. PTRACE_SEIZE waits for an exec to end, and an exec waits for us to reap the traced
- * threads that it has killed. So while we trace others, an alarm ends the wait. Its handler must jump out,
- * as the kernel would start the call again. */
+/* Returns 0 or an errno. PTRACE_SEIZE waits for an exec to end, and an exec waits for us to reap the traced threads
+ * that it has killed. So while we trace others, an alarm breaks the deadlock. Its handler must jump out, or the kernel
+ * would restart the call. */
 static int seize(pid_t tid, long options, bool traces_others) {
     if (!traces_others)
         return ptrace(PTRACE_SEIZE, tid, NULL, (void *)options) ? errno : 0;
@@ -154,7 +154,7 @@ static int seize(pid_t tid, long options, bool traces_others) {
 
 enum outcome stop_request(struct stop *stop, u64 spin, bool traces_others) {
     int error = seize(stop->tid, 0, traces_others);
-    if (error && error != ETIMEDOUT) /* even then we may have it, under its leader's id */
+    if (error && error != ETIMEDOUT) /* after a timeout we may still have seized it, under its leader's id */
         return error == ESRCH ? OVER : REFUSED;
     u64 asked = stop->since = stop->checked_at = now();
     request(PTRACE_INTERRUPT, stop->tid, 0);
@@ -168,7 +168,7 @@ enum outcome stop_request(struct stop *stop, u64 spin, bool traces_others) {
 enum outcome stop_release(struct stop *stop) {
     if (request(PTRACE_DETACH, stop->tid, stop->signal))
         return OVER;
-    if (++stop->failed_releases == MAX_RELEASES) /* a killed thread is not found stopped again */
+    if (++stop->failed_releases == MAX_RELEASES) /* a killed thread would not be found stopped again */
         exit_to_release_all();
     return PENDING;
 }
@@ -178,7 +178,7 @@ bool stop_seize(pid_t tid, bool traces_others) {
     return !errno;
 }
 
-/* The helper has no children but the launched command and its orphans, so this can take nobody else's news. */
+/* The helper has no children but the launched command and its orphans, so P_ALL cannot take another waiter's status. */
 bool stop_next_trap(struct trap *trap) {
     siginfo_t info = {0}, sent;
     if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) || !info.si_pid)
@@ -191,12 +191,12 @@ bool stop_next_trap(struct trap *trap) {
         trap->kind = signal == SIGTRAP ? TRAP_BIRTH : TRAP_JOB_CONTROL;
     } else if (ptrace_event == PTRACE_EVENT_EXEC) {
         trap->kind = TRAP_EXEC;
-        /* If the thread has taken its leader's id, the kernel refuses all requests until this news is taken. */
+        /* If the thread has taken its leader's id, the kernel refuses all requests until this status is consumed. */
         waitid(P_PID, trap->tid, &info, WSTOPPED | WNOHANG | __WALL);
     } else if (!ptrace_event) {
-        /* A traced thread is woken even by a signal that it ignores. */
+        /* A traced thread is woken even by a signal that it ignores, which must not make a call fail. */
         resume_interrupted_call(trap->tid);
-        /* A socket's own SIGURG has the code SI_KERNEL. */
+        /* A counter's SIGURG has the code POLL_IN. A socket's, which belongs to the target, has SI_KERNEL. */
         if (signal == SIGURG && !ptrace(PTRACE_GETSIGINFO, trap->tid, NULL, &sent) && sent.si_code == POLL_IN) {
             trap->kind = TRAP_OVERFLOW;
             trap->was_blocked = is_changing_signal_mask(trap->tid);

@@ -8,8 +8,8 @@
 
 #include "procfs.h"
 
-#define LATE (15 * MICROSECOND) /* in the run queue */
-#define LATE_BY_TIMER (250 * MICROSECOND) /* where that is not shown, and so for a move, which itself takes time */
+#define LATE (15 * MICROSECOND) /* a wake is late if we waited this long in the run queue */
+#define LATE_BY_TIMER (250 * MICROSECOND) /* the limit by the clock: without `schedstat`, and after a move */
 #define SAME_INSTANT (2 * MICROSECOND)
 #define PROCFS_MAGIC 0x9fa0
 
@@ -17,10 +17,13 @@ static int own_schedstat, own_sched;
 static bool has_schedstat, has_sched, has_switches;
 
 static struct {
-    u64 slept_at, at, runtime, waited, arrivals;
-    u64 arrived_at; /* by the processor's clock; 0 until it is asked for */
+    u64 slept_at, at;
+    u64 runtime, waited, arrivals; /* from our own `schedstat` */
+    u64 arrived_at; /* when we got the processor, by its own clock; 0 until `arrival` computes it */
     int processor;
-    bool is_late, is_current, has_moved;
+    bool is_late;
+    bool is_current; /* as far as we know, we have kept the processor since this wake */
+    bool has_moved; /* we came from another processor, not from a sleep */
 } wake, previous;
 
 static const char *read_own(int file) {
@@ -35,7 +38,7 @@ void wake_prepare(void) {
     has_schedstat = procfs_schedstat(read_own(own_schedstat)).arrivals;
     has_sched = procfs_number(read_own(own_sched), "\nse.exec_start");
     has_switches = has_schedstat || has_sched;
-    if (!has_switches) { /* gVisor may have the line, with a zero */
+    if (!has_switches) { /* gVisor may show this count but leave it at 0, so we sleep once to raise it */
         int status = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
         usleep(100);
         has_switches = procfs_number(read_own(status), "\nvoluntary_ctxt_switches:");
@@ -55,7 +58,7 @@ bool kernel_has_schedstat(void) {
     return has_schedstat;
 }
 
-/* A container may have another file mounted in its place, as lxcfs does, and gVisor's is made up. */
+/* A container may mount another file over /proc/loadavg, as lxcfs does, and gVisor's is made up. Neither is used. */
 static int open_load(void) {
     struct statfs system;
     int file = kernel_has_switches() ? open("/proc/loadavg", O_RDONLY | O_CLOEXEC) : -1;
@@ -78,7 +81,7 @@ bool kernel_is_idle(void) {
 
 void wake_note_sleep(void) {
     wake.slept_at = now();
-    /* After a short tick we have not waited since the wake. */
+    /* After a short tick we cannot have waited for long since the wake, so `waited` is not read again. */
     if (has_schedstat && (!wake.is_current || wake.slept_at > wake.at + LATE_BY_TIMER))
         wake.waited = procfs_schedstat(read_own(own_schedstat)).waited;
     wake.is_current = false;
@@ -96,7 +99,7 @@ static bool was_preempted_since_wake(u64 departures) {
 }
 
 static u64 arrival(void) {
-    if (!wake.arrived_at) { /* the kernel brings both up to date together, as at its own tick */
+    if (!wake.arrived_at) { /* the kernel advances exec_start and the run time together, as at its own tick */
         const char *text = read_own(own_sched);
         u64 since = has_schedstat ? procfs_number(text, "\nse.sum_exec_runtime") - wake.runtime : 0;
         wake.arrived_at = procfs_number(text, "\nse.exec_start") - since;

@@ -21,16 +21,16 @@ static struct stack stack;
 static struct capture result;
 static struct buffer labels, prefetch, code_offsets, short_lived_keys;
 static u64 commands_read;
-static u64 code_check; /* 0 once it is in doubt */
+static u64 code_check; /* the check number (see walk/code.h); 0 if the next walk needs a new one */
 
-/* A fork has a new PID, so it is asked for each time. */
+/* getpid is called each time, because a fork has a new PID. */
 static size_t read_self(const struct memory *memory, void *into, size_t size, const struct iovec *ranges,
                         size_t count) {
     (void)memory;
     return MAX(process_vm_readv(getpid(), &(struct iovec){into, size}, 1, ranges, count, 0), 0);
 }
 
-/* Equal code objects share an entry. */
+/* Stores a code object's description in the table. Equal code objects share an entry. */
 static void keep_code(const struct buffer *description) {
     u64 hash = hash_bytes(description->data, description->size);
     struct entry *entry = entry_find(CODE_TEXT, hash);
@@ -64,7 +64,7 @@ static bool obey(struct command *command) {
     }
 }
 
-/* The launcher appends commands to the table as it learns more. One that we do not know marks the table as failed. */
+/* The launcher appends commands to the table as it learns more. An unknown one marks the table as failed. */
 static void obey_commands(void) {
     static struct command command;
     u64 size = MIN(header->commands_size, ENTRIES_AT - COMMANDS_AT);
@@ -78,8 +78,8 @@ static void obey_commands(void) {
     free(text);
 }
 
-/* The hooks see a code object freed, so it need not be checked on every walk. Without a GIL it has a
- * header before its address, and is always checked. */
+/* Has the hooks report when the stack's code objects are freed, so that they need not be read on every walk. Returns
+ * false if it cannot, as in a free-threaded build, where an object's address is not the start of its block. */
 static bool watch_code(void) {
     for (u32 i = 0; i < walker->place_count && !HAS(walker, thread_attached); i++) {
         struct entry *entry = entry_find(WATCH, walker->places[i].code);
@@ -137,7 +137,7 @@ const struct capture *capture(void *thread_state) {
         header->unread++;
         stack.depth = labels.size = 0;
     }
-    /* Code 0 stands for all that is cut off: past the depth, or past a frame whose code found no room. */
+    /* Code 0 stands for all the frames that are cut off: past the depth limit, or from code that found no room. */
     for (bool goes_on = true; goes_on && result.depth < stack.depth; result.depth++) {
         struct frame frame = stack.frames[result.depth];
         frame.code = result.depth < header->depth ? ((u32 *)code_offsets.data)[frame.code - 1] : 0;

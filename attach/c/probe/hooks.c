@@ -4,12 +4,12 @@
 
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define OUT_OF_LINE __attribute__((noinline)) static
-/* The other two domains pass a block of over 512 bytes, with any debug header, on to the raw one. */
+/* MEM and OBJECT pass blocks of over 512 bytes, debug header included, on to RAW. Up to this size they never do. */
 #define NEVER_PASSED_ON 448
 
 enum { RAW, MEM, OBJECT };
 static struct allocator inner[3];
-static THREAD_LOCAL bool is_nested;
+static THREAD_LOCAL bool is_nested; /* set inside a hook, so that a block that is passed on is counted once */
 
 static inline void *counted(void *block, size_t size, struct loan loan) {
     if (!block) {
@@ -41,7 +41,7 @@ static inline void *any_calloc(const struct allocator *of, size_t count, size_t 
     return counted(block, count * size, (struct loan){0});
 }
 
-/* It counts as a free and a new block. The old entry goes first: another thread may get its address at once. */
+/* A realloc counts as a free and a new block. The entry is unlinked first: another thread may reuse the address. */
 static inline void *any_realloc(const struct allocator *of, void *old, size_t size) {
     if (is_nested)
         return of->realloc(of->context, old, size);
@@ -58,7 +58,7 @@ OUT_OF_LINE void listed_free(const struct allocator *of, void *block) {
     of->free(of->context, block);
 }
 
-/* The hooks keep the inner context, so that the common case is a comparison and a jump. */
+/* The hooks are installed with the inner allocator's context, so the common case is a comparison and a jump. */
 #define HOOKS(domain) \
     static void *malloc_##domain(void *context, size_t size) { \
         if (UNLIKELY(domain == RAW || size > NEVER_PASSED_ON || countdown < (i64)size)) \

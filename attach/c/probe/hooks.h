@@ -1,4 +1,4 @@
-/* Wraps CPython's three allocators. */
+/* Wraps CPython's three allocators, to count the bytes that are allocated and to see sampled blocks freed. */
 #pragma once
 #include <stddef.h>
 

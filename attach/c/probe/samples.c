@@ -10,7 +10,7 @@
 #include "capture.h"
 #include "walk/walker.h"
 
-#define IDLE_GAP (64 << 10) /* bytes between looks at whether sampling is wanted again */
+#define IDLE_GAP (64 << 10) /* while sampling is off, the bytes between checks of whether it is on again */
 #define LABELLED_SIXTEENTHS 3
 #define TOTAL_SIXTEENTHS 4
 
@@ -29,7 +29,7 @@ void out_of_memory(void) {
     _longjmp(escape, 1);
 }
 
-/* Returns whether the table may be changed. What the interpreter frees as it shuts down stays in it. */
+/* Takes the lock, and returns whether the table may be changed. Blocks that are freed at shutdown stay in it. */
 static bool enter(void) {
     pthread_mutex_lock(&lock);
     if (!has_ended && python.is_finalizing())
@@ -69,7 +69,7 @@ static void weigh(struct entry *entry, struct entry *total, size_t size) {
 
 static void take(u64 block, size_t size) {
     const struct capture *seen = capture(python.thread_state());
-    /* As room runs out, the totals of all allocations lose their labels, and then their stacks. */
+    /* As room runs out, new totals are kept without their labels, and then without their stacks. */
     struct entry *total = total_for(seen->lasting.data, seen->lasting.size, seen->depth, LABELLED_SIXTEENTHS)
         ?: total_for(seen->lasting.data, seen->depth * sizeof(struct frame), seen->depth, TOTAL_SIXTEENTHS)
         ?: total_for((u8 *)&(struct frame){0, 0}, sizeof(struct frame), 1, 16);
@@ -87,7 +87,7 @@ static void take(u64 block, size_t size) {
     entry_publish(entry);
 }
 
-/* Whether the block is sampled. A countdown from before this epoch, or a new thread's, says nothing. */
+/* Restarts the countdown, and returns whether to sample. One from an earlier epoch, or a new thread's, is redrawn. */
 static bool draw(size_t size) {
     bool is_sampled = true;
     if (thread.epoch != header->seen_epoch) {
@@ -104,7 +104,7 @@ static void sample_locked(u64 block, size_t size, struct loan loan) {
     struct entry *old = loan.epoch == header->seen_epoch ? loan.entry : NULL;
     bool is_sampled = draw(size) && block;
     header->taken += is_sampled;
-    /* A long string that grows by a character is sampled every time. It keeps its stack until it has grown by much. */
+    /* A long string that grows by a character is sampled each time. It keeps its stack until its size moves by 1/16. */
     if (is_sampled && old && size - old->walked_size + size / 16 <= size / 8) {
         old->key = block;
         weigh(old, entry_at(old->total), size);
@@ -115,7 +115,7 @@ static void sample_locked(u64 block, size_t size, struct loan loan) {
         entry_free(old);
     if (!is_sampled)
         return;
-    if ((old = entry_unlink(BLOCK, block))) /* it was freed past the hooks */
+    if ((old = entry_unlink(BLOCK, block))) /* an earlier block at this address was freed without the hooks */
         entry_free(old);
     take(block, size);
 }
@@ -167,6 +167,6 @@ void samples_lock(void) {
 void samples_unlock(bool in_child, bool goes_on) {
     has_ended |= !goes_on;
     if (in_child)
-        thread.epoch = 0; /* or it would draw what its parent draws */
+        thread.epoch = 0; /* reseeds, or the child would draw the same numbers as its parent */
     pthread_mutex_unlock(&lock);
 }

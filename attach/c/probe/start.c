@@ -1,5 +1,6 @@
-/* The heap probe, which `stillframe heap` names in LD_PRELOAD. In a program that is not Python it does nothing,
- * and leaves its variables for the Python that this one may start. It imports nothing, and holds no object.
+/* Starts the heap probe, which the *launcher*, `stillframe heap`, names in LD_PRELOAD. In a program that is not Python
+ * it does nothing, and leaves the environment for any Python that the program starts. It imports nothing, and holds no
+ * object.
  *
  * STILLFRAME_PROBE is `SOCKET TOKEN INTERVAL DEPTH CAPACITY INHERIT`. */
 #include <dlfcn.h>
@@ -30,7 +31,7 @@ static allocator_access *get_allocator, *set_allocator;
 static bool is_wanted;
 static int childs_table;
 
-/* Sends the table to the launcher. The first time, it waits for the launcher to put the layout in it. */
+/* Sends the table's descriptor to the launcher. Except in a fork, it then waits for the launcher to add the layout. */
 static bool hand_over(int table, bool is_fork) {
     struct sockaddr_un address = {AF_UNIX, {0}};
     size_t length = strlen(launch.socket);
@@ -52,7 +53,7 @@ static bool hand_over(int table, bool is_fork) {
     return is_sent;
 }
 
-/* The copy is made before the fork, as afterwards the parent would go on changing the memory that both have. */
+/* The table is copied before the fork, because afterwards the parent would go on changing the shared memory. */
 static void before_fork(void) {
     int error = errno;
     samples_lock();
@@ -70,7 +71,7 @@ static void in_parent(void) {
 static void in_child(void) {
     int error = errno;
     if (childs_table >= 0 && table_map(childs_table, launch.capacity)) {
-        header->taken = header->unrecorded; /* what it takes from now on shows that it has done more than exec */
+        header->taken = header->unrecorded; /* any rise shows that the child has done more than exec */
         table_zero_totals();
         hand_over(childs_table, true);
     } else {
@@ -81,7 +82,7 @@ static void in_child(void) {
     errno = error;
 }
 
-/* glibc and musl export this under different names, and a missing symbol would keep the program from starting. */
+/* glibc and musl export pthread_atfork under different names, and a missing symbol would stop the program starting. */
 static bool watch_forks(void) {
     typedef void handler(void);
     int (*add)(handler *, handler *, handler *, void *) =
@@ -102,8 +103,8 @@ static void start(void) {
     close(table);
 }
 
-/* The allocators cannot be wrapped before Python has chosen them. Its first change of a signal comes
- * after that, with the GIL held, and before any code of the site or the application. */
+/* The allocators cannot be wrapped before Python has chosen them. Its first call of sigaction comes after that, with
+ * the GIL held, and before any code of `site` or the application. */
 EXPORTED int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
     static int (*next)(int, const struct sigaction *, struct sigaction *);
     if (!next)
@@ -117,7 +118,7 @@ EXPORTED int sigaction(int number, const struct sigaction *action, struct sigact
     return next(number, action, old);
 }
 
-/* The launcher put our path in front, with a colon if the variable was set. A wrapper may have added more. */
+/* The launcher put our path first in LD_PRELOAD, with a colon if that was set. A wrapper may have added more. */
 static void restore_variables(void) {
     Dl_info us;
     char *preload = strdup(getenv("LD_PRELOAD") ?: "");
@@ -134,7 +135,7 @@ static void restore_variables(void) {
 }
 
 __attribute__((constructor)) static void on_load(void) {
-    sigaction(SIGURG, NULL, NULL); /* finds the real one now: a signal handler could not */
+    sigaction(SIGURG, NULL, NULL); /* looks up the real sigaction now, as dlsym is unsafe in a signal handler */
     get_allocator = dlsym(RTLD_DEFAULT, "PyMem_GetAllocator");
     set_allocator = dlsym(RTLD_DEFAULT, "PyMem_SetAllocator");
     python.thread_state = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");

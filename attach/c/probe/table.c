@@ -6,22 +6,22 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define SMALLEST_CLASS 7 /* an entry's size is a power of two */
+#define SMALLEST_CLASS 7 /* an entry's size is two to the power of its class */
 #define CLASSES 32
 #define GROWTH (64 << 10)
-#define POPULATE_WRITE 23
+#define POPULATE_WRITE 23 /* MADV_POPULATE_WRITE, which older headers lack */
 
 struct header *header;
 u8 occupied[BUCKETS];
 
-/* Two sets of chains: only addresses must show in `occupied`. */
+/* Addresses and content hashes have separate chains, because only addresses must show in `occupied`. */
 static u32 by_address[BUCKETS], by_contents[BUCKETS / 16], free_lists[CLASSES];
 static u64 stamps, populated, spent[WATCH + 1];
 
 int table_create(u64 capacity) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) ||
-        limit.rlim_cur < ENTRIES_AT + capacity) /* or SIGXFSZ would end the program */
+        limit.rlim_cur < ENTRIES_AT + capacity) /* exceeding the limit would kill the program with SIGXFSZ */
         return -1;
     int file = memfd_create("stillframe-heap", MFD_CLOEXEC);
     if (file >= 0 && ftruncate(file, ENTRIES_AT + capacity)) {
@@ -80,7 +80,7 @@ u32 entry_offset(const struct entry *entry) {
     return entry ? (u8 *)entry - (u8 *)header : 0;
 }
 
-/* Where the kernel does not overcommit, touching a page that it cannot give would be a SIGBUS. */
+/* Allocates pages ahead of use. Without overcommit, touching a page that the kernel cannot supply raises SIGBUS. */
 static bool populate(u64 end) {
     for (; populated < end; populated += GROWTH)
         if (madvise((u8 *)header + ENTRIES_AT + populated, MIN(GROWTH, header->capacity - populated), POPULATE_WRITE) &&

@@ -8,7 +8,7 @@
 #include "helper/state/targets.h"
 #include "kernel/scheduler.h"
 
-/* The clock is read by PID, so it counts only if the directory shows afterwards that the process is still there. */
+/* The clock is read by PID, which can be reused. So `own` counts only if the directory then shows the same process. */
 static void read_through_stat(struct target *target, u64 own) {
     struct account *account = &target->os.account;
     struct proc_stat stat = {0};
@@ -19,7 +19,7 @@ static void read_through_stat(struct target *target, u64 own) {
     if (!is_read && procfs_lacks_descriptors())
         return;
     if (!is_read || stat.state == 'X') {
-        /* A thread that calls exec takes its leader's place, and one look can fall between. */
+        /* A thread that calls exec takes its leader's id, and one read can fall in the gap, so we read again. */
         account->has_ended = !procfs_stat(target->os.directory, path, &stat) || stat.state == 'X';
         own = target->os.accounted;
     }
@@ -34,7 +34,7 @@ static void read_through_stat(struct target *target, u64 own) {
     memcpy(target->os.name, stat.name, sizeof stat.name);
 }
 
-/* A process that has not run has reaped nobody. */
+/* A process that has not run cannot have reaped a child, so `stat` is read only if its clock has moved or failed. */
 void accounts_read(struct target *target) {
     target->os.account.read_at = now();
     u64 own = read_clock(target->os.clock);
@@ -63,12 +63,12 @@ static struct target *parent_of(const struct target *target) {
 void accounts_read_all(void) {
     for (u32 i = 0; i < target_count; i++)
         accounts_read(targets[i]);
-    for (u32 i = target_count; i--;) { /* children are found after their parents */
+    for (u32 i = target_count; i--;) { /* backwards, so that children come before their parents */
         struct target *target = targets[i], *parent = parent_of(target);
         struct account *account = &target->os.account;
         if (account->has_ended && parent)
             parent->os.account.reaped_explained += account->own + MAX(account->reaped, account->reaped_explained);
-        else if (!account->has_ended && parent && parent->os.account.has_ended) /* it has been adopted */
+        else if (!account->has_ended && parent && parent->os.account.has_ended) /* it has a new parent */
             read_through_stat(target, account->own);
     }
 }

@@ -1,17 +1,16 @@
-/* The CPU time that the kernel has counted for each process, so that none is lost and none counted twice.
+/* Tracks the CPU time that the kernel has counted for each process, so that none is lost or counted twice.
  *
- * A process's clock goes with it when it is reaped, but its parent then gains all its time. What of that we have
- * not reported from the child's own clock is the child's last moments, or a whole child that we never saw. */
+ * A process's clock disappears when it is reaped, and its parent then gains all its time. The part of that gain that we
+ * have not reported from the child's own clock is the child's last moments, or a whole child that we never saw. */
 #pragma once
 #include "helper/state/target.h"
 
-/* Its time so far is no part of the recording. */
-void accounts_begin(struct target *target);
+void accounts_begin(struct target *target); /* excludes its CPU time so far from the recording */
 void accounts_read(struct target *target);
-/* Reads every target's, and passes those of the ended ones to their parents. */
+/* Reads every target's time. The time of one that has ended is noted as already reported in its parent's account. */
 void accounts_read_all(void);
-/* It has ended under a parent that ignores SIGCHLD, so the kernel has kept its last moments for nobody. */
+/* Whether it has ended under a parent that ignores SIGCHLD, in which case the kernel adds its time to no process. */
 bool accounts_has_vanished(const struct target *target);
-/* Each gives what is new since its last call. */
+/* Each returns the time that is new since its last call: the process's own, or that of the children it has reaped. */
 u64 accounts_take_own(struct target *target);
 u64 accounts_take_reaped(struct target *target);

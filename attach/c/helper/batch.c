@@ -14,7 +14,7 @@
 #include "kernel/scheduler.h"
 
 #define IDLE_BATCH_PERIOD (2 * SECOND)
-#define WORTH_TELLING (10 * MILLISECOND) /* of one thread's CPU time; or a period, if that is less */
+#define WORTH_TELLING (10 * MILLISECOND) /* the least CPU time reported for a thread; or a period, if that is less */
 
 static void send_threads_cpu(struct target *target) {
     static struct buffer rows;
@@ -33,7 +33,8 @@ static void send_threads_cpu(struct target *target) {
         outbox_record(RECORD_THREADS_CPU, NULL, 0, &rows);
 }
 
-/* The CPU time that its samples stand for. That of a brief child also stands for those which no tick met. */
+/* Estimates the CPU time from the samples, for a process whose last moments the kernel has counted nowhere. The
+ * estimate for a short-lived child also stands for other such children that no tick met. */
 static u64 estimate_cpu(const struct target *target, const struct batch *batch) {
     const struct sample *samples = (const struct sample *)target->samples.data;
     u64 running = 0, elapsed = batch->end - batch->start;
@@ -42,7 +43,7 @@ static u64 estimate_cpu(const struct target *target, const struct batch *batch) 
     return running * (elapsed - MIN(elapsed, batch->stalled)) / batch->ticks;
 }
 
-/* A row costs the parent about as much as its tick has cost us. One with a hold or a weight stays by itself. */
+/* A row costs the profiler about as much as its tick cost us, so equal ones with no hold or weight are merged. */
 static void add_up_equal_samples(struct target *target) {
     struct table rows = {0};
     struct sample *samples = (struct sample *)target->samples.data;

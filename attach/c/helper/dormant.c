@@ -6,14 +6,14 @@
 
 #define IDLE_TICKS 2
 #define FEW_THREADS 2
-#define CLOCK_PERIOD (500 * MILLISECOND) /* where each known thread is asked anyway */
+#define CLOCK_PERIOD (500 * MILLISECOND) /* between reads of the CPU clock, if each thread's counters are read too */
 
 static bool goes_by_gil(const struct target *target) {
     return target->threads.count > FEW_THREADS && target->interpreter_count == 1 &&
            target->layout.thread_attached == ABSENT;
 }
 
-/* The kernel adds the clock up over all threads, so it is read less often the more there are. */
+/* The kernel sums the clock over all threads, so callers pass a longer `pause` for more threads. */
 static bool clock_has_moved(struct target *target, u64 time, u64 pause) {
     if (time < target->idle_cpu_at + pause)
         return false;
@@ -58,10 +58,10 @@ void dormant_review(struct target *target, u64 time) {
         is_idle = target->hot.items[i]->os.parked && !target->hot.items[i]->stopping;
     if (!is_idle || (target->idle_ticks && clock_has_moved(target, time, target->threads.count * SCAN_PAUSE)))
         target->active_at = time;
-    /* A thread that we have not looked at would leave time unexplained. */
+    /* If the clock is ahead of the run times that we have read, a thread that is not hot has run. */
     if (is_idle && target->idle_cpu > target->os.accounted)
         target->others_may_run = target->is_unexplained = true;
-    /* Wall mode must see a woken thread wait for a CPU, which moves no counter. */
+    /* Wall mode waits too, as it must see a woken thread wait for a CPU, which moves no counter. */
     bool is_early = (goes_by_gil(target) || settings.mode == MODE_WALL) && time < target->active_at + COOL_AFTER;
     target->idle_ticks = is_idle && !target->is_unexplained ? MIN(target->idle_ticks + 1, IDLE_TICKS - is_early) : 0;
 }

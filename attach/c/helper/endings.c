@@ -14,7 +14,7 @@
 #define TIME_TO_EXEC (20 * MILLISECOND)
 #define UNKNOWN (-1)
 
-/* From <linux/pidfd.h> of Linux 6.15, which few compilers have. */
+/* The start of struct pidfd_info, from <linux/pidfd.h> of Linux 6.15, which few build machines have. */
 struct exit_info {
     u64 mask, cgroup;
     u32 ids[11];
@@ -35,7 +35,7 @@ static void open_pidfd(struct target *target) {
     if (!is_wanted || !ending->is_python || ending->has_pidfd ||
         (ending->pidfd = syscall(SYS_pidfd_open, target->os.pid, 0)) < 0)
         return;
-    /* It is opened by PID, so it counts only if the directory shows afterwards that the process is still there. */
+    /* A pidfd is opened by PID, so it is kept only if the directory then shows that the process is still there. */
     ending->has_pidfd = procfs_may_keep(3 * ending->pidfd) && !faccessat(target->os.directory, "../stat", F_OK, 0);
     if (ending->has_pidfd)
         epoll_ctl(pidfds, EPOLL_CTL_ADD, ending->pidfd,
@@ -67,7 +67,7 @@ void endings_serve(void) {
             ending_check(target_numbered(ready[count].data.u32));
 }
 
-/* Most forks only start another program, whose failure is no crash of Python's. */
+/* Most forks only start another program, whose failure is not a crash of Python. */
 void endings_review(void) {
     u64 time = is_wanted ? now() : 0;
     for (u32 i = 0; i < target_count && is_wanted; i++) {
@@ -110,15 +110,15 @@ void ending_check(struct target *target) {
     struct proc_stat stat;
     if (!is_wanted || !ending->is_python)
         return;
-    /* To those without access a zombie's status is 0. The link makes the same check, and says if it fails. */
+    /* Without ptrace access, a zombie's status reads as 0. Reading `exe` needs that access too, and says so. */
     bool has_access = readlinkat(target->os.directory, "../exe", &(char){0}, 1) > 0 || errno == ENOENT;
     bool is_there = procfs_stat(target->os.directory, "../stat", &stat);
     /* A main thread that has ended before the others is a zombie too. */
     bool is_zombie = is_there && (stat.state == 'Z' || stat.state == 'X') && stat.threads == 1;
     int status = is_zombie && stat_has_status && (stat.status || has_access) ? stat.status : status_from_pidfd(ending);
     if (status == UNKNOWN && !target->os.account.has_ended && (!is_zombie || ending->has_pidfd))
-        return; /* it lives, or the pidfd may yet tell */
-    /* A pidfd, and `stat` before Linux 5.17, have the main thread's status, which is 0 if that went first. */
+        return; /* it is still alive, or the pidfd may yet give its status */
+    /* A pidfd, and `stat` before Linux 5.17, give the main thread's status, which is 0 if that thread ended first. */
     if (!status && target->os.reader != target->os.pid)
         status = UNKNOWN;
     if (is_zombie ? stat.is_fork == ending->is_fork : !ending->doubted_until)

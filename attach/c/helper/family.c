@@ -19,10 +19,10 @@
 #include "kernel/launch.h"
 #include "kernel/scheduler.h"
 
-#define SEARCH_PAUSE (25 * MICROSECOND) /* per process on the machine */
+#define SEARCH_PAUSE (25 * MICROSECOND) /* between searches of /proc, per unrelated process */
 
 static bool is_sampling, has_news;
-static bool finds_existing; /* what is found has been there for a while */
+static bool finds_existing; /* the processes being found are not new, so their CPU time so far is excluded */
 
 void family_set_sampling(bool sampling) {
     is_sampling = sampling;
@@ -47,7 +47,7 @@ static bool open_layout(struct target *target) {
     return !target->os.lost;
 }
 
-/* Its parent may have imported more since the fork, so only a new one is given what we know of that. */
+/* Only a new fork inherits: the parent of an older one may have imported modules since, and changed its layout. */
 static void inherit(struct target *fork, const struct target *parent, const struct proc_stat *stat) {
     fork->was_python = fork->was_fork = stat->is_fork;
     if (stat->is_exiting || stat->stack_start != parent->os.stack_start)
@@ -94,7 +94,8 @@ static struct target *add(pid_t pid, bool is_descendant) {
     return target;
 }
 
-/* We are a child of the target where it profiles itself, and our parent is where it has started stillframe. */
+/* The helper is never watched, though it is a child of a target that profiles itself. Nor is the profiler, though it is
+ * a child of a target that has started stillframe. */
 static void add_descendant(pid_t pid) {
     static bool has_reported;
     if (target_numbered(pid) || pid == getpid() || pid == getppid() || add(pid, true) || !procfs_lacks_descriptors() ||
@@ -129,7 +130,7 @@ void family_find_children(struct target *target) {
 
 static struct {
     int directory;
-    struct table unrelated, seen;
+    struct table unrelated, seen; /* the PIDs that were no descendants at the last search, and at this one */
     u64 searched_at;
 } machine;
 
@@ -147,7 +148,7 @@ static void consider(void *unused, pid_t pid) {
         *table_entry(&machine.seen, pid, 0) = 1;
 }
 
-/* Where the kernel lists no children, as gVisor does not: only a PID that was not there before is looked at. */
+/* For kernels that list no children, such as gVisor. Only a PID that is new since the last search is examined. */
 static void search_all_processes(void) {
     if (!machine.directory)
         machine.directory = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -210,8 +211,8 @@ void family_set_layout(struct target *target, const struct command *command) {
     if (!open_layout(target))
         return;
     ending_expect(target, false);
-    thread_stat(&thread_numbered(target, target->os.reader)->os,
-                &(struct proc_stat){0}); /* it may have called exec since */
+    /* This sets `lost` if the process has called exec since the profiler read its layout. */
+    thread_stat(&thread_numbered(target, target->os.reader)->os, &(struct proc_stat){0});
 }
 
 void family_review(void) {
@@ -220,7 +221,7 @@ void family_review(void) {
     for (u32 i = 0; i < target_count && is_sampling; i++)
         if (!target_numbered(targets[i]->os.account.parent) &&
             time > targets[i]->os.account.read_at + targets[i]->threads.count * SCAN_PAUSE)
-            accounts_read(targets[i]); /* no parent of ours will tell us its last moments */
+            accounts_read(targets[i]); /* we do not watch its parent, so its time is lost once it is reaped */
 }
 
 void family_note_exit(pid_t pid) {

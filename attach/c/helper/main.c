@@ -1,6 +1,7 @@
-/* The helper process: `_walk COMMANDS_FD RECORDS_FD [ADOPTS_ORPHANS COMMAND...]`.
+/* The *helper*, which does the sampling: `_walk COMMANDS_FD RECORDS_FD [ADOPTS_ORPHANS COMMAND...]`.
  *
- * It is out of reach of the terminal's signals, and it ends when the profiler, its parent, does. */
+ * The *profiler* is the Python process that starts it. The terminal's signals do not reach the helper, and it ends when
+ * the profiler does. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -23,7 +24,7 @@
 static void set_up_process(void) {
     setsid();
     int null = open("/dev/null", O_RDWR);
-    dup2(null, STDIN_FILENO); /* the command's pipes must close when it closes them */
+    dup2(null, STDIN_FILENO); /* our copies must not keep the launched command's pipes open */
     dup2(null, STDOUT_FILENO);
     if (null > STDOUT_FILENO)
         close(null);
@@ -38,8 +39,8 @@ static void set_up_process(void) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
 
-    /* Slack would line our wake-ups up with the target's, and a long time slice would put
-     * them off until it sleeps. Either would bias the samples. Neither setting needs privilege. */
+    /* Timer slack would align our wakes with the target's, and a long time slice would delay them until it sleeps.
+     * Either would bias the samples. Neither setting needs privilege. */
     prctl(PR_SET_TIMERSLACK, 1);
     struct {
         u32 size, policy;
@@ -58,7 +59,7 @@ static void report_exit(int returncode) {
 int main(int count, char **arguments) {
     if (count == 2)
         return trial_run();
-    if (count < 3) /* a witness of signals: see sampler/cli/steps/launching.py */
+    if (count < 3) /* only wait, so that signals to the group stay pending here: see sampler/cli/steps/launching.py */
         return read(STDIN_FILENO, &(char){0}, 1) != 0;
     pid_t profiler = getppid();
     int commands = atoi(arguments[1]), records = atoi(arguments[2]);

@@ -55,7 +55,6 @@ void recording_tick_perf(void) {
         perf_tick(targets[i]);
 }
 
-/* Called on waking for a tick that was due then. */
 void recording_tick(u64 due) {
     if (settings.mode == MODE_EVENTS) {
         timer_begin_tick();
@@ -70,7 +69,7 @@ void recording_tick(u64 due) {
         recording_wait(NULL, 0, due = time + MAX(BETWEEN_LOOKS, repayment));
     }
     wake_note(due);
-    /* Where waiting is sampled too, a tick that a stranger has delayed must stand: our threads were waiting then. */
+    /* Outside CPU mode, a tick that another program delayed is still taken, as our threads were waiting meanwhile. */
     if (affinity_accept_wake() || (settings.mode != MODE_CPU && !tick_has_displaced_any())) {
         timer_begin_tick();
         tick_take();
@@ -86,7 +85,7 @@ void recording_serve_children(void) {
     launch_poll();
 }
 
-/* A stop still on its way may need its interrupted call mended, so give it a moment. */
+/* A stop that is still pending may interrupt a system call that we must restart, so we wait briefly for it. */
 static void await_stops(bool (*any_left)(void)) {
     for (u64 until = now() + PENDING_GRACE; any_left() && now() < until; recording_serve_children())
         recording_wait(&(struct pollfd){recording.children, POLLIN, 0}, 1, now() + PENDING_POLL);

@@ -17,16 +17,16 @@
 #include "kernel/scheduler.h"
 #include "kernel/wake.h"
 
-#define CLOCK_PAUSES 6
+#define CLOCK_PAUSES 6 /* while one thread keeps the GIL, the CPU clock is read once in this many scan pauses */
 #define REFRESH_PERIOD (100 * MILLISECOND)
 #define SHORT_BURST MILLISECOND
-#define MANY_HOT_THREADS 32 /* hot threads */
+#define MANY_HOT_THREADS 32 /* with more than this to visit, we first give the displaced thread its processor back */
 
 /* Returns true to end the search. */
 typedef bool visitor(struct thread *thread);
 
-/* A CPU sample is of a processor, so any tick may find any thread. In the other modes each thread is sampled once
- * in a period: by the tick of the seat on which it last ran. */
+/* In CPU mode a tick samples a processor, so any tick may find any thread. In the other modes each thread is sampled
+ * once in a period: by the tick of the processor on which it last ran, or else by the main tick. */
 static u64 turn(void) {
     return settings.mode == MODE_CPU ? tick.number : tick.period_number;
 }
@@ -100,14 +100,14 @@ static bool visit_hot(struct target *target, u32 *next, visitor *visit) {
     return false;
 }
 
-/* The threads' run times add up to the process's CPU clock. While the hot threads explain
- * the clock, no other thread has run, however many there are. */
+/* Reads every thread's counters. Run times add up to the process's CPU clock, so this is seldom needed: while the hot
+ * threads explain the clock, no other thread has run, however many there are. */
 static void scan(struct target *target, u64 cpu) {
     threads_list(target);
     for (u32 i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
-        if (thread_has_run(&thread->os) &&
-            !thread->hot) /* a hot one may belong to another seat's tick, and be behind */
+        /* Hot threads are read too: one that belongs to another processor's tick may have stale counters. */
+        if (thread_has_run(&thread->os) && !thread->hot)
             thread_warm(thread);
         if (i % 16 == 0)
             pending_serve();
@@ -115,11 +115,11 @@ static void scan(struct target *target, u64 cpu) {
     target->scanned_at = tick.time;
     if (target->has_layout && target->refreshed_at < tick.time) /* a thread that has run may be in a new interpreter */
         runtime_refresh(target);
-    target->os.accounted = MAX(target->os.accounted, cpu); /* the rest is that of threads that have ended */
+    target->os.accounted = MAX(target->os.accounted, cpu); /* the rest was used by threads that have ended */
 }
 
-/* Visits the hot threads, then those that the GIL points to, and then any that the clock says must have run.
- * The kernel adds the clock up over all threads, so among many it is seldom read while one keeps the GIL. */
+/* Visits the hot threads, then those that the GIL points to, and then any that the CPU clock says must have run. The
+ * kernel sums the clock over all threads, so with many of them it is seldom read while one keeps the GIL. */
 static bool search(struct target *target, visitor *visit, u64 cpu) {
     u64 pause = target->threads.count * SCAN_PAUSE;
     bool may_scan = tick.time >= target->scanned_at + pause;
@@ -131,7 +131,7 @@ static bool search(struct target *target, visitor *visit, u64 cpu) {
         target->others_may_run = target->is_unexplained = false;
     }
     u32 next = 0;
-    if (target->hot.count > ALWAYS_HOT && target->interpreter_count) { /* the likeliest first */
+    if (target->hot.count > ALWAYS_HOT && target->interpreter_count) { /* the GIL's holder is the likeliest */
         refresh_unless_gil_is_kept(target);
         pid_t holder = target->interpreter_count ? target->interpreters->holder_tid : 0;
         if (holder && visit(thread_numbered(target, holder)))
@@ -148,9 +148,9 @@ static bool search(struct target *target, visitor *visit, u64 cpu) {
     return visit_hot(target, &next, visit);
 }
 
-/* The kernel brings a thread's run time up to date as it leaves a CPU, so the clock of its process has moved.
- * Among many threads, or where we expect to find one, that is not worth asking. The main tick takes the dormant
- * processes afterwards. */
+/* The kernel updates a thread's run time as it leaves a CPU, so a process whose clock has not moved has no displaced
+ * thread. That test is not worth its cost with many threads, or if the last search found one. The main tick handles
+ * dormant processes afterwards. */
 static bool search_for_displaced(struct target *target) {
     if (!target->os.has_switches || !target->threads.count || !holds_allow_tick(target) ||
         (tick.is_main && dormant_is(target)))
@@ -170,7 +170,7 @@ static bool search_for_displaced(struct target *target) {
     return false;
 }
 
-/* At most one thread was displaced. It is looked for first where this processor's last one was. */
+/* At most one thread was displaced. The search starts in the target that last had one on this processor. */
 static bool take_displaced(void) {
     static u32 latest[64];
     u32 *likeliest = &latest[(u32)sched_getcpu() % 64], first = *likeliest;
@@ -208,7 +208,7 @@ static void take_the_rest(struct target *target) {
     }
 }
 
-/* One that has just woken is sampled at once, or the start of its burst would be missed. */
+/* A dormant target that has just woken is sampled at once, or the start of its burst would be missed. */
 static bool take_dormant(struct target *target, bool has_displaced) {
     target->visited_in = tick.number;
     if (dormant_stays(target, tick.time))
@@ -248,8 +248,8 @@ static void count_tick(struct target *target) {
     target->counted_period = tick.period_number;
 }
 
-/* While nothing runs there is no CPU sample to be had, and the threads need not be asked one by one. What they have
- * done meanwhile, such as starting threads and children, is found by the next tick that asks. */
+/* While nothing on the machine runs, there is no CPU sample to take, and no thread's counters need be read. Threads and
+ * children that were started meanwhile are found by the next full tick. */
 static bool has_nothing_to_sample(void) {
     static u64 asked_at;
     if (settings.mode == MODE_CPU && target_count > FEW_TARGETS && !settings.tasks &&

@@ -13,11 +13,11 @@ struct walker walker[1];
 static bool is_alive(const struct state_link *state) {
     bool alive = GET_WORD(walker, state->address, thread_interp) == state->interpreter &&
                  GET_WORD(walker, state->address, thread_serial) == state->serial;
-    walker->torn = false; /* its memory may have been unmapped */
+    walker->torn = false; /* a freed state's memory may be unmapped, which is no error */
     return alive;
 }
 
-/* Drops the thread's dead states, and the one at `address`. Call it on an untorn snapshot. */
+/* The snapshot must not be torn, or every state would look dead. */
 void runtime_unlink_states(struct thread *thread, u64 address) {
     u32 kept = 0;
     for (u32 i = 0; i < thread->state_count; i++)
@@ -37,7 +37,7 @@ static void link_state(struct thread *thread, const struct interpreter *interpre
     runtime_unlink_states(thread, address);
     if (thread->state_count == MAX_STATES)
         return;
-    /* An interpreter is entered from an older one. */
+    /* An interpreter is entered from an older one, so the highest id is the innermost. */
     u32 at = 0;
     while (at < thread->state_count && thread->states[at].interpreter_id > interpreter->id)
         at++;
@@ -48,8 +48,9 @@ static void link_state(struct thread *thread, const struct interpreter *interpre
     thread_warm(thread);
 }
 
-/* A state is made by its thread's parent, and has no id or the parent's until it is bound. A snapshot can have the
- * id from before that and the flag from after, or from the state's last owner. So they are read afresh, in order. */
+/* A state is made by the thread that starts the new one, and until it is bound has that thread's id or none. A snapshot
+ * could mix an id from before the binding, or from a freed state, with the flag from after it. So the fields are read
+ * afresh, in order. */
 static u64 bound_pthread(const struct target *target, u64 state, u64 serial) {
     struct {
         u64 serial_before, is_bound, pthread, serial_after;
@@ -64,7 +65,7 @@ static u64 bound_pthread(const struct target *target, u64 state, u64 serial) {
                : 0;
 }
 
-/* New states are put at the list's head with a rising serial, so only its start is walked. */
+/* CPython puts new states at the head of the list, with rising serials, so only the start of the list is walked. */
 static void adopt_new_states(struct target *target, struct interpreter *interpreter, u64 time) {
     u64 address = GET_WORD(walker, interpreter->address, interp_threads);
     u64 newest = 0, previous = UINT64_MAX;
@@ -72,7 +73,7 @@ static void adopt_new_states(struct target *target, struct interpreter *interpre
     for (int steps = 0; address && steps < MAX_THREAD_STATES; steps++) {
         u64 serial = GET_WORD(walker, address, thread_serial);
         if (GET_WORD(walker, address, thread_interp) != interpreter->address || serial >= previous)
-            return; /* it was freed under us: try again on the next tick */
+            return; /* the state was freed while we read it: try again at the next tick */
         if (serial <= interpreter->newest)
             break;
         previous = serial;
@@ -81,7 +82,7 @@ static void adopt_new_states(struct target *target, struct interpreter *interpre
         newest = newest ? newest : serial;
         u64 next = GET_WORD(walker, address, thread_next), pthread = bound_pthread(target, address, serial);
         struct thread *thread = NULL;
-        if (pthread) { /* a fork's descriptor has its parent's id until it first runs */
+        if (pthread) { /* in a fork, the descriptor has the parent's tid until the child first runs */
             thread = thread_by_inner_tid(target, GET_INT(walker, pthread, pthread_tid));
             walker->torn = false;
         }
@@ -104,18 +105,18 @@ static void adopt_new_states(struct target *target, struct interpreter *interpre
     interpreter->newest = MAX(interpreter->newest, newest);
 }
 
-/* Before 3.13, whichever thread runs code in a subinterpreter borrows that interpreter's first state. */
+/* Before 3.13, a subinterpreter's first state is shared: any thread that runs code in that interpreter uses it. */
 bool runtime_state_is_shared(const struct state_link *state) {
     return HAS(walker, thread_cframe) && state->interpreter_id && state->serial == FIRST_SERIAL;
 }
 
-/* 0 unless the state is running code. */
 u64 runtime_active_cframe(u64 state) {
     u64 cframe = GET_WORD(walker, state, thread_cframe);
     return cframe == state + walker->layout->thread_root_cframe ? 0 : cframe;
 }
 
-/* A thread's descriptor sits just above its stack, and only the main thread's stack has none above it. */
+/* Finds the thread whose C stack has this address. The C library puts a thread's descriptor just above its stack, and
+ * only the main thread's stack has none above it. */
 static struct thread *owner_of_stack(struct target *target, u64 address) {
     for (;;) {
         struct thread *nearest = NULL;
@@ -128,7 +129,7 @@ static struct thread *owner_of_stack(struct target *target, u64 address) {
             return thread_numbered(target, target->os.pid);
         if (GET_INT(walker, nearest->pthread, pthread_tid) == nearest->os.inner_tid)
             return nearest;
-        nearest->pthread = 0; /* it has ended, and its stack may be another's now */
+        nearest->pthread = 0; /* the thread has ended, and its stack may be another's now */
         walker->torn = false;
     }
 }
@@ -151,14 +152,14 @@ static void follow_shared_state(struct target *target, struct interpreter *inter
     }
 }
 
-/* A borrower can be told only once every interpreter's threads are known. */
+/* The thread that runs a shared state can be identified only once every interpreter's threads are known. */
 void runtime_link_states(struct target *target, u64 time) {
     for (u32 i = 0; i < target->interpreter_count; i++) {
         struct interpreter *interpreter = &target->interpreters[i];
         u64 newest = interpreter->newest;
         walker->torn = false;
         adopt_new_states(target, interpreter, time);
-        if (interpreter->newest != newest && !interpreter->running_threads) /* perhaps imported by now */
+        if (interpreter->newest != newest && !interpreter->running_threads) /* a new thread suggests `threading` */
             interpreter->next_name_search -= MIN(interpreter->next_name_search, SECOND - 10 * MILLISECOND);
     }
     for (u32 i = 0; i < target->interpreter_count; i++) {
@@ -175,7 +176,7 @@ static struct thread *owner_of(const struct threads *list, u64 state) {
     return NULL;
 }
 
-/* The last holder may have let the GIL go to work in C, so it is visited either way. */
+/* The GIL's last holder may have released it to work in C, so it is made hot even if the GIL is free. */
 static void warm_holder(struct target *target, struct interpreter *interpreter, u64 time) {
     u64 holder = interpreter->gil ? GET_WORD(walker, interpreter->gil, gil_holder) : 0;
     interpreter->is_locked = holder && GET_INT(walker, interpreter->gil, gil_locked) > 0;
@@ -220,7 +221,7 @@ static void list_interpreters(struct target *target) {
     target->interpreter_count = count;
 }
 
-/* Searching sys.modules is too slow to do while a thread is held. */
+/* Finds threading._active, for thread names. Searching sys.modules is too slow to do during a hold. */
 static void find_running_threads(struct target *target, struct interpreter *interpreter, u64 time) {
     static struct name threading = NAME("threading"), active = NAME("_active");
     snapshot_open(walker, &target->os.memory, &target->layout, NULL);

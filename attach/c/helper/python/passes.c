@@ -7,7 +7,7 @@
 #define AGREEMENTS 16
 #define PROVEN_READINGS 4096
 
-/* Each pass goes to the other of these, to be compared with the one before. */
+/* Passes alternate between these two, so that each can be compared with the one before. */
 static struct reading readings[2];
 struct reading *reading = readings;
 
@@ -16,7 +16,7 @@ static bool read_pass(struct thread *thread, enum motion motion) {
     return runtime_read(thread, motion, settings.mode == MODE_WALL, settings.locals, reading);
 }
 
-/* Whether the last two passes saw the same, perhaps apart from the innermost frame's progress. */
+/* Whether the last two passes agree. The innermost frame's instruction counts only with `to_the_instruction`. */
 static bool passes_agree(bool to_the_instruction) {
     const struct stack *a = &readings[0].stack, *b = &readings[1].stack;
     return a->depth == b->depth && buffer_equal(&readings[0].labels, &readings[1].labels) &&
@@ -43,8 +43,8 @@ void reading_prove(u64 digest) {
 
 bool passes_read_still(struct thread *thread) {
     for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread, STILL); pass++) {
-        /* Unless it holds the GIL, other threads may be changing its labels. And borrowed frames
-         * may be those of a thread that began or ended during the pass. */
+        /* One pass is enough, with two exceptions. Unless the thread holds the GIL, others may be changing its labels.
+         * And a shared state's frames may be those of a thread that entered or left it during the pass. */
         bool is_certain = (reading->holds_gil || !reading->labels.size) && !reading->has_shared_state;
         if (is_certain || (pass && passes_agree(true)))
             return true;
@@ -52,8 +52,8 @@ bool passes_read_still(struct thread *thread) {
     return false;
 }
 
-/* A thread outside Python cannot change its frames, so it needs no stop, which could cut a system call short.
- * Nothing proves that it stayed out, so its reading must hold still for long, unless it has done so before. */
+/* A thread outside Python cannot change its frames, so it needs no stop, which could cut a system call short. Nothing
+ * shows that it stayed outside, so PROVING_PASSES must agree, unless the reading is already proven. */
 bool passes_read_outside_python(struct thread *thread) {
     u64 digest = 0;
     for (int pass = 0; pass < PROVING_PASSES; pass++) {
@@ -71,7 +71,7 @@ bool passes_read_outside_python(struct thread *thread) {
     return true;
 }
 
-/* Of all but the innermost frame's progress. */
+/* Like reading_digest, but ignores the innermost frame's instruction. */
 static u64 moving_digest(void) {
     const struct stack *stack = &reading->stack;
     u64 callers = hash_bytes((u8 *)(stack->frames + 1), (MAX(stack->depth, 1) - 1) * sizeof(struct frame));
@@ -79,7 +79,7 @@ static u64 moving_digest(void) {
                hash_bytes(reading->labels.data, reading->labels.size));
 }
 
-/* Two passes must agree, unless they have often done so on this very reading. */
+/* Two passes in a row must agree. One is enough for a reading on which two have already agreed AGREEMENTS times. */
 bool passes_read_moving(struct thread *thread) {
     static struct {
         u64 digest, agreements;

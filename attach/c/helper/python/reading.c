@@ -20,8 +20,8 @@ void runtime_disown_reading(struct target *target) {
     walker->cache_epoch++;
 }
 
-/* An interpreter counts the code objects that it frees, or on 3.13 those that it makes. While that stands still, no
- * address is reused. The count on 3.13 stays at 0 once it has overflowed. */
+/* Picks a reading's check number. An interpreter counts the code objects that it frees, or on 3.13 those that it makes.
+ * While that count stands still, no address is reused. On 3.13 it stays at 0 once it has overflowed. */
 static u64 code_check_for(struct target *target, const struct thread *thread) {
     if (!HAS(walker, interp_code_generation) || target->interpreter_count != 1 || thread->state_count != 1)
         return code_new_check(walker);
@@ -32,7 +32,7 @@ static u64 code_check_for(struct target *target, const struct thread *thread) {
     return target->code_check;
 }
 
-/* Stands for the contents of sys.modules, in a reading's evidence: see settled.h. */
+/* Returns the `imports` of a reading's evidence: a number that changes with sys.modules. See samples/settled.h. */
 static u64 settled_imports(const struct target *target) {
     u64 modules = target->interpreter_count == 1 ? target->interpreters->modules : 0;
     if (!HAS(walker, dict_version) || !modules || walker->torn ||
@@ -44,7 +44,7 @@ static u64 settled_imports(const struct target *target) {
     return imports;
 }
 
-/* Whether the thread can be changing its frames at this moment. Reads past any snapshot. */
+/* This reads the target directly, as a snapshot may be out of date. */
 bool runtime_is_in_python(const struct thread *thread) {
     const struct target *target = thread->target;
     const struct layout *of = &target->layout;
@@ -128,7 +128,7 @@ static bool waits_on_gil_condition(const struct thread *thread) {
     return waits;
 }
 
-/* On musl a waiter sleeps on a node of its own, in a list whose head the condition holds. */
+/* On musl a waiter's futex is in a list node of its own. The list's head is in the condition variable, in the GIL. */
 bool runtime_futex_is_gil(const struct thread *thread, u64 futex) {
     if (!futex || is_in_gil(thread, futex))
         return futex;
@@ -150,7 +150,7 @@ bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait,
     reading->holds_gil = reading->in_python = reading->has_shared_state = false;
     snapshot_open(walker, &target->os.memory, &target->layout, &thread->prefetch);
     runtime_unlink_states(thread, 0);
-    /* Since the refresh it may have entered an interpreter, or been given a state for one call from C. */
+    /* Since the refresh, the thread may have entered an interpreter, or got a state for one call from C. */
     if (target->interpreter_count > 1 || !thread->state_count)
         runtime_link_states(target, now());
     struct evidence evidence = {walker->layout->serial, code_check_for(target, thread), settled_imports(target),

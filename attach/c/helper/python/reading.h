@@ -1,24 +1,26 @@
-/* One look at one thread: its frames, its labels and its name. passes.h decides whether to believe it. */
+/* A *reading* is a copy of one thread's frames, labels and name. passes.h decides whether to trust it. */
 #pragma once
 #include "helper/state/target.h"
 #include "walk/snapshot.h"
 
 struct reading {
     struct buffer labels, name, locals;
-    bool holds_gil, in_python, waits_for_gil;
-    bool has_shared_state; /* frames of a state that any thread may run */
-    bool is_finalizing; /* if it has no frames */
-    u64 gil_switches; /* if it holds the GIL */
+    bool holds_gil;
+    bool in_python; /* it holds the GIL or, in a free-threaded build, its state is attached */
+    bool waits_for_gil;
+    bool has_shared_state; /* some frames come from a state that any thread may run */
+    bool is_finalizing; /* it is the main thread, it has no frames, and Python is shutting down */
+    u64 gil_switches; /* the GIL's count of switches; valid only if `holds_gil` */
     struct stack stack;
 };
 
-/* A reading was not of one moment, so what it learned of code may be wrong. */
+/* Call this if a reading may have mixed two moments. The target's cached code is then checked again. */
 void runtime_doubt_code(struct target *target);
-/* The thread ran during a reading that took it to be still. Nothing that the reading learned may mislead the next. */
+/* Call this if the thread ran during a reading that assumed it was still. It invalidates the other caches too. */
 void runtime_disown_reading(struct target *target);
-bool runtime_is_in_python(const struct thread *thread);
+bool runtime_is_in_python(const struct thread *thread); /* whether it can be changing its frames right now */
+/* Takes one pass. Returns whether the reading is *whole*, which means not torn. */
 bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait, bool want_locals,
                   struct reading *reading);
-/* Without a hold. */
-void runtime_read_name(struct thread *thread, struct buffer *out);
+void runtime_read_name(struct thread *thread, struct buffer *out); /* reads only the name, and needs no hold */
 bool runtime_futex_is_gil(const struct thread *thread, u64 futex);

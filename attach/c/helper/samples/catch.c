@@ -35,9 +35,9 @@ static void stop_and_sample(struct thread *thread) {
         pending_add(&stop, NULL);
 }
 
-/* A stop can cut a long system call short, so a thread that runs outside Python is spared it where
- * possible. But when its call ends under our passes, the stop that follows charges the code after
- * the call. So a thread is spared only while that happens to less than one sample in twenty. */
+/* A stop can cut a long system call short, so a thread that runs outside Python is read without one if possible. But if
+ * its call ends during our passes, the stop that follows charges the code after the call. So `penalty` allows this only
+ * while it fails for less than one sample in twenty. */
 static bool read_sparing_a_stop(struct thread *thread) {
     thread->penalty -= thread->penalty > 0;
     bool tried = thread->penalty <= 2 * PENALTY, whole = tried && passes_read_outside_python(thread);
@@ -47,8 +47,8 @@ static bool read_sparing_a_stop(struct thread *thread) {
     return whole;
 }
 
-/* A thread that is off its CPU is as still as a stopped one, unless it gets a CPU meanwhile. Its counters, which
- * were read when it was found there, tell. Returns false if it did. `held_since` is 0 unless it waits for us. */
+/* A thread that is off its CPU is as still as a stopped one. Returns false if its counters show that it got a CPU
+ * during the reading. `held_since` is when we displaced it, or 0 if it is not waiting for us. */
 static bool take_while_off_cpu(struct thread *thread, enum state state, u64 held_since) {
     if (!thread->target->os.has_switches)
         return false;
@@ -70,14 +70,15 @@ static bool take_while_off_cpu(struct thread *thread, enum state state, u64 held
     return true;
 }
 
-/* Displacing a thread does it less harm than a stop, so a stop is for where we cannot. */
+/* Displacing a thread does less harm than stopping it, so we move to its processor if we can. */
 static bool move_to_its_cpu(struct thread *thread) {
     const struct scheduling *seen = &thread->os.scheduling;
     return thread->target->os.has_switches && !seen->is_realtime &&
            (affinity_may_pin(seen->processor) || !privileges_allow_stop(&thread->os)) && affinity_move(seen->processor);
 }
 
-/* It ran at the tick's instant, and may be running now. */
+/* Samples a thread that ran at the tick's instant and may still be running. It tries to displace the thread, then to
+ * read it outside Python, and only then stops it. */
 static void catch(struct thread *thread, int attempts) {
     while (attempts-- && move_to_its_cpu(thread)) {
         u64 arrived = now();
@@ -87,7 +88,7 @@ static void catch(struct thread *thread, int attempts) {
         bool is_caught = thread->target->os.has_sched ? thread_was_displaced(&thread->os) && !wake_is_late()
                                                       : thread->os.scheduling.preemptions > before.preemptions;
         if (whereabouts == NOWHERE || (settings.mode == MODE_CPU && whereabouts == OFF_CPU && !is_caught))
-            return; /* where it has come to rest is not where it used a CPU */
+            return; /* it left the CPU by itself, so its stack no longer shows what used the CPU */
         if (whereabouts == OFF_CPU && take_while_off_cpu(thread, STATE_RUNNING, is_caught ? arrived : 0))
             return;
         thread_whereabouts(&thread->os);
@@ -115,8 +116,7 @@ static bool begin_running(struct thread *thread) {
     sample_close_last(thread);
     affinity_note_sample();
     thread->os.active_at = tick.time;
-    if (!thread->os.gone &&
-        thread->target->os.has_switches) /* its counters have just been read, through the directory */
+    if (!thread->os.gone && thread->target->os.has_switches) /* we have just read its counters through the directory */
         thread->target->os.confirmed_at = MAX(thread->target->os.confirmed_at, tick.time);
     return (thread->target->has_layout && !thread->target->os.lost) || !sample_keep_unread(thread);
 }
@@ -124,7 +124,7 @@ static bool begin_running(struct thread *thread) {
 void sample_displaced(struct thread *thread) {
     if (!begin_running(thread) || take_while_off_cpu(thread, STATE_RUNNING, tick.time))
         return;
-    /* We have lost the processor, or it has been moved. A stop holds it whatever the scheduler does. */
+    /* The thread ran meanwhile: we were preempted, or it migrated. A stop holds it whatever the scheduler does. */
     thread_whereabouts(&thread->os);
     take_moving(thread,
                 privileges_allow_stop(&thread->os) && thread->os.scheduling.processor == sched_getcpu() ? 0 : ATTEMPTS);
@@ -135,7 +135,7 @@ void sample_on_another_cpu(struct thread *thread) {
         take_moving(thread, ATTEMPTS);
 }
 
-/* A wake-up moves no counter, so `stat` is read for a thread that has been at work lately. */
+/* Waking moves no counter until the thread gets a CPU, so `stat` is read for a thread that has run recently. */
 static bool is_unchanged_since_last_sample(struct thread *thread) {
     struct proc_stat stat;
     return thread->os.parked && settings.mode == MODE_WALL &&
@@ -151,7 +151,7 @@ void sample_off_cpu(struct thread *thread) {
     struct proc_stat stat;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         bool is_there = thread_stat(&thread->os, &stat);
-        /* A thread in uninterruptible sleep stops only when it wakes. Until then it is a sleeper. */
+        /* A thread in uninterruptible sleep stops only when it wakes. Until then it is sampled as blocked. */
         if (thread->stopping && is_there && (stat.state == 'R' || stat.state == 't'))
             return;
         pending_abandon_thread(thread);
@@ -172,7 +172,7 @@ void sample_off_cpu(struct thread *thread) {
             return;
         }
     }
-    if (thread_stat(&thread->os, &stat) && stat.state == 'R') /* it takes the processor from us in every reading */
+    if (thread_stat(&thread->os, &stat) && stat.state == 'R') /* it has preempted us during every reading */
         take_moving(thread, 0);
     else
         sample_drop(thread, STATE_BLOCKED, DROP_UNSTEADY, 0);

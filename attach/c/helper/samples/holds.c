@@ -7,7 +7,7 @@
 #define RECOVER_AFTER SECOND
 #define LONGEST_PERIOD SECOND
 
-/* After the first few, each long hold quarters the rate, and a short one doubles it after a calm second. */
+/* From the fifth long hold on, each quarters the rate. A short hold doubles it, RECOVER_AFTER after the last change. */
 void holds_note(struct target *target, u64 hold) {
     struct holds *holds = &target->holds;
     u64 time = now();
@@ -30,7 +30,7 @@ void holds_note(struct target *target, u64 hold) {
     holds->since = time;
 }
 
-/* A random one of each run of periods, so that periodic work still cannot hide. */
+/* Allows a random one of each run of 2^doublings periods, so that periodic work still cannot hide. */
 bool holds_allow_tick(const struct target *target) {
     u32 doublings = target->holds.doublings;
     return !doublings || !((mix(tick.period_number >> doublings, 0) ^ tick.period_number) & ((1ull << doublings) - 1));

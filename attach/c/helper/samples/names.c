@@ -7,7 +7,7 @@
 #include "walk/objects.h"
 
 #define VALUE_HEAD sizeof(struct value_head)
-#define DUMMY "Dummy-" /* by `threading`, for a foreign thread, and anew for each of its thread states */
+#define DUMMY "Dummy-" /* `threading` makes up such a name for each thread state of a foreign thread */
 
 static void remember(struct thread *thread, const struct buffer *read) {
     if (!read->size ||

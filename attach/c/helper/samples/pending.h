@@ -1,4 +1,4 @@
-/* Stops that were slow to arrive. Nothing waits for one: it is served when it comes. */
+/* Stops that were requested and have not arrived yet. Nothing blocks on one: it is served when it arrives. */
 #pragma once
 #include "helper/state/target.h"
 #include "kernel/stop.h"
@@ -6,9 +6,8 @@
 /* `thread` is NULL if its sample is not wanted, and it only has to be released. */
 void pending_add(const struct stop *stop, struct thread *thread);
 bool pending_exist(void);
-bool pending_await_sample(void);
+bool pending_await_sample(void); /* whether any pending stop is still wanted for a sample */
 void pending_serve(void);
-/* It will be released unsampled. */
-void pending_abandon_thread(struct thread *thread);
-/* The same for all of a target's threads, which are counted as drops. NULL stands for every target. */
+void pending_abandon_thread(struct thread *thread); /* its stop will be released with no sample */
+/* Does the same for all the target's threads, and counts their samples as dropped. NULL stands for every target. */
 void pending_abandon(const struct target *target);

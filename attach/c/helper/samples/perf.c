@@ -17,10 +17,10 @@
 
 #define WINDOW (50 * MILLISECOND)
 #define BUSY_SHARE 10 /* one part in this many of our time may go to overflows */
-#define HIDDEN_COST (10 * MICROSECOND) /* of each, to its thread: the interrupt, the signal, the wait for us */
+#define HIDDEN_COST (10 * MICROSECOND) /* an overflow's cost to its thread: interrupt, signal and waiting for us */
 #define MAX_MEAN (1ull << 40)
 #define SERVED_AT_ONCE 64
-#define LISTING_PAUSE (20 * MICROSECOND) /* per thread */
+#define LISTING_PAUSE (20 * MICROSECOND) /* between two listings of a target's threads, per thread */
 
 static int quiet_counters = -1;
 static bool has_traced;
@@ -34,11 +34,11 @@ static u64 own_cpu(void) {
     return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
-/* In a storm the mean period doubles until overflows are cheap, and afterwards it halves again. Their cost is
- * taken in our CPU time, as the thread that we let go often takes our processor. */
+/* While overflows take too much time, the mean period doubles, and afterwards it halves again. Their cost is measured
+ * in our CPU time, because the thread that we release often preempts us. */
 static void throttle(u64 busy) {
     u64 time = now(), elapsed = time - window_start;
-    /* The median, followed in small steps: a virtual CPU that is taken away now and then is no storm. */
+    /* A running estimate of the median cost, so that a rare stall of a virtual CPU does not lower the rate. */
     static u64 typical = 50 * MICROSECOND;
     if (busy) {
         typical += busy > typical ? typical / 16 : -(typical / 16);
@@ -103,7 +103,7 @@ void perf_tick(struct target *target) {
          is_first && target->event.is_quiet && i < target->threads.count; i++)
         buffer_append(&target->inherited_counters,
                       &(int){counter_open_inherited(&target->event, target->threads.items[i]->os.tid)}, sizeof(int));
-    /* If we were killed just then, such a target would be handed one of our signals. */
+    /* A target that handles SIGURG is left alone: it would get one of our signals if we died during a trap. */
     struct thread *first = thread_numbered(target, target->os.pid);
     target->has_own_sigurg |= !target->event.is_quiet && thread_has_signal(&first->os, "\nSigCgt:", SIGURG);
     for (u32 i = 0; i < target->threads.count; i++) {
@@ -121,7 +121,7 @@ void perf_tick(struct target *target) {
 }
 
 u64 perf_counted(struct target *target) {
-    u64 in_all = 0; /* read first, so that it is never ahead */
+    u64 in_all = 0; /* read before the threads' own counters, so that it is never ahead of them */
     for (size_t at = 0; at < target->inherited_counters.size; at += sizeof(int))
         in_all += counter_read(&(struct counter){.file = *(int *)(target->inherited_counters.data + at)});
     u64 counted = target->events;
@@ -148,8 +148,8 @@ void perf_end(struct target *target) {
     for (size_t at = 0; at < target->inherited_counters.size; at += sizeof(int))
         close(*(int *)(target->inherited_counters.data + at));
     target->inherited_counters.size = 0;
-    target->events_reported =
-        -target->events; /* new inherited_counters start from 0, and these are yet to be reported */
+    /* New inherited counters start from 0, and the next batch will add `events` to this. */
+    target->events_reported = -target->events;
 }
 
 bool perf_has_tracees(void) {
@@ -163,9 +163,9 @@ int perf_descriptor(void) {
 static void sample_trapped(struct thread *thread, struct trap *trap) {
     struct counter *counter = &thread->counter;
     u64 began = own_cpu(), count = counter_read(counter), since = count - counter->armed_at;
-    /* A hardware counter's interrupt always comes a little late. Any other has waited for a blocked signal. */
+    /* A hardware counter's interrupt always comes a little late. Any other is late only if SIGURG was blocked. */
     u64 missed = thread->target->event.type == PERF_TYPE_HARDWARE ? 0 : since - counter->period;
-    if (since < counter->period) { /* of a counter that we have closed */
+    if (since < counter->period) { /* the signal is from an earlier counter, which we have closed */
         stop_continue(trap);
         return;
     }
@@ -193,14 +193,14 @@ static void serve_trap(struct trap *trap, struct thread *thread, bool is_samplin
     if (trap->kind == TRAP_EXIT) {
         if (thread)
             forget(thread);
-        launch_reap(trap->tid); /* its own parent hears of the exit only once we have */
+        launch_reap(trap->tid); /* its real parent is told of the exit only after the tracer has reaped it */
     } else if (!thread || !is_sampling || trap->kind == TRAP_EXEC || !thread->target->has_layout ||
                thread->target->has_own_sigurg) {
         if (thread) {
             thread->is_traced = false;
             if (trap->kind == TRAP_EXEC) {
                 thread->target->os.lost = thread->target->has_layout;
-                disarm_all(thread->target); /* the caller's counter is known by the id that it had */
+                disarm_all(thread->target); /* the caller of exec may have changed its id, so all are closed */
             } else {
                 disarm(thread);
             }
@@ -258,7 +258,7 @@ static void sample_quietly(struct thread *thread) {
 }
 
 bool perf_serve(bool is_sampling) {
-    /* A counter is readable only once, and the wait has used that up: so the rings are looked at. */
+    /* A counter polls as readable only once, and the loop's ppoll has used that up. So every ring is checked. */
     for (u32 i = 0; i < target_count && quiet_counters >= 0; i++)
         for (u32 j = 0; j < targets[i]->threads.count; j++)
             sample_quietly(targets[i]->threads.items[j]);

@@ -12,7 +12,7 @@ static void emit(struct thread *thread, const struct sample *sample) {
     buffer_append(&thread->target->samples, sample, sizeof *sample);
 }
 
-/* A thread's tick may come before or after the main one, which counts the period. */
+/* Adds the last sample to the batch, weighted by the ticks that it has stood for. */
 static void emit_last_sample(struct thread *thread, u64 until_tick) {
     if (thread->has_last_sample) {
         thread->last_sample.ticks = until_tick - MIN(until_tick, thread->since_tick);
@@ -23,6 +23,7 @@ static void emit_last_sample(struct thread *thread, u64 until_tick) {
     thread->since_tick = MAX(thread->since_tick, until_tick);
 }
 
+/* The current period is excluded. `ticks` already includes it if the main tick came before this one. */
 void sample_close_last(struct thread *thread) {
     emit_last_sample(thread, thread->target->ticks - (thread->target->counted_period == tick.period_number));
     thread->has_last_sample = false;
@@ -62,7 +63,7 @@ static void add(struct thread *thread, const struct sample *sample) {
 static void keep(struct thread *thread, enum state state, u64 hold) {
     struct target *target = thread->target;
     if (settings.mode == MODE_GIL && !reading->in_python) {
-        sample_drop(thread, state, DROP_KEPT, hold); /* no longer what we took it for: only the hold is reported */
+        sample_drop(thread, state, DROP_KEPT, hold); /* it has released the GIL, so only the hold is reported */
         return;
     }
     struct sample sample = blank_sample(thread, hold);
@@ -90,8 +91,8 @@ void sample_report(struct thread *thread, enum drop fate, u64 hold, u64 weight) 
         ((struct sample *)(samples->data + samples->size))[-1].weight = weight;
 }
 
-/* Takes a running thread that has no memory for us to read: its process is not a Python that we know, or it is
- * on its way out, or in the middle of an exec. Returns false for any other. */
+/* Adds a sample with no stack for a running thread whose memory we cannot read: its process has no layout, or it is
+ * exiting, or it is in the middle of an exec. Returns false for any other thread. */
 bool sample_keep_unread(struct thread *thread) {
     struct target *target = thread->target;
     struct proc_stat stat = {0};
@@ -116,7 +117,7 @@ void sample_conclude(struct thread *thread, bool whole, enum state state, enum d
         sample_drop(thread, state, cause, hold);
 }
 
-/* Copies, releases, and only then makes a sample of the copy. */
+/* The thread is released before its reading is turned into a sample, to keep the hold short. */
 enum outcome sample_stopped(struct stop *stop, struct thread *thread) {
     bool wanted = thread && !(stop->in_sleep && settings.mode == MODE_CPU);
     bool whole = wanted && passes_read_still(thread);
@@ -125,7 +126,7 @@ enum outcome sample_stopped(struct stop *stop, struct thread *thread) {
     if (!thread)
         return outcome;
     holds_note(thread->target, hold);
-    /* A stop takes microseconds to arrive, unless the thread makes a system call first: then it lands there. */
+    /* A stop takes microseconds to arrive. If the thread makes a system call in that time, it stops in the call. */
     enum state state = stop->in_sleep ? STATE_BLOCKED : STATE_RUNNING;
     thread->target->late_samples += whole && thread->was_in_python && !reading->in_python && !is_late(state);
     if (!wanted || outcome == PENDING)

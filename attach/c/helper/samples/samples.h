@@ -3,16 +3,16 @@
 #include "helper/state/target.h"
 #include "kernel/stop.h"
 
-/* Keeps the last reading if it is `whole`, and otherwise counts a drop for this cause. */
+/* Keeps the last reading as a sample if it is `whole`, and otherwise counts a drop with this cause. */
 void sample_conclude(struct thread *thread, bool whole, enum state state, enum drop cause, u64 hold);
+/* Counts a dropped sample. With DROP_KEPT as the cause, it only reports the hold. */
 void sample_drop(struct thread *thread, enum state state, enum drop cause, u64 hold);
 bool sample_keep_unread(struct thread *thread);
-/* In wall mode: the thread's last sample stands for no further tick. */
-void sample_close_last(struct thread *thread);
+void sample_close_last(struct thread *thread); /* in wall mode: its last sample stands for no further tick */
 /* Samples `thread`, unless it is NULL, and releases the stop. */
 enum outcome sample_stopped(struct stop *stop, struct thread *thread);
 
-/* Before a batch is sent: adds the ticks that its last sample has stood for, and names those that had no name. */
+/* Call this before sending a batch. It adds the ticks that the last sample has stood for, and fills in names. */
 void sample_complete(struct thread *thread);
-/* Adds the last reading to the batch, or its loss, as standing for this many events. */
+/* Adds the last reading, or a drop, to the batch. A nonzero `weight` is the number of perf events it stands for. */
 void sample_report(struct thread *thread, enum drop fate, u64 hold, u64 weight);

@@ -9,10 +9,10 @@
 #include "walk/code.h"
 
 #define AUDIT_GROUP 128 /* code objects in one read */
-#define DISTRUST (60 * SECOND) /* after a failed audit; twice as long after each further one */
+#define DISTRUST (60 * SECOND) /* how long nothing is settled after a failed audit; doubles with each further one */
 
-/* The file name of the module that has these globals, if it is in sys.modules and importlib has done with it; or 0.
- * A script's own code is never settled: it is not imported. */
+/* Returns __file__ of the module with these globals, if it is in sys.modules and its import has ended; otherwise 0. A
+ * script's own code is never settled, because it is not imported. */
 static u64 file_of_module(const struct target *target, u64 globals) {
     static struct name name = NAME("__name__"), spec = NAME("__spec__"), file = NAME("__file__"),
                        initializing = NAME("_initializing");
@@ -59,8 +59,8 @@ static void drop_samples(struct target *target, const struct table *stale) {
     }
 }
 
-/* An interpreter that shuts down frees all its code, and that of a process which has gone cannot be read. Neither
- * says anything against the samples, which had the evidence of their own readings. */
+/* An interpreter that shuts down frees all its code, and a process that has gone cannot be read. Neither is a reason to
+ * doubt the samples that were taken before. */
 static bool has_ended(struct target *target) {
     snapshot_open(walker, &target->os.memory, &target->layout, NULL);
     return GET_WORD(walker, walker->layout->runtime, runtime_finalizing) || walker->torn ||
@@ -84,7 +84,7 @@ void settled_audit(struct target *target) {
     bool is_certain = false;
     struct buffer *listed = &target->settled.listed;
     while (listed->size) {
-        pending_serve(); /* no stopped thread may wait for all of this. Its reading may list more. */
+        pending_serve(); /* a stopped thread must not wait for the whole audit; reading it may list more code */
         u32 group[AUDIT_GROUP], count = MIN(listed->size / sizeof *group, AUDIT_GROUP);
         listed->size -= count * sizeof *group;
         memcpy(group, listed->data + listed->size, count * sizeof *group);

@@ -1,15 +1,15 @@
-/* Settled code is not read while a thread is held, but in an audit before each batch is sent.
+/* *Settled* code is not read during a hold. An *audit* checks it instead, before each batch is sent.
  *
  * From 3.13 an interpreter counts the code objects that it makes or frees, and none of this is needed. Before that,
- * reading each frame's code is most of what a sample costs. But the functions of an imported module are seldom freed,
- * and hardly ever without a change to sys.modules. So code is settled if it is part of a module's file, that module is
- * in sys.modules and its import has ended, and it has been found the same for a while. A reading takes a frame to run
- * that code if the frame has the code's address and the module's globals, and sys.modules has not changed.
+ * reading each frame's code is most of a sample's cost. But an imported module's functions are seldom freed, and hardly
+ * ever without a change to sys.modules. So code is settled if it comes from a module's file, that module is in
+ * sys.modules and fully imported, and the code has been found unchanged for a while. A reading assumes that a frame
+ * runs that code if it has the code's address and the module's globals, and sys.modules has not changed.
  *
- * The innermost frame's code is read all the same. So self time never rests on this, and code that comes and goes
- * between two audits is noticed. After any surprise nothing is settled in that process for a long time. */
+ * The innermost frame's code is always read. So self time never depends on this, and code that comes and goes between
+ * two audits is noticed. After a failed audit, nothing in that process is settled for a minute or more. */
 #pragma once
 #include "helper/state/target.h"
 
-/* Settles the code that is due, and drops the samples that have leaned on code which is no longer there. */
+/* Settles the code that is due, and drops the samples that relied on code that is no longer there. */
 void settled_audit(struct target *target);

@@ -13,10 +13,10 @@
 #include "walk/labels.h"
 #include "walk/locals.h"
 
-#define PER_TICK 8
+#define PER_TICK 8 /* at most this many are read at a tick, except for a dump */
 #define GROUP 16
 #define GROUP_ATTEMPTS 3
-#define COST_SHARE 20 /* ticks are passed over to keep this to a twentieth of a core */
+#define COST_SHARE 20 /* ticks are skipped to keep this work to one part in this many of a core */
 #define SET_SLOTS_AT_ONCE 4096
 
 enum listed_as { TASK, WEAK_TASK, GREENLET };
@@ -32,11 +32,11 @@ static void list(u64 address, enum listed_as as) {
 }
 
 static bool fetch(const struct target *target, u64 address, void *into, size_t size) {
-    pending_serve(); /* listing can take milliseconds, which no stopped thread may wait for */
+    pending_serve(); /* listing can take milliseconds, and a stopped thread must not wait that long */
     return READ_PROCESS(&target->os, into, size, &(struct iovec){(void *)address, size}, 1) == size;
 }
 
-/* Before 3.14: the set of weak references inside asyncio's WeakSet of all tasks. */
+/* Before 3.14, tasks are listed by the set of weak references inside asyncio's WeakSet of all tasks. */
 static void list_set(struct target *target) {
     static struct {
         u64 key, hash;
@@ -53,7 +53,7 @@ static void list_set(struct target *target) {
     }
 }
 
-/* From 3.14: a ring in each thread state. Where a task left it under us, step back and go on. */
+/* From 3.14, each thread state has a circular list of tasks. If one is unlinked as we read, we step back and go on. */
 static void list_ring(struct target *target, u64 head) {
     size_t first = listing.size;
     u64 at = head, previous = 0;
@@ -73,7 +73,7 @@ static void list_ring(struct target *target, u64 head) {
         }
         if (!previous && listing.size == first)
             return;
-        if (!previous) /* the last one listed is gone too */
+        if (!previous) /* the task that we stepped back to is gone too */
             listing.size -= sizeof(struct listed);
         at = listing.size == first
                  ? head
@@ -82,7 +82,7 @@ static void list_ring(struct target *target, u64 head) {
     }
 }
 
-/* greenlet keeps no list. Its C++ objects are known by their vtables, on pages that the parent found. */
+/* greenlet keeps no list. Its C++ objects are recognised by their vtables, on pages that the profiler has found. */
 static void list_greenlets(struct target *target) {
     u64 words[PAGE / 8];
     for (size_t at = 0; at < target->greenlet_pages.size; at += 8) {
@@ -138,7 +138,7 @@ static bool read_greenlet(struct target *target, u64 state, bool recheck, struct
     bool is_main = vtable == walker->layout->main_greenlet_vtable;
     if ((!is_main && vtable != walker->layout->greenlet_vtable) || GET_WORD(walker, object, greenlet_state) != state ||
         !frame)
-        return walker->torn = false; /* only a copy of the vtable's address, or not parked */
+        return walker->torn = false; /* a stray copy of the vtable's address, or a greenlet that is not suspended */
     char name[32];
     int length =
         snprintf(name, sizeof name, "%s-%llx", is_main ? "MainGreenlet" : "Greenlet", (unsigned long long)object);
@@ -160,8 +160,8 @@ static void emit(struct target *target, u64 weight, bool whole) {
     buffer_append(&target->samples, &sample, sizeof sample);
 }
 
-/* Changes whenever a task or a greenlet is resumed or suspended: another thread takes the GIL, or its
- * holder switches contexts, which the word after its context counts. 0 where that cannot be told. */
+/* Returns a number that changes whenever a task or a greenlet is resumed or suspended, or 0 if that cannot be told. It
+ * covers the GIL changing hands, and its holder's count of context changes, which is the word after its context. */
 static u64 switch_digest(const struct target *target) {
     const struct layout *of = &target->layout;
     u64 gil = target->interpreter_count == 1 ? target->interpreters->gil : 0, holder, contexts, handovers;
@@ -172,9 +172,9 @@ static u64 switch_digest(const struct target *target) {
     return known ? mix(mix(holder, handovers), contexts) : 0;
 }
 
-/* A task's frames hold still until it is resumed, so those on which all passes agree are sampled.
- * If nothing was resumed during two passes, they are right, and a third only sends what they saw.
- * Neighbours share their pages, and so each pass. Returns how many must be tried again: they are moved to the front. */
+/* A task's frames do not change until it is resumed, so a task is sampled if all passes agree on it. If nothing was
+ * resumed during two passes, they are right, and the third is the last. Neighbours share pages, so a group shares each
+ * snapshot. Returns how many must be tried again, and moves those to the front. */
 static u32 sample_group(struct target *target, struct listed *group, u32 count, u64 weight) {
     static bool (*const readers[])(struct target *, u64, bool, struct reading *) = {read_task, read_weak_task,
                                                                                     read_greenlet};
@@ -223,7 +223,7 @@ static int by_address(const void *a, const void *b) {
 
 static u64 seed;
 
-/* Every `every`-th one from a random start is read, and stands for all those since the last time. */
+/* Reads one in `every`, from a random start. Each stands for that many, over the time since the last were read. */
 void suspended_sample(struct target *target, bool is_last) {
     u64 start = now(), gap = start - target->tasks_sampled_at;
     if (!is_last && start < target->tasks_due_at)

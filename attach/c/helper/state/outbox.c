@@ -1,10 +1,9 @@
 #include "outbox.h"
 
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
-/* Past any of these the tables start again, here and in the parent. */
+/* Past any of these limits, the numbering starts again, both here and in the profiler. */
 #define MAX_NODES 60000
 #define MAX_VALUE_RUNS 10000
 #define MAX_DEFINED_BYTES (16 << 20)
@@ -20,7 +19,7 @@ void outbox_record(enum record kind, const void *head, size_t head_size, const s
     if (body)
         buffer_append(&outgoing, body->data, body->size);
     if (kind == RECORD_CODE || kind == RECORD_VALUES)
-        defined_bytes += start.size + 512; /* and about what the parent's object for it takes */
+        defined_bytes += start.size + 512; /* plus about the size of the profiler's Python object for it */
 }
 
 void outbox_code(const struct buffer *description) {
@@ -38,8 +37,8 @@ static u64 path_to(u64 caller, struct frame frame) {
     return caller + mix(caller, (u64)frame.code << 32 | (u32)frame.offset);
 }
 
-/* A node is known by a hash of its whole path. So the search can start at the innermost frame, and touches the table
- * only for the nodes that are new, and one more. */
+/* A node's key is a hash of its whole path from the root. So the search can start at the innermost frame, and touches
+ * the table only for the nodes that are new, and one more. */
 u32 outbox_stack(const struct frame *innermost_first, u32 depth, bool truncated) {
     static struct buffer scratch;
     scratch.size = 0;
@@ -104,7 +103,7 @@ bool outbox_send(int pipe) {
     return true;
 }
 
-/* Counts what was sent too, as that is freed only when the rest has gone. */
+/* This includes bytes already written, because the buffer is reused only when all of it has gone. */
 size_t outbox_backlog(void) {
     return outgoing.size;
 }

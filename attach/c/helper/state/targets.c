@@ -10,7 +10,7 @@
 struct target **targets;
 u32 target_count;
 
-static struct table positions; /* in `targets`, from 1, by PID */
+static struct table positions; /* maps a PID to its index in `targets`, plus one */
 
 struct target *target_numbered(pid_t pid) {
     u32 *position = table_find(&positions, pid, 0);
@@ -75,7 +75,7 @@ static bool has_the_image(struct thread *thread) {
            stat.stack_start == thread->target->os.stack_start;
 }
 
-/* Never the main thread: it comes back only by an exec. */
+/* The main thread is never chosen: once it has ended, its id comes back only through an exec. */
 bool target_change_reader(struct target *target) {
     if (has_the_image(thread_if_any(target, target->os.reader)))
         return false;

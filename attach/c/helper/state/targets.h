@@ -6,16 +6,16 @@
 extern struct target **targets;
 extern u32 target_count;
 
-struct target *target_numbered(pid_t pid);
+struct target *target_numbered(pid_t pid); /* NULL if the process is not watched */
 void targets_add(struct target *target);
 void targets_remove_ended(void);
 
-/* Each takes what its command gives: `target`, and `update`. The second says whether the layout has changed. */
+/* These apply the commands `target` and `update`. The second returns whether the layout has changed. */
 void target_take_layout(struct target *target, const struct command *command);
 bool target_update(struct target *target, const struct command *command);
-/* Starts a batch, and forgets which threads were parked. */
+/* Starts a batch that depends on no earlier sample: every thread is read again. */
 void target_begin_batch(struct target *target);
-/* The thread through which its memory was read has ended: goes on through another, if there is one. */
+/* If the thread through which memory is read has ended, switches to another. Returns whether it switched. */
 bool target_change_reader(struct target *target);
 void target_forget_memory(struct target *target);
 void target_forget_ending(struct target *target);

@@ -1,4 +1,4 @@
-/* What the helper keeps of one thread. */
+/* The helper's state for one thread of a target. */
 #pragma once
 #include "kernel/counter.h"
 #include "kernel/os_thread.h"
@@ -7,36 +7,38 @@
 
 /* One PyThreadState. A thread has one for each interpreter that it has entered. */
 struct state_link {
-    u64 address, serial, interpreter, interpreter_id, gil;
+    u64 address, serial, interpreter, interpreter_id, gil; /* `serial` is its id, which reveals a reused address */
 };
 
 struct thread {
     struct os_thread os;
     struct target *target;
-    u64 visited_in; /* the number of the tick or, in wall mode, of the period */
-    bool hot; /* looked at on every tick */
-    bool stopping; /* a stop was asked for and has not arrived */
-    bool was_in_python; /* just before that */
-    u32 penalty; /* to read it outside Python without a stop, fading */
+    u64 visited_in; /* the last tick that visited it; outside CPU mode, the last period */
+    bool hot; /* every tick looks at it: see threads.h */
+    bool stopping; /* a stop has been requested and has not arrived */
+    bool was_in_python; /* it was running Python just before the stop was requested */
+    u32 penalty; /* rises when a read without a stop fails, and fades: see read_sparing_a_stop */
 
-    u64 pthread;
+    u64 pthread; /* its pthread_t: the address of the C library's descriptor of it */
     struct state_link *states; /* innermost first */
     u32 state_count;
     struct buffer prefetch;
     struct {
-        u64 slot, hash, until;
+        u64 slot; /* the address of the pointer to its name in its Thread object */
+        u64 hash, until; /* the hash of that name, and when to look the slot up again */
     } known_name;
-    struct buffer name; /* the last that `threading` had for it */
+    struct buffer name; /* the last name that `threading` had for it, as a wire value */
     char placeholder[16]; /* its name until `threading` has one */
-    bool has_nameless_samples;
+    bool has_nameless_samples; /* names_fill_in has work to do */
 
-    /* Wall mode: the last sample stands for every tick from `since_tick` until the next. */
+    /* In wall mode, the last sample stands for every tick from `since_tick` until the thread is sampled again. */
     struct sample last_sample;
     bool has_last_sample;
     u64 since_tick;
 
     struct counter counter;
-    bool is_traced, was_armed;
+    bool is_traced; /* it stays seized, for perf events */
+    bool was_armed; /* we have tried to open its counter, and need not try again */
 };
 
 struct threads {

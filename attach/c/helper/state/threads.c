@@ -45,7 +45,6 @@ struct thread *thread_numbered(struct target *target, pid_t tid) {
     return thread;
 }
 
-/* NULL unless it is one of this process's. */
 struct thread *thread_if_any(struct target *target, pid_t tid) {
     u32 at = position(&target->threads, tid);
     if (at < target->threads.count && target->threads.items[at]->os.tid == tid)
@@ -78,7 +77,6 @@ void threads_list(struct target *target) {
     procfs_list(target->os.directory, listed, target);
 }
 
-/* Takes cooled threads off the hot list, and frees those on it that are gone. */
 void threads_sweep(struct target *target) {
     u32 kept = 0;
     bool any_gone = false;

@@ -6,7 +6,7 @@
 #include "kernel/os_thread.h"
 #include "settings.h"
 
-#define STALL (50 * MILLISECOND) /* and three periods */
+#define STALL (50 * MILLISECOND) /* a gap between ticks is a stall if it exceeds this plus three periods */
 #define LEAST_SLEEP (20 * MICROSECOND)
 
 struct tick tick;
@@ -68,7 +68,7 @@ u64 timer_stalled(void) {
 void timer_begin_tick(void) {
     timer_stalled();
     ticked_at = now();
-    if (schedule[taken].processor != sched_getcpu()) /* what runs there is then left to the main tick */
+    if (schedule[taken].processor != sched_getcpu()) /* we are elsewhere, so the main tick must cover that processor */
         schedule[taken].processor = NO_PROCESSOR;
     tick = (struct tick){now(), tick.number + 1, period_number, schedule[taken].processor, schedule[taken].is_main};
     taken++;

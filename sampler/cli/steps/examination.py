@@ -1,0 +1,73 @@
+"""What `stillframe doctor --pid` finds out by reading a process and its descendants."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+
+from stillframe.attach.cpython.runtime import Runtime, find_runtime
+from stillframe.attach.errors import AccessDenied, AttachError, NotPython, Unsupported
+from stillframe.attach.labels.survey import survey
+from stillframe.attach.process import diagnosis
+from stillframe.attach.process.diagnosis import Finding
+from stillframe.attach.process.family import descendants
+from stillframe.attach.process.procfs import Process
+from stillframe.attach.target.attaching import attach_to
+
+_MAX_SURVEYED = 4
+
+
+def _children(process: Process) -> tuple[list[Finding], list[Runtime]]:
+    runtimes, others, refusals = [], 0, []
+    for pid in descendants(process.pid):
+        try:
+            runtimes.append(find_runtime(Process(pid)))
+        except AccessDenied:
+            refusals.append(f"no permission to read process {pid}: see `stillframe doctor --pid {pid}`")
+        except AttachError as error:
+            others += isinstance(error, NotPython)
+            refusals += [str(error)] * (type(error) is Unsupported)
+    pids = ", ".join(str(each.process.pid) for each in runtimes[:_MAX_SURVEYED])
+    pids += ", ..." if len(runtimes) > _MAX_SURVEYED else ""
+    text = f"{len(runtimes)} with Python, which `record` follows ({pids})" if runtimes else "none with Python"
+    findings = [Finding("children", "ok", text + f"; {others} without" * bool(others))]
+    return findings + [Finding("children", "warning", each) for each in refusals[:_MAX_SURVEYED]], runtimes
+
+
+def after_attaching(findings: list[Finding], process: Process) -> tuple[list[Finding], list[Runtime]]:
+    """Tries to attach. If that works, it overrules the checks that predicted a problem with permissions."""
+    of_children, runtimes = _children(process)
+    try:
+        runtimes.insert(0, attach_to(process, nonblocking=True))
+        last = Finding("version", "ok", runtimes[0].description)
+    except Unsupported as error:
+        last = Finding("version", "problem", str(error))
+        if isinstance(error, NotPython) and runtimes:
+            last = Finding("version", "ok", f"it is not Python itself, and has started {runtimes[0].description}")
+    except AccessDenied:
+        causes = [cause for cause in diagnosis.obstacles_to_reading(process.pid) if cause not in findings]
+        return [*findings, *causes, Finding("version", "problem", "unknown, as the process may not be read")], []
+    waived = Finding("", "ok", "does not keep us from this process")
+    return [
+        waived._replace(check=each.check) if each.verdict == "problem" and each.check in ("Yama", "user") else each
+        for each in (*findings, last, *of_children)
+    ], runtimes
+
+
+def label_sources(runtimes: list[Runtime]) -> Iterator[str]:
+    """Looks at several processes, as a server's master serves no request and may not have imported the application."""
+    sources: dict[str, list[str]] = {}
+    variables: dict[str, tuple[str, list[str]]] = {}
+    for runtime in runtimes[:_MAX_SURVEYED]:
+        with suppress(AttachError):  # a worker may end meanwhile
+            found = survey(runtime)
+            sources, variables = sources | found[0], variables | found[1]
+    yield from ("", "Libraries that give labels by themselves:" + " none" * (not sources))
+    for name, labels in sources.items():
+        yield f"  {name}: {', '.join(labels)}"
+    yield from ("", "Context variables that are set just now:" + " none" * (not variables))
+    for name, (kind, paths) in sorted(variables.items()):
+        yield f"  {name} ({kind})" + ": read by itself" * (name == "profile_labels")
+        for path in paths if name != "profile_labels" else ():
+            key = re.sub(r"\W", "_", path.rpartition(".")[2].removeprefix("structlog_"))
+            yield f"      --label {shlex.quote(f'{key}={path}')}"

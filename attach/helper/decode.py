@@ -154,11 +154,12 @@ class Decoder:
         threads_cpu, self._threads_cpu = self._threads_cpu, {}
         samples: list[Sample] = []
         if rows := body[wire.BATCH_HEAD.size :]:  # a column at a time, so that no Python code runs for each sample
-            time, weight, tid, stack, labels, thread, variables, *rest = zip(
+            time, duration, events, tid, stack, labels, thread, variables, *rest = zip(
                 *wire.SAMPLE.iter_unpack(rows), strict=True
             )
             named = (self._stacks, stack), (self._labels, labels), (self._names, thread), (self._locals, variables)
             contexts = map(self._contexts.__getitem__, labels) if self.has_copies else repeat(NO_CONTEXT)
-            columns = time, weight, tid, *(map(table.__getitem__, numbers) for table, numbers in named), *rest, contexts
+            decoded = (map(table.__getitem__, numbers) for table, numbers in named)
+            columns = time, duration, events, tid, *decoded, *rest, contexts
             samples += map(tuple.__new__, repeat(Sample), zip(*columns, strict=False))
         return tuple.__new__(Batch, (*head, os.fsdecode(name.partition(b"\0")[0]), samples, threads_cpu))

@@ -35,7 +35,8 @@ class Sample(NamedTuple):
     """On the wire, its stack, labels, name and locals are the numbers under which they were sent earlier."""
 
     time: U64
-    weight: U64  # what the sample of a suspended task or an event stands for
+    duration: U64  # the time that it stands for, if it is of a suspended task
+    events: U64  # the perf events that it stands for, if those are sampled
     tid: U32  # 0 for a suspended task
     stack: Annotated[Stack | None, "I"]
     labels: Annotated[Labels, "I"]
@@ -56,7 +57,8 @@ class Batch(NamedTuple):
     start: U64
     end: U64
     stalled: U64  # how much of that time passed with no ticks, because the helper did not run
-    counted: U64  # by the kernel meanwhile: its CPU time, or its events
+    cpu: U64  # the CPU time that the kernel has counted meanwhile, unless perf events are sampled
+    events: U64  # the perf events that it has counted, if they are
     reaped: U64  # the CPU time of its ended children, less what their own batches have reported
     period: U64
     pid: U32

@@ -19,7 +19,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.taken = self.ticks = self.gil_ticks = self.skipped_ticks = self.held = self.longest_hold = 0
-        self._late = self._ticked_time = self._counted = self._total = 0
+        self._late = self._ticked_time = self._events = self._total = 0
         self.drops: Counter[int] = Counter()
         self.unsampled: Counter[Gap] = Counter()  # in the profile's main value, as `_total` is
         self._holds: Counter[int] = Counter()  # a histogram in microseconds, rounded to two significant digits
@@ -35,7 +35,7 @@ class Tally:
             self.ticks += batch.ticks
             self.skipped_ticks += batch.skipped_ticks
             self._late += batch.late_samples
-            self._counted += batch.counted
+            self._events += batch.events
             self._ticked_time += batch.end - batch.start
             for sample in batch.samples:
                 if sample.drop:
@@ -79,6 +79,6 @@ class Tally:
             hold_percentiles=(self._hold_percentile(0.5), self._hold_percentile(0.99)),
         )
         if rate_asked is None:
-            return facts._replace(counted=self._counted)
+            return facts._replace(counted=self._events)
         rate = 1e9 * self.ticks / self._ticked_time if self._ticked_time else 0.0  # for each process, while attached
         return facts._replace(rates_asked=(rate_asked,), rate=round(rate, 3), ticked_time=self._ticked_time)

@@ -26,9 +26,9 @@ class EventSource(TickSource):
                 max(sample.time, not_before),
                 _UNATTRIBUTED if sample.drop else origin.stack_of(sample),
                 origin.labels,
-                (sample.weight, int(not sample.drop)),
+                (sample.events, int(not sample.drop)),
             )
             for batch, origin in batches
             for sample in batch.samples
-            if sample.weight and self._is_wanted(sample)
+            if sample.events and self._is_wanted(sample)
         ]

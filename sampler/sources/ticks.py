@@ -97,7 +97,7 @@ class TickSource:
             if not ticks or (self._wanted and not self._is_wanted(sample)):
                 continue
             time = sample.time if sample.time > earliest else earliest
-            wall = round(ticks * interval) if sample.tid else sample.weight
+            wall = round(ticks * interval) if sample.tid else sample.duration
             if sample.role == _UNREAD and sample.time <= origin.starting_until:
                 first = sample._replace(name="MainThread")
                 yield self._weighted(first, time, START_UP, origin.labels, self._values(1, wall, cpu))

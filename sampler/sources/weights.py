@@ -92,7 +92,7 @@ class CpuLedger:
             account.batch = None if tid == _FAMILY else batch._replace(samples=())
             return account
 
-        rest, own = batch.counted, {}
+        rest, own = batch.cpu, {}
         for tid, cpu in batch.threads_cpu.items():
             if account := account_for(tid, cpu := min(cpu, rest)):
                 own[tid], rest = account, rest - cpu

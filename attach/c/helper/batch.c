@@ -43,7 +43,7 @@ static u64 estimate_cpu(const struct target *target, const struct batch *batch) 
     return running * (elapsed - MIN(elapsed, batch->stalled)) / batch->ticks;
 }
 
-/* A row costs the profiler about as much as its tick cost us, so equal ones with no hold or weight are merged. */
+/* A row costs the profiler about as much as its tick cost us, so equal ones with no hold or duration are merged. */
 static void add_up_equal_samples(struct target *target) {
     struct table rows = {0};
     struct sample *samples = (struct sample *)target->samples.data;
@@ -52,7 +52,7 @@ static void add_up_equal_samples(struct target *target) {
         struct sample key = samples[i];
         key.time = key.ticks = 0;
         u32 *row =
-            key.stack && !key.hold && !key.weight ? table_entry(&rows, hash_bytes((u8 *)&key, sizeof key), 0) : NULL;
+            key.stack && !key.hold && !key.duration ? table_entry(&rows, hash_bytes((u8 *)&key, sizeof key), 0) : NULL;
         if (row && *row) {
             samples[*row - 1].ticks += samples[i].ticks;
             continue;
@@ -74,7 +74,8 @@ static void send(struct target *target) {
         .start = target->batch_start,
         .end = now(),
         .stalled = timer_stalled() - target->stalled_before,
-        .counted = settings.mode == MODE_EVENTS ? perf_counted(target) : accounts_take_own(target),
+        .cpu = settings.mode == MODE_EVENTS ? 0 : accounts_take_own(target),
+        .events = settings.mode == MODE_EVENTS ? perf_counted(target) : 0,
         .reaped = accounts_take_reaped(target),
         .period = settings.period,
         .pid = target->os.pid,
@@ -87,7 +88,7 @@ static void send(struct target *target) {
     };
     memcpy(batch.name, target->os.name, sizeof batch.name);
     if (settings.mode != MODE_EVENTS && batch.ticks && accounts_has_vanished(target))
-        batch.counted = estimate_cpu(target, &batch);
+        batch.cpu = estimate_cpu(target, &batch);
     if (settings.mode != MODE_EVENTS)
         send_threads_cpu(target);
     outbox_batch(&batch, &target->samples);

@@ -100,7 +100,8 @@ static bool walk(u64 thread_state) {
     labels.size = 0;
     if (HAS(walker, thread_context) && !walker->torn) {
         u64 context = GET_WORD(walker, thread_state, thread_context);
-        struct subject subject = {context, running_task(walker, thread_state, context), pthread_self(), thread_state};
+        struct subject subject = {context, running_task(walker, thread_state, context), (u64)pthread_self(),
+                                  thread_state};
         labels_read(walker, &subject, &hamt_types, &labels);
     }
     bool whole = !walker->torn;

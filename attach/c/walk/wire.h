@@ -55,10 +55,10 @@ enum step_kind { STEP_NAME = 0, STEP_NUMBER = 1, STEP_PREFIX = 2, STEP_VARIABLE 
     STEP_LOCAL = 6, STEP_TASK = 7, STEP_RECORD = 8, STEP_HAVING = 9, STEP_CLOSURE = 10, STEP_CALLBACK = 11,
     STEP_WAKES = 12, STEP_TASK_NAME = 13, STEP_STR = 14, STEP_INT = 15, STEP_CALLEE = 16, STEP_SENDER = 17, STEP_END
     };
-struct PACKED batch { u64 start; u64 end; u64 stalled; u64 counted; u64 reaped; u64 period; u32 pid; u32 ticks;
-    u32 skipped_ticks; u32 late_samples; u8 doublings; bool has_own_sigurg; bool is_last; char name[16]; };
-struct PACKED sample { u64 time; u64 weight; u32 tid; u32 stack; u32 labels; u32 name; u32 locals; u32 ticks;
-    u32 hold; u8 state; bool holds_gil; u8 role; u8 drop; };
+struct PACKED batch { u64 start; u64 end; u64 stalled; u64 cpu; u64 events; u64 reaped; u64 period; u32 pid;
+    u32 ticks; u32 skipped_ticks; u32 late_samples; u8 doublings; bool has_own_sigurg; bool is_last; char name[16]; };
+struct PACKED sample { u64 time; u64 duration; u64 events; u32 tid; u32 stack; u32 labels; u32 name; u32 locals;
+    u32 ticks; u32 hold; u8 state; bool holds_gil; u8 role; u8 drop; };
 struct PACKED record_head { u32 kind; u32 size; };
 struct PACKED value_head { u8 tag; bool cut; u32 size; };
 struct PACKED code_head { i32 first_line; i32 line_format; };

@@ -15,13 +15,13 @@ MASTER = Origin(1)
 
 def sample(function, tid=1, drop=Drop.KEPT):
     stack = Stack(Frame(function), None)
-    return Sample(1, 0, tid, stack, (), None, [], 1, 0, State.RUNNING, True, Role.PYTHON_THREAD, drop)
+    return Sample(1, 0, 0, tid, stack, (), None, [], 1, 0, State.RUNNING, True, Role.PYTHON_THREAD, drop)
 
 
 def batch(cpu, *samples, pid=1, reaped=0, ticks=25, **more):
     origin = MASTER if pid == 1 else Origin(pid, MASTER)
     origin.is_python = True
-    return Batch(0, 250 * MS, 0, cpu * MS, reaped * MS, 10 * MS, pid, ticks, samples=samples, **more), origin
+    return Batch(0, 250 * MS, 0, cpu * MS, 0, reaped * MS, 10 * MS, pid, ticks, samples=samples, **more), origin
 
 
 def times(*rounds):
@@ -97,4 +97,4 @@ def test_every_nanosecond_is_given_once(rounds):
     source = TickSource(Mode.WALL)
     weighed = [*(each for batches in rounds for each in source.weigh(batches, 0)), *source.write_off(0)]
     assert min((each.values[2] for each in weighed), default=0) >= 0
-    assert sum(each.values[2] for each in weighed) == sum(b.counted + b.reaped for each in rounds for b, _ in each)
+    assert sum(each.values[2] for each in weighed) == sum(b.cpu + b.reaped for each in rounds for b, _ in each)

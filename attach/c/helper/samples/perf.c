@@ -134,9 +134,9 @@ u64 perf_counted(struct target *target) {
     }
     target->events_reported += counted;
     if (in_all > target->events_reported) {
-        struct sample unwatched = {.time = now(), .weight = in_all - target->events_reported, .drop = DROP_MOVED};
+        struct sample unwatched = {.time = now(), .events = in_all - target->events_reported, .drop = DROP_MOVED};
         buffer_append(&target->samples, &unwatched, sizeof unwatched);
-        counted += unwatched.weight;
+        counted += unwatched.events;
         target->events_reported = in_all;
     }
     return counted;
@@ -171,12 +171,12 @@ static void sample_trapped(struct thread *thread, struct trap *trap) {
     }
     runtime_refresh(thread->target);
     enum drop fate = missed || trap->was_blocked ? DROP_MOVED : passes_read_still(thread) ? DROP_KEPT : DROP_TORN;
-    u64 weight = counter->mean + missed;
+    u64 events = counter->mean + missed;
     counter->armed_at = count;
     counter_draw(counter, mean());
     u64 hold = now() - trap->since;
     stop_continue(trap);
-    sample_report(thread, fate, hold, weight);
+    sample_report(thread, fate, hold, events);
     throttle(own_cpu() - began + HIDDEN_COST);
 }
 

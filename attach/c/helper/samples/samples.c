@@ -84,11 +84,11 @@ static void keep(struct thread *thread, enum state state, u64 hold) {
     add(thread, &sample);
 }
 
-void sample_report(struct thread *thread, enum drop fate, u64 hold, u64 weight) {
+void sample_report(struct thread *thread, enum drop fate, u64 hold, u64 events) {
     struct buffer *samples = &thread->target->samples;
     fate == DROP_KEPT ? keep(thread, STATE_RUNNING, hold) : sample_drop(thread, STATE_RUNNING, fate, hold);
-    if (weight)
-        ((struct sample *)(samples->data + samples->size))[-1].weight = weight;
+    if (events)
+        ((struct sample *)(samples->data + samples->size))[-1].events = events;
 }
 
 /* Adds a sample with no stack for a running thread whose memory we cannot read: its process has no layout, or it is

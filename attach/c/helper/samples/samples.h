@@ -14,5 +14,5 @@ enum outcome sample_stopped(struct stop *stop, struct thread *thread);
 
 /* Call this before sending a batch. It adds the ticks that the last sample has stood for, and fills in names. */
 void sample_complete(struct thread *thread);
-/* Adds the last reading, or a drop, to the batch. A nonzero `weight` is the number of perf events it stands for. */
-void sample_report(struct thread *thread, enum drop fate, u64 hold, u64 weight);
+/* Adds the last reading, or a drop, to the batch. It stands for this many perf events, if any. */
+void sample_report(struct thread *thread, enum drop fate, u64 hold, u64 events);

@@ -147,8 +147,8 @@ static bool read_greenlet(struct target *target, u64 state, bool recheck, struct
     return finish(target, &(struct subject){.context = GET_WORD(walker, state, greenlet_context)}, into);
 }
 
-static void emit(struct target *target, u64 weight, bool whole) {
-    struct sample sample = {.time = now(), .weight = weight, .ticks = 1, .state = STATE_SUSPENDED};
+static void emit(struct target *target, u64 duration, bool whole) {
+    struct sample sample = {.time = now(), .duration = duration, .ticks = 1, .state = STATE_SUSPENDED};
     whole = whole && process_confirm(&target->os);
     if (whole) {
         sample.stack = outbox_stack(reading->stack.frames, reading->stack.depth, reading->stack.truncated);
@@ -175,7 +175,7 @@ static u64 switch_digest(const struct target *target) {
 /* A task's frames do not change until it is resumed, so a task is sampled if all passes agree on it. If nothing was
  * resumed during two passes, they are right, and the third is the last. Neighbours share pages, so a group shares each
  * snapshot. Returns how many must be tried again, and moves those to the front. */
-static u32 sample_group(struct target *target, struct listed *group, u32 count, u64 weight) {
+static u32 sample_group(struct target *target, struct listed *group, u32 count, u64 duration) {
     static bool (*const readers[])(struct target *, u64, bool, struct reading *) = {read_task, read_weak_task,
                                                                                     read_greenlet};
     static struct buffer prefetch;
@@ -201,7 +201,7 @@ static u32 sample_group(struct target *target, struct listed *group, u32 count, 
                 seen[i].verdict = DONE;
             } else if (is_last || (pass && reading_is_proven(digest))) {
                 reading_prove(digest);
-                emit(target, weight, true);
+                emit(target, duration, true);
                 seen[i].verdict = DONE;
             }
             seen[i].digest = digest;

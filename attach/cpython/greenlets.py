@@ -2,7 +2,6 @@
 
 import struct
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 
 from stillframe.attach.cpython.runtime import Runtime
@@ -37,7 +36,8 @@ class GreenletSearch:
         if start < self._next_search:
             return []
         found = set()
-        for address, size in self._chunks():
+        ranges = self._process.touched_ranges()
+        for address, size in ((at, min(_CHUNK, end - at)) for first, end in ranges for at in range(first, end, _CHUNK)):
             with suppress(TornRead):
                 data = self._memory.read(address, size)
                 for needle in self._needles:
@@ -46,14 +46,8 @@ class GreenletSearch:
                         found.add(address + at // PAGE * PAGE)
                         at = data.find(needle, at // PAGE * PAGE + PAGE)
         self._next_search = start + _COST_SHARE * (time.monotonic() - start)
-        restart = len(self._pages | found) > _MAX_PAGES
-        if restart:
+        if restart := len(self._pages | found) > _MAX_PAGES:
             self._pages.clear()
         new = sorted(found - self._pages)[:_MAX_PAGES]
         self._pages.update(new)
         return [("forget_greenlets", 1)] * restart + [("greenlet_page", page) for page in new]
-
-    def _chunks(self) -> Iterator[tuple[int, int]]:
-        for start, end in self._process.touched_ranges():
-            for address in range(start, end, _CHUNK):
-                yield address, min(_CHUNK, end - address)

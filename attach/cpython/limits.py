@@ -1,4 +1,4 @@
-"""How much of a target is read. The C walker has the same limits, and docs/safety.md explains them."""
+"""How much of a target is read. ci/generate_wire.py gives these to the C, and docs/safety.md explains them."""
 
 MAX_DEPTH = 10_000
 MAX_NAME = 4096

@@ -61,7 +61,9 @@ class Modules:
             if _ASYNCIO in self.loaded and "task_coroutine" not in facts:
                 facts |= self._asyncio(objects)
             if has_imported and _DDTRACE in self.loaded and "record_offset" not in facts:
-                facts |= self._trace_record()
+                # ddtrace's native module exports the thread-local variable with OpenTelemetry's context record.
+                place = self._image("ddtrace/internal/native/_native").thread_local("otel_thread_ctx_v1")
+                facts |= {"record_module": place[0], "record_offset": place[1]} if place else {}
             if self._wants_greenlets and _GREENLET in self.loaded:
                 self._greenlets = self._greenlets or GreenletSearch(self._runtime, self._image("/_greenlet."))
                 facts |= self._greenlets.facts
@@ -112,8 +114,3 @@ class Modules:
             if part_of_path in mapping.path:
                 return Image(Snapshot(self._memory), mapping.start)
         raise TornRead(0)
-
-    def _trace_record(self) -> dict[str, int]:
-        """Where threads keep OpenTelemetry's context record, which ddtrace's native module exports."""
-        place = self._image("ddtrace/internal/native/_native").thread_local("otel_thread_ctx_v1")
-        return {"record_module": place[0], "record_offset": place[1]} if place else {}

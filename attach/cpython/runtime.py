@@ -12,7 +12,7 @@ from stillframe.attach.cpython.layout import SYMBOLS, Layout, Version, offsets_f
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.dicts import lookup
 from stillframe.attach.cpython.objects.instances import attribute
-from stillframe.attach.cpython.objects.states import ThreadState, context_of, interpreters, modules_of, thread_states
+from stillframe.attach.cpython.objects.states import context_of, interpreters, modules_of, thread_states
 from stillframe.attach.errors import NotPython, NotReady, TornRead, Unsupported
 from stillframe.attach.process.elf import Image
 from stillframe.attach.process.memory import Memory, Snapshot
@@ -153,10 +153,6 @@ def _holds(check: Callable[[], bool]) -> bool:
     return False
 
 
-def _some_states(objects: Objects) -> Iterator[ThreadState]:
-    return islice(thread_states(objects), _STATES_CHECKED)
-
-
 def _locate_thread_ids(process: ProcessView, objects: Objects) -> bool:
     """Finds where the C library's thread descriptor holds the kernel's id for the thread.
 
@@ -167,7 +163,7 @@ def _locate_thread_ids(process: ProcessView, objects: Objects) -> bool:
     tids = process.tids_by_inner_id()
     found: defaultdict[int, set[int]] = defaultdict(set)
     memory = Snapshot(objects.memory)
-    pthreads = {state.pthread for state in _some_states(objects)}
+    pthreads = {state.pthread for state in islice(thread_states(objects), _STATES_CHECKED)}
     for pthread in pthreads:
         for start in range(0, _DESCRIPTOR_BYTES, 64):  # in pieces, as musl's descriptor ends near a page's end
             with suppress(TornRead):
@@ -179,7 +175,7 @@ def _locate_thread_ids(process: ProcessView, objects: Objects) -> bool:
     if not places:
         return False
     objects.layout.pthread_tid = places[0]
-    if objects.layout.pthread_tid == _GLIBC_TID:
+    if places[0] == _GLIBC_TID:
         objects.layout.pthread_cleanup = _GLIBC_CLEANUP
     return True
 
@@ -190,5 +186,5 @@ def _has_modules(objects: Objects) -> bool:
 
 
 def _has_contexts(objects: Objects) -> bool:
-    contexts = (context_of(objects, state.address) for state in _some_states(objects))
+    contexts = (context_of(objects, state.address) for state in islice(thread_states(objects), _STATES_CHECKED))
     return all(objects.type_of(context) == objects.layout.context_type for context in contexts if context)

@@ -41,22 +41,26 @@ _OTEL_SPAN = "variable:current_context prefix:current-span-?"
 _FASTAPI_REQUEST = "variable:current_context prefix:fastapi.request-?"
 _SENTRY_SPAN = "variable:current_scope _span"
 _STARLETTE_ROUTE = "frame:handle file:starlette/routing.py local:self"
-_DJANGO_ROUTE = "file:django/core/handlers/base.py local:request resolver_match route str:"
+_DJANGO_REQUEST = "file:django/core/handlers/base.py local:request resolver_match"
+_DJANGO_MATCHES = (
+    *(f"frame:{name} {_DJANGO_REQUEST}" for name in ("get_response", "get_response_async", "_get_response_async")),
+    # Under WSGI, an async view runs in a thread of its own.
+    "frame:main_wrap file:asgiref/sync.py callee: local:request? resolver_match?",
+    # An asgiref that does not name the calling task still passes the view its request.
+    "frame:thread_handler file:asgiref/sync.py local:args? number:0? args? number:0? resolver_match?",
+)
 _ANYIO_FUTURE = "frame:run file:anyio/_backends/_asyncio.py local:future?"
 _WORK_ITEM = "frame:run file:concurrent/futures/thread.py local:self?"
 
 # From a task to the one that awaits it: directly, or by gather or shield, TaskGroup, AnyIO's group, wait or wait_for.
-_TO_WAITER = [
-    f"task: callback: {path}"
-    for path in (
-        "wakes:",
-        "closure:outer? callback: wakes:",
-        "__self__? _parent_task?",
-        "closure:self? cancel_scope? _host_task?",
-        "closure:waiter? callback: wakes:",
-        "args? number:0? callback: wakes:",
-    )
-]
+_TO_WAITER = (
+    "task: callback: wakes:",
+    "task: callback: closure:outer? callback: wakes:",
+    "task: callback: __self__? _parent_task?",
+    "task: callback: closure:self? cancel_scope? _host_task?",
+    "task: callback: closure:waiter? callback: wakes:",
+    "task: callback: args? number:0? callback: wakes:",
+)
 
 # From work that to_thread or run_in_executor gave to a pool, to the task that gave it. The pool's thread can take
 # the GIL, and run for milliseconds, before that task gets as far as `await`.
@@ -108,29 +112,7 @@ SOURCES = [
             Rule("endpoint", "frame:handle file:fastapi/routing.py local:effective_context? path_format str:"),
         ],
     ),
-    Source(
-        "Django",
-        "django",
-        [
-            *(
-                Rule("endpoint", f"frame:{function} {_DJANGO_ROUTE}", _django_route)
-                for function in ("get_response", "get_response_async", "_get_response_async")
-            ),
-            # Under WSGI, an async view runs in a thread of its own.
-            Rule(
-                "endpoint",
-                "frame:main_wrap file:asgiref/sync.py callee: local:request? resolver_match? route str:",
-                _django_route,
-            ),
-            # An asgiref that does not name the calling task still passes the view its request.
-            Rule(
-                "endpoint",
-                "frame:thread_handler file:asgiref/sync.py local:args? number:0? args? number:0? resolver_match?"
-                " route str:",
-                _django_route,
-            ),
-        ],
-    ),
+    Source("Django", "django", [Rule("endpoint", f"{path} route str:", _django_route) for path in _DJANGO_MATCHES]),
     Source("Celery", "celery", [Rule("endpoint", "frame:trace_task file:celery/app/trace.py local:name str:")]),
     Source(
         "OpenTelemetry",

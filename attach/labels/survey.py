@@ -9,16 +9,16 @@ from itertools import islice
 from stillframe.attach.cpython.modules import Modules
 from stillframe.attach.cpython.objects import context
 from stillframe.attach.cpython.objects.core import Flag, Objects
+from stillframe.attach.cpython.objects.coroutines import all_tasks
 from stillframe.attach.cpython.objects.instances import own_attributes
 from stillframe.attach.cpython.objects.states import context_of, thread_states
-from stillframe.attach.cpython.objects.tasks import all_tasks
 from stillframe.attach.cpython.runtime import Runtime
 from stillframe.attach.errors import TornRead
 from stillframe.attach.labels.sources import SOURCES
 from stillframe.attach.process.memory import Snapshot
 from stillframe.attach.process.view import ProcessView
 
-_SCALARS = ("str", "int", "bool", "float", "bytes", "UUID")
+_SCALARS = (b"str", b"int", b"bool", b"float", b"bytes", b"UUID")
 _LOOKS, _PAUSE = 20, 0.01  # a request's variables exist only while it is served
 _MAX_CONTEXTS = 100
 _MAX_NAME = 100
@@ -30,17 +30,16 @@ def survey(runtime: Runtime[ProcessView]) -> tuple[dict[str, list[str]], dict[st
     modules = Modules(runtime, also=[source.module for source in SOURCES])
     vars(runtime.layout).update(modules.news())
     sources = {source.name: source.labels for source in SOURCES if source.module in modules.loaded and source.labels}
-    memory = runtime.process.memory()
     variables: dict[str, tuple[str, list[str]]] = {}
     for _ in range(_LOOKS if runtime.layout.thread_context is not None else 0):
-        objects = Objects(Snapshot(memory), runtime.layout)
+        objects = Objects(Snapshot(runtime.process.memory()), runtime.layout)
         with suppress(TornRead):
             for current in _contexts(objects):
                 for name, value in context.variables(objects, current) if current else ():
                     text = objects.text(name, _MAX_NAME)
                     if text not in variables or not variables[text][1]:
                         paths = list(islice(_paths(objects, text, value), _MAX_PARTS))
-                        variables[text] = _type_name(objects, value), paths
+                        variables[text] = objects.type_name(value).decode(errors="backslashreplace"), paths
         time.sleep(_PAUSE)
     return sources, variables
 
@@ -53,15 +52,11 @@ def _contexts(objects: Objects) -> Iterator[int]:
             yield objects.word(task + objects.layout.task_context)
 
 
-def _type_name(objects: Objects, value: int) -> str:
-    return objects.type_name(value, _MAX_NAME).decode(errors="backslashreplace")
-
-
 def _paths(objects: Objects, variable: str, value: int) -> Iterator[str]:
-    if _type_name(objects, value) in _SCALARS or objects.is_a(value, Flag.STR | Flag.INT):
+    if objects.type_name(value) in _SCALARS or objects.is_a(value, Flag.STR | Flag.INT):
         yield variable
         return
     for key, part in own_attributes(objects, value):
         name = objects.text(key, _MAX_NAME) if objects.is_a(key, Flag.STR) else ""
-        if re.fullmatch(r"[A-Za-z]\w*", name) and _type_name(objects, part) in _SCALARS:
+        if re.fullmatch(r"[A-Za-z]\w*", name) and objects.type_name(part) in _SCALARS:
             yield f"{variable}.{name}"

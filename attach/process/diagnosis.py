@@ -36,7 +36,7 @@ _LIFT_CONFINEMENT = (
     "Docker: add `--security-opt apparmor=unconfined`, and `--userns host` if users are remapped",
     "Kubernetes: run in the target's own pod, with `shareProcessNamespace: true`",
 )
-_TRIALS = {  # by the exit status of the helper's `trial` command
+_TRIALS = {  # by the exit status of attach/c/kernel/trial.c
     1: "no child could be started to try a stop on",
     2: "the kernel does not let us trace even a child of our own",
     3: "a child of ours was traced, but the kernel never reported it stopped",
@@ -55,7 +55,9 @@ class Finding(NamedTuple):
 def check_all(target: Process | None) -> list[Finding]:
     us = Process(os.getpid()).status()
     privileged = bool(int(us["CapEff"], 16) & _CAP_SYS_PTRACE)
-    findings = [_capability(privileged), _yama(privileged), _seccomp(us), _cpu_limit()]
+    only_own = "without CAP_SYS_PTRACE, only this user's own processes can be read"
+    capability = Finding("capabilities", "ok", "we have CAP_SYS_PTRACE" if privileged else only_own)
+    findings = [capability, _yama(privileged), _seccomp(us), _cpu_limit()]
     if target:
         findings += [_user(target, us, privileged), _tracer(target)]
     return findings
@@ -72,10 +74,8 @@ def try_a_stop(helper_program: str) -> Finding:
         return Finding("engine", "problem", f"the helper program cannot run: {error.strerror}", (fix,))
     if not status:
         return Finding("stop", "ok", "a child of ours was stopped and released, and ran on")
-    text = _TRIALS.get(status, f"the trial ended with status {status}")
-    return Finding(
-        "stop", "problem", text, _ALLOW_PTRACE if status == 2 else ("use --nonblocking, which stops nothing",)
-    )
+    fixes = _ALLOW_PTRACE if status == 2 else ("use --nonblocking, which stops nothing",)
+    return Finding("stop", "problem", _TRIALS.get(status, f"the trial ended with status {status}"), fixes)
 
 
 def check_scheduler() -> Finding:
@@ -98,20 +98,13 @@ def obstacles_to_reading(pid: int) -> list[Finding]:
         findings = check_all(None)
     causes = [each for each in findings if each.verdict == "problem" and each.check in ("user", "Yama", "seccomp")]
     confined = "a security module, a user namespace or /proc's hidepid option keeps us from it"
-    return sorted(causes, key=lambda each: each.check != "user") or [
-        Finding("access", "problem", confined, _LIFT_CONFINEMENT)
-    ]
+    causes.sort(key=lambda each: each.check != "user")
+    return causes or [Finding("access", "problem", confined, _LIFT_CONFINEMENT)]
 
 
 def explain(findings: list[Finding]) -> str:
     fixes = dict.fromkeys(fix for finding in findings for fix in finding.fixes)
     return "; ".join(finding.text for finding in findings) + "." + "".join(f"\n  {fix}" for fix in fixes)
-
-
-def _capability(privileged: bool) -> Finding:
-    if privileged:
-        return Finding("capabilities", "ok", "we have CAP_SYS_PTRACE")
-    return Finding("capabilities", "ok", "without CAP_SYS_PTRACE, only this user's own processes can be read")
 
 
 def _yama(privileged: bool) -> Finding:
@@ -132,9 +125,7 @@ def _yama(privileged: bool) -> Finding:
 
 
 def _seccomp(us: dict[str, str]) -> Finding:
-    if us.get("Seccomp", "0") == "0":
-        return Finding("seccomp", "ok", "no filter")
-    return _filter_on_ptrace()
+    return Finding("seccomp", "ok", "no filter") if us.get("Seccomp", "0") == "0" else _filter_on_ptrace()
 
 
 @cache

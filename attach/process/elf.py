@@ -89,13 +89,12 @@ class Image:
         for index in self._gnu_chain(name) if _GNU_HASH in self._tables else self._sysv_chain(name):
             entry = self._memory.read(self._tables[_SYMBOLS] + index * _SYMBOL.size, _SYMBOL.size)
             text, section, value = _SYMBOL.unpack(entry)
-            if section and self._memory.holds_c_string(self._tables[_STRINGS] + text, name) and not self._is_old(index):
-                return index, value
+            if section and self._memory.holds_c_string(self._tables[_STRINGS] + text, name):
+                # A version with its top bit set is hidden: it is kept only for programs that were linked long ago.
+                versions = self._tables.get(_VERSIONS)
+                if versions is None or self._memory.byte(versions + 2 * index + 1) < 0x80:
+                    return index, value
         return None
-
-    def _is_old(self, index: int) -> bool:
-        """Whether this is a hidden version of a symbol, which is kept only for programs that were linked long ago."""
-        return _VERSIONS in self._tables and self._memory.byte(self._tables[_VERSIONS] + 2 * index + 1) >= 0x80
 
     def zeroed_data(self) -> bytes:
         """The current contents of .bss."""

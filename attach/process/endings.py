@@ -1,6 +1,6 @@
 """Finds out how a process that is not our child has ended, without tracing it, reaping it or guessing.
 
-The helper does the same, in C, for the processes that it samples.
+attach/c/helper/endings.c does the same for the processes that the helper samples.
 """
 
 import fcntl
@@ -12,6 +12,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from stillframe.attach.errors import AttachError
+from stillframe.attach.process.memory import Descriptor
 from stillframe.attach.process.procfs import STATE, Process, has_full_stat
 
 _ASKING_TO_END = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
@@ -50,22 +51,14 @@ class Ending(NamedTuple):
 class EndWatch:
     """Must be created while the process lives. It does without a pidfd once half of our descriptors are in use."""
 
-    _pidfd = -1
-
     def __init__(self, process: Process) -> None:
-        self._process = process
+        self._process, self._pidfd = process, -1
         with suppress(OSError, AttributeError):  # not every kernel, sandbox or build of Python has the call
-            pidfd = os.pidfd_open(process.pid)
+            pidfd = Descriptor(os.pidfd_open(process.pid))
             # The PID may have been reused. The pidfd is the right one if the process is still there afterwards.
             is_same = os.access("stat", os.F_OK, dir_fd=process.descriptor)
             if is_same and 2 * pidfd < resource.getrlimit(resource.RLIMIT_NOFILE)[0]:
                 self._pidfd = pidfd
-            else:
-                os.close(pidfd)
-
-    def __del__(self) -> None:
-        if self._pidfd >= 0:
-            os.close(self._pidfd)
 
     def ending(self) -> Ending:
         """Call it once the process has ended. The status is in `stat` until it is reaped, and then in the pidfd."""

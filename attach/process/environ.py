@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from stillframe.attach.errors import AccessDenied, TornRead
 from stillframe.attach.process.elf import Image
-from stillframe.attach.process.memory import PAGE, Memory, Snapshot
+from stillframe.attach.process.memory import PAGE, Snapshot
 from stillframe.attach.process.procfs import Process
 
 _START, _END = 50, 51  # fields of `stat`
@@ -45,13 +45,6 @@ def _current(process: Process) -> Iterator[bytes]:
             for entry in range(table, table + 8 * _MAX_VARIABLES, 8):
                 if not (address := memory.word(entry)):
                     break
-                yield _string(memory, address)
+                if len(text := memory.c_string(address, _MAX_LENGTH)) < _MAX_LENGTH:  # a part would be a wrong value
+                    yield text
             return
-
-
-def _string(memory: Memory, address: int) -> bytes:
-    """A C string, or nothing if it is too long: a truncated value would be a wrong one."""
-    text = b""
-    while b"\0" not in text and len(text) < _MAX_LENGTH:
-        text += memory.read(at := address + len(text), PAGE - at % PAGE)
-    return text[: max(text.find(b"\0"), 0)]

@@ -4,7 +4,6 @@ import ctypes
 import errno
 import os
 from abc import ABC, abstractmethod
-from itertools import takewhile
 from typing import Protocol
 
 from stillframe.attach.errors import AccessDenied, TargetGone, TornRead
@@ -16,6 +15,14 @@ _Range = ctypes.c_uint64 * 2
 _read_vector = ctypes.CDLL(None, use_errno=True).process_vm_readv
 _read_vector.argtypes = [ctypes.c_int, _Range, ctypes.c_ulong, _Range, ctypes.c_ulong, ctypes.c_ulong]
 _read_vector.restype = ctypes.c_ssize_t
+
+
+class Descriptor(int):
+    """A file descriptor that is closed once nothing refers to it. A negative one, from a failed call, is none."""
+
+    def __del__(self) -> None:
+        if self >= 0:
+            os.close(self)
 
 
 class Memory(ABC):
@@ -33,10 +40,13 @@ class Memory(ABC):
         return self.read(address, 1)[0]
 
     def c_string(self, address: int, limit: int) -> bytes:
-        return bytes(takewhile(bool, map(self.byte, range(address, address + limit))))
+        text = b""
+        while b"\0" not in text and len(text) < limit:  # a page at a time, as the next may not be mapped
+            text += self.read(at := address + len(text), min(PAGE - at % PAGE, limit - len(text)))
+        return text.partition(b"\0")[0]
 
     def holds_c_string(self, address: int, text: str) -> bool:
-        return all(self.byte(address + i) == byte for i, byte in enumerate(text.encode() + b"\0"))
+        return self.c_string(address, len(wanted := text.encode()) + 1) == wanted
 
 
 def has_process_vm_readv() -> bool:
@@ -56,22 +66,15 @@ class _LiveProcess(Protocol):
 class ProcessMemory(Memory):
     """Reads a live process with process_vm_readv or, in a sandbox that lacks the call, from /proc/PID/mem."""
 
-    _file = -1
-
     def __init__(self, process: _LiveProcess) -> None:
         self._process, self._tid = process, process.pid
-        if not has_process_vm_readv():
-            self._file = process.open(process.of_memory("mem"))
-
-    def __del__(self) -> None:
-        if self._file >= 0:
-            os.close(self._file)
+        self._file = None if has_process_vm_readv() else Descriptor(process.open(process.of_memory("mem")))
 
     def read(self, address: int, size: int) -> bytes:
         if not 0 <= address < (1 << 63) - size:
             raise TornRead(address)
         try:
-            data = os.pread(self._file, size, address) if self._file >= 0 else self._copy(address, size)
+            data = self._copy(address, size) if self._file is None else os.pread(self._file, size, address)
         except PermissionError:
             raise AccessDenied(f"cannot read process {self._process.pid}") from None
         except OSError as error:

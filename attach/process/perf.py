@@ -7,11 +7,12 @@ import re
 import signal
 import struct
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from stillframe.attach.errors import AccessDenied, TornRead, Unsupported
 from stillframe.attach.process.elf import Image
-from stillframe.attach.process.memory import Snapshot
+from stillframe.attach.process.memory import Descriptor, Snapshot
 from stillframe.attach.process.procfs import Process
 
 _HARDWARE, _SOFTWARE, _TRACEPOINT, _BREAKPOINT = 0, 1, 2, 5
@@ -22,6 +23,8 @@ _ALIASES = {"faults": "page-faults", "cs": "context-switches", "cpu-cycles": "cy
 _NEVER_RETURN = ("exit", "exit_group", "rt_sigreturn", "execve", "execveat")
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
 _FSOPEN, _FSCONFIG, _FSMOUNT, _FSCONFIG_CREATE = 430, 431, 432, 6
+_REFUSALS = {errno.ENOSYS: "it has no perf events", errno.ENOSPC: "its debug registers are all in use"}
+_NO_COUNTER = "it has no such counter, as most virtual machines have not"
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 
@@ -67,25 +70,16 @@ class PerfEvent:
         else:
             self._type, self._config = _COUNTERS.get(name.kind, (_BREAKPOINT, 0))
         self._is_user_only = name.kind not in ("syscall", "context-switches")
-        self._is_placed, self._obstacle = self._type != _BREAKPOINT, ""
+        self.problem: Unsupported | None = None  # why the breakpoint could not be placed in any process so far
+        if self._type == _BREAKPOINT:
+            self.problem = Unsupported(
+                f"the target has no library {name.library} that exports {name.name}. "
+                "See its libraries in /proc/PID/maps, and their symbols with `nm -D`."
+            )
         facts = self.facts(process) if process else {}
         if process and self.problem:
             raise self.problem
         self._try(process.pid if process else 0, facts.get("event_address", id(self)))
-
-    @property
-    def problem(self) -> Unsupported | None:
-        """Why the breakpoint could not be placed in any process so far."""
-        if self._is_placed:
-            return None
-        if self._obstacle:
-            return Unsupported(
-                f"{self.name.name} {self._obstacle}, so no breakpoint can count it. Name another function."
-            )
-        return Unsupported(
-            f"the target has no library {self.name.library} that exports {self.name.name}. "
-            "See its libraries in /proc/PID/maps, and their symbols with `nm -D`."
-        )
 
     def sigurg_problem(self, pid: int) -> str:
         remedy = "--nonblocking attributes the calls that block" if self.name.kind == "syscall" else "Use `record`"
@@ -105,9 +99,10 @@ class PerfEvent:
                 if wanted.match(os.path.basename(mapping.path)):
                     image = Image(Snapshot(process.memory()), mapping.start)
                     if obstacle := image.why_not_callable(self.name.name):
-                        self._obstacle = obstacle
+                        text = f"{self.name.name} {obstacle}, so no breakpoint can count it. Name another function."
+                        self.problem = self.problem and Unsupported(text)
                     elif address := image.symbol(self.name.name):
-                        self._is_placed = True
+                        self.problem = None
                         return address
         return None
 
@@ -124,13 +119,8 @@ class PerfEvent:
                 f"the kernel does not let us count {self.name}. Run with sudo, add CAP_PERFMON (in Docker, "
                 f"`--cap-add PERFMON`), or set kernel.perf_event_paranoid to {2 if self._is_user_only else 1}."
             )
-        reason = {
-            errno.ENOSYS: "it has no perf events",
-            errno.ENOSPC: "its debug registers are all in use",
-        }.get(number, "it has no such counter, as most virtual machines have not" if self._type == _HARDWARE else "")
-        raise Unsupported(
-            f"this machine cannot count {self.name}: {reason or os.strerror(number)}. Choose another event."
-        )
+        reason = _REFUSALS.get(number) or (_NO_COUNTER if self._type == _HARDWARE else os.strerror(number))
+        raise Unsupported(f"this machine cannot count {self.name}: {reason}. Choose another event.")
 
 
 def _handles_sigurg(process: Process) -> bool:
@@ -140,35 +130,24 @@ def _handles_sigurg(process: Process) -> bool:
 def _tracepoint(call: str, end: str) -> int:
     if call in _NEVER_RETURN:
         raise Unsupported(f"{call} does not return to its caller, so it cannot be attributed. Name another call.")
-    events = _tracefs_events()
-    try:
-        for name in call, f"new{call}", f"{call}64":  # the kernel's own names for stat and sendfile
-            with (
-                suppress(FileNotFoundError),
-                open(os.open(f"syscalls/sys_{end}_{name}/id", os.O_RDONLY, dir_fd=events)) as file,
-            ):
-                return int(file.read())
-    finally:
-        os.close(events)
+    opener = partial(os.open, dir_fd=Descriptor(_open_tracepoints()))
+    for name in call, f"new{call}", f"{call}64":  # the kernel's own names for stat and sendfile
+        with suppress(FileNotFoundError), open(f"syscalls/sys_{end}_{name}/id", opener=opener) as file:
+            return int(file.read())
     raise Unsupported(f"this kernel has no tracepoint for a system call {call}. Give a name as strace prints it.")
 
 
-def _tracefs_events() -> int:
+def _open_tracepoints() -> int:
     for path in "/sys/kernel/tracing/events", "/sys/kernel/debug/tracing/events":
         with suppress(OSError):
             return os.open(path, os.O_RDONLY)
     # With CAP_SYS_ADMIN we can mount tracefs ourselves. The mount is attached nowhere, and ends with its descriptor.
-    context = _LIBC.syscall(_FSOPEN, b"tracefs", 1)
+    context = Descriptor(_LIBC.syscall(_FSOPEN, b"tracefs", 1))
     _LIBC.syscall(_FSCONFIG, context, _FSCONFIG_CREATE, None, None, 0)
-    mount = _LIBC.syscall(_FSMOUNT, context, 1, 0)
     try:
-        return os.open("events", os.O_RDONLY, dir_fd=mount)
+        return os.open("events", os.O_RDONLY, dir_fd=Descriptor(_LIBC.syscall(_FSMOUNT, context, 1, 0)))
     except OSError:
         raise AccessDenied(
             "a system call is counted by its tracepoint, and tracefs cannot be read here. "
             "Run with sudo, or with CAP_PERFMON and a readable /sys/kernel/tracing."
         ) from None
-    finally:
-        for descriptor in context, mount:
-            if descriptor >= 0:
-                os.close(descriptor)

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from stillframe.attach.errors import AccessDenied, OutOfDescriptors, TargetGone
-from stillframe.attach.process.memory import ProcessMemory, has_process_vm_readv
+from stillframe.attach.process.memory import Descriptor, ProcessMemory, has_process_vm_readv
 from stillframe.attach.process.view import Identity, Mapping, ProcessView
 
 _NAME, STATE, _FLAGS, _THREADS, _STACK_START = 2, 3, 9, 20, 28  # fields of `stat`
@@ -46,12 +46,10 @@ def cpu_time(pid: int) -> int:
 class Process(ProcessView):
     """Holds /proc/PID open, so it never comes to mean another process that is later given the same PID."""
 
-    descriptor = -1  # of that directory
-
     def __init__(self, pid: int) -> None:
         self.pid = pid
         try:
-            self.descriptor = os.open(f"/proc/{pid}", os.O_RDONLY | os.O_DIRECTORY)
+            self.descriptor = Descriptor(os.open(f"/proc/{pid}", os.O_RDONLY | os.O_DIRECTORY))
         except (FileNotFoundError, ProcessLookupError):
             raise TargetGone(
                 f"no such process: {pid}. Find the PID with `pgrep -af python`; "
@@ -67,10 +65,6 @@ class Process(ProcessView):
         leader = int(process.status()["Tgid"])
         return process if leader == pid else cls(leader)
 
-    def __del__(self) -> None:
-        if self.descriptor >= 0:
-            os.close(self.descriptor)
-
     def _failure(self, error: OSError) -> Exception:
         if isinstance(error, PermissionError):
             return AccessDenied(f"cannot read process {self.pid}")
@@ -79,9 +73,9 @@ class Process(ProcessView):
     def gone(self) -> TargetGone:
         return TargetGone(f"process {self.pid} has exited. Give the PID of one that is running.")
 
-    def open(self, name: str, flags: int = os.O_RDONLY) -> int:
+    def open(self, name: str) -> int:
         try:
-            return os.open(name, flags, dir_fd=self.descriptor)
+            return os.open(name, os.O_RDONLY, dir_fd=self.descriptor)
         except OSError as error:
             raise self._failure(error) from None
 
@@ -146,13 +140,10 @@ class Process(ProcessView):
         return len(self.status().get("NSpid", "").split()) > 1
 
     def _tids(self) -> list[int]:
-        directory = self.open("task")
         try:
-            return [int(name) for name in os.listdir(directory)]
+            return [int(name) for name in os.listdir(Descriptor(self.open("task")))]
         except OSError as error:
             raise self._failure(error) from None
-        finally:
-            os.close(directory)
 
     def tids_by_inner_id(self) -> dict[int, int]:
         if not self._is_namespaced():

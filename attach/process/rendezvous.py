@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from stillframe.attach.errors import LaunchError, OutOfDescriptors, TornRead
-from stillframe.attach.process.memory import Memory
+from stillframe.attach.process.memory import Descriptor, Memory
 
 # These tell a launched process where to hand its memory over.
 EVENTS_VARIABLE, PROBE_VARIABLE = "STILLFRAME_EVENTS", "STILLFRAME_PROBE"
@@ -24,10 +24,7 @@ class SharedMemory(Memory):
     """Read through its descriptor. If we mapped it, its owner could shrink it and so crash us with SIGBUS."""
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-
-    def __del__(self) -> None:
-        os.close(self._descriptor)
+        self._descriptor = Descriptor(descriptor)
 
     def read(self, address: int, size: int) -> bytes:
         if len(data := os.pread(self._descriptor, size, address)) != size:

@@ -12,7 +12,7 @@ from array import array
 from collections.abc import Callable, Iterator
 
 from stillframe.attach.errors import AccessDenied
-from stillframe.attach.process.memory import PAGE
+from stillframe.attach.process.memory import PAGE, Descriptor
 
 Range = tuple[int, int]  # its start and its end
 
@@ -35,19 +35,16 @@ def touched_ranges(smaps: str, open_pagemap: Callable[[], int]) -> Iterator[Rang
         if (used := 1024 * (int(rss) + int(swap)))
     ]
     try:
-        pagemap = open_pagemap()
+        pagemap = Descriptor(open_pagemap())
     except AccessDenied:  # the process is another user's
         for area in areas:
             yield from near_the_ends(*area)
         return
-    try:
-        for start, end, used in areas:
-            try:
-                yield from by_scan(pagemap, start, end)
-            except OSError:
-                yield from by_entries(pagemap, start, end, used)
-    finally:
-        os.close(pagemap)
+    for start, end, used in areas:
+        try:
+            yield from by_scan(pagemap, start, end)
+        except OSError:
+            yield from by_entries(pagemap, start, end, used)
 
 
 def by_scan(pagemap: int, start: int, end: int) -> Iterator[Range]:

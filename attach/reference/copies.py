@@ -1,6 +1,6 @@
 """Copies labels, frames' variables and an extractor's values, in the form in which the helper sends them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -15,7 +15,7 @@ from stillframe.attach.helper.wire import Tag, Value
 _MAX_TYPE_NAME = 64
 
 
-def mark(character: str) -> Value:
+def _mark(character: str) -> Value:
     return Value(Tag.MARK, False, character.encode())
 
 
@@ -42,7 +42,7 @@ def scalar(objects: Objects, value: int, limit: int) -> Value | None:
     return Value(tag, False, objects.memory.read(number + layout.int_digits, 4 * abs(count)))
 
 
-def copy_locals(objects: Objects, frames: list[int]) -> Iterator[Value]:
+def copy_locals(objects: Objects, frames: Iterable[int]) -> Iterator[Value]:
     return _Copier(objects, limits.MAX_LOCAL_VALUES, limits.MAX_ITEMS, limits.MAX_LOCAL_TEXT).variables(frames)
 
 
@@ -53,26 +53,24 @@ def copy_value(objects: Objects, value: int) -> Value:
 
 class _Copier:
     def __init__(self, objects: Objects, max_values: int, max_items: int, max_text: int) -> None:
-        self._objects = objects
-        self._left, self._max_items, self._max_text = max_values, max_items, max_text
+        self._objects, self._left, self._max_items, self._max_text = objects, max_values, max_items, max_text
 
-    def variables(self, frames: list[int]) -> Iterator[Value]:
+    def variables(self, frames: Iterable[int]) -> Iterator[Value]:
         for frame in frames:
             if not self._left:
                 return
-            yield mark("f")
+            yield _mark("f")
             shown = 0
             with suppress(TornRead):
                 for name, slot in variables_of(self._objects, frame):
                     with suppress(TornRead):  # another thread is changing it
                         if self._left and shown < limits.MAX_LOCALS and (value := value_in(self._objects, slot)):
                             shown += 1
-                            yield from [Value.of(self._objects.text(name, limits.MAX_LOCAL_TEXT)), *self.copy(value, 0)]
+                            yield from [Value.of(self._objects.text(name, self._max_text)), *self.copy(value, 0)]
 
     def copy(self, value: int, nesting: int) -> Iterator[Value]:
-        objects, layout = self._objects, self._objects.layout
+        objects, layout, type_ = self._objects, self._objects.layout, self._objects.type_of(value)
         self._left = max(self._left - 1, 0)
-        type_ = objects.type_of(value)
         items: Iterator[tuple[int, ...]]
         if copied := scalar(objects, value, self._max_text):
             yield copied
@@ -86,9 +84,9 @@ class _Copier:
             bracket, size = "s", objects.word(value + layout.set_used)
             items = ((item,) for item in objects.set_items(value, limits.MAX_SCAN))
         else:
-            yield from (mark("<"), Value(Tag.BYTES, False, objects.type_name(value, _MAX_TYPE_NAME)))
+            yield from (_mark("<"), Value(Tag.BYTES, False, objects.type_name(value, _MAX_TYPE_NAME)))
             return
-        yield mark(bracket)
+        yield _mark(bracket)
         shown = 0
         for item in islice(items, self._max_items if nesting < limits.MAX_NESTING else 0):
             if not self._left:
@@ -96,4 +94,4 @@ class _Copier:
             shown += 1
             for part in item:
                 yield from self.copy(part, nesting + 1)
-        yield mark("+" if shown < size else ")")
+        yield _mark("+" if shown < size else ")")

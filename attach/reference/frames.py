@@ -58,7 +58,7 @@ def chain_of_thread(objects: Objects, thread_state: int) -> Iterator[int]:
         cframe = objects.word(thread_state + layout.thread_cframe)
         frame, outer = objects.word(cframe + layout.cframe_frame), objects.word(cframe + layout.cframe_previous)
         entered_from = objects.word(outer + layout.cframe_frame) if frame else None
-    return chain_from(objects, frame, entered_from, layout.owner_shim is not None)
+    return chain_from(objects, frame, entered_from, in_thread=True)
 
 
 def places_of_thread(objects: Objects, thread_state: int) -> Iterator[Place]:
@@ -69,12 +69,10 @@ def places_of_thread(objects: Objects, thread_state: int) -> Iterator[Place]:
         yield place._replace(offset=NO_LINE) if is_compiled and place.frame == frames[0] else place
 
 
-def chain_from(
-    objects: Objects, frame: int, entered_from: int | None = None, ends_in_shim: bool = False
-) -> Iterator[int]:
+def chain_from(objects: Objects, frame: int, entered_from: int | None = None, in_thread: bool = False) -> Iterator[int]:
     """The frame and its callers, without the evaluation loop's own frames."""
-    layout = objects.layout
-    seen: set[int] = set()
+    layout, seen = objects.layout, set[int]()
+    ends_in_shim = in_thread and layout.owner_shim is not None
     while frame:
         if frame in seen or len(seen) > 4 * MAX_DEPTH:
             raise TornRead(frame)
@@ -84,9 +82,8 @@ def chain_from(
         if not is_shim:
             yield frame
         # CPython links and unlinks a frame in several stores. These checks catch a thread between two of them.
-        if entered_from is not None and (
-            is_shim or (layout.frame_is_entry is not None and objects.memory.byte(frame + layout.frame_is_entry))
-        ):
+        is_entry = layout.frame_is_entry is not None and objects.memory.byte(frame + layout.frame_is_entry)
+        if entered_from is not None and (is_shim or is_entry):
             if caller != entered_from:
                 raise TornRead(frame)
             entered_from = None

@@ -15,7 +15,7 @@ from stillframe.attach.cpython.objects.variables import closure_value, local_nam
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import Tag, Value
 from stillframe.attach.labels.plans import MAX_MATCHES, Action, Kind, Plan, Step
-from stillframe.attach.reference.copies import copy_value, mark, scalar
+from stillframe.attach.reference.copies import copy_value, scalar
 from stillframe.attach.reference.frames import Place, chain_of_thread, places_of
 
 _TRACE_IDS = 24  # the bytes of a trace id and a span id. The byte after them is 1 while they are valid.
@@ -83,20 +83,16 @@ class _Run:
             raise
 
     def _follow(self, plan: Plan, first: int, value: int) -> int:
-        automatic = plan.action >= Action.FIND
         for index, step in enumerate(plan.steps[first:], first):
-            if not value or (automatic and value == self._objects.layout.none):
+            if not value or (plan.action >= Action.FIND and value == self._objects.layout.none):
                 return 0
             if step.kind == Kind.CALLBACK:
                 callbacks = coroutines.future_callbacks(self._objects, value)
                 return next(filter(None, (self._follow(plan, index + 1, each) for each in callbacks)), 0)
-            if (found := self._take(value, step)) is None and automatic and not step.optional:
-                self.found += Value.of(plan.key), mark("!")
-            value = found or 0
+            value = self._take(value, step)
         return value
 
-    def _take(self, value: int, step: Step) -> int | None:
-        """Gives 0 if there is nothing just now, and None if the object is not shaped as the step expects."""
+    def _take(self, value: int, step: Step) -> int:
         objects = self._objects
         match step.kind:
             case Kind.FILE:
@@ -108,7 +104,7 @@ class _Run:
             case Kind.HAVING:
                 return _part(objects, value, step) and value
             case Kind.CLOSURE:
-                return closure_value(objects, value, step.text) or None
+                return closure_value(objects, value, step.text)
             case Kind.WAKES:
                 return coroutines.task_woken_by(objects, value)
             case Kind.SENDER:
@@ -117,8 +113,8 @@ class _Run:
             case Kind.TASK_NAME:
                 return objects.word(value + objects.layout.task_name) if coroutines.is_task(objects, value) else 0
             case Kind.STR | Kind.INT:
-                return value if objects.is_a(value, Flag[step.kind.name]) else None
-        return _part(objects, value, step) or None
+                return value if objects.is_a(value, Flag[step.kind.name]) else 0
+        return _part(objects, value, step)
 
     def _running_tasks(self) -> Iterator[tuple[int, list[int]]]:
         """The tasks that older threads are running, with their frames. A loop's thread is older than its pools'."""
@@ -143,9 +139,8 @@ class _Run:
             items = entries.items() if (entries := Entries.of(objects, value)) else ()
             pairs = [(objects.text(key, MAX_LABEL), value) for key, value in items if objects.is_a(key, Flag.STR)]
         for key, value in pairs:
-            if (plan.action >= Action.FIND or len(self.found) < 2 * MAX_LABELS) and (
-                copied := scalar(objects, value, MAX_LABEL)
-            ):
+            has_room = plan.action >= Action.FIND or len(self.found) < 2 * MAX_LABELS
+            if has_room and (copied := scalar(objects, value, MAX_LABEL)):
                 self.found += Value.of(key), copied
         return True
 

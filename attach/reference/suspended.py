@@ -7,7 +7,6 @@ from itertools import islice
 from stillframe.attach.cpython.limits import MAX_SUSPENDED
 from stillframe.attach.cpython.objects import coroutines
 from stillframe.attach.cpython.objects.core import Objects
-from stillframe.attach.cpython.objects.tasks import all_tasks
 from stillframe.attach.errors import TornRead
 from stillframe.attach.process.memory import PAGE
 from stillframe.attach.reference.frames import chain_from, places_of
@@ -19,7 +18,7 @@ Listed = tuple[int, bool]  # an address, and whether it is a greenlet's
 def list_all(objects: Objects, greenlet_pages: Iterable[int]) -> list[Listed]:
     listed: list[Listed] = []
     with suppress(TornRead):  # keep what was listed until then
-        listed.extend((task, False) for task in islice(all_tasks(objects), MAX_SUSPENDED))
+        listed.extend((task, False) for task in islice(coroutines.all_tasks(objects), MAX_SUSPENDED))
     vtables = (objects.layout.greenlet_vtable, objects.layout.main_greenlet_vtable)
     for page in greenlet_pages:
         with suppress(TornRead):

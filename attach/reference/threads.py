@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import NamedTuple
 
 from stillframe.attach.cpython.limits import MAX_DEPTH, MAX_LABEL
@@ -85,20 +85,9 @@ def _still_its_own(objects: Objects, states: list[ThreadState]) -> Iterator[Thre
             yield state
 
 
-def holds_gil(objects: Objects, states: list[ThreadState]) -> bool:
-    layout = objects.layout
-    return any(
-        objects.memory.signed(gil + layout.gil_locked, 4) > 0
-        and objects.word(gil + layout.gil_holder) in (state.address for state in states)
-        for gil in {state.interpreter.gil for state in states}
-    )
-
-
-def is_in_python(objects: Objects, states: list[ThreadState]) -> bool:
-    attached = objects.layout.thread_attached
-    if attached is None:
-        return holds_gil(objects, states)
-    return any(objects.memory.signed(state.address + attached, 4) == _ATTACHED for state in states)
+def _holds_gil(objects: Objects, state: ThreadState) -> bool:
+    is_locked = objects.memory.signed(state.interpreter.gil + objects.layout.gil_locked, 4) > 0
+    return is_locked and objects.word(state.interpreter.gil + objects.layout.gil_holder) == state.address
 
 
 def waits_for_gil(objects: Objects, states: list[ThreadState]) -> bool:
@@ -128,25 +117,25 @@ def _is_in_gil(objects: Objects, states: list[ThreadState], address: int) -> boo
     return any(0 <= address - state.interpreter.gil < objects.layout.gil_size for state in states)
 
 
-def read_thread(
-    objects: Objects, states: list[ThreadState], plans: Iterable[Plan], with_locals: bool = False
-) -> Reading:
+def read_thread(objects: Objects, states: list[ThreadState], plans: Iterable[Plan], with_locals: bool) -> Reading:
     states = list(_still_its_own(objects, states))
     active = [state for state in states if not can_be_borrowed(objects, state) or _running_cframe(objects, state)]
     stacks = [list(islice(places_of_thread(objects, each.address), MAX_DEPTH + 1)) for each in active]
     subject = Subject(list(chain(*stacks)), 0)
-    innermost = next((state for state, stack in zip(active, stacks, strict=True) if stack), None)
+    innermost = next(compress(active, stacks), None)
     if innermost and objects.layout.thread_context is not None:
         context = context_of(objects, innermost.address)
         task = running_task(objects, innermost.address, context)
         subject = Subject(subject.places, context, task, innermost.pthread, innermost.address)
-    reading = read_subject(objects, subject, plans, with_locals)
-    return reading._replace(holds_gil=holds_gil(objects, states), in_python=is_in_python(objects, states))
+    holds_gil = in_python = any(_holds_gil(objects, state) for state in states)
+    if (attached := objects.layout.thread_attached) is not None:
+        in_python = any(objects.memory.signed(state.address + attached, 4) == _ATTACHED for state in states)
+    return read_subject(objects, subject, plans, with_locals)._replace(holds_gil=holds_gil, in_python=in_python)
 
 
 def read_subject(objects: Objects, subject: Subject, plans: Iterable[Plan], with_locals: bool) -> Reading:
     places = subject.places[: MAX_DEPTH + 1]
-    variables = tuple(copy_locals(objects, [place.frame for place in places])) if with_locals else ()
+    variables = tuple(copy_locals(objects, (place.frame for place in places))) if with_locals else ()
     labels = labels_of(objects, subject, plans) if places else ()
     return Reading([(place.code, place.offset) for place in places], labels, variables)
 

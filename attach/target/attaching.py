@@ -6,6 +6,7 @@ from itertools import islice
 
 from stillframe.attach.cpython.runtime import Runtime, find_runtime
 from stillframe.attach.errors import AccessDenied, AttachError, NotPython, NotReady, OutOfDescriptors
+from stillframe.attach.process import diagnosis
 from stillframe.attach.process.procfs import Process
 
 _START_PATIENCE = 1.0
@@ -14,8 +15,6 @@ _MAX_NAMED_DESCENDANTS = 10
 
 def attach_to(process: Process, nonblocking: bool) -> Runtime[Process]:
     """The process's runtime, or an error that says what stands in the way and what to do."""
-    from stillframe.attach.process import diagnosis
-
     runtime = _runtime_once_started(process)
     if not nonblocking and (obstacles := diagnosis.obstacles_to_stopping(process)):
         raise AccessDenied(f"cannot attach to process {process.pid}: {diagnosis.explain(obstacles)}")
@@ -30,8 +29,6 @@ def open_process(pid: int) -> Process:
 
 
 def denied(pid: int) -> AccessDenied:
-    from stillframe.attach.process import diagnosis
-
     causes = diagnosis.explain(diagnosis.obstacles_to_reading(pid))
     return AccessDenied(f"no permission to read process {pid}: {causes}")
 

@@ -11,6 +11,7 @@ from stillframe.attach.helper.client import Helper, Notify
 from stillframe.attach.helper.messages import Failed, Finished, Lost, Round, Sample
 from stillframe.attach.helper.wire import STATE_NAMES, Mode, Role, Settings, State
 from stillframe.attach.labels.resolve import START_MARK
+from stillframe.attach.process.diagnosis import tracer_of
 from stillframe.attach.process.procfs import Process
 from stillframe.attach.process.view import ProcessView
 
@@ -67,8 +68,6 @@ def arranged(found: Look, process: ProcessView, warn: Notify) -> tuple[list[Acti
     if unread := found.unread_tasks:
         warn(f"{unread} of {len(found.tasks) + unread} tasks are left out: they never held still")
     for tid in found.unread_threads:
-        from stillframe.attach.process.diagnosis import tracer_of
-
         tracer = isinstance(process, Process) and tracer_of(process, tid)
         warn(f"thread {tid} is left out: " + (f"it is traced by {tracer}" if tracer else "it never held still"))
     if found.unread_threads and not found.threads:

@@ -41,7 +41,7 @@ class Objects:
     def type_is_named(self, type_: int, name: str) -> bool:
         return self.memory.holds_c_string(self.word(type_ + self.layout.type_name), name)
 
-    def type_name(self, value: int, limit: int) -> bytes:
+    def type_name(self, value: int, limit: int = 100) -> bytes:
         return self.memory.c_string(self.word(self.type_of(value) + self.layout.type_name), limit)
 
     def bases(self, type_: int) -> Iterator[int]:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from stillframe.attach.cpython.limits import MAX_SUSPENDED
 from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
 from stillframe.attach.cpython.objects.dicts import Entries
+from stillframe.attach.cpython.objects.states import thread_states
 from stillframe.attach.errors import TornRead
 
 MAX_AWAITS = 1000
@@ -65,6 +67,25 @@ def _derives_from(objects: Objects, value: int, name: str) -> bool:
 
 def is_task(objects: Objects, value: int) -> bool:
     return bool(value and objects.layout.task_coroutine) and _derives_from(objects, value, "_asyncio.Task")
+
+
+def all_tasks(objects: Objects) -> Iterator[int]:
+    layout = objects.layout
+    if layout.task_coroutine is None:
+        return
+    if layout.thread_tasks is None:
+        for reference in objects.set_items(layout.all_tasks, 16 * MAX_SUSPENDED):
+            yield objects.word(reference + layout.weak_object)
+        return
+    seen = {0}  # if a ring changes while we read it, it can end in 0 or lead back to any of its nodes
+    for state in thread_states(objects):
+        head = state.address + layout.thread_tasks
+        seen.add(head)
+        node = objects.word(head)
+        while node not in seen:
+            seen.add(node)
+            yield node - layout.task_node
+            node = objects.word(node)
 
 
 def task_frames(objects: Objects, task: int) -> list[int]:

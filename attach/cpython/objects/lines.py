@@ -1,47 +1,25 @@
 """Line tables: from an offset into a code object's bytecode to its line."""
 
 import re
+import struct
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
 from itertools import accumulate
-
-# Each parser yields the offset at which a line starts, and that line's distance from the code's first line.
-# It yields nothing for instructions that have no line, which so take the line before them.
-_Starts = Iterator[tuple[int, int]]
-
-
-def _signed(byte: int) -> int:
-    return byte - 256 if byte > 127 else byte
-
-
-def _parse_3_9(table: bytes) -> _Starts:
-    offset = line = 0
-    for advance, change in zip(table[::2], table[1::2], strict=False):
-        offset += advance
-        line += _signed(change)
-        yield offset, line
-
-
-def _parse_3_10(table: bytes) -> _Starts:
-    offset = line = 0
-    for length, change in zip(table[::2], table[1::2], strict=False):
-        if change != 128:
-            line += _signed(change)
-            if length:
-                yield offset, line
-        offset += length
-
-
-_PARSERS = {9: _parse_3_9, 10: _parse_3_10}
 
 
 class _ParsedLines:
-    def __init__(self, starts: _Starts) -> None:
+    """Before 3.11 a table has pairs of a length and a change of line. An instruction with no line takes the last."""
+
+    def __init__(self, line_format: int, table: bytes) -> None:
         self._offsets, self._lines = array("q"), array("q", [0])
-        for offset, line in starts:
-            self._offsets.append(offset)
-            self._lines.append(line)
+        end = line = 0
+        for length, change in struct.iter_unpack("Bb", table[: len(table) // 2 * 2]):
+            start, end = end, end + length
+            if line_format == 9 or change != -128:  # in 3.10 that change means "no line"
+                line += change
+                if line_format == 9 or length:
+                    self._offsets.append(end if line_format == 9 else start)
+                    self._lines.append(line)
 
     def __getitem__(self, offset: int) -> int:
         return self._lines[bisect_right(self._offsets, offset)]
@@ -84,7 +62,7 @@ class _CountedLines:
 class LineTable:
     def __init__(self, line_format: int, first_line: int, table: bytes) -> None:
         self._first_line = first_line
-        self._lines = _CountedLines(table) if line_format == 11 else _ParsedLines(_PARSERS[line_format](table))
+        self._lines = _CountedLines(table) if line_format == 11 else _ParsedLines(line_format, table)
 
     def line_at(self, offset: int) -> int:
         """CPython puts a module's first instruction on line 0, which no file has. That becomes the first line."""

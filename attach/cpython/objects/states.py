@@ -34,10 +34,8 @@ def _chain(objects: Objects, head: int, link: int, limit: int) -> Iterator[int]:
 
 def interpreters(objects: Objects) -> list[Interpreter]:
     """Newest first, so the main one is last."""
-    layout = objects.layout
-    head = layout.runtime + layout.runtime_interpreters
-    found = []
-    for address in _chain(objects, head, layout.interp_next, MAX_INTERPRETERS):
+    layout, found = objects.layout, []
+    for address in _chain(objects, layout.runtime + layout.runtime_interpreters, layout.interp_next, MAX_INTERPRETERS):
         gil = objects.word(address + at) if (at := layout.interp_gil) else layout.runtime + (layout.runtime_gil or 0)
         found.append(Interpreter(address, objects.word(address + layout.interp_id), gil))
     return found

@@ -14,7 +14,9 @@ def _names(objects: Objects, code: int) -> list[int]:
     return [objects.item(names, i) for names in tuples for i in range(min(objects.size_of(names), MAX_SCAN))]
 
 
-def _content(objects: Objects, value: int) -> int:
+def value_in(objects: Objects, slot: int) -> int:
+    """The object in a slot or, if that is a cell, the object in the cell."""
+    value = objects.word(slot) & ~REFERENCE_TAGS
     is_cell = value and objects.type_of(value) == objects.layout.cell_type
     return objects.word(value + objects.layout.cell_value) if is_cell else value
 
@@ -26,14 +28,9 @@ def variables_of(objects: Objects, frame: int) -> Iterator[tuple[int, int]]:
         yield name, frame + objects.layout.frame_locals + 8 * index
 
 
-def value_in(objects: Objects, slot: int) -> int:
-    return _content(objects, objects.word(slot) & ~REFERENCE_TAGS)
-
-
-def local_named(objects: Objects, frame: int, name: str) -> int | None:
-    """Gives 0 while the variable is unbound, and None if the frame has no such variable."""
-    values = [value_in(objects, slot) for key, slot in variables_of(objects, frame) if matches(objects, key, name)]
-    return next(filter(None, values), 0) if values else None
+def local_named(objects: Objects, frame: int, name: str) -> int:
+    values = (value_in(objects, slot) for key, slot in variables_of(objects, frame) if matches(objects, key, name))
+    return next(filter(None, values), 0)
 
 
 def closure_value(objects: Objects, function: int, name: str) -> int:
@@ -44,5 +41,5 @@ def closure_value(objects: Objects, function: int, name: str) -> int:
     names = _names(objects, objects.word(function + layout.function_code))
     for back in range(1, min(objects.size_of(cells), len(names)) + 1):  # free variables come last
         if matches(objects, names[-back], name):
-            return _content(objects, objects.item(cells, -back))
+            return objects.word(objects.item(cells, -back) + layout.cell_value)
     return 0

@@ -38,13 +38,11 @@ class EventTable:
         self._baseline: dict[int, list[int]] = {}  # each site's count and weight when we last started again
         self._since = self.head.started
 
+    @_distrust()
     def profile(self, of_process: Mapping[str, str] | None = None, start_again: bool = False) -> ProfileData:
         """The events since the last call with `start_again`, or the things that are live."""
-        with _distrust():
-            self.head, records = table.read(self._memory, self._at)
-            return self._profile(records, of_process or {}, start_again and not self.head.is_live)
-
-    def _profile(self, records: Iterator[table.Record], common: Mapping[str, str], start_again: bool) -> ProfileData:
+        self.head, records = table.read(self._memory, self._at)
+        common = of_process or {}
         (name, unit, _, rate, is_live), now = self.head, time.monotonic_ns()
         factor = scale_of(unit)
         counted, weighed = ("inuse_objects", f"inuse_{name}") if is_live else ("events", name)
@@ -70,7 +68,7 @@ class EventTable:
                 baseline[at] = [max(min(round(new), MAX_VALUE), old) for new, old in zip(exact, before, strict=True)]
                 if any(values := [new - old for new, old in zip(baseline[at], before, strict=True)]):
                     profile.add(stacks[contents[0]], label_sets[contents[1]], values)
-        if start_again:
+        if start_again and not is_live:
             self._baseline, self._since = baseline, now
         return profile
 

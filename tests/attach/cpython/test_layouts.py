@@ -1,12 +1,10 @@
 import json
-import re
 import subprocess
 
 import pytest
 
 from ci import programs
 from ci.generate_layouts import TABLES, probe
-from stillframe.attach.cpython import limits
 from stillframe.attach.cpython.code_counter import find_code_counter
 from stillframe.attach.cpython.layout import SYMBOLS, Layout, supported_versions
 from stillframe.attach.cpython.objects.core import Objects
@@ -14,9 +12,7 @@ from stillframe.attach.cpython.objects.lines import LineTable
 from stillframe.attach.cpython.objects.states import interpreters
 from stillframe.attach.cpython.runtime import find_runtime
 from stillframe.attach.process.procfs import Process
-from tests.harness import ROOT, TARGETS, interpreter, tool
-
-PARENT_ONLY = {"task_past_future", "exception_item_size", "interp_code_counter"}
+from tests.harness import TARGETS, interpreter, tool
 
 
 def test_every_table_has_a_row_in_the_test_matrix():
@@ -34,12 +30,10 @@ def test_each_table_is_what_the_interpreters_headers_give(name):
     assert (series, fresh) == (name, table)
 
 
-def test_both_engines_know_the_same_fields_and_limits():
-    source = "".join(path.read_text() for path in (ROOT / "attach/walk").iterdir())
-    assert set(re.findall(r" X\((\w+)\)", source)) == set(Layout.__annotations__) - PARENT_ONLY > set(SYMBOLS)
-    defined = dict(re.findall(r"#define (MAX_\w+) (.*)", source))
-    for name in (name for name in vars(limits) if name.startswith("MAX_")):
-        assert eval(defined[name]) == getattr(limits, name)
+def test_every_symbol_and_every_offset_in_a_table_is_a_field_of_the_layout():
+    tables = [json.loads(path.read_text()) for path in TABLES.iterdir()]
+    known = {field for table in tables for part in table.values() for field in part} | set(SYMBOLS)
+    assert known - set(Layout.__annotations__) == {"thread_chunk", "thread_size"}  # these only locate their neighbours
 
 
 def test_line_tables_decode_as_python_decodes_them_at_every_instruction(python):

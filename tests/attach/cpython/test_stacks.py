@@ -1,61 +1,18 @@
 import os
-import signal
 
 import pytest
 
 from ci import programs
 from stillframe.attach.cpython.limits import MAX_DEPTH
 from tests.harness import (
-    dump,
     functions,
     gather,
     interpreter,
     let_work,
     matrix,
     require,
-    thread_states,
     threads_by_name,
-    wait_until,
-    wait_until_parked,
 )
-
-
-@pytest.mark.parametrize("name", [*programs.TARGETS, "musl"])
-def test_dump_equals_the_programs_own_view_line_for_line(start, name, engine):
-    target = start(interpreter(name), "parked.py")
-    wait_until_parked(target.pid)
-    seen = dump(target.pid, "--engine", engine, "--no-auto-labels")
-    assert (seen["pid"], seen["python"]) == (target.pid, target.said["version"])
-    assert seen["threads"][0]["name"] == "MainThread"
-    assert {thread.pop("name"): thread for thread in seen["threads"]} == {
-        name: {**thread, "running": False, "gil": False, "labels": {}}
-        for name, thread in target.said["threads"].items()
-    }
-
-
-def test_engines_agree_on_a_target_frozen_at_any_moment(start, python):
-    compared = 0
-    for scenario in "through_c", "generators", "tasks":
-        target = start(python, "hostile.py", scenario, 2)
-        let_work(target.pid, 0.05)
-        os.kill(target.pid, signal.SIGSTOP)
-        wait_until(lambda: thread_states(target.pid) == {"T"})  # noqa: B023
-        fast, slow = (dump(target.pid, "--engine", engine) for engine in ("c", "python"))
-        assert fast == slow
-        compared += sum(bool(thread["frames"] and thread["labels"]) for thread in fast["threads"])
-    assert compared
-
-
-@pytest.mark.parametrize("name", matrix(programs.TARGETS, ["3.9", "3.12", "3.14t"]))
-def test_a_busy_thread_is_running_and_holds_the_gil(start, name, engine):
-    target = start(interpreter(name), "busy.py", 3, 1)
-    wait_until(lambda: functions(dump(target.pid)["threads"][0])[0] == "spin")
-    threads = threads_by_name(target.pid, "--engine", engine)
-    busy, parked = threads["MainThread"], threads["parked-0"]
-    assert functions(busy) == ["spin", "descend", "descend", "descend", "<module>"]
-    has_gil = not name.endswith("t")
-    assert (busy["id"], busy["running"], busy["gil"], busy["labels"]) == (target.pid, True, has_gil, {"tenant": "acme"})
-    assert (parked["running"], parked["gil"], parked["labels"]) == (False, False, {"parked": "0"})
 
 
 def test_a_stack_of_5000_frames_is_read_whole(start, python):

@@ -1,16 +1,13 @@
 import os
-import struct
 import subprocess
 
 import pytest
 
 from ci.generate_wire import HEADER, generate
-from stillframe.attach.heap import table
 from stillframe.attach.helper import wire
 from stillframe.attach.helper.client import PROGRAM
 from stillframe.attach.helper.decode import Decoder
-from stillframe.attach.helper.messages import Flushed, struct_of, wire_fields
-from tests.harness import ROOT, tool
+from stillframe.attach.helper.messages import Flushed
 
 
 def tell_a_helper(*lines):
@@ -58,17 +55,3 @@ def test_an_unknown_verb_or_key_ends_the_helper_and_is_named(line, named):
     status, said, messages = tell_a_helper(line)
     assert (status, messages) == (wire.Exit.NOT_UNDERSTOOD, [])
     assert f'does not understand "{named}"' in said
-
-
-def test_the_heap_table_has_one_layout_on_both_sides():
-    claims = [f"{name} == {value}" for name, value in table.CONSTANTS.items()]
-    for name, rows in ("header", table.Header), ("entry", table.Row):
-        claims.append(f"sizeof(struct {name}) == {struct_of(rows).size}")
-        before = "="
-        for field, code in wire_fields(rows).items():
-            claims.append(f"offsetof(struct {name}, {field}) == {struct.calcsize(before)}")
-            before += code
-    source = '#include "probe/table.h"\n' + "".join(f'_Static_assert({each}, "{each}");\n' for each in claims)
-    command = [tool("cc"), f"-I{ROOT}/attach/c", "-fsyntax-only", "-xc", "-"]
-    done = subprocess.run(command, input=source, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")

@@ -24,7 +24,7 @@ _NEVER_RETURN = ("exit", "exit_group", "rt_sigreturn", "execve", "execveat")
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
 _FSOPEN, _FSCONFIG, _FSMOUNT, _FSCONFIG_CREATE = 430, 431, 432, 6
 _REFUSALS = {errno.ENOSYS: "it has no perf events", errno.ENOSPC: "its debug registers are all in use"}
-_NO_COUNTER = "it has no such counter, as most virtual machines have not"
+_NO_COUNTER = "it has no such counter, which is usual in a virtual machine"
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
 

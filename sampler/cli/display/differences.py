@@ -32,7 +32,8 @@ class Heading(NamedTuple):
             runs = head.facts.whole_runs
             extent = [amount(head.duration, "nanoseconds")] * bool(head.duration)
             extent += [f"{runs} whole runs" if runs > 1 else "a whole run"] * head.facts.is_whole_run
-            yield "; ".join([", ".join([f"{side}: {name}", *extent]), *caveats_of(head.facts)])
+            caveats = (each.removesuffix(".") for each in caveats_of(head.facts))
+            yield "; ".join([", ".join([f"{side}: {name}", *extent]), *caveats])
         if self.where:
             choices = (f"{key}={' or '.join(map(shortened, values))}" for key, values in self.where.items())
             yield f"Only samples with {', and '.join(choices)}."

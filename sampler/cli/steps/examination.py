@@ -62,12 +62,12 @@ def label_sources(runtimes: list[Runtime]) -> Iterator[str]:
         with suppress(AttachError):  # a worker may end meanwhile
             found = survey(runtime)
             sources, variables = sources | found[0], variables | found[1]
-    yield from ("", "Libraries that give labels by themselves:" + " none" * (not sources))
+    yield from ("", "Libraries that give labels with no flag:" + " none" * (not sources))
     for name, labels in sources.items():
         yield f"  {name}: {', '.join(labels)}"
     yield from ("", "Context variables that are set just now:" + " none" * (not variables))
     for name, (kind, paths) in sorted(variables.items()):
-        yield f"  {name} ({kind})" + ": read by itself" * (name == "profile_labels")
+        yield f"  {name} ({kind})" + ": read with no flag" * (name == "profile_labels")
         for path in paths if name != "profile_labels" else ():
             key = re.sub(r"\W", "_", path.rpartition(".")[2].removeprefix("structlog_"))
             yield f"      --label {shlex.quote(f'{key}={path}')}"

@@ -21,6 +21,13 @@ def pytest_addoption(parser):
     parser.addoption("--full-scale", action="store_true", help="use every version, and the large counts of ci/stress")
 
 
+def pytest_configure(config):
+    """Linux may share the CPUs out by session, and each target has its own. If pytest's workers all stayed in one, they
+    would together get only as much CPU time as a single target that spins while it waits for them."""
+    if hasattr(config, "workerinput"):
+        os.setsid()
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full-scale"):
         items[:] = [item for item in items if not item.get_closest_marker("full_matrix")]

@@ -1,6 +1,7 @@
 """Builds the C helper, a program, and the heap probe, a plain shared library. setuptools can declare neither."""
 
 import os
+import shutil
 from glob import glob
 
 from setuptools import Extension, find_packages, setup
@@ -39,6 +40,11 @@ class BuildHelper(build_ext):
 
 
 class WheelForAnyPython(bdist_wheel):
+    def run(self) -> None:
+        # setuptools would pack whatever an earlier build left there, including modules that have since moved.
+        shutil.rmtree(self.get_finalized_command("build").build_lib, ignore_errors=True)
+        super().run()
+
     def get_tag(self) -> tuple[str, str, str]:
         return "py3", "none", super().get_tag()[2]
 

@@ -5,7 +5,10 @@ when it is first used, so that a command or an application loads only the parts 
 """
 
 from importlib import import_module
+from pkgutil import extend_path
 from typing import TYPE_CHECKING
+
+__path__ = extend_path(__path__, __name__)  # at the top of a checkout, this folder hides the installed one
 
 from stillframe.sampler import __version__ as __version__
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
@@ -43,6 +44,11 @@ def install(source, host, where, compiler):
     return subprocess.run(pip, capture_output=True, text=True, env={**os.environ, "CC": compiler})
 
 
+def installed_names(venv):
+    (listing,) = venv.glob("lib/*/site-packages/stillframe-*.dist-info/RECORD")
+    return {line.split("/")[0] for line in listing.read_text().splitlines()} - {listing.parent.name, ".."}
+
+
 def test_an_install_with_no_compiler_fails_with_the_remedy(checkout, tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site"]
     source, environment = shutil.copytree(checkout, tmp_path / "source"), {**os.environ, "CC": "no-such-compiler"}
@@ -55,7 +61,7 @@ def test_an_install_with_no_compiler_fails_with_the_remedy(checkout, tmp_path):
     ("source", "host"), [("wheel", "3.15"), everyday("sdist", "3.13", when=False), everyday("git", "3.11", when=False)]
 )
 def test_an_installed_copy_records_a_labelled_profile(start, checkout, built, tmp_path, source, host):
-    """The wheel is built from the sdist, and needs no compiler."""
+    """The wheel is built from the sdist, and needs no compiler. A checkout must not hide the installed copy."""
     compiler = "false" if source == "wheel" else "cc"
     done = install(built.get(source, f"git+file://{checkout}"), host, tmp_path / "venv", compiler)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -67,17 +73,19 @@ def test_an_installed_copy_records_a_labelled_profile(start, checkout, built, tm
     run(tmp_path / "venv/bin/stillframe", "report", "p.pb.gz", "-o", "p.html", cwd=tmp_path)
     assert '"spin"' in (tmp_path / "p.html").read_text()
     assert list(tmp_path.glob("venv/lib/*/site-packages/stillframe/py.typed"))
-    (listing,) = tmp_path.glob("venv/lib/*/site-packages/stillframe-*.dist-info/RECORD")
-    assert {line.split("/")[0] for line in listing.read_text().splitlines()} == {
-        "stillframe",
-        listing.parent.name,
-        "..",
-    }
+    assert installed_names(tmp_path / "venv") == {"stillframe"}
+    assert (
+        "spin" in run(tmp_path / "venv/bin/python", "-m", "stillframe", "dump", "-p", target.pid, cwd=checkout).stdout
+    )
 
 
-def test_the_readmes_demo_prints_the_hottest_functions_per_endpoint(checkout):
+def test_the_readmes_demo_prints_the_hottest_functions_per_endpoint_and_installs_no_stale_file(checkout):
+    earlier_build = checkout / f"build/lib.{sysconfig.get_platform()}-{sys.implementation.cache_tag}"
+    (earlier_build / "sampler").mkdir(parents=True)
+    (earlier_build / "sampler/__init__.py").touch()
     assert "\ndocs/examples/demo" in (checkout / "README.md").read_text()
     said = run("docs/examples/demo", cwd=checkout).stdout
     assert said.index("per endpoint") < said.index("endpoint=/checkout") < said.index("best_discount")
     assert "endpoint=/search" in said and "endpoint=/health" in said
     assert "best_discount" in (checkout / "shop.html").read_text() and Recorded(checkout / "shop.pb.gz").taken
+    assert (earlier_build / "stillframe").exists() and installed_names(checkout / ".venv") == {"stillframe"}

@@ -1,11 +1,11 @@
 """How much slower an allocation-heavy program runs under the heap probe, tracemalloc and memray."""
 
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from ci import programs
+from ci.bench.profilers import STILLFRAME
 from ci.bench.tables import print_table
 
 PROGRAM = Path(__file__).with_name("allocating.py")
@@ -13,7 +13,7 @@ PROGRAM = Path(__file__).with_name("allocating.py")
 
 def report(rounds: int, seconds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        ours = [sys.executable, "-m", "stillframe", "heap", "-o", f"{scratch}/p.pb.gz", "--"]
+        ours = [STILLFRAME, "heap", "-o", f"{scratch}/p.pb.gz", "--"]
         python, memray = (
             programs.PEERS / "bin/python",
             ["-m", "memray", "run", "-qf", "-o", f"{scratch}/m", "--aggregate"],

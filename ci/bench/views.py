@@ -3,7 +3,6 @@
 import random
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from ci.bench.profilers import STILLFRAME
 from ci.bench.tables import print_table, spread
 from stillframe import Profile
 
@@ -28,7 +28,7 @@ def _profile(samples: int) -> Profile:
 
 def _seconds(*words: object) -> float:
     began = time.monotonic()
-    subprocess.run([sys.executable, "-m", "stillframe", *map(str, words)], check=True, capture_output=True)
+    subprocess.run([STILLFRAME, *map(str, words)], check=True, capture_output=True)
     return time.monotonic() - began
 
 

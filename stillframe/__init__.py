@@ -4,11 +4,14 @@ The names here and the `stillframe` command are the public surface; the packages
 when it is first used, so that a command or an application loads only the parts that it needs.
 """
 
+import os as _os
 from importlib import import_module
-from pkgutil import extend_path
 from typing import TYPE_CHECKING
 
-__path__ = extend_path(__path__, __name__)  # at the top of a checkout, this folder hides the installed one
+if not _os.path.isdir(f"{__path__[0]}/sampler"):  # this is a checkout's folder, which hides the installed one
+    from pkgutil import extend_path
+
+    __path__ = extend_path(__path__, __name__)
 
 from stillframe.sampler import __version__ as __version__
 

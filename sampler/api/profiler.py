@@ -18,7 +18,7 @@ from stillframe.sampler.api.recording import Recording
 from stillframe.sampler.api.target import Target
 from stillframe.sampler.model.data import Library
 from stillframe.sampler.model.times import MAX_DURATION, MIN_DURATION
-from stillframe.sampler.record import options
+from stillframe.sampler.record import limits, options
 from stillframe.sampler.record.command import Command
 from stillframe.sampler.record.recorder import OpenRecording
 from stillframe.sampler.record.session import Session, Subject
@@ -82,7 +82,7 @@ class Profiler:
         if event and (mode or tasks):
             raise ValueError("an event is sampled in place of a mode, and without tasks")
         if options.checked_engine(engine) == "python":
-            raise ValueError(options.NO_PYTHON_SAMPLING)
+            raise ValueError(limits.NO_PYTHON_SAMPLING)
         seconds = MIN_DURATION, MAX_DURATION, "seconds"
         self._options = options.Options(
             Mode.EVENTS if event else chosen,

@@ -10,18 +10,15 @@ from stillframe.attach.helper.client import Notify
 from stillframe.attach.helper.wire import Mode
 from stillframe.attach.labels.plans import Plan, compile_label
 from stillframe.attach.labels.resolve import REQUEST_LABELS, TASK_LABELS, plans_for
+from stillframe.sampler.record.limits import MAX_RATE, MIN_RATE
 from stillframe.sampler.sources.ticks import ThreadFilter
 
 if TYPE_CHECKING:
     from stillframe.attach.process.perf import EventName
 
-MIN_RATE, MAX_RATE = 0.1, 10_000
 DEFAULT_BUFFER = 32 << 20
 FEATURES = ("labels", "auto_labels", "tasks")
 DEFAULT_FEATURES = ("labels", "auto_labels")
-NO_PYTHON_SAMPLING = (
-    "the Python engine does not sample: it only takes dumps. Leave the engine out, and the C one is used"
-)
 
 LabelPaths = Mapping[str, str] | Iterable[tuple[str, str]]
 _Item = TypeVar("_Item")

@@ -9,7 +9,7 @@ from stillframe.sampler import __version__
 from stillframe.sampler.cli.arguments.flags import VERBOSE
 from stillframe.sampler.cli.arguments.parser import Parser
 from stillframe.sampler.cli.arguments.subcommands import SUBCOMMANDS
-from stillframe.sampler.record.options import NO_PYTHON_SAMPLING
+from stillframe.sampler.record.limits import NO_PYTHON_SAMPLING
 
 _DESCRIPTION = "Profile a running Python program from outside, and say for whom the time was spent."
 _FROM_ENVIRONMENT = "Every flag can also come from the environment, as STILLFRAME_MAX_AGE for --max-age."

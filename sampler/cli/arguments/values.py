@@ -11,7 +11,7 @@ from stillframe.sampler import formats
 from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.model import times
 from stillframe.sampler.model.times import NUMBER
-from stillframe.sampler.record.options import MAX_RATE, MIN_RATE
+from stillframe.sampler.record.limits import MAX_RATE, MIN_RATE
 
 if TYPE_CHECKING:
     from stillframe.attach.process.perf import EventName

@@ -3,7 +3,7 @@
 import os
 import re
 
-from tests.harness import stillframe, unique
+from tests.harness import made_profile, stillframe, unique
 
 LIBRARIES = {"configargparse", "prometheus_client", "urllib3", "waitress"}
 
@@ -34,6 +34,13 @@ def test_only_unattended_commands_import_the_libraries_for_plumbing(target, tmp_
         assert not imported(stillframe(*words, status=status, env=listing_imports(), cwd=tmp_path).stderr), words
     said = stillframe("snapshot", *sampling, "--store", tmp_path, env=listing_imports()).stderr
     assert imported(said) == {"configargparse"}
+
+
+def test_commands_that_only_read_files_do_not_import_the_code_that_samples(tmp_path):
+    made_profile([("main", 1)]).write(tmp_path / "p.pb.gz")
+    for words in ("report", "p.pb.gz"), ("diff", "p.pb.gz", "p.pb.gz"):
+        said = stillframe(*words, env=listing_imports(), cwd=tmp_path).stderr
+        assert "stillframe.sampler.formats" in said and not re.search(r"attach\.(helper|process)", said)
 
 
 def test_the_agent_imports_prometheus_client_only_once_it_is_scraped(agent):

@@ -70,7 +70,9 @@ def _endpoint(starts: _Starts, frames: _Frames) -> Labels:
             break
         task = tasks.current_task() if task is MISSING else task
         starts[Step("", Kind.TASK)] = [] if task is None else [task]
-        for _, task in _ends(plans, starts, frames):
+        # If we lose the GIL, the task that sent this work may suspend between the plan that needs it suspended and
+        # the one that needs it running. It then stays suspended, so a second pass finds it.
+        for _, task in _ends(plans * 2, starts, frames):
             if borrowed := tasks.frames_of(task):
                 starts, frames = {}, borrowed
                 break

@@ -282,6 +282,12 @@ def test_the_heap_and_an_applications_events_have_the_same_endpoints(
         assert {each["labels"].get("endpoint") for each in blocks} == {endpoint}
 
 
+def test_an_event_in_a_pool_has_its_endpoint_at_whatever_moment_its_sender_suspends():
+    command = [require(programs.frameworks(), "Starlette"), "-B", TARGETS / "apps/switching.py"]
+    counts = json.loads(subprocess.check_output(command, env={**os.environ, "PYTHONPATH": str(ROOT)}))
+    assert counts.keys() == {"/thread", "/child", "/executor"} and min(counts.values()) > 50
+
+
 def test_numpys_buffers_are_in_the_heap():
     command = require(programs.frameworks(), "NumPy"), "-c", "import numpy; kept = numpy.ones(10**7); numpy.ones(10**7)"
     assert record("--", *command, command="heap").sum("inuse_space", "ones") == pytest.approx(8e7, rel=0.02)

@@ -74,9 +74,8 @@ def test_an_installed_copy_records_a_labelled_profile(start, checkout, built, tm
     assert '"spin"' in (tmp_path / "p.html").read_text()
     assert list(tmp_path.glob("venv/lib/*/site-packages/stillframe/py.typed"))
     assert installed_names(tmp_path / "venv") == {"stillframe"}
-    assert (
-        "spin" in run(tmp_path / "venv/bin/python", "-m", "stillframe", "dump", "-p", target.pid, cwd=checkout).stdout
-    )
+    in_checkout = run(tmp_path / "venv/bin/python", "-m", "stillframe", "dump", "-p", target.pid, cwd=checkout)
+    assert "spin" in in_checkout.stdout
 
 
 def test_the_readmes_demo_prints_the_hottest_functions_per_endpoint_and_installs_no_stale_file(checkout):

@@ -61,9 +61,8 @@ async def main():
     app = Starlette(routes=[Route(path, handle) for path in WAYS])
     for path in WAYS:
         for step in itertools.count():
-            await app(
-                scope := {"type": "http", "method": "GET", "path": path, "headers": [], "step": step}, ignore, ignore
-            )
+            scope = {"type": "http", "method": "GET", "path": path, "headers": [], "step": step}
+            await app(scope, ignore, ignore)
             if "was_last" in scope:
                 break
 

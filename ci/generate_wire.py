@@ -69,6 +69,7 @@ def generate() -> str:
         f"#define NO_LINE ({wire.NO_LINE + 1} - 1)",
         *map(_enum, ENUMS),
         _enum(Kind, "step_kind", "STEP"),
+        _enum(wire.StandIn, "stand_in", "STAND_IN"),
         *map(_struct, structs),
         *(
             f"#define {name}_KEYS(X) " + " ".join(f"X({key})" for key in keys)

@@ -89,13 +89,13 @@ static void thread(void)
     FIELD(thread_frame, PyThreadState, current_frame);
 #elif SINCE(11)
     FIELD(cframe_frame, _PyCFrame, current_frame);
-    FIELD(cframe_previous, _PyCFrame, previous);
 #else
     FIELD(thread_frame, PyThreadState, frame);
 #endif
 #if SINCE(10) && !SINCE(13)
     FIELD(thread_cframe, PyThreadState, cframe);
     FIELD(thread_root_cframe, PyThreadState, root_cframe);
+    FIELD(cframe_previous, typeof(((PyThreadState *)0)->root_cframe), previous);
 #endif
 #if SINCE(11)
     FIELD(thread_chunk, PyThreadState, datastack_chunk);
@@ -178,6 +178,11 @@ static void locals(void)
     FIELD(function_code, PyFunctionObject, func_code);
     FIELD(function_closure, PyFunctionObject, func_closure);
     FIELD(builtin_self, PyCFunctionObject, m_self);
+    FIELD(builtin_method, PyCFunctionObject, m_ml);
+    FIELD(descriptor_method, PyMethodDescrObject, d_method);
+    FIELD(descriptor_owner, PyDescrObject, d_type);
+    FIELD(method_name, PyMethodDef, ml_name);
+    FIELD(code_stack_size, PyCodeObject, co_stacksize);
 }
 
 static void coroutines(void)

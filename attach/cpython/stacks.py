@@ -6,14 +6,29 @@ from typing import NamedTuple
 Labels = tuple[tuple[str, str], ...]
 
 
+class Native(NamedTuple):
+    """Where a native frame's instruction is. Addresses are the library's own, and so the same in every process."""
+
+    address: int  # of the instruction; in a caller, one that lies inside its call
+    start: int  # this and the next two describe the library's executable segment that has the address
+    end: int
+    offset: int  # the position in the file that is loaded at `start`
+    build_id: str  # in hex; empty if the library has none
+
+
 class Frame(NamedTuple):
     function: str
-    file: str = ""
+    file: str = ""  # for a native frame, its library
     line: int = 0  # 0 if it is not known
     first_line: int = 0  # of the function
+    native: Native | None = None
 
 
+# These stand for no function.
 TRUNCATED = Frame("[truncated]")
+COLLECTING = Frame("[garbage collection]")
+NATIVE_GAP = Frame("[missing native frames]")
+GENERATED = Frame("[generated code]")  # machine code that is in no file
 
 
 class Stack:

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Protocol, TypeVar
 
 from stillframe.attach.cpython.objects.lines import LineTable
-from stillframe.attach.cpython.stacks import TRUNCATED, Frame, Stack
+from stillframe.attach.cpython.stacks import COLLECTING, GENERATED, NATIVE_GAP, TRUNCATED, Frame, Stack
 from stillframe.attach.helper import messages, wire
 from stillframe.attach.helper.copies import decode_copy, decode_locals
 from stillframe.attach.helper.label_runs import LabelDecoder
@@ -20,6 +20,7 @@ from stillframe.attach.labels.resolve import Resolver
 
 _VALUES, _COPY = Record.VALUES.value, Tag.COPY.value
 _ENDED, _NAMED = struct_of(messages.Ended), struct_of(messages.Named)
+_STAND_INS = TRUNCATED, COLLECTING, NATIVE_GAP, GENERATED  # in the order of wire.StandIn
 _MAX_DECODED = 500  # runs of one kind; most runs of labels belong to one request, and are never used again
 _Decoded = TypeVar("_Decoded")
 
@@ -77,7 +78,7 @@ class Code(dict[int, Frame]):
 
     def __missing__(self, offset: int) -> Frame:
         line = 0 if offset == wire.NO_LINE else self._lines.line_at(offset)
-        frame = self[offset] = tuple.__new__(Frame, (self._name, self._file, line, self._first_line))
+        frame = self[offset] = tuple.__new__(Frame, (self._name, self._file, line, self._first_line, None))
         return frame
 
 
@@ -126,7 +127,7 @@ class Decoder:
             case Record.NODES:
                 codes, stacks = self._codes, self._stacks
                 for caller, code, offset in wire.NODE.iter_unpack(body):
-                    stacks.append(Stack(codes[code - 1][offset] if code else TRUNCATED, stacks[caller]))
+                    stacks.append(Stack(codes[code - 1][offset] if code else _STAND_INS[offset], stacks[caller]))
             case Record.BATCH:
                 self._batches.append(self._batch(body))
             case Record.THREADS_CPU:

@@ -6,8 +6,8 @@ We send lines of text: a verb from VERBS, and then words of the form KEY=NUMBER.
 not know ends it with Exit.NOT_UNDERSTOOD. The heap probe reads the same lines.
 
 The helper sends records, each a RecordHead and a body. Code objects, stack nodes and runs of values are numbered from 1
-in the order in which they are sent, until a RESET. Stack 0 and run 0 are empty, and code 0 is the root of a truncated
-stack.
+in the order in which they are sent, until a RESET. Stack 0 and run 0 are empty. A node with code 0 stands for no
+function, and its offset is a StandIn.
 """
 
 from collections.abc import Callable, Iterable
@@ -137,6 +137,13 @@ class Drop(IntEnum):
     REPLACED = 7
 
 
+class StandIn(IntEnum):
+    TRUNCATED = 0
+    COLLECTING = 1
+    NATIVE_GAP = 2
+    GENERATED = 3
+
+
 class RecordHead(NamedTuple):
     kind: U32  # a Record
     size: U32
@@ -183,6 +190,7 @@ class Settings(NamedTuple):
     once: bool = False  # take one tick, at once, as for a dump
     tasks: bool = False
     locals: bool = False
+    native: bool = False
     sums: bool = False  # no sample's time is wanted, so equal ones may come as one
     every: int = 1  # perf events for each sample, on average
 

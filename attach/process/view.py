@@ -61,5 +61,21 @@ class ProcessView(ABC):
         """The start and end of each range in which the process may have allocated objects."""
         return ((each.start, each.end) for each in self.mappings() if each.is_writable and each.path[:1] != "/")
 
+    def open_file(self, path: str) -> int:
+        """Opens the regular file that has this path for the process, for reading. Raises OSError if it cannot."""
+        raise FileNotFoundError(path)
+
+    def open_mapped(self, mapping: Mapping) -> int:
+        """Like `open_file`, for the file of a mapping. Either may give a file that has replaced the one meant."""
+        return self.open_file(mapping.path)
+
+    def registers(self, tid: int) -> bytes | None:
+        """The kernel's `user_regs_struct` for a thread that cannot move, if it is known."""
+        return None
+
+    def thread_name(self, tid: int) -> str | None:
+        """The kernel's name for a thread, if it is known."""
+        return None
+
     def check_alive(self) -> None:  # noqa: B027
         """Raises TargetGone if the process has ended and can no longer be read."""

@@ -1,11 +1,12 @@
 """A dump of a target's threads and suspended tasks: what one holds, and how the helper takes one."""
 
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from stillframe.attach.cpython.modules import Modules
 from stillframe.attach.cpython.runtime import Runtime
-from stillframe.attach.cpython.stacks import Frame, Labels
+from stillframe.attach.cpython.stacks import COLLECTING, GENERATED, NATIVE_GAP, Frame, Labels
 from stillframe.attach.errors import AttachError, OutOfDescriptors
 from stillframe.attach.helper.client import Helper, Notify
 from stillframe.attach.helper.messages import Failed, Finished, Lost, Round, Sample
@@ -28,7 +29,7 @@ class Activity(NamedTuple):
     holds_gil: bool
     labels: dict[str, str]
     frames: list[Frame]  # innermost first
-    locals: list[dict[str, str]]  # of the innermost frames
+    locals: list[dict[str, str]]  # of the innermost frames; empty for those that are not Python's
     age: float | None  # seconds since its request began
     awaited_by: str | None
 
@@ -91,7 +92,16 @@ def activity(
     age, awaited_by = max(ages[0], 0) if ages else None, labels.pop("awaited_by", None)
     # A thread that waits for a CPU is shown as running, since it was often stillframe's own start that displaced it.
     state = State.RUNNING if state == State.WAITING_FOR_CPU else state
+    variables = list(_by_frame(variables, frames))
     return Activity(tid or None, name, STATE_NAMES[state], holds_gil, labels, frames, variables, age, awaited_by)
+
+
+def _by_frame(variables: list[dict[str, str]], frames: list[Frame]) -> Iterator[dict[str, str]]:
+    """Takes the variables of Python's frames alone, and puts each at the index of its frame."""
+    left = variables[::-1]
+    for frame in frames:
+        if left:
+            yield {} if frame.native or frame in (COLLECTING, NATIVE_GAP, GENERATED) else left.pop()
 
 
 def _activity_of(sample: Sample) -> Activity:

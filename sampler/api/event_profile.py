@@ -140,7 +140,7 @@ def _stack_and_labels(skip: int) -> tuple[_Frames, Labels]:
         frames.append(frame)
         shown.append((function, file, frame.f_lineno or 0, code.co_firstlineno))
         frame = frame.f_back
-    return tuple(shown[skip:]) + (TRUNCATED,) * bool(frame), own_labels(frames)
+    return tuple(shown[skip:]) + (TRUNCATED[:4],) * bool(frame), own_labels(frames)
 
 
 class _Sites:

@@ -81,6 +81,8 @@ class Profiler:
             raise ValueError("a suspended task uses no CPU and holds no GIL. Use the feature 'tasks' with mode='wall'")
         if event and (mode or tasks):
             raise ValueError("an event is sampled in place of a mode, and without tasks")
+        if "native" in self._features and nonblocking and chosen != Mode.WALL:
+            raise ValueError(limits.NATIVE_NEEDS_A_STOP)
         if options.checked_engine(engine) == "python":
             raise ValueError(limits.NO_PYTHON_SAMPLING)
         seconds = MIN_DURATION, MAX_DURATION, "seconds"
@@ -89,6 +91,7 @@ class Profiler:
             options.checked_rate(rate),
             options.label_plans(self._features, labels),
             tasks,
+            "native" in self._features,
             options.thread_filter(threads),
             int(options.within("buffer", buffer, 0, 1 << 40, "bytes")),
             None if duration is None else options.within("duration", duration, *seconds),

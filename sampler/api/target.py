@@ -75,7 +75,7 @@ class Target:
         runtime = attach_to(self._process, nonblocking)
         for warning in runtime.warnings:
             warn(warning)
-        settings = Settings(nonblocking=nonblocking, tasks="tasks" in wanted, locals=locals)
+        settings = Settings(nonblocking=nonblocking, tasks="tasks" in wanted, locals=locals, native="native" in wanted)
         inform(f"engine: {chosen.capitalize()}")
         if chosen == "python":
             from stillframe.attach import reference

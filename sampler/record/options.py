@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stillframe.attach.process.perf import EventName
 
 DEFAULT_BUFFER = 32 << 20
-FEATURES = ("labels", "auto_labels", "tasks")
+FEATURES = ("labels", "auto_labels", "tasks", "native")
 DEFAULT_FEATURES = ("labels", "auto_labels")
 
 LabelPaths = Mapping[str, str] | Iterable[tuple[str, str]]
@@ -29,6 +29,7 @@ class Options(NamedTuple):
     rate: float
     plans: Sequence[Plan]
     tasks: bool
+    native: bool
     threads: ThreadFilter | None
     buffer: int
     duration: float | None

@@ -127,7 +127,7 @@ class HeapSource:
         for (frames, labels), (objects, size) in self._exited.sums.items():
             stack = 0
             for each in frames:
-                stack = profile.call(stack, *each)
+                stack = profile.call(stack, *each[:4])
             values = sums.setdefault((stack, profile.label_set(dict([_EXITED, *labels]).items())), [0.0] * 4)
             values[0] += objects
             values[1] += size

@@ -8,5 +8,7 @@ void frames_begin(struct walker *w, struct stack *stack, const struct evidence *
 void frames_of_thread(struct walker *w, u64 thread_state, bool borrow);
 void frames_of_greenlet(struct walker *w, u64 frame_object);
 bool frames_of_coroutine(struct walker *w, u64 coroutine, bool borrow); /* false unless it is suspended */
+/* Fills the anchors of the frames that frames_of_thread has appended for this state, which begin at `first`. */
+void frames_find_anchors(struct walker *w, u64 thread_state, u32 first);
 /* Stores up to `most` of a thread's innermost frames and returns their count. The stack and `places` do not change. */
 u32 frames_peek(struct walker *w, u64 thread_state, struct place *inner, u32 most);

@@ -88,10 +88,13 @@ struct frame {
     i32 offset; /* of its instruction, or NO_LINE */
 };
 
+/* A frame's *anchor* is an address on the C stack, inside the call of the evaluation loop that runs the frame. It puts
+ * Python's frames in order with anything else on that stack. Frames have none on Python 3.9. */
 struct stack {
     u32 depth;
     bool truncated;
     struct frame frames[MAX_DEPTH]; /* innermost first */
+    u64 anchors[MAX_DEPTH]; /* filled only by frames_find_anchors; 0 where there is none */
 };
 
 /* A frame as it is found in the chain, before its code object has been read. */

@@ -55,6 +55,8 @@ enum step_kind { STEP_NAME = 0, STEP_NUMBER = 1, STEP_PREFIX = 2, STEP_VARIABLE 
     STEP_LOCAL = 6, STEP_TASK = 7, STEP_RECORD = 8, STEP_HAVING = 9, STEP_CLOSURE = 10, STEP_CALLBACK = 11,
     STEP_WAKES = 12, STEP_TASK_NAME = 13, STEP_STR = 14, STEP_INT = 15, STEP_CALLEE = 16, STEP_SENDER = 17, STEP_END
     };
+enum stand_in { STAND_IN_TRUNCATED = 0, STAND_IN_COLLECTING = 1, STAND_IN_NATIVE_GAP = 2, STAND_IN_GENERATED = 3,
+    STAND_IN_END };
 struct PACKED batch { u64 start; u64 end; u64 stalled; u64 cpu; u64 events; u64 reaped; u64 period; u32 pid;
     u32 ticks; u32 skipped_ticks; u32 late_samples; u8 doublings; bool has_own_sigurg; bool is_last; char name[16]; };
 struct PACKED sample { u64 time; u64 duration; u64 events; u32 tid; u32 stack; u32 labels; u32 name; u32 locals;
@@ -75,34 +77,36 @@ struct PACKED finished { u64 time; };
 struct PACKED flushed { u64 time; };
 #define ARGUMENT_KEYS(X) X(pid) X(descendant) X(reader) X(stack_start) X(namespaced) X(through_procfs) \
     X(forget_greenlets) X(greenlet_page) X(signal)
-#define SETTINGS_KEYS(X) X(mode) X(period) X(duration) X(max_hold) X(nonblocking) X(once) X(tasks) X(locals) X(sums) \
-    X(every)
+#define SETTINGS_KEYS(X) X(mode) X(period) X(duration) X(max_hold) X(nonblocking) X(once) X(tasks) X(locals) X(native) \
+    X(sums) X(every)
 #define EVENT_KEYS(X) X(type) X(config) X(address) X(user_only) X(is_quiet) X(is_known)
 #define LAYOUT_KEYS(X) X(runtime) X(none) X(true_object) X(code_type) X(str_type) X(int_type) X(bool_type) \
-    X(float_type) X(dict_type) X(context_type) X(var_type) X(member_descriptor_type) X(cell_type) X(function_type) \
-    X(builtin_type) X(frame_type) X(set_type) X(coroutine_type) X(generator_type) X(async_generator_type) \
-    X(pthread_tid) X(pthread_cleanup) X(runtime_interpreters) X(runtime_finalizing) X(runtime_gil) X(interp_gil) \
-    X(interp_next) X(interp_id) X(interp_threads) X(interp_modules) X(interp_code_generation) X(interp_code_counter) \
-    X(gil_holder) X(gil_locked) X(gil_switches) X(gil_size) X(thread_next) X(thread_interp) X(thread_serial) \
-    X(thread_pthread) X(thread_bound) X(thread_context) X(thread_attached) X(thread_executor) X(thread_frame) \
-    X(thread_cframe) X(thread_root_cframe) X(cframe_frame) X(cframe_previous) X(frame_previous) X(frame_globals) \
-    X(frame_code) X(frame_instruction) X(frame_lasti) X(lasti_unit) X(frame_owner) X(owner_generator) X(owner_shim) \
-    X(frame_is_entry) X(frame_bytecode_copy) X(code_copies) X(copies_items) X(code_name) X(code_file) X(code_lines) \
-    X(code_first_line) X(code_bytecode) X(code_first_traceable) X(code_version) X(line_format) X(str_length) \
-    X(str_hash) X(str_state) X(str_kind_bit) X(str_compact_bit) X(str_ascii_bit) X(str_ascii_data) X(str_compact_data) \
-    X(str_data_pointer) X(bytes_data) X(float_value) X(int_tag) X(int_digits) X(tuple_items) X(list_items) \
-    X(dict_used) X(dict_version) X(dict_keys) X(dict_values) X(keys_count) X(keys_indices) X(keys_slots) \
-    X(keys_log2_slots) X(keys_kind) X(values_items) X(values_valid) X(context_vars) X(hamt_root) X(var_name) \
-    X(var_hash) X(object_header) X(object_type) X(object_size) X(type_name) X(type_flags) X(type_basicsize) \
-    X(type_itemsize) X(type_dictoffset) X(type_dict) X(type_mro) X(type_version) X(type_shared_keys) \
-    X(descriptor_member) X(member_type) X(member_offset) X(flag_managed_dict) X(flag_inline_values) X(managed_dict) \
-    X(managed_values) X(type_members) X(member_size) X(frame_locals) X(frame_of_object) X(code_locals) X(code_cells) \
-    X(code_free) X(code_local_count) X(cell_value) X(function_code) X(function_closure) X(builtin_self) X(set_mask) \
-    X(set_table) X(set_used) X(weak_object) X(context_previous) X(generator_frame) X(generator_state) X(frame_state) \
-    X(frame_executing) X(state_executing) X(frame_stack_base) X(frame_stack_top) X(frame_stack_count) X(thread_task) \
-    X(thread_tasks) X(future_callback) X(task_past_future) X(exception_item_size) X(task_coroutine) X(task_name) \
-    X(task_context) X(task_node) X(current_tasks) X(all_tasks) X(greenlet_vtable) X(main_greenlet_vtable) \
-    X(greenlet_state) X(greenlet_context) X(greenlet_frame) X(record_module) X(record_offset) X(borrowing)
+    X(float_type) X(dict_type) X(context_type) X(var_type) X(member_descriptor_type) X(method_descriptor_type) \
+    X(cell_type) X(function_type) X(builtin_type) X(frame_type) X(set_type) X(coroutine_type) X(generator_type) \
+    X(async_generator_type) X(eval_function) X(eval_cold_part) X(pthread_tid) X(pthread_cleanup) \
+    X(runtime_interpreters) X(runtime_finalizing) X(runtime_gil) X(interp_gil) X(interp_next) X(interp_id) \
+    X(interp_threads) X(interp_modules) X(interp_code_generation) X(interp_code_counter) X(gil_holder) X(gil_locked) \
+    X(gil_switches) X(gil_size) X(thread_next) X(thread_interp) X(thread_serial) X(thread_pthread) X(thread_bound) \
+    X(thread_context) X(thread_attached) X(thread_executor) X(thread_frame) X(thread_cframe) X(thread_root_cframe) \
+    X(cframe_frame) X(cframe_previous) X(frame_previous) X(frame_globals) X(frame_code) X(frame_instruction) \
+    X(frame_lasti) X(lasti_unit) X(frame_owner) X(owner_generator) X(owner_shim) X(frame_is_entry) \
+    X(frame_bytecode_copy) X(code_copies) X(copies_items) X(code_name) X(code_file) X(code_lines) X(code_first_line) \
+    X(code_bytecode) X(code_first_traceable) X(code_version) X(line_format) X(str_length) X(str_hash) X(str_state) \
+    X(str_kind_bit) X(str_compact_bit) X(str_ascii_bit) X(str_ascii_data) X(str_compact_data) X(str_data_pointer) \
+    X(bytes_data) X(float_value) X(int_tag) X(int_digits) X(tuple_items) X(list_items) X(dict_used) X(dict_version) \
+    X(dict_keys) X(dict_values) X(keys_count) X(keys_indices) X(keys_slots) X(keys_log2_slots) X(keys_kind) \
+    X(values_items) X(values_valid) X(context_vars) X(hamt_root) X(var_name) X(var_hash) X(object_header) \
+    X(object_type) X(object_size) X(type_name) X(type_flags) X(type_basicsize) X(type_itemsize) X(type_dictoffset) \
+    X(type_dict) X(type_mro) X(type_version) X(type_shared_keys) X(descriptor_member) X(member_type) X(member_offset) \
+    X(flag_managed_dict) X(flag_inline_values) X(managed_dict) X(managed_values) X(type_members) X(member_size) \
+    X(frame_locals) X(frame_of_object) X(code_locals) X(code_cells) X(code_free) X(code_local_count) X(cell_value) \
+    X(function_code) X(function_closure) X(builtin_self) X(builtin_method) X(descriptor_method) X(descriptor_owner) \
+    X(method_name) X(code_stack_size) X(set_mask) X(set_table) X(set_used) X(weak_object) X(context_previous) \
+    X(generator_frame) X(generator_state) X(frame_state) X(frame_executing) X(state_executing) X(frame_stack_base) \
+    X(frame_stack_top) X(frame_stack_count) X(thread_task) X(thread_tasks) X(future_callback) X(task_past_future) \
+    X(exception_item_size) X(task_coroutine) X(task_name) X(task_context) X(task_node) X(current_tasks) X(all_tasks) \
+    X(greenlet_vtable) X(main_greenlet_vtable) X(greenlet_state) X(greenlet_context) X(greenlet_frame) \
+    X(record_module) X(record_offset) X(borrowing)
 struct settings { SETTINGS_KEYS(AS_FIELD) };
 struct event { EVENT_KEYS(AS_FIELD) };
 enum verb { VERB_PLAN, VERB_FORGET_COPIES, VERB_SHORT_LIVED, VERB_FOLLOW, VERB_ENDINGS, VERB_WATCH, VERB_TARGET,
@@ -114,4 +118,4 @@ enum verb { VERB_PLAN, VERB_FORGET_COPIES, VERB_SHORT_LIVED, VERB_FOLLOW, VERB_E
     "event_user_only " "event_is_quiet " "event_is_known " LAYOUT_KEYS(AS_WORD), "pid " "forget_greenlets " \
     "greenlet_page " "event_type " "event_config " "event_address " "event_user_only " "event_is_quiet " \
     "event_is_known " LAYOUT_KEYS(AS_WORD), "pid ", "mode " "period " "duration " "max_hold " "nonblocking " "once " \
-    "tasks " "locals " "sums " "every ", "period ", "", "", "signal ", ""
+    "tasks " "locals " "native " "sums " "every ", "period ", "", "", "signal ", ""

@@ -27,6 +27,7 @@ SYMBOLS = {
     "context_type": "PyContext_Type",
     "var_type": "PyContextVar_Type",
     "member_descriptor_type": "PyMemberDescr_Type",
+    "method_descriptor_type": "PyMethodDescr_Type",
     "cell_type": "PyCell_Type",
     "function_type": "PyFunction_Type",
     "builtin_type": "PyCFunction_Type",

@@ -22,6 +22,7 @@ class Layout:
     context_type: int
     var_type: int
     member_descriptor_type: int
+    method_descriptor_type: int
     cell_type: int
     function_type: int
     builtin_type: int
@@ -30,6 +31,10 @@ class Layout:
     coroutine_type: int
     generator_type: int
     async_generator_type: int
+
+    # Only for native stacks, and only where frames have no anchors: see attach/c/walk/walker.h.
+    eval_function: int | None = None  # where the evaluation loop's machine code begins
+    eval_cold_part: int | None = None  # and the part that the compiler has split off
 
     # The C library's thread descriptor, which a pthread_t points to.
     pthread_tid: int
@@ -152,6 +157,11 @@ class Layout:
     function_code: int
     function_closure: int
     builtin_self: int
+    builtin_method: int
+    descriptor_method: int
+    descriptor_owner: int
+    method_name: int
+    code_stack_size: int
     set_mask: int
     set_table: int
     set_used: int

@@ -9,7 +9,7 @@ from stillframe.sampler import __version__
 from stillframe.sampler.cli.arguments.flags import VERBOSE
 from stillframe.sampler.cli.arguments.parser import Parser
 from stillframe.sampler.cli.arguments.subcommands import SUBCOMMANDS
-from stillframe.sampler.record.limits import NO_PYTHON_SAMPLING
+from stillframe.sampler.record.limits import NATIVE_NEEDS_A_STOP, NO_PYTHON_SAMPLING
 
 _DESCRIPTION = "Profile a running Python program from outside, and say for whom the time was spent."
 _FROM_ENVIRONMENT = "Every flag can also come from the environment, as STILLFRAME_MAX_AGE for --max-age."
@@ -63,6 +63,9 @@ def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
         refuse(f"too many labels. Give at most {MAX_LABELS}")
     if "mode" in arguments and arguments.tasks and arguments.mode not in (None, "wall"):
         refuse("a suspended task uses no CPU and holds no GIL. Use --tasks with --mode wall")
+    only_running = "mode" in arguments and not (arguments.mode == "wall" or arguments.tasks)
+    if only_running and arguments.native and arguments.nonblocking:
+        refuse(NATIVE_NEEDS_A_STOP)
     if "mode" in arguments and arguments.engine == "python":
         refuse(NO_PYTHON_SAMPLING)
     if "since" in arguments and None not in (arguments.since, arguments.until) and arguments.since >= arguments.until:

@@ -79,6 +79,7 @@ LABELS = [
 READING = [
     *LABELS,
     switch("--tasks", "include suspended asyncio tasks and parked greenlets"),
+    switch("--native", "include C, C++ and Rust frames, and threads that run no Python"),
     switch("--nonblocking", "never stop a thread, at some cost in accuracy"),
     option("--engine", "the stack reader; python is slow, and only for `dump`", values.word, choices=("c", "python")),
     VERBOSE,

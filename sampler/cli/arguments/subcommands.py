@@ -134,7 +134,7 @@ SUBCOMMANDS = {
         "find the code that causes page faults, context switches, calls or the application's own events",
         _EVENTS,
         f"--event EVENT {_PID_OR_COMMAND}",
-        defaults={"tasks": False, "engine": None, "rate": 100.0, "mode": None, "max_hold": 0.01},
+        defaults={"tasks": False, "native": False, "engine": None, "rate": 100.0, "mode": None, "max_hold": 0.01},
     ),
     "agent": Subcommand(
         "sample processes continuously, and store and upload profiles", _AGENT, _PID_OR_MATCH, reads_environment=True

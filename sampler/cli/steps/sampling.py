@@ -8,8 +8,9 @@ from stillframe.sampler.cli.display import console
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:
     """Returns the keyword arguments that a profiler and a dump share."""
+    wanted = {"auto_labels": not arguments.no_auto_labels, "tasks": arguments.tasks, "native": arguments.native}
     return {
-        "features": ["labels", *["auto_labels"] * (not arguments.no_auto_labels), *["tasks"] * arguments.tasks],
+        "features": ["labels", *(feature for feature, is_wanted in wanted.items() if is_wanted)],
         "labels": arguments.labels,
         "nonblocking": arguments.nonblocking,
         "engine": arguments.engine,

@@ -161,7 +161,10 @@ bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait,
     for (u32 i = 0; i < thread->state_count; i++) {
         const struct state_link *state = &thread->states[i];
         if (!runtime_state_is_shared(state) || runtime_active_cframe(state->address)) {
+            u32 first = reading->stack.depth;
             frames_of_thread(walker, state->address, false);
+            if (settings.native)
+                frames_find_anchors(walker, state->address, first);
             reading->has_shared_state |= runtime_state_is_shared(state);
         }
         if (!innermost && reading->stack.depth)

@@ -3,6 +3,13 @@
 #include "helper/state/target.h"
 #include "walk/snapshot.h"
 
+/* The garbage collection that a thread is running. */
+struct collection {
+    bool is_running;
+    u32 inner_frames; /* how many of the thread's frames run inside it, as finalizers and callbacks do */
+    u64 anchor; /* an address in the collector's own C frame, or 0 */
+};
+
 struct reading {
     struct buffer labels, name, locals;
     bool holds_gil;
@@ -11,6 +18,7 @@ struct reading {
     bool has_shared_state; /* some frames come from a state that any thread may run */
     bool is_finalizing; /* it is the main thread, it has no frames, and Python is shutting down */
     u64 gil_switches; /* the GIL's count of switches; valid only if `holds_gil` */
+    struct collection collection;
     struct stack stack;
 };
 

@@ -60,6 +60,17 @@ static void add(struct thread *thread, const struct sample *sample) {
     }
 }
 
+static u32 number_of_stack(void) {
+    static struct frame frames[MAX_DEPTH + 1];
+    const struct stack *stack = &reading->stack;
+    if (!reading->collection.is_running)
+        return outbox_stack(stack->frames, stack->depth, stack->truncated);
+    u32 inner = reading->collection.inner_frames;
+    for (u32 i = 0; i <= stack->depth; i++)
+        frames[i] = i == inner ? (struct frame){0, STAND_IN_COLLECTING} : stack->frames[i - (i > inner)];
+    return outbox_stack(frames, stack->depth + 1, stack->truncated);
+}
+
 static void keep(struct thread *thread, enum state state, u64 hold) {
     struct target *target = thread->target;
     if (settings.mode == MODE_GIL && !reading->in_python) {
@@ -67,7 +78,7 @@ static void keep(struct thread *thread, enum state state, u64 hold) {
         return;
     }
     struct sample sample = blank_sample(thread, hold);
-    sample.stack = outbox_stack(reading->stack.frames, reading->stack.depth, reading->stack.truncated);
+    sample.stack = number_of_stack();
     sample.labels = outbox_values(&reading->labels);
     sample.name = names_number(thread, &reading->name);
     sample.locals = outbox_values(&reading->locals);

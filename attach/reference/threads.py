@@ -25,12 +25,20 @@ _MUSL_WAITER_FUTEX = 20
 _MAX_MODULES = 65_536
 
 
+class Collection(NamedTuple):
+    """The garbage collection that a thread is running."""
+
+    inner_frames: int  # how many of the thread's frames run inside it, as finalizers and callbacks do
+    anchor: int  # an address in the collector's own C frame, or 0
+
+
 class Reading(NamedTuple):
     frames: list[tuple[Code, int]]  # innermost first; one more than MAX_DEPTH if there are more
     labels: tuple[Value, ...]
     locals: tuple[Value, ...]
     holds_gil: bool = False
     in_python: bool = False
+    collection: Collection | None = None
 
     def agrees_with(self, other: "Reading") -> bool:
         """Locals are not compared, because other threads may keep changing the objects in them."""

@@ -60,7 +60,7 @@ enum stand_in { STAND_IN_TRUNCATED = 0, STAND_IN_COLLECTING = 1, STAND_IN_NATIVE
 struct PACKED batch { u64 start; u64 end; u64 stalled; u64 cpu; u64 events; u64 reaped; u64 period; u32 pid;
     u32 ticks; u32 skipped_ticks; u32 late_samples; u8 doublings; bool has_own_sigurg; bool is_last; char name[16]; };
 struct PACKED sample { u64 time; u64 duration; u64 events; u32 tid; u32 stack; u32 labels; u32 name; u32 locals;
-    u32 ticks; u32 hold; u8 state; bool holds_gil; u8 role; u8 drop; };
+    u32 ticks; u32 hold; u8 state; bool holds_gil; u8 role; u8 drop; u32 collection; };
 struct PACKED record_head { u32 kind; u32 size; };
 struct PACKED value_head { u8 tag; bool cut; u32 size; };
 struct PACKED code_head { i32 first_line; i32 line_format; };

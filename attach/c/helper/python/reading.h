@@ -7,6 +7,7 @@
 struct collection {
     bool is_running;
     u32 inner_frames; /* how many of the thread's frames run inside it, as finalizers and callbacks do */
+    u32 number; /* tells it from the collections before and after it; 0 unless one is running */
     u64 anchor; /* an address in the collector's own C frame, or 0 */
 };
 

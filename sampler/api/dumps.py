@@ -1,7 +1,9 @@
 """A dump as JSON and as text."""
 
+import os
 from collections.abc import Iterator
 
+from stillframe.attach.cpython.stacks import Frame
 from stillframe.attach.target.dump import Activity
 from stillframe.sampler.api.target import Dump
 from stillframe.sampler.model.text import printable
@@ -20,11 +22,10 @@ def as_text(dump: Dump) -> str:
 
 
 def _as_json(activity: Activity) -> dict[str, object]:
-    frames: list[dict[str, object]] = [
-        {"function": frame.function, "file": frame.file, "line": frame.line} for frame in activity.frames
-    ]
+    frames = [*map(_frame_as_json, activity.frames)]
     for frame, variables in zip(frames, activity.locals, strict=False):
-        frame["locals"] = variables
+        if "native" not in frame:
+            frame["locals"] = variables
     head: dict[str, object] = {"name": activity.name, "awaited_by": activity.awaited_by}
     if activity.id:
         running = activity.state == "running"
@@ -33,11 +34,27 @@ def _as_json(activity: Activity) -> dict[str, object]:
     return {**head, "labels": activity.labels, **age, "frames": frames}
 
 
+def _frame_as_json(frame: Frame) -> dict[str, object]:
+    described: dict[str, object] = {"function": frame.function, "file": frame.file, "line": frame.line}
+    if native := frame.native:
+        described |= {"native": True, "address": hex(native.address), "build_id": native.build_id or None}
+    return described
+
+
+def _frame_as_text(frame: Frame) -> str:
+    """A native frame has a bar in the margin, where it shows however long the function's name is."""
+    if not frame.native:
+        return f"    {frame.function}" + f" ({frame.file}{f':{frame.line}' * bool(frame.line)})" * bool(frame.file)
+    library = os.path.basename(frame.file)
+    is_named = frame.function.startswith(f"{library.removesuffix(' (deleted)')}+0x")
+    return f"  | {frame.function}" + f" ({library})" * (not is_named)
+
+
 def _as_text(activities: list[Activity]) -> Iterator[str]:
     """Threads or tasks with the same stack are listed together above it, the oldest request first."""
     groups: dict[object, list[Activity]] = {}
     for each in activities:
-        groups.setdefault((tuple(each.frames), repr(each.locals)), []).append(each)
+        groups.setdefault((tuple(map(_frame_as_text, each.frames)), repr(each.locals)), []).append(each)
     for members in groups.values():
         first = members[0]
         yield ""
@@ -51,7 +68,7 @@ def _as_text(activities: list[Activity]) -> Iterator[str]:
         if plain > _MAX_PLAIN_MEMBERS:
             yield f"... and {plain - _MAX_PLAIN_MEMBERS} more with no labels"
         for index, frame in enumerate(first.frames):
-            yield f"    {frame.function}" + f" ({frame.file}{f':{frame.line}' * bool(frame.line)})" * bool(frame.file)
+            yield _frame_as_text(frame)
             for name, value in first.locals[index].items() if index < len(first.locals) else ():
                 yield f"        {name} = {value}"
 

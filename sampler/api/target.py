@@ -8,6 +8,7 @@ from stillframe.attach.cpython.modules import Modules
 from stillframe.attach.helper.client import Helper, Notify
 from stillframe.attach.helper.wire import Settings
 from stillframe.attach.labels.resolve import START_LABELS
+from stillframe.attach.native.machine import is_supported
 from stillframe.attach.target.attaching import attach_to, open_process, python_descendants
 from stillframe.attach.target.dump import Activity, arranged, look
 from stillframe.sampler.model.data import Library
@@ -50,7 +51,7 @@ class Target:
         modules.news()
         has_tasks = "_asyncio" in modules.loaded or "greenlet._greenlet" in modules.loaded
         has_labels = runtime.layout.thread_context is not None
-        return frozenset(["labels", "auto_labels"] * has_labels + ["tasks"] * has_tasks)
+        return frozenset(["labels", "auto_labels"] * has_labels + ["tasks"] * has_tasks + ["native"] * is_supported())
 
     @property
     def libraries(self) -> list[Library]:

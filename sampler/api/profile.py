@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from stillframe.attach.cpython.stacks import Frame
+from stillframe.attach.cpython.stacks import Frame, Native
 from stillframe.sampler import formats
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model import transform
@@ -80,15 +80,18 @@ class Profile:
 
     def add(
         self,
-        stack: Sequence[tuple[str, str, int]],
+        stack: Sequence[tuple[str, str, int] | Frame],
         values: Sequence[int] = (1,),
         labels: Mapping[str, str] | None = None,
     ) -> None:
-        """Adds a sample. Each frame is a function, a file and a line, and the innermost comes first."""
+        """Adds a sample. Each frame is a function, a file and a line, and the innermost comes first.
+
+        A native `Frame` stays native.
+        """
         data, number = self._data, 0
         self._check(values)
         for frame in reversed(stack):
-            number = data.call(number, frame[0], frame[1], frame[2], 0)
+            number = data.call(number, frame[0], frame[1], frame[2], 0, native=getattr(frame, "native", None))
         data.add(number, data.label_set(labels.items()) if labels else 0, values)
 
     def add_ids(
@@ -115,7 +118,10 @@ class Profile:
     def samples(self) -> Iterator[Sample]:
         """All samples: first those that have no timestamp, and then the others, oldest first."""
         data = self._data
-        frames = [Frame(data.strings[each.function], data.strings[each.file], *each[2:]) for each in data.locations]
+        frames = [
+            Frame(data.strings[function], data.strings[file], line, first_line, native and Native(*native))
+            for function, file, line, first_line, native in data.locations
+        ]
 
         @cache
         def frames_of(stack: int) -> tuple[Frame, ...]:

@@ -189,7 +189,7 @@ class _Track:
         return self._stacks[stack]
 
     def _frame(self, location: int) -> tuple[object, ...]:
-        function, file, line, first_line = self._profile.locations[location]
+        function, file, line, first_line, _ = self._profile.locations[location]
         name, path = self._profile.strings[function] or NO_FRAMES, self._profile.strings[file]
         text = f"{name} ({path}:{first_line})" if path else name  # the viewer parses the file and line from this
         return self._strings.intern(text), not path, 0, None, line or None, None, category_of(path).value, 0

@@ -45,11 +45,25 @@ class ValueType(NamedTuple):
 SAMPLES = ValueType("samples", "count")
 
 
+class Native(NamedTuple):
+    """Where a native frame's instruction is. Addresses are the library's own, and so the same in every process."""
+
+    address: int  # 0 if a function's addresses are counted together
+    start: int  # this and the next two describe the library's executable segment that has the address
+    end: int
+    offset: int  # the position in the file that is loaded at `start`
+    build_id: str  # in hex; empty if the library has none
+
+
+AnyNative = tuple[int, int, int, int, str] | None  # the samplers have their own type, which has the same fields
+
+
 class Location(NamedTuple):
     function: int  # this and `file` are numbers in the profile's strings
     file: int
     line: int
     first_line: int
+    native: Native | None = None  # if it is set, `file` is a library
 
 
 class Timed(NamedTuple):
@@ -132,17 +146,24 @@ class ProfileData:
         self.strings, self.locations = owner.strings, owner.locations
         self.stacks, self.label_sets = owner.stacks, owner.label_sets
 
-    def call(self, caller: int, function: str, file: str, line: int, first_line: int) -> int:
+    def call(self, caller: int, function: str, file: str, line: int, first_line: int, *, native: AnyNative = None) -> int:
         """The stack that is `caller` with one more frame."""
         known, intern = self.strings.numbers.get, self.strings.intern
-        return self._call(caller, (known(function) or intern(function), known(file) or intern(file), line, first_line))
+        place = known(function) or intern(function), known(file) or intern(file), line, first_line, native
+        return self._call(caller, place)
 
-    def location(self, function: str, file: str, line: int, first_line: int) -> int:
+    def location(self, function: str, file: str, line: int, first_line: int, native: AnyNative = None) -> int:
         intern = self.strings.intern
-        return self.locations.intern(tuple.__new__(Location, (intern(function), intern(file), line, first_line)))
+        return self.location_at((intern(function), intern(file), line, first_line, native))
 
-    def _call(self, caller: int, place: tuple[int, int, int, int]) -> int:
-        key = caller, self.locations.numbers.get(place) or self.locations.intern(Location(*place))  # type: ignore[call-overload]
+    def location_at(self, place: tuple[int, int, int, int, AnyNative]) -> int:
+        """Like `location`, with numbers in the profile's strings."""
+        if place[4]:
+            place = *place[:4], tuple.__new__(Native, place[4])
+        return self.locations.intern(tuple.__new__(Location, place))
+
+    def _call(self, caller: int, place: tuple[int, int, int, int, AnyNative]) -> int:
+        key = caller, self.locations.numbers.get(place) or self.location_at(place)  # type: ignore[call-overload]
         return self.stacks.numbers.get(key) or self.stacks.intern(key)
 
     def stack_of(self, locations: Iterable[int]) -> int:
@@ -164,14 +185,16 @@ class ProfileData:
             entry.index = self._token, index
         return index
 
-    def call_by_ids(self, store: StringStore, caller: int, function: int, file: int, line: int, first: int) -> int:
+    def call_by_ids(
+        self, store: StringStore, caller: int, function: int, file: int, line: int, first: int, native: AnyNative = None
+    ) -> int:
         """Like `call`, with the store's ids for strings. Entries cache their index here, so no text is hashed twice."""
         entry, token = store._by_id.get, self._token
         name, path = entry(function), entry(file)
         if name and path and (at_name := name.index)[0] is token and (at_path := path.index)[0] is token:
-            return self._call(caller, (at_name[1], at_path[1], line, first))
+            return self._call(caller, (at_name[1], at_path[1], line, first, native))
         index = self._string_index
-        return self._call(caller, (index(store, function), index(store, file), line, first))
+        return self._call(caller, (index(store, function), index(store, file), line, first, native))
 
     def label_set_by_ids(self, store: StringStore, labels: Iterable[tuple[int, int]]) -> int:
         index = self._string_index

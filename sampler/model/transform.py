@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from itertools import islice
 
-from stillframe.sampler.model.data import OTHER, Block, ProfileData
+from stillframe.sampler.model.data import OTHER, Block, Native, ProfileData
 
-Place = tuple[str, str, int, int]  # a Location with text in place of its string numbers
+Place = tuple[str, str, int, int, Native | None]  # a Location with text in place of its string numbers
 
 
 class Copier:
@@ -33,8 +33,8 @@ class Copier:
 
     def _location(self, number: int) -> int:
         strings = self._source.strings
-        function, file, line, first_line = self._source.locations[number]
-        place = strings[function], strings[file], line, first_line
+        function, file, line, first_line, native = self._source.locations[number]
+        place = strings[function], strings[file], line, first_line, native
         copy = self._locations[number] = self.target.location(*(self._move(place) if self._move else place))
         return copy
 

@@ -8,14 +8,14 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from stillframe.attach.cpython.stacks import Frame, Labels, Stack
+from stillframe.attach.cpython.stacks import Frame, Labels, Native, Stack
 from stillframe.sampler.model.data import Marker, ProfileData, Timed
 from stillframe.sampler.model.strings import StringStore, bytes_in_use
 from stillframe.sampler.sources.ticks import WeightedSample
 
 # The bytes that CPython spends on each kind of object, including its share of the tables that hold it.
 _ENTRY_BYTES = 290
-_NODE_BYTES = 290
+_NODE_BYTES, _NATIVE_NODE_BYTES = 290, 420
 _LABELS_BYTES, _LABEL_BYTES = 240, 16
 _MAX_KNOWN_STACKS, _MAX_KNOWN_LABELS, _MAX_STALE = 60_000, 500, 500
 
@@ -30,11 +30,11 @@ class _Node:
 
     @property
     def frame(self) -> Frame:
-        _, function, file, line, first_line = self.key
-        return Frame(self.store.get(function), self.store.get(file), line, first_line)
+        _, function, file, line, first_line, native = self.key
+        return Frame(self.store.get(function), self.store.get(file), line, first_line, native)
 
 
-_NodeKey = tuple[_Node | None, int, int, int, int]
+_NodeKey = tuple[_Node | None, int, int, int, int, Native | None]
 
 
 class _Labels:
@@ -159,13 +159,14 @@ class Ring:
             new.append(at)
             at, node = at.caller, None
         for at in reversed(new):
-            function, file = self.strings.intern_all(at.frame[:2])
-            key = node, function, file, at.frame.line, at.frame.first_line
+            name, path, line, first_line, native = at.frame
+            function, file = self.strings.intern_all((name, path))
+            key = node, function, file, line, first_line, native
             if key in self._nodes:
                 self.strings.unintern_all((function, file))
             else:
                 self._nodes[key] = _Node(self.strings, key)
-                self._bytes += _NODE_BYTES
+                self._bytes += _NATIVE_NODE_BYTES if native else _NODE_BYTES
                 if node:
                     node.uses += 1
             node = self._known_stacks[at] = self._nodes[key]
@@ -217,7 +218,7 @@ class Ring:
             if node.uses:
                 break
             ids += self._nodes.pop(node.key).key[1:3]
-            self._bytes -= _NODE_BYTES
+            self._bytes -= _NATIVE_NODE_BYTES if node.key[5] else _NODE_BYTES
             self._released_nodes += 1
             node = node.caller
         if ids:

@@ -77,7 +77,7 @@ class Totals:
         number = known[stack]
         for stack in reversed(new):
             if (location := locations.get(frame := stack.frame)) is None:
-                location = locations[frame] = self._stacks_only.location(*frame[:4])
+                location = locations[frame] = self._stacks_only.location(*frame)
             number = known[stack] = intern((number, location))
         return number
 

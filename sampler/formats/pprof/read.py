@@ -137,14 +137,14 @@ class _Decoder:
 
         def with_line(line: Any) -> int:
             name, file, first_line = functions[line.function_id]
-            place = name, file, line.line, first_line
+            place = name, file, line.line, first_line, None
             return known(place) or add(Location(*place))  # type: ignore[call-overload]
 
         def unnamed(location: Any) -> int:
             file = files.get(location.mapping_id, "")
             return self._profile.location(f"{os.path.basename(file)}+" * bool(file) + hex(location.address), file, 0, 0)
 
-        places = () if has_lines else ((id_, (name, file, 0, 0)) for id_, (name, file, _) in functions.items())
+        places = () if has_lines else ((id_, (name, file, 0, 0, None)) for id_, (name, file, _) in functions.items())
         lineless = {id_: known(place) or add(Location(*place)) for id_, place in places}  # type: ignore[call-overload]
         for each in self._message.location:
             if len(lines := each.line) == 1:

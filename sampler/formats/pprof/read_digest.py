@@ -65,7 +65,7 @@ def _stacks(digest: Any, texts: list[str], profile: ProfileData) -> list[int]:
     known, intern = profile.stacks.numbers.get, profile.stacks.intern
     locations, stacks = [], [0]
     for name, file in zip(map(texts.__getitem__, digest.name[:]), map(texts.__getitem__, digest.file[:]), strict=True):
-        place = string(name) or add_string(name), string(file) or add_string(file), 0, 0
+        place = string(name) or add_string(name), string(file) or add_string(file), 0, 0, None
         locations.append(location(place) or add_location(Location(*place)))  # type: ignore[call-overload]
     for back, function in zip(digest.caller[:], digest.function[:], strict=True):
         key = stacks[-back], locations[function]

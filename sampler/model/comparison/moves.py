@@ -47,9 +47,9 @@ def mover(before: ProfileData, after: ProfileData, scale: float, sample_weight: 
         lines[function] = _moved_lines(old[function], new[function], shift, NOISE**2 * sample_weight)
 
     def move(place: Place) -> Place:
-        name, file, line, _ = place
+        name, file, line, _, native = place
         file = files.get(file, file)
-        return name, file, lines.get((name, file), {}).get(line, line), 0
+        return name, file, lines.get((name, file), {}).get(line, line), 0, native
 
     return move
 
@@ -63,7 +63,7 @@ def _functions(
     starts: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
 
     def count(stack: int, callee: str, amount: float) -> None:
-        name, file, line, first_line = profile.locations[profile.stacks[stack][1]]
+        name, file, line, first_line, _ = profile.locations[profile.stacks[stack][1]]
         function = strings[name], files.get(strings[file], strings[file])
         if line and amount > 0:
             lines[function][line][callee] += amount  # type: ignore[assignment]

@@ -18,7 +18,7 @@ def overlay(
     sample_weight = sum(variances_of(after, None, ()).values()) / (after.total() or 1)
     copiers = (
         Copier(before, both, mover(before, after, scale, sample_weight)),
-        Copier(after, both, lambda place: (*place[:3], 0)),
+        Copier(after, both, lambda place: (*place[:3], 0, place[4])),
     )
     for side, (source, other, factor) in enumerate(((before, after, scale), (after, before, 1.0))):
         copier, variances = copiers[side], variances_of(source, other if scale == 1 else None, keys)

@@ -7,8 +7,9 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from stillframe.attach.errors import AccessDenied, OutOfDescriptors, TargetGone
+from stillframe.attach.errors import AccessDenied, AttachError, OutOfDescriptors, TargetGone
 from stillframe.attach.process.memory import Descriptor, ProcessMemory, has_process_vm_readv
+from stillframe.attach.process.rooted import open_beneath, reopen_regular
 from stillframe.attach.process.view import Identity, Mapping, ProcessView
 
 _NAME, STATE, _FLAGS, _THREADS, _STACK_START = 2, 3, 9, 20, 28  # fields of `stat`
@@ -171,3 +172,27 @@ class Process(ProcessView):
         from stillframe.attach.process.touched import touched_ranges
 
         return touched_ranges(self.read(self.of_memory("smaps")), lambda: self.open(self.of_memory("pagemap")))
+
+    def open_file(self, path: str) -> int:
+        return open_beneath(self._locate("root"), path)
+
+    def open_mapped(self, mapping: Mapping) -> int:
+        """`map_files` and `exe` lead to the very file, even a deleted one. The first needs CAP_CHECKPOINT_RESTORE."""
+        with suppress(OSError):
+            link = f"map_files/{mapping.start:x}-{mapping.end:x}"
+            if os.readlink(link, dir_fd=self.descriptor) == mapping.path:
+                return reopen_regular(Descriptor(os.open(link, os.O_PATH, dir_fd=self.descriptor)), mapping.path)
+        with suppress(OSError, AttachError):
+            if self.executable() == mapping.path:
+                return reopen_regular(self._locate("exe"), mapping.path)
+        # After a chroot, the kernel still shows us the paths of the process's files with that directory before them.
+        root = self._locate("root")
+        prefix = os.readlink(f"/proc/self/fd/{root}").rstrip("/") + "/"
+        return open_beneath(root, mapping.path.removesuffix(" (deleted)").removeprefix(prefix))
+
+    def _locate(self, link: str) -> Descriptor:
+        """What a link such as `root` leads to, without opening it. Raises only OSError."""
+        try:
+            return Descriptor(os.open(self.of_memory(link), os.O_PATH, dir_fd=self.descriptor))
+        except AttachError as error:
+            raise OSError(str(error)) from None

@@ -1,0 +1,116 @@
+"""The names of the functions of a loaded program or library."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import product
+
+from stillframe.attach.cpython.stacks import Frame, Native
+from stillframe.attach.errors import AttachError
+from stillframe.attach.native import elf_file
+from stillframe.attach.native.elf_file import BadElf, ElfFile, read_segments
+from stillframe.attach.native.loaded import DELETED, LoadedImage
+from stillframe.attach.native.names import readable
+from stillframe.attach.native.symbol_table import SymbolTable
+from stillframe.attach.process.memory import Descriptor
+from stillframe.attach.process.view import Mapping, ProcessView
+
+DEBUG_ROOT = "/usr/lib/debug"
+_UNUSABLE = BadElf, OSError, AttachError
+
+
+class Symbols:
+    """Addresses are link-time ones, so one object serves every process that has the image.
+
+    The constructor copies what it needs and keeps no file open. It never raises: what it cannot read has no names.
+    """
+
+    def __init__(self, mapping: Mapping, head: bytes, views: Sequence[ProcessView]) -> None:
+        """`head` is the first page of `mapping`. `views[0]` is the process, and the others only lend their files."""
+        self.path = mapping.path.removesuffix(DELETED)
+        image = LoadedImage(mapping, head, views[0] if views else None)
+        self._segments, self._build_id = image.segments, image.build_id()
+        self._tables = self._from_file(image, views) or self._debug_tables(views, None)
+        if not self._tables:
+            with suppress(BadElf):
+                self._tables = [image.exports()]
+        self._code = [
+            each for each in self._segments if each.kind == elf_file.LOAD and each.flags & elf_file.EXECUTABLE
+        ]
+        self._readable: dict[str, str] = {}
+        self.is_interpreter = self.address_of("Py_GetVersion") is not None
+
+    def raw_name(self, address: int) -> str | None:
+        """The symbol that contains the address, without its version."""
+        return next(filter(None, (table.containing(address) for table in self._tables)), None)
+
+    def address_of(self, name: str) -> int | None:
+        return next((found for table in self._tables if (found := table.address_of(name)) is not None), None)
+
+    def frame(self, function: int, address: int) -> Frame:
+        """`function` is the start of the unwind entry that has the address, or the address if there is none."""
+        raw = self.raw_name(address) or next(filter(None, (table.sizeless(function) for table in self._tables)), None)
+        if raw is None:
+            name = f"{os.path.basename(self.path)}+{function:#x}"
+        elif not (name := self._readable.get(raw, "")):
+            name = self._readable[raw] = readable(raw)
+        for segment in self._code:
+            if segment.address <= address < (end := segment.address + segment.size):
+                return Frame(
+                    name, self.path, 0, 0, Native(address, segment.address, end, segment.offset, self._build_id)
+                )
+        return Frame(name, self.path, 0, 0, Native(address, 0, 0, 0, self._build_id))
+
+    def _from_file(self, image: LoadedImage, views: Sequence[ProcessView]) -> list[SymbolTable]:
+        for view in views if self.path.startswith("/") else ():
+            with suppress(*_UNUSABLE), _opened(view.open_mapped(image.mapping)) as file:
+                if image.came_from(file):
+                    self._segments, self._build_id = read_segments(file.read), file.build_id() or self._build_id
+                    return self._tables_of(file, views)
+        return []
+
+    def _tables_of(self, file: ElfFile, views: Sequence[ProcessView]) -> list[SymbolTable]:
+        """A whole `.symtab` has all that `.dynsym` has, but `strip --keep-symbol` and MiniDebugInfo leave a part."""
+        full, exported = file.of_kind(elf_file.SYMTAB), file.of_kind(elf_file.DYNSYM)
+        if full and full.size >= (exported.size if exported else 0) and (tables := _tables(file, elf_file.SYMTAB)):
+            return tables
+        if tables := self._debug_tables(views, file):
+            return tables
+        tables = _tables(file, elf_file.DYNSYM) + _tables(file, elf_file.SYMTAB)
+        with suppress(*_UNUSABLE):
+            if embedded := file.embedded():
+                tables += _tables(embedded, elf_file.SYMTAB)
+        return tables
+
+    def _debug_tables(self, views: Sequence[ProcessView], stripped: ElfFile | None) -> list[SymbolTable]:
+        """The symbols of a separate debug file, from the places where gdb looks for one."""
+        paths, checksum = [], None
+        if self._build_id:
+            paths.append(f"{DEBUG_ROOT}/.build-id/{self._build_id[:2]}/{self._build_id[2:]}.debug")
+        with suppress(*_UNUSABLE):
+            if stripped and (link := stripped.debug_link()):
+                (name, checksum), directory = link, os.path.dirname(self.path)
+                paths += [f"{place}/{name}" for place in (directory, f"{directory}/.debug", DEBUG_ROOT + directory)]
+        for view, path in product(views, paths):
+            with suppress(*_UNUSABLE), _opened(view.open_file(path)) as file:
+                matches = file.build_id() == self._build_id if self._build_id else file.checksum() == checksum
+                if matches and (tables := _tables(file, elf_file.SYMTAB)):
+                    return tables
+        return []
+
+
+@contextmanager
+def _opened(descriptor: int) -> Iterator[ElfFile]:
+    try:
+        yield ElfFile.of_descriptor(descriptor)
+    finally:
+        if not isinstance(descriptor, Descriptor):  # which closes itself
+            os.close(descriptor)
+
+
+def _tables(file: ElfFile, kind: int) -> list[SymbolTable]:
+    """The file's table of that kind, if it has a sound one with a function in it."""
+    with suppress(*_UNUSABLE):
+        if (section := file.of_kind(kind)) and (table := SymbolTable.of_section(file, section)):
+            return [table]
+    return []

@@ -36,6 +36,7 @@ SYMBOLS = {
     "coroutine_type": "PyCoro_Type",
     "generator_type": "PyGen_Type",
     "async_generator_type": "PyAsyncGen_Type",
+    "eval_function": "_PyEval_EvalFrameDefault",
 }
 
 # Fields that _Py_DebugOffsets leaves out. Each is taken to have moved as far as a neighbour that it does publish.

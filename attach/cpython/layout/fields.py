@@ -31,10 +31,7 @@ class Layout:
     coroutine_type: int
     generator_type: int
     async_generator_type: int
-
-    # Only for native stacks, and only where frames have no anchors: see attach/c/walk/walker.h.
-    eval_function: int | None = None  # where the evaluation loop's machine code begins
-    eval_cold_part: int | None = None  # and the part that the compiler has split off
+    eval_function: int  # where the evaluation loop's machine code begins
 
     # The C library's thread descriptor, which a pthread_t points to.
     pthread_tid: int

@@ -146,7 +146,9 @@ class ProfileData:
         self.strings, self.locations = owner.strings, owner.locations
         self.stacks, self.label_sets = owner.stacks, owner.label_sets
 
-    def call(self, caller: int, function: str, file: str, line: int, first_line: int, *, native: AnyNative = None) -> int:
+    def call(
+        self, caller: int, function: str, file: str, line: int, first_line: int, *, native: AnyNative = None
+    ) -> int:
         """The stack that is `caller` with one more frame."""
         known, intern = self.strings.numbers.get, self.strings.intern
         place = known(function) or intern(function), known(file) or intern(file), line, first_line, native

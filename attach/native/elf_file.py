@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 LOAD, DYNAMIC, NOTES, UNWIND_INDEX = 1, 2, 4, 0x6474E550  # kinds of segment
-EXECUTABLE, WRITABLE = 1, 2  # a segment's flags
+_EXECUTABLE, WRITABLE = 1, 2  # a segment's flags
 SYMTAB, DYNSYM, _NOTE_SECTION = 2, 11, 7  # kinds of section
 MAX_NOTES = 4096
 
@@ -37,6 +37,10 @@ class Segment(NamedTuple):
     address: int
     file_size: int
     size: int
+
+    @property
+    def is_code(self) -> bool:
+        return self.kind == LOAD and bool(self.flags & _EXECUTABLE)
 
 
 class Section(NamedTuple):

@@ -127,5 +127,5 @@ def _witnesses(file: ElfFile, segments: list[Segment]) -> list[Segment]:
             file.read(each.offset, min(each.file_size, elf_file.MAX_NOTES))
         ):
             return [each]
-    code = [each for each in segments if each.kind == elf_file.LOAD and each.flags & elf_file.EXECUTABLE]
+    code = [each for each in segments if each.is_code]
     return code[:1] + [each for each in segments if each.kind == elf_file.UNWIND_INDEX][:1]

@@ -7,7 +7,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import compress, islice, takewhile
+from itertools import compress, islice
 
 from stillframe.attach.native.elf_file import BadElf, ElfFile, Read, Section
 
@@ -38,6 +38,7 @@ class SymbolTable:
         for at in range(entries, end, _CHUNK):
             self._add(read(at, min(_CHUNK, end - at)))
         self._strings = read(strings, strings_size)
+        self._near: dict[int, list[tuple[int, int, str]]] = {}
 
     @classmethod
     def of_section(cls, file: ElfFile, section: Section) -> "SymbolTable":
@@ -63,15 +64,17 @@ class SymbolTable:
 
     def containing(self, address: int) -> str | None:
         """The name of the innermost function that has the address."""
-        starts, sizes = self._starts, self._sizes
-        for symbol in self._at_or_before(address):
-            if address < (start := starts[symbol]) + sizes[symbol]:
-                return self._best([each for each in self._at(start) if address < start + sizes[each]])
+        for _, end, name in self._functions_near(address):
+            if address < end:
+                return name
         return None
 
-    def sizeless(self, start: int) -> str | None:
+    def sizeless(self, address: int) -> str | None:
         """The name of a function that starts there and has no stated size, as happens in assembly."""
-        return self._best([each for each in self._at(start) if not self._sizes[each]])
+        for start, end, name in self._functions_near(address):
+            if start == end == address:
+                return name
+        return None
 
     def address_of(self, name: str) -> int | None:
         """A linker stores a name only once if it is the end of another, so each place that has the text is tried."""
@@ -82,16 +85,22 @@ class SymbolTable:
                     return self._starts[found // 4]
         return None
 
-    def _at_or_before(self, address: int) -> "array[int]":
-        """The functions that start last, latest first."""
-        after = bisect_right(self._by_start, address, key=self._starts.__getitem__)
-        return self._by_start[max(after - _MAX_NEIGHBOURS, 0) : after][::-1]
+    def _functions_near(self, address: int) -> list[tuple[int, int, str]]:
+        """The start, end and name of each function that reaches the last start before the address.
 
-    def _at(self, start: int) -> Iterator[int]:
-        return takewhile(lambda symbol: self._starts[symbol] == start, self._at_or_before(start))
-
-    def _best(self, aliases: list[int]) -> str | None:
-        return min(map(self._ranked, aliases))[-1] or None if aliases else None
+        The one that starts last is first, and among those that start together, the one with the best name.
+        """
+        starts, sizes = self._starts, self._sizes
+        place = bisect_right(self._by_start, address, key=starts.__getitem__)
+        if (found := self._near.get(place)) is None:
+            before = self._by_start[max(place - _MAX_NEIGHBOURS, 0) : place]
+            last = starts[before[-1]] if before else 0
+            reaching = [each for each in before if starts[each] == last or starts[each] + sizes[each] > last]
+            ranked = sorted((-starts[each], self._ranked(each), sizes[each]) for each in reaching)
+            found = self._near[place] = [
+                (-start, size - start, name) for start, (_, _, _, name), size in ranked if name
+            ]
+        return found
 
     def _ranked(self, symbol: int) -> tuple[bool, int, int, str]:
         """Sorts `malloc` before `__libc_malloc`, `open` before `open64`, and any exported name before a local one."""

@@ -28,38 +28,43 @@ class Symbols:
     def __init__(self, mapping: Mapping, head: bytes, views: Sequence[ProcessView]) -> None:
         """`head` is the first page of `mapping`. `views[0]` is the process, and the others only lend their files."""
         self.path = mapping.path.removesuffix(DELETED)
+        self._basename = os.path.basename(self.path)
         image = LoadedImage(mapping, head, views[0] if views else None)
         self._segments, self._build_id = image.segments, image.build_id()
         self._tables = self._from_file(image, views) or self._debug_tables(views, None)
         if not self._tables:
             with suppress(BadElf):
                 self._tables = [image.exports()]
-        self._code = [
-            each for each in self._segments if each.kind == elf_file.LOAD and each.flags & elf_file.EXECUTABLE
-        ]
+        self._code = [(each.address, each.address + each.size, each.offset) for each in self._segments if each.is_code]
         self._readable: dict[str, str] = {}
         self.is_interpreter = self.address_of("Py_GetVersion") is not None
 
     def raw_name(self, address: int) -> str | None:
         """The symbol that contains the address, without its version."""
-        return next(filter(None, (table.containing(address) for table in self._tables)), None)
+        for table in self._tables:
+            if name := table.containing(address):
+                return name
+        return None
 
     def address_of(self, name: str) -> int | None:
         return next((found for table in self._tables if (found := table.address_of(name)) is not None), None)
 
     def frame(self, function: int, address: int) -> Frame:
         """`function` is the start of the unwind entry that has the address, or the address if there is none."""
-        raw = self.raw_name(address) or next(filter(None, (table.sizeless(function) for table in self._tables)), None)
-        if raw is None:
-            name = f"{os.path.basename(self.path)}+{function:#x}"
+        if not (raw := self.raw_name(address) or self._sizeless(function)):
+            name = f"{self._basename}+{function:#x}"
         elif not (name := self._readable.get(raw, "")):
-            name = self._readable[raw] = readable(raw)
-        for segment in self._code:
-            if segment.address <= address < (end := segment.address + segment.size):
-                return Frame(
-                    name, self.path, 0, 0, Native(address, segment.address, end, segment.offset, self._build_id)
-                )
+            name = self._readable[raw] = readable(raw, module=self._basename.partition(".")[0])
+        for start, end, offset in self._code:
+            if start <= address < end:
+                return Frame(name, self.path, 0, 0, Native(address, start, end, offset, self._build_id))
         return Frame(name, self.path, 0, 0, Native(address, 0, 0, 0, self._build_id))
+
+    def _sizeless(self, function: int) -> str | None:
+        for table in self._tables:
+            if name := table.sizeless(function):
+                return name
+        return None
 
     def _from_file(self, image: LoadedImage, views: Sequence[ProcessView]) -> list[SymbolTable]:
         for view in views if self.path.startswith("/") else ():

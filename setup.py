@@ -1,4 +1,4 @@
-"""Builds the C helper, a program, and the heap probe, a plain shared library. setuptools can declare neither."""
+"""Builds the C helper, a program, and two plain shared libraries. setuptools can declare neither kind."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ def sources(*rooms: str) -> list[str]:
 
 class BuildHelper(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
-        return os.path.join(*fullname.split(".")) + ".so" * fullname.endswith("_probe")
+        return os.path.join(*fullname.split(".")) + ".so" * (not fullname.endswith("_walk"))
 
     def build_extension(self, ext: Extension) -> None:
         flags, path = [*FLAGS, *ext.extra_compile_args], self.get_ext_fullpath(ext.name)
@@ -55,9 +55,15 @@ setup(
         Extension("stillframe.attach._walk", sources("walk", "kernel", "helper")),
         Extension(
             "stillframe.attach._probe",
-            sources("walk", "probe"),
+            [path for path in sources("walk", "probe") if "/unwind/" not in path],
             extra_compile_args=["-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"],
             extra_link_args=["-shared", "-pthread", "-ldl", "-Wl,-z,now"],
+        ),
+        Extension(
+            "stillframe.attach._unwinder",
+            ["attach/c/walk/base.c", *sources("walk/unwind", "unwinder")],
+            extra_compile_args=["-fPIC", "-fvisibility=hidden"],
+            extra_link_args=["-shared"],
         ),
     ],
     cmdclass={"build_ext": BuildHelper, "bdist_wheel": WheelForAnyPython},

@@ -67,6 +67,7 @@ def generate() -> str:
     lines = [
         *(f"#define {name} {value}" for name, value in vars(limits).items() if name.startswith("MAX_")),
         f"#define NO_LINE ({wire.NO_LINE + 1} - 1)",
+        f"#define FIRST_FUNCTION {wire.FIRST_FUNCTION}",
         *map(_enum, ENUMS),
         _enum(Kind, "step_kind", "STEP"),
         _enum(wire.StandIn, "stand_in", "STAND_IN"),

@@ -29,6 +29,7 @@ TRUNCATED = Frame("[truncated]")
 COLLECTING = Frame("[garbage collection]")
 NATIVE_GAP = Frame("[missing native frames]")
 GENERATED = Frame("[generated code]")  # machine code that is in no file
+STAND_INS = TRUNCATED, COLLECTING, NATIVE_GAP, GENERATED  # in the order of the wire's StandIn
 
 
 class Stack:

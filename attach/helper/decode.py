@@ -7,10 +7,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import repeat
 from types import MappingProxyType
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from stillframe.attach.cpython.objects.lines import LineTable
-from stillframe.attach.cpython.stacks import COLLECTING, GENERATED, NATIVE_GAP, TRUNCATED, Frame, Stack
+from stillframe.attach.cpython.stacks import STAND_INS, Frame, Stack
 from stillframe.attach.helper import messages, wire
 from stillframe.attach.helper.copies import decode_copy, decode_locals
 from stillframe.attach.helper.label_runs import LabelDecoder
@@ -18,9 +18,11 @@ from stillframe.attach.helper.messages import NO_CONTEXT, Batch, Message, Round,
 from stillframe.attach.helper.wire import Record, Tag, Value
 from stillframe.attach.labels.resolve import Resolver
 
+if TYPE_CHECKING:
+    from stillframe.attach.helper.native_nodes import NativeNodes
+
 _VALUES, _COPY = Record.VALUES.value, Tag.COPY.value
 _ENDED, _NAMED = struct_of(messages.Ended), struct_of(messages.Named)
-_STAND_INS = TRUNCATED, COLLECTING, NATIVE_GAP, GENERATED  # in the order of wire.StandIn
 _MAX_DECODED = 500  # runs of one kind; most runs of labels belong to one request, and are never used again
 _Decoded = TypeVar("_Decoded")
 
@@ -91,12 +93,15 @@ class Decoder:
         self._codes: list[Code] = []
         self._batches: list[Batch] = []
         self._threads_cpu: dict[int, int] = {}
+        self._native: NativeNodes | None = None  # made at the first image, so that only --native imports its code
         self._reset()
 
     def _reset(self) -> None:
         if self._strings is not None:
             self._strings.unintern_all(id_ for code in self._codes for id_ in code.ids)
             self._strings.advance_generation()
+        if self._native:
+            self._native.reset()
         self._codes = []
         self._stacks: list[Stack | None] = [None]
         self._runs = [b""]
@@ -124,10 +129,19 @@ class Decoder:
         match kind:
             case Record.CODE:
                 self._codes.append(Code(body, self._strings))
+            case Record.IMAGE:
+                from stillframe.attach.helper.native_nodes import NativeNodes
+
+                self._native = self._native or NativeNodes()
+                self._native.add_image(body)
+            case Record.FUNCTION if self._native:
+                self._native.add_function(body)
+            case Record.NODES if self._native:
+                self._native.add_nodes(body, self._codes, self._stacks)
             case Record.NODES:
                 codes, stacks = self._codes, self._stacks
                 for caller, code, offset in wire.NODE.iter_unpack(body):
-                    stacks.append(Stack(codes[code - 1][offset] if code else _STAND_INS[offset], stacks[caller]))
+                    stacks.append(Stack(codes[code - 1][offset] if code else STAND_INS[offset], stacks[caller]))
             case Record.BATCH:
                 self._batches.append(self._batch(body))
             case Record.THREADS_CPU:

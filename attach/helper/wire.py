@@ -5,9 +5,9 @@ This module and `messages` define it, and `ci/generate_wire.py` writes the C sid
 We send lines of text: a verb from VERBS, and then words of the form KEY=NUMBER. A verb or a key that the helper does
 not know ends it with Exit.NOT_UNDERSTOOD. The heap probe reads the same lines.
 
-The helper sends records, each a RecordHead and a body. Code objects, stack nodes and runs of values are numbered from 1
-in the order in which they are sent, until a RESET. Stack 0 and run 0 are empty. A node with code 0 stands for no
-function, and its offset is a StandIn.
+The helper sends records, each a RecordHead and a body. Code objects, images, stack nodes and runs of values are
+numbered from 1 in the order in which they are sent, until a RESET, and native functions from FIRST_FUNCTION. Stack 0
+and run 0 are empty. A node with code 0 stands for no function, and its offset is a StandIn.
 """
 
 from collections.abc import Callable, Iterable
@@ -35,6 +35,8 @@ class Record(IntEnum):
     BATCH = 5  # a Batch, then each Sample
     ROUND_END = 6  # the batches since the last one cover the same time
     RESET = 7
+    IMAGE = 17  # an ImageHead, then the ELF image's first page, then its path
+    FUNCTION = 18  # a FunctionHead
     # Each of the rest is the message of the same name.
     FOUND = 8
     FAILED = 9
@@ -160,11 +162,25 @@ class CodeHead(NamedTuple):
     line_format: I32
 
 
+class ImageHead(NamedTuple):
+    start: U64  # this and `end` are of the mapping that has its first page, in the process where it was first found
+    end: U64
+    inode: U64
+    pid: I32
+
+
+class FunctionHead(NamedTuple):
+    """A native function: the range that one unwind entry covers, or else a single address."""
+
+    start: U64  # a link-time address
+    image: U32
+
+
 class Node(NamedTuple):
     """A frame, on top of the stack whose number is `caller`."""
 
     caller: U32
-    code: U32
+    code: U32  # or, from FIRST_FUNCTION on, a native function
     offset: I32  # of the instruction, or NO_LINE
 
 
@@ -174,6 +190,7 @@ class ThreadCpu(NamedTuple):
 
 
 NO_LINE = -(2**31)
+FIRST_FUNCTION = 2**30
 HEADER, VALUE_HEAD, CODE_HEAD, NODE, THREAD_CPU, BATCH_HEAD, SAMPLE = map(
     struct_of, (RecordHead, ValueHead, CodeHead, Node, ThreadCpu, Batch, Sample)
 )

@@ -69,6 +69,25 @@ def places_of_thread(objects: Objects, thread_state: int) -> Iterator[Place]:
         yield place._replace(offset=NO_LINE) if is_compiled and place.frame == frames[0] else place
 
 
+def anchors_of_thread(objects: Objects, thread_state: int) -> dict[int, int]:
+    """Each frame's anchor, by the frame's address, from 3.11 on: see attach/c/walk/walker.h."""
+    layout, anchors, waiting = objects.layout, dict[int, int](), list[int]()
+    cframe = 0 if layout.thread_cframe is None else objects.word(thread_state + layout.thread_cframe)
+    frame = objects.word(
+        thread_state + layout.thread_frame if layout.cframe_frame is None else cframe + layout.cframe_frame
+    )
+    while frame and len(anchors) + len(waiting) < 4 * MAX_DEPTH and frame not in anchors:
+        waiting.append(frame)
+        if layout.owner_shim is not None and _owner(objects, frame) >= layout.owner_shim:
+            anchors |= dict.fromkeys(waiting, frame)
+            waiting = []
+        elif layout.frame_is_entry is not None and objects.memory.byte(frame + layout.frame_is_entry):
+            anchors |= dict.fromkeys(waiting, cframe)
+            waiting, cframe = [], objects.word(cframe + layout.cframe_previous)
+        frame = objects.word(frame + layout.frame_previous)
+    return anchors
+
+
 def chain_from(objects: Objects, frame: int, entered_from: int | None = None, in_thread: bool = False) -> Iterator[int]:
     """The frame and its callers, without the evaluation loop's own frames."""
     layout, seen = objects.layout, set[int]()

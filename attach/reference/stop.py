@@ -41,6 +41,11 @@ def stopped(tid: int) -> Iterator[None]:
         raise StillTraced from None
 
 
+def registers_of(tid: int) -> bytes:
+    """The `user_regs_struct` of a stopped thread."""
+    return bytes(ptrace_getregs(tid))
+
+
 def _await_stop(tid: int) -> int:
     """Returns the signal that the thread was about to take, which must be passed on to it, or 0."""
     patience = time.monotonic() + _PATIENCE

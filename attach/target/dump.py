@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stillframe.attach.cpython.modules import Modules
 from stillframe.attach.cpython.runtime import Runtime
-from stillframe.attach.cpython.stacks import COLLECTING, GENERATED, NATIVE_GAP, Frame, Labels
+from stillframe.attach.cpython.stacks import STAND_INS, Frame, Labels
 from stillframe.attach.errors import AttachError, OutOfDescriptors
 from stillframe.attach.helper.client import Helper, Notify
 from stillframe.attach.helper.messages import Failed, Finished, Lost, Round, Sample
@@ -59,7 +59,7 @@ def look(helper: Helper, runtime: Runtime[Process], settings: Settings, is_desce
             seen |= {sample.tid: sample for sample in again if sample.tid in unread and not sample.drop}
             unread &= {sample.tid for sample in again if sample.drop}
 
-    threads = [_activity_of(sample) for sample in seen.values() if sample.role != Role.NATIVE_THREAD]
+    threads = [_activity_of(sample) for sample in seen.values() if settings.native or sample.role != Role.NATIVE_THREAD]
     tasks = [_activity_of(sample) for sample in suspended if not sample.drop]
     return Look(threads, tasks, sorted(unread), len(suspended) - len(tasks))
 
@@ -73,8 +73,21 @@ def arranged(found: Look, process: ProcessView, warn: Notify) -> tuple[list[Acti
         warn(f"thread {tid} is left out: " + (f"it is traced by {tracer}" if tracer else "it never held still"))
     if found.unread_threads and not found.threads:
         raise AttachError(f"no thread of process {process.pid} could be read. Try again, or with --nonblocking.")
-    threads = sorted(found.threads, key=lambda thread: (thread.id != process.pid, thread.id or 0))
+    named = (each if _has_python(each) else _with_kernel_name(each, process) for each in found.threads)
+    threads = sorted(named, key=lambda thread: (thread.id != process.pid, thread.id or 0))
     return threads, sorted(found.tasks, key=lambda task: (len(task.name or ""), task.name or ""))
+
+
+def _is_python(frame: Frame) -> bool:
+    return not (frame.native or frame in STAND_INS)
+
+
+def _has_python(thread: Activity) -> bool:
+    return thread.name is not None or not thread.frames or any(map(_is_python, thread.frames))
+
+
+def _with_kernel_name(thread: Activity, process: ProcessView) -> Activity:
+    return thread._replace(name=process.thread_name(thread.id or 0))
 
 
 def activity(
@@ -101,7 +114,7 @@ def _by_frame(variables: list[dict[str, str]], frames: list[Frame]) -> Iterator[
     left = variables[::-1]
     for frame in frames:
         if left:
-            yield {} if frame.native or frame in (COLLECTING, NATIVE_GAP, GENERATED) else left.pop()
+            yield left.pop() if _is_python(frame) else {}
 
 
 def _activity_of(sample: Sample) -> Activity:

@@ -92,7 +92,12 @@ def checked_pid(pid: int) -> int:
 
 
 def checked_features(features: Iterable[str]) -> frozenset[str]:
-    return frozenset(one_of("a feature", each, FEATURES) for each in several(features))
+    checked = frozenset(one_of("a feature", each, FEATURES) for each in several(features))
+    if "native" in checked:
+        from stillframe.attach.native.machine import require_support
+
+        require_support()
+    return checked
 
 
 def checked_engine(engine: str | None) -> str:

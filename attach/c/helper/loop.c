@@ -4,6 +4,7 @@
 
 #include "endings.h"
 #include "family.h"
+#include "helper/samples/native.h"
 #include "helper/samples/pending.h"
 #include "helper/samples/perf.h"
 #include "helper/state/outbox.h"
@@ -86,6 +87,7 @@ int loop_run(int commands, int records, pid_t profiler) {
         if (files[COMMANDS].revents && (obeyed = obey_commands(commands)) != GO_ON)
             break;
         family_drop_lost_layouts();
+        must_send |= native_has_news();
         must_send |= family_has_news() || files[COMMANDS].revents || was_running != launch_is_running();
     }
     recording_release_all();

@@ -7,6 +7,7 @@
 #include "batch.h"
 #include "family.h"
 #include "helper/python/interpreters.h"
+#include "helper/samples/native.h"
 #include "helper/samples/pending.h"
 #include "helper/samples/perf.h"
 #include "helper/samples/suspended.h"
@@ -32,6 +33,7 @@ static void begin_all(void) {
 static void forget_definitions(void) {
     outbox_reset();
     code_forget_all(walker);
+    native_forget_images();
 }
 
 void recording_flush(bool is_routine) {

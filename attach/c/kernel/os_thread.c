@@ -73,6 +73,17 @@ long thread_call(struct os_thread *thread, u64 *first_argument) {
     return at == text ? -1 : call;
 }
 
+/* They are the file's last two numbers, also for a thread that sleeps outside a system call. */
+bool thread_sleeps_at(struct os_thread *thread, u64 *stack_pointer, u64 *program_counter) {
+    const char *text = thread_read_file(thread, SYSCALL) ?: "";
+    *stack_pointer = *program_counter = 0;
+    for (char *at = strchr(text, ' '); at && *at == ' ' && at[1] == '0';) {
+        *stack_pointer = *program_counter;
+        *program_counter = strtoull(at, &at, 16);
+    }
+    return *stack_pointer;
+}
+
 u64 thread_futex(struct os_thread *thread) {
     u64 address;
     return thread_call(thread, &address) == SYS_futex ? address : 0;

@@ -48,4 +48,6 @@ bool thread_stat(struct os_thread *thread, struct proc_stat *stat);
 bool thread_has_signal(struct os_thread *thread, const char *set, int signal);
 /* Returns the system call in which the thread sleeps, or -1 if there is none or we may not read it. */
 long thread_call(struct os_thread *thread, u64 *first_argument);
+/* Gives where a sleeping thread left user space. Returns false if it can run, or we may not read that. */
+bool thread_sleeps_at(struct os_thread *thread, u64 *stack_pointer, u64 *program_counter);
 u64 thread_futex(struct os_thread *thread); /* the address that it waits on in futex(2), or 0 */

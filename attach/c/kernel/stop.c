@@ -1,5 +1,6 @@
 #include "stop.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <setjmp.h>
@@ -8,6 +9,7 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -171,6 +173,11 @@ enum outcome stop_release(struct stop *stop) {
     if (++stop->failed_releases == MAX_RELEASES) /* a killed thread would not be found stopped again */
         exit_to_release_all();
     return PENDING;
+}
+
+bool stop_read_registers(pid_t tid, void *into, size_t size) {
+    struct iovec room = {into, size};
+    return !ptrace(PTRACE_GETREGSET, tid, (void *)NT_PRSTATUS, &room) && room.iov_len == size;
 }
 
 bool stop_seize(pid_t tid, bool traces_others) {

@@ -27,6 +27,8 @@ enum outcome stop_poll(struct stop *stop);
 /* Detaches. Returns OVER, or PENDING if the thread was killed meanwhile and must still be waited for. */
 enum outcome stop_release(struct stop *stop);
 
+bool stop_read_registers(pid_t tid, void *into, size_t size); /* of a stopped thread: its user_regs_struct */
+
 /* For perf events a thread stays seized. It then stops by itself, in a *trap*, at each signal, clone and exec. */
 enum trap_kind { TRAP_OVERFLOW, TRAP_BIRTH, TRAP_JOB_CONTROL, TRAP_EXEC, TRAP_EXIT, TRAP_OTHER };
 

@@ -35,11 +35,12 @@ typedef int64_t i64;
 #define MAX_COPIED_ITEMS 64
 #define MAX_COPIED_VALUES 256
 #define NO_LINE (-2147483647 - 1)
+#define FIRST_FUNCTION 1073741824
 enum exit { EXIT_NOT_UNDERSTOOD = 64, EXIT_CANNOT_RELEASE = 70, EXIT_END };
 enum record { RECORD_CODE = 1, RECORD_NODES = 2, RECORD_VALUES = 3, RECORD_THREADS_CPU = 4, RECORD_BATCH = 5,
     RECORD_ROUND_END = 6, RECORD_RESET = 7, RECORD_FOUND = 8, RECORD_FAILED = 9, RECORD_LOST = 10, RECORD_ENDED = 11,
-    RECORD_NAMED = 12, RECORD_LAUNCHED = 13, RECORD_EXITED = 14, RECORD_FINISHED = 15, RECORD_FLUSHED = 16, RECORD_END
-    };
+    RECORD_NAMED = 12, RECORD_LAUNCHED = 13, RECORD_EXITED = 14, RECORD_FINISHED = 15, RECORD_FLUSHED = 16,
+    RECORD_IMAGE = 17, RECORD_FUNCTION = 18, RECORD_END };
 enum tag { TAG_LATIN1 = 1, TAG_UCS2 = 2, TAG_UCS4 = 4, TAG_BYTES = 5, TAG_INT = 6, TAG_NEGATIVE = 7, TAG_UUID = 8,
     TAG_FLOAT = 9, TAG_NONE = 10, TAG_TRUE = 11, TAG_FALSE = 12, TAG_HEX = 13, TAG_MARK = 14, TAG_COPY = 15, TAG_END
     };
@@ -64,6 +65,8 @@ struct PACKED sample { u64 time; u64 duration; u64 events; u32 tid; u32 stack; u
 struct PACKED record_head { u32 kind; u32 size; };
 struct PACKED value_head { u8 tag; bool cut; u32 size; };
 struct PACKED code_head { i32 first_line; i32 line_format; };
+struct PACKED image_head { u64 start; u64 end; u64 inode; i32 pid; };
+struct PACKED function_head { u64 start; u32 image; };
 struct PACKED node { u32 caller; u32 code; i32 offset; };
 struct PACKED thread_cpu { u64 tid; u64 cpu; };
 struct PACKED found { i32 pid; i32 parent; bool has_layout; };

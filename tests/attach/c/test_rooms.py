@@ -9,11 +9,13 @@ from tests.harness import ROOT, tool
 C = ROOT / "attach/c"
 MAY_INCLUDE = {
     "walk": (),
+    "walk/unwind": ("walk",),
+    "unwinder": ("walk/unwind",),
     "probe": ("walk",),
     "kernel": ("walk",),
-    "helper/state": ("walk", "kernel"),
+    "helper/state": ("walk", "walk/unwind", "kernel"),
     "helper/python": ("walk", "kernel", "helper/state"),
-    "helper/samples": ("walk", "kernel", "helper/state", "helper/python"),
+    "helper/samples": ("walk", "walk/unwind", "kernel", "helper/state", "helper/python"),
     "helper": ("walk", "kernel", "helper/state", "helper/python", "helper/samples"),
 }
 # The walker may allocate, compare, parse a number and read a clock. It may not open, read or stop anything.
@@ -44,7 +46,7 @@ def test_no_modules_include_each_other_even_through_others():
 
 
 def test_the_walker_builds_alone_has_no_globals_and_touches_no_process(tmp_path):
-    command = [tool("cc"), "-D_GNU_SOURCE", "-fno-pie", "-r", *(C / "walk").glob("*.c"), "-o", tmp_path / "walker.o"]
+    command = [tool("cc"), "-D_GNU_SOURCE", "-fno-pie", "-r", *(C / "walk").rglob("*.c"), "-o", tmp_path / "walker.o"]
     subprocess.run(command, check=True)
     listing = subprocess.check_output([tool("nm"), "--portability", tmp_path / "walker.o"], text=True)
     kinds = dict(line.split()[:2] for line in listing.splitlines())

@@ -10,6 +10,7 @@
 #include "kernel/scheduler.h"
 #include "kernel/wake.h"
 #include "names.h"
+#include "native.h"
 #include "pending.h"
 #include "samples.h"
 
@@ -23,16 +24,15 @@ void sample_forget(struct thread *thread) {
     names_fill_in(thread);
 }
 
-static void stop_and_sample(struct thread *thread) {
+/* Returns false if the thread cannot be traced. */
+static bool stop_and_sample(struct thread *thread, u64 spin) {
     struct stop stop = {.tid = thread->os.tid, .leader = thread->target->os.pid};
-    enum outcome outcome =
-        stop_request(&stop, thread->os.scheduling.processor == sched_getcpu() ? 0 : SPIN, pending_exist());
-    if (outcome == REFUSED)
-        sample_conclude(thread, false, STATE_RUNNING, DROP_REFUSED, 0);
+    enum outcome outcome = stop_request(&stop, spin, pending_exist());
     if (outcome == PENDING)
         pending_add(&stop, thread);
     if (outcome == STOPPED && sample_stopped(&stop, stop.tid == thread->os.tid ? thread : NULL) == PENDING)
         pending_add(&stop, NULL);
+    return outcome != REFUSED;
 }
 
 /* A stop can cut a long system call short, so a thread that runs outside Python is read without one if possible. But if
@@ -47,14 +47,33 @@ static bool read_sparing_a_stop(struct thread *thread) {
     return whole;
 }
 
+/* The kernel shows no register of a thread that can run. One that waits for a CPU takes the stop as soon as it has one,
+ * before any instruction of its own, so the sample is still of this moment. */
+static bool stop_for_registers(struct thread *thread, enum state state, u64 held_since) {
+    thread->was_off_cpu = true;
+    thread->was_in_python = false;
+    thread->state_before_stop = state;
+    thread->displaced_for = held_since ? wake_kept_since(held_since) : 0;
+    return stop_and_sample(thread, 0);
+}
+
 /* A thread that is off its CPU is as still as a stopped one. Returns false if its counters show that it got a CPU
  * during the reading. `held_since` is when we displaced it, or 0 if it is not waiting for us. */
 static bool take_while_off_cpu(struct thread *thread, enum state state, u64 held_since) {
     if (!thread->target->os.has_switches)
         return false;
+    if (settings.native && state != STATE_BLOCKED && native_may_stop(thread)) {
+        if (thread_has_run(&thread->os))
+            return false;
+        if (stop_for_registers(thread, state, held_since))
+            return true;
+    }
     bool whole = passes_read_still(thread);
+    if (whole && settings.native && state == STATE_BLOCKED)
+        native_capture_sleeper(thread);
     u64 time = now();
     if (thread_has_run(&thread->os)) {
+        native_discard();
         runtime_disown_reading(thread->target);
         return false;
     }
@@ -94,16 +113,19 @@ static void catch(struct thread *thread, int attempts) {
         thread_whereabouts(&thread->os);
     }
     thread->was_in_python = runtime_is_in_python(thread);
-    if (!thread->was_in_python && read_sparing_a_stop(thread))
+    thread->was_off_cpu = false;
+    thread->displaced_for = 0;
+    if (!thread->was_in_python && !(settings.native && native_may_stop(thread)) && read_sparing_a_stop(thread))
         sample_conclude(thread, true, STATE_RUNNING, DROP_TORN, 0);
-    else if (privileges_allow_stop(&thread->os))
-        stop_and_sample(thread);
-    else
+    else if (!privileges_allow_stop(&thread->os))
         sample_conclude(thread, false, STATE_RUNNING, DROP_OUT_OF_REACH, 0);
+    else if (!stop_and_sample(thread, thread->os.scheduling.processor == sched_getcpu() ? 0 : SPIN))
+        sample_conclude(thread, false, STATE_RUNNING, DROP_REFUSED, 0);
 }
 
 static void take_moving(struct thread *thread, int attempts) {
-    if (settings.nonblocking || !(thread->state_count || thread->pthread)) /* it has never run Python */
+    bool has_run_python = thread->state_count || thread->pthread;
+    if (settings.nonblocking || !(has_run_python || settings.native))
         sample_conclude(thread, passes_read_moving(thread), STATE_RUNNING, DROP_UNSTEADY, 0);
     else
         catch(thread, attempts);
@@ -156,11 +178,15 @@ void sample_off_cpu(struct thread *thread) {
             return;
         pending_abandon_thread(thread);
         sample_close_last(thread);
-        if (!is_there || !thread->state_count) {
+        if (!is_there || !(thread->state_count || settings.native)) {
             thread->os.parked = true;
             return;
         }
         enum state state = stat.state == 'R' ? STATE_WAITING_FOR_CPU : STATE_BLOCKED;
+        /* Job control stops a thread at any instruction, where unwinding may need any register. */
+        if (stat.state == 'T' && settings.once && settings.native && native_may_stop(thread) &&
+            stop_for_registers(thread, state, 0))
+            return;
         if (take_while_off_cpu(thread, state, 0))
             return;
         if (!thread->target->os.has_switches && state == STATE_BLOCKED && passes_read_outside_python(thread)) {

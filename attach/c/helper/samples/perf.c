@@ -13,6 +13,7 @@
 #include "helper/state/threads.h"
 #include "kernel/launch.h"
 #include "kernel/scheduler.h"
+#include "native.h"
 #include "samples.h"
 
 #define WINDOW (50 * MILLISECOND)
@@ -171,6 +172,8 @@ static void sample_trapped(struct thread *thread, struct trap *trap) {
     }
     runtime_refresh(thread->target);
     enum drop fate = missed || trap->was_blocked ? DROP_MOVED : passes_read_still(thread) ? DROP_KEPT : DROP_TORN;
+    if (fate == DROP_KEPT && settings.native)
+        native_capture_stopped(thread);
     u64 events = counter->mean + missed;
     counter->armed_at = count;
     counter_draw(counter, mean());
@@ -243,7 +246,10 @@ static void sample_quietly(struct thread *thread) {
     }
     if (!thread->state_count)
         runtime_refresh(thread->target);
-    bool whole = passes_read_still(thread), held_still = has_held_still(thread, &overflow);
+    bool whole = passes_read_still(thread);
+    if (whole && settings.native)
+        native_capture_sleeper(thread);
+    bool held_still = has_held_still(thread, &overflow);
     if (!held_still)
         runtime_disown_reading(thread->target);
     if (held_still || counter->mean != mean())

@@ -7,6 +7,7 @@
 #include "holds.h"
 #include "kernel/affinity.h"
 #include "names.h"
+#include "native.h"
 
 static void emit(struct thread *thread, const struct sample *sample) {
     buffer_append(&thread->target->samples, sample, sizeof *sample);
@@ -78,7 +79,7 @@ static void keep(struct thread *thread, enum state state, u64 hold) {
         return;
     }
     struct sample sample = blank_sample(thread, hold);
-    sample.stack = number_of_stack();
+    sample.stack = settings.native ? native_number_stack(thread) : number_of_stack();
     sample.labels = outbox_values(&reading->labels);
     sample.name = names_number(thread, &reading->name);
     sample.locals = outbox_values(&reading->locals);
@@ -99,6 +100,7 @@ static void keep(struct thread *thread, enum state state, u64 hold) {
 void sample_report(struct thread *thread, enum drop fate, u64 hold, u64 events) {
     struct buffer *samples = &thread->target->samples;
     fate == DROP_KEPT ? keep(thread, STATE_RUNNING, hold) : sample_drop(thread, STATE_RUNNING, fate, hold);
+    native_discard();
     if (events)
         ((struct sample *)(samples->data + samples->size))[-1].events = events;
 }
@@ -127,23 +129,27 @@ void sample_conclude(struct thread *thread, bool whole, enum state state, enum d
         keep(thread, state, hold);
     else if (state != STATE_RUNNING || !sample_keep_unread(thread))
         sample_drop(thread, state, cause, hold);
+    native_discard();
 }
 
 /* The thread is released before its reading is turned into a sample, to keep the hold short. */
 enum outcome sample_stopped(struct stop *stop, struct thread *thread) {
-    bool wanted = thread && !(stop->in_sleep && settings.mode == MODE_CPU);
+    bool wanted = thread && (thread->was_off_cpu || !(stop->in_sleep && settings.mode == MODE_CPU));
     bool whole = wanted && passes_read_still(thread);
-    u64 hold = now() - stop->since;
+    if (whole && settings.native)
+        native_capture_stopped(thread);
+    u64 hold = now() - stop->since + (thread ? thread->displaced_for : 0);
     enum outcome outcome = stop_release(stop);
     if (!thread)
         return outcome;
     holds_note(thread->target, hold);
     /* A stop takes microseconds to arrive. If the thread makes a system call in that time, it stops in the call. */
-    enum state state = stop->in_sleep ? STATE_BLOCKED : STATE_RUNNING;
+    enum state state = thread->was_off_cpu ? thread->state_before_stop : stop->in_sleep ? STATE_BLOCKED : STATE_RUNNING;
     thread->target->late_samples += whole && thread->was_in_python && !reading->in_python && !is_late(state);
     if (!wanted || outcome == PENDING)
         sample_drop(thread, STATE_RUNNING, DROP_KEPT, hold);
     else
         sample_conclude(thread, whole, state, DROP_TORN, hold);
+    native_discard();
     return outcome;
 }

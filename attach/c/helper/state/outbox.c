@@ -10,7 +10,7 @@
 
 static struct buffer outgoing, node_list;
 static size_t sent, nodes_sent, defined_bytes;
-static struct table nodes, value_runs;
+static struct table nodes, value_runs, functions;
 
 void outbox_record(enum record kind, const void *head, size_t head_size, const struct buffer *body) {
     struct record_head start = {kind, head_size + (body ? body->size : 0)};
@@ -18,7 +18,7 @@ void outbox_record(enum record kind, const void *head, size_t head_size, const s
     buffer_append(&outgoing, head, head_size);
     if (body)
         buffer_append(&outgoing, body->data, body->size);
-    if (kind == RECORD_CODE || kind == RECORD_VALUES)
+    if (kind == RECORD_CODE || kind == RECORD_VALUES || kind == RECORD_FUNCTION)
         defined_bytes += start.size + 512; /* plus about the size of the profiler's Python object for it */
 }
 
@@ -81,6 +81,15 @@ u32 outbox_values(const struct buffer *values) {
     return *number;
 }
 
+u32 outbox_function(u32 image, u64 start) {
+    u32 *number = table_entry(&functions, image, start);
+    if (!*number) {
+        *number = FIRST_FUNCTION + functions.count - 1;
+        OUTBOX_MESSAGE(RECORD_FUNCTION, ((struct function_head){start, image}));
+    }
+    return *number;
+}
+
 bool outbox_is_full(void) {
     return nodes.count > MAX_NODES || value_runs.count > MAX_VALUE_RUNS || defined_bytes > MAX_DEFINED_BYTES;
 }
@@ -88,6 +97,7 @@ bool outbox_is_full(void) {
 void outbox_reset(void) {
     table_clear(&nodes);
     table_clear(&value_runs);
+    table_clear(&functions);
     node_list.size = nodes_sent = defined_bytes = 0;
     outbox_record(RECORD_RESET, NULL, 0, NULL);
 }

@@ -3,6 +3,7 @@
 #include "settings.h"
 #include "thread.h"
 #include "walk/context.h"
+#include "walk/unwind/images.h"
 
 struct interpreter {
     u64 address, id, gil; /* `gil` is the address of its GIL */
@@ -39,6 +40,10 @@ struct target {
     u32 interpreter_count;
     struct buffer prefetch; /* the prefetch list of runtime_refresh */
     struct hamt_types hamt_types;
+    struct {
+        struct space space;
+        u64 listed_at, pause; /* when its mappings were last listed, and how long to wait before doing so again */
+    } code; /* only for native frames */
 
     struct threads threads; /* sorted by tid */
     struct threads hot;

@@ -96,9 +96,12 @@ void target_forget_memory(struct target *target) {
     target->has_layout = target->is_gil_kept = false;
     target->interpreter_count = target->prefetch.size = target->greenlet_pages.size = target->code_check = 0;
     target->hamt_types = (struct hamt_types){0};
+    space_free(&target->code.space);
+    target->code.pause = 0;
     for (u32 i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];
         thread->state_count = thread->pthread = thread->prefetch.size = thread->known_name.until = 0;
+        thread->stack_top = thread->call_prefetch.size = 0;
     }
 }
 

@@ -17,12 +17,17 @@ struct thread {
     bool hot; /* every tick looks at it: see threads.h */
     bool stopping; /* a stop has been requested and has not arrived */
     bool was_in_python; /* it was running Python just before the stop was requested */
+    bool was_off_cpu; /* it could not run between the tick and its stop, which is only for its registers */
+    enum state state_before_stop; /* if so */
+    u64 displaced_for; /* and for how long we had kept it from its CPU by then */
     u32 penalty; /* rises when a read without a stop fails, and fades: see read_sparing_a_stop */
 
     u64 pthread; /* its pthread_t: the address of the C library's descriptor of it */
     struct state_link *states; /* innermost first */
     u32 state_count;
     struct buffer prefetch;
+    struct buffer call_prefetch; /* the prefetch list of native_may_stop */
+    u64 stack_top; /* where its outermost native frame ends, once that is known */
     struct {
         u64 slot; /* the address of the pointer to its name in its Thread object */
         u64 hash, until; /* the hash of that name, and when to look the slot up again */

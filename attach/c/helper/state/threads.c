@@ -102,6 +102,7 @@ void threads_sweep(struct target *target) {
         counter_close(&thread->counter);
         free(thread->states);
         free(thread->prefetch.data);
+        free(thread->call_prefetch.data);
         free(thread->name.data);
         free(thread);
     }

@@ -1,0 +1,72 @@
+#include "transfers.h"
+
+#include <string.h>
+
+#define MAX_SLOTS 64
+#define MAX_ARGUMENTS 4 /* with `self` */
+#define NEVER_SPLIT 4096 /* PIPE_BUF: a write up to this size is done whole or not at all */
+#define WAIT_FOR_ALL 0x100 /* MSG_WAITALL: without it, a socket's `recv` may give less anyway */
+
+enum transfer { NO_TRANSFER, WRITE, READ, RECEIVE };
+
+static enum transfer transfer_of(struct walker *w, u64 object) {
+    u64 type = type_of(w, object), method, owner;
+    if (type == w->layout->builtin_type) {
+        method = GET_WORD(w, object, builtin_method);
+        owner = type_of(w, GET_WORD(w, object, builtin_self));
+    } else if (type == w->layout->method_descriptor_type) {
+        method = GET_WORD(w, object, descriptor_method);
+        owner = GET_WORD(w, object, descriptor_owner);
+    } else {
+        return NO_TRANSFER;
+    }
+    char name[16] = " "; /* between spaces, as it is in the lists */
+    u64 text = GET_WORD(w, method, method_name);
+    size_t length = 1;
+    while (length < sizeof name - 2 && (name[length] = read_byte(w, text++)))
+        length++;
+    name[length] = ' ';
+    enum transfer transfer = strstr(" write writev pwrite pwritev send sendto sendmsg sendfile splice ", name) ? WRITE
+                             : strstr(" read readv readinto pread preadv getrandom ", name)                    ? READ
+                             : strstr(" recv recv_into recvfrom recvfrom_into ", name)                         ? RECEIVE
+                                                                                                               : 0;
+    bool is_raw = transfer && (type_is_named(w, owner, "module") || type_is_named(w, owner, "_io.FileIO") ||
+                               type_is_named(w, owner, "_socket.socket") || type_is_named(w, owner, "socket"));
+    return is_raw && !w->torn ? transfer : NO_TRANSFER;
+}
+
+/* A slot above the stack's top may point to freed memory, so a failed read only means that the slot says nothing. */
+static bool can_be_cut(struct walker *w, enum transfer transfer, const u64 *arguments, u32 count) {
+    for (u32 i = 0; i < MIN(count, MAX_ARGUMENTS) && transfer != READ; i++) {
+        w->torn = false;
+        enum kind kind = arguments[i] ? kind_of(w, arguments[i]) : OTHER;
+        if (transfer == WRITE && kind == BYTES)
+            return size_of(w, arguments[i]) > NEVER_SPLIT;
+        if (transfer == WRITE && kind != INT && i) /* only a descriptor or `self` can come before the data */
+            return true;
+        if (transfer == RECEIVE && kind == INT && GET_INT(w, arguments[i], int_digits) == WAIT_FOR_ALL)
+            return true;
+    }
+    return transfer != RECEIVE;
+}
+
+bool transfers_may_be_in_one(struct walker *w, u64 thread_state) {
+    struct place inner;
+    if (!frames_peek(w, thread_state, &inner, 1) || w->torn)
+        return false;
+    u64 slots[MAX_SLOTS], count = MIN((u32)GET_INT(w, inner.code, code_stack_size), MAX_SLOTS);
+    u64 base = HAS(w, frame_stack_base)
+                   ? GET_WORD(w, inner.frame, frame_stack_base)
+                   : inner.frame + w->layout->frame_locals + 8 * (u64)GET_INT(w, inner.code, code_local_count);
+    read_bytes(w, base, slots, count * sizeof *slots);
+    for (u32 i = 0; i < count; i++)
+        snapshot_expect(w, slots[i] &= ~(u64)REFERENCE_TAGS, w->layout->descriptor_method + 8);
+    snapshot_fetch_expected(w);
+    for (u32 i = 0; i < count; i++) {
+        w->torn = false;
+        enum transfer transfer = slots[i] ? transfer_of(w, slots[i]) : NO_TRANSFER;
+        if (transfer && can_be_cut(w, transfer, slots + i + 1, count - i - 1))
+            return true;
+    }
+    return false;
+}

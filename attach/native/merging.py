@@ -34,6 +34,17 @@ class _Kind(Enum):
     C_LIBRARY = auto()  # shown unless it begins a stack that leads to a Python frame
 
 
+def _kind_of(symbols: Symbols, address: int) -> _Kind:
+    if not symbols.is_interpreter:
+        return _Kind.C_LIBRARY if _C_LIBRARY.match(os.path.basename(symbols.path)) else _Kind.SHOWN
+    name = (symbols.raw_name(address) or "").partition(".")[0]
+    if name in _ENTRY_POINTS:
+        return _Kind.ENTRY_POINT
+    if _PLUMBING.fullmatch(name):
+        return _Kind.PLUMBING
+    return _Kind.GO_BETWEEN if not name or _GENERIC.match(name) else _Kind.SHOWN
+
+
 class _NativeStack(Stack):
     """A stack whose innermost frame is a native one."""
 
@@ -49,16 +60,7 @@ class Function(dict[int, Frame]):
 
     def __init__(self, symbols: Symbols, start: int, address: int) -> None:
         """`address` is that of any of its instructions."""
-        self._symbols, self._start = symbols, start
-        self._kind = _Kind.C_LIBRARY if _C_LIBRARY.match(os.path.basename(symbols.path)) else _Kind.SHOWN
-        if symbols.is_interpreter:
-            name = (symbols.raw_name(address) or "").partition(".")[0]
-            if name in _ENTRY_POINTS:
-                self._kind = _Kind.ENTRY_POINT
-            elif _PLUMBING.fullmatch(name):
-                self._kind = _Kind.PLUMBING
-            elif not name or _GENERIC.match(name):
-                self._kind = _Kind.GO_BETWEEN
+        self._symbols, self._start, self._kind = symbols, start, _kind_of(symbols, address)
 
     def __missing__(self, offset: int) -> Frame:
         frame = self[offset] = self._symbols.frame(self._start, self._start + offset)

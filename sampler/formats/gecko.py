@@ -6,6 +6,7 @@ markers. Samples without a timestamp are laid end to end, on a track of their ow
 
 import json
 import os
+import re
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,12 +14,21 @@ from typing import Any
 
 from stillframe.sampler import __version__
 from stillframe.sampler.errors import ProfileError
+from stillframe.sampler.model import transform
 from stillframe.sampler.model.data import Library, Marker, ProfileData, Table, Timed
-from stillframe.sampler.model.frames import NO_FRAMES, Category, category_of
+from stillframe.sampler.model.frames import COLLECTION_MARKER, NO_FRAMES, Category, category_of
+from stillframe.sampler.model.native import library_name
 
 VERSION = 27  # the viewer upgrades it
 MAX_ROWS = 10_000_000
-_CATEGORIES = {"Application": "yellow", "Package": "blue", "Standard library": "green", "Other": "grey"}
+_CATEGORIES = {  # in the order of Category
+    "Application": "yellow",
+    "Package": "blue",
+    "Standard library": "green",
+    "Other": "grey",
+    "Native": "purple",
+    "Garbage collection": "red",
+}
 _OTHER = Category.OTHER.value
 _MAX_FIELDS = 256
 _MAX_TRACKS = 64
@@ -37,6 +47,7 @@ def encode(profile: ProfileData) -> bytes:
         raise ProfileError(f"the Gecko format cannot hold {profile.describe_types()}. Write .html or .speedscope.json.")
     if sum(max(values[0], 0) for values in profile.totals.values()) > MAX_ROWS:
         raise ProfileError(f"Firefox Profiler cannot show over {MAX_ROWS} samples. Write .html or .speedscope.json.")
+    profile = transform.without_addresses(profile)
     interval = profile.period if profile.period and profile.value_types[profile.main].unit == "nanoseconds" else 10**6
     labels = [profile.labels_of(label_set) for label_set in range(len(profile.label_sets))]
     tracks: dict[tuple[str, int], _Track] = {}
@@ -75,7 +86,7 @@ def encode(profile: ProfileData) -> bytes:
         ],
         "sampleUnits": {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "ns"},
     }
-    threads, libraries = [track.thread() for track in ordered], [*map(_library, profile.libraries)]
+    threads, libraries = [track.thread() for track in ordered], [*map(_library, _libraries_of(profile))]
     whole = {"meta": meta, "libs": libraries, "threads": threads, "processes": [], "pausedRanges": []}
     return json.dumps(whole, separators=(",", ":")).encode()
 
@@ -110,8 +121,16 @@ def _schema(name: str, keys: Iterable[str], places: list[str]) -> dict[str, obje
     return {"name": name, "display": ["marker-chart", "marker-table", *places], "data": fields[:_MAX_FIELDS]}
 
 
+def _libraries_of(profile: ProfileData) -> list[Library]:
+    """A profile that was read from a file knows only the libraries of its native frames, at their own addresses."""
+    loaded = {each.path for each in profile.libraries}
+    used = (Library(profile.strings[each.file], *each.native[1:]) for each in profile.locations if each.native)
+    return [*profile.libraries, *dict.fromkeys(each for each in used if each.path not in loaded)]
+
+
 def _library(library: Library) -> dict[str, object]:
-    name, id_bytes = os.path.basename(library.path), bytes.fromhex(library.build_id).ljust(16, b"\0")[:16]
+    digits = library.build_id if re.fullmatch("(?:[0-9a-fA-F]{2})*", library.build_id) else ""  # a file may have any
+    name, id_bytes = os.path.basename(library.path), bytes.fromhex(digits).ljust(16, b"\0")[:16]
     return {
         "start": library.start,
         "end": library.end,
@@ -173,7 +192,8 @@ class _Track:
         for name, start, end, payload in markers:
             fields = {_field(key): each if isinstance(each, str) else json.dumps(each) for key, each in payload.items()}
             times = [self._time(start), None, 0] if end is None else [self._time(start), self._time(end), 1]
-            self._markers.append([self._strings.intern(name), *times, _OTHER, {"type": "Marker", **fields}])
+            category = Category.COLLECTOR.value if name == COLLECTION_MARKER else _OTHER
+            self._markers.append([self._strings.intern(name), *times, category, {"type": "Marker", **fields}])
 
     def _stack(self, stack: int) -> int:
         """The stack's row in this track's table. The empty stack gets a row only if a sample has it."""
@@ -189,10 +209,12 @@ class _Track:
         return self._stacks[stack]
 
     def _frame(self, location: int) -> tuple[object, ...]:
-        function, file, line, first_line, _ = self._profile.locations[location]
+        function, file, line, first_line, native = self._profile.locations[location]
         name, path = self._profile.strings[function] or NO_FRAMES, self._profile.strings[file]
-        text = f"{name} ({path}:{first_line})" if path else name  # the viewer parses the file and line from this
-        return self._strings.intern(text), not path, 0, None, line or None, None, category_of(path).value, 0
+        place = f"in {library_name(path)}" if native else f"{path}:{first_line}"
+        text = f"{name} ({place})" if path else name  # the viewer parses the library, or the file and line, from this
+        category = category_of(name, path, bool(native)).value
+        return self._strings.intern(text), not path, 0, None, line or None, None, category, 0
 
     def thread(self) -> dict[str, object]:
         frames = [*map(self._frame, self._frames)]

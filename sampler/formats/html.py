@@ -9,17 +9,22 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from stillframe.sampler.model import transform
 from stillframe.sampler.model.comments import comments_of
 from stillframe.sampler.model.data import ProfileData, Table
-from stillframe.sampler.model.frames import NO_FRAMES, category_of
+from stillframe.sampler.model.frames import COLLECTION_MARKER, NO_FRAMES, Category, category_of
+from stillframe.sampler.model.native import abbreviated
 from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import base_of
 
 _SOURCES = Path(__file__).with_name("page")
 _SCRIPTS = ("text", "state", "model", "tree", "flame", "labels", "tables", "timeline", "main")
+_NAME_WIDTH = 60
+_NO_PYTHON = "[native]"  # what folding leaves of a stack that has no Python frame
 
 
 def encode(profile: ProfileData) -> bytes:
+    profile = transform.without_addresses(profile)
     untimed, main = profile.untimed(), profile.main
     keys = [*untimed, *((each.stack, each.label_set) for each in profile.timeline)]
     weights = [*(values[main] for values in untimed.values()), *(each.values[main] for each in profile.timeline)]
@@ -43,9 +48,16 @@ def encode_changes(
 def _data(
     profile: ProfileData, keys: Iterable[tuple[int, int]], weights: Sequence[float], comments: Sequence[str]
 ) -> dict[str, Any]:
-    strings, functions = [*map(printable, profile.strings), NO_FRAMES], Table((len(profile.strings), 0))
-    locations = [(functions.intern((each.function, each.file)), each.line) for each in profile.locations]
-    locations[0] = 0, 0
+    strings, functions = [*map(printable, profile.strings), NO_FRAMES], Table((len(profile.strings), 0, False))
+    locations = [
+        (functions.intern((each.function, each.file, bool(each.native))), each.line) for each in profile.locations
+    ]
+    locations[0], no_python = (0, 0), None
+    if any(category_of(strings[name], strings[file], flag) == Category.NATIVE for name, file, flag in functions):
+        place = functions.intern((profile.strings.numbers.get(_NO_PYTHON, len(strings)), 0, False)), 0
+        strings.append(_NO_PYTHON)
+        locations.append(place)
+        no_python = locations.index(place)
     name, unit = profile.value_types[profile.main]
     started = datetime.fromtimestamp(profile.start_time // 10**9, UTC)
     return {
@@ -56,8 +68,9 @@ def _data(
         "duration": profile.duration,
         "comments": [*map(printable, comments)],
         "strings": strings,
-        "functions": [(*each, category_of(profile.strings[each[1]]).value) for each in functions],
+        "functions": [_function(strings, *each) for each in functions],
         "locations": locations,
+        "noPython": no_python,  # a location, if there are native frames to fold
         # A caller is given by how far back it is, which is mostly 1 and so keeps the JSON short.
         "callers": [number - caller for number, (caller, _) in enumerate(profile.stacks)],
         "places": [location for _, location in profile.stacks],
@@ -68,11 +81,21 @@ def _data(
     }
 
 
+def _function(strings: list[str], name: int, file: int, is_native: bool) -> tuple[object, ...]:
+    """A function's name, file and category. A long native name is followed by a shorter one."""
+    row = name, file, category_of(strings[name], strings[file], is_native).value
+    is_long = is_native and len(strings[name]) > _NAME_WIDTH
+    return (*row, abbreviated(strings[name], _NAME_WIDTH)) if is_long else row
+
+
 def _timeline(profile: ProfileData, first: int) -> dict[str, Any]:
     """The times of the markers, and of the page's samples from index `first` on, in microseconds since the start."""
 
     def since_start(time: int) -> int:
         return (time - profile.clock_start) // 1000
+
+    def detail(payload: Mapping[str, Any], key: str) -> str | None:
+        return None if payload.get(key) is None else printable(str(payload[key]))
 
     return {
         "first": first,
@@ -82,6 +105,12 @@ def _timeline(profile: ProfileData, first: int) -> dict[str, Any]:
         "markers": [
             (printable(name), since_start(start), since_start(end or start), printable(json.dumps(payload)))
             for name, start, end, payload in profile.markers
+            if name != COLLECTION_MARKER
+        ],
+        "collections": [
+            (since_start(start), since_start(end or start), *(detail(payload, key) for key in ("generation", "thread")))
+            for name, start, end, payload in profile.markers
+            if name == COLLECTION_MARKER
         ],
     }
 

@@ -14,6 +14,7 @@ from stillframe.sampler.model.data import ProfileData, Table
 _RESOURCE_ATTRIBUTES = {"service": "service.name", "host": "host.name", "pod": "k8s.pod.name"}
 _RENAMED = {"thread_name": "thread.name", "thread_id": "thread.id", "pid": "process.pid"}
 _FACTS = "stillframe.facts"
+_FRAME_TYPE, _BUILD_ID = "profile.frame.type", "process.executable.build_id.gnu"
 _NUMERIC = ("thread.id", "process.pid")
 
 
@@ -50,7 +51,7 @@ def encode(profile: ProfileData) -> bytes:
             one.profile_id = hashlib.sha256(repr(resource).encode() + one.SerializeToString()).digest()[:16]
 
     tables = request.dictionary
-    _add_code(tables, profile)
+    _add_code(tables, profile, attributes)
     for stack in stacks:
         tables.stack_table.add(location_indices=profile.locations_of(stack))
     for trace_id, span_id in links:
@@ -89,12 +90,21 @@ def _take_link(labels: dict[str, str]) -> tuple[bytes, bytes]:
     return bytes.fromhex(labels.pop("trace_id")), bytes.fromhex(labels.pop("span_id")) if has_span else bytes(8)
 
 
-def _add_code(tables: Any, profile: ProfileData) -> None:
-    functions = Table((0, 0, 0))
+def _add_code(tables: Any, profile: ProfileData, attributes: Table[tuple[str, str]]) -> None:
+    functions, mappings = Table((0, 0, 0)), Table((0, 0, 0, -1, ""))
     tables.mapping_table.add()
     tables.location_table.add()
-    for each in profile.locations[1:]:
-        function = functions.intern((each.function, each.file, each.first_line))
-        tables.location_table.add().lines.add(function_index=function, line=each.line)
+    for name, file, line, first_line, native in profile.locations[1:]:
+        location = tables.location_table.add()
+        location.lines.add(function_index=functions.intern((name, file, first_line)), line=line)
+        if native:
+            location.mapping_index, location.address = mappings.intern((file, *native[1:])), native.address
+        if native or file:  # a frame that stands for no function has no type
+            location.attribute_indices.append(attributes.intern((_FRAME_TYPE, "native" if native else "cpython")))
+    for file, start, end, offset, build_id in mappings[1:]:
+        mapping = tables.mapping_table.add(memory_start=start, memory_limit=end, file_offset=offset)
+        mapping.filename_strindex = file
+        if build_id:
+            mapping.attribute_indices.append(attributes.intern((_BUILD_ID, build_id)))
     for name, file, first_line in functions:
         tables.function_table.add(name_strindex=name, filename_strindex=file, start_line=first_line)

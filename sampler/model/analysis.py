@@ -12,6 +12,7 @@ class Function(NamedTuple):
     name: str
     file: str
     line: int | None  # None if a function's lines are counted together
+    is_native: bool = False  # if so, `file` is a library, and the function's addresses are always counted together
 
 
 class Times(NamedTuple):
@@ -31,8 +32,8 @@ class Analysis:
         self._profile = profile
         strings, functions = profile.strings, Table(Function(NO_FRAMES, "", 0 if lines else None))
         numbers = [0] + [
-            functions.intern(Function(strings[each.function], strings[each.file], each.line if lines else None))
-            for each in profile.locations[1:]
+            functions.intern(Function(strings[name], strings[file], line if lines else None, bool(native)))
+            for name, file, line, _, native in profile.locations[1:]
         ]
         self._functions = [*functions]
         self._callers = [caller for caller, _ in profile.stacks]

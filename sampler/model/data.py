@@ -48,7 +48,7 @@ SAMPLES = ValueType("samples", "count")
 class Native(NamedTuple):
     """Where a native frame's instruction is. Addresses are the library's own, and so the same in every process."""
 
-    address: int  # 0 if a function's addresses are counted together
+    address: int  # 0 if it is not known, as when a function's addresses are counted together
     start: int  # this and the next two describe the library's executable segment that has the address
     end: int
     offset: int  # the position in the file that is loaded at `start`
@@ -261,6 +261,10 @@ class ProfileData:
     def has_extra_cpu(self) -> bool:
         """Whether this is a wall profile that also has CPU time. The first release's wall profiles do not."""
         return [each.name for each in self.value_types] == ["samples", "wall", "cpu"]
+
+    @property
+    def has_native(self) -> bool:
+        return any(each.native for each in self.locations)
 
     def tick_length(self, sample: Timed) -> int | None:
         """The time between the ticks of a parked thread's sample. It differs from `period` if the rate was changed."""

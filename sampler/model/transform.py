@@ -6,6 +6,7 @@ from functools import cache
 from itertools import islice
 
 from stillframe.sampler.model.data import OTHER, Block, Native, ProfileData
+from stillframe.sampler.model.native import anywhere_in
 
 Place = tuple[str, str, int, int, Native | None]  # a Location with text in place of its string numbers
 
@@ -65,6 +66,15 @@ def _distribute(source: ProfileData, route: Callable[[int], tuple[Copier, int] |
 def copy_into(target: ProfileData, source: ProfileData) -> None:
     copier = Copier(source, target)
     _distribute(source, lambda _: (copier, 0))
+
+
+def without_addresses(source: ProfileData) -> ProfileData:
+    """Counts each native function's addresses as one. Few samples share an address, so this can be far smaller."""
+    if not source.has_native:
+        return source
+    copier = Copier(source, source.without_samples(), lambda at: (*at[:4], at[4] and anywhere_in(at[0], at[4])))
+    _distribute(source, lambda _: (copier, 0))
+    return copier.target
 
 
 def select(source: ProfileData, wanted: Mapping[str, Collection[str | None]]) -> ProfileData:

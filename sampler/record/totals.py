@@ -2,6 +2,9 @@
 
 Past a limit on label sets, a key keeps its heaviest values and the others become `[other]`. Keys that name one
 request are folded first. Any other key stays exact up to MAX_VALUES values.
+
+Most samples of native code are at a new address. Past MAX_ADDRESSES of those, an innermost frame keeps only its
+function.
 """
 
 from collections import Counter, defaultdict
@@ -11,11 +14,13 @@ from typing import Protocol
 
 from stillframe.attach.cpython.stacks import Frame, Labels
 from stillframe.sampler.model.data import OTHER, REQUEST_KEYS, ProfileData
+from stillframe.sampler.model.native import anywhere_in
 
 MAX_LABEL_SETS = 20_000
 MAX_VALUES = 10_000
 MAX_COMBINATIONS = 200_000
 MAX_KEYS = 256
+MAX_ADDRESSES = 30_000
 _KEPT_REQUESTS = 2_000
 _MAX_CACHED_STACKS = 60_000
 
@@ -47,6 +52,7 @@ class Totals:
         self._sums: dict[Labels, _Sums] = {}  # ordered by when each was last added to
         self._limit = MAX_LABEL_SETS
         self._folded_keys: set[str] = set()
+        self._addresses = 0  # the number of stacks that were added for an innermost native frame
 
     def add(self, stack: Linked, labels: Labels, values: Sequence[int]) -> None:
         sums = self._sums[labels] = self._sums.pop(labels, {})
@@ -69,6 +75,22 @@ class Totals:
     def _number(self, stack: Linked | None) -> int:
         if len(self._stacks) > _MAX_CACHED_STACKS:
             self._stacks, self._locations = {None: 0}, {}
+        if stack and (frame := stack.frame).native:
+            return self._native_number(stack, frame)
+        return self._exact_number(stack)
+
+    def _native_number(self, stack: Linked, frame: Frame) -> int:
+        """The innermost frame is not cached, because it seldom comes again."""
+        profile, (function, file, line, first_line, native) = self._stacks_only, frame
+        caller = self._stacks.get(stack.caller) or self._exact_number(stack.caller)
+        if self._addresses >= MAX_ADDRESSES and native:
+            return profile.call(caller, function, file, line, first_line, native=anywhere_in(function, native))
+        known = len(profile.stacks)
+        number = profile.call(caller, function, file, line, first_line, native=native)
+        self._addresses += number == known
+        return number
+
+    def _exact_number(self, stack: Linked | None) -> int:
         new, known, locations, intern = [], self._stacks, self._locations, self._stacks_only.stacks.intern
         while stack not in known:
             assert stack

@@ -4,6 +4,7 @@ import json
 from argparse import Namespace
 
 from stillframe.sampler.cli.display import console
+from stillframe.sampler.cli.display.findings import lines_of
 from stillframe.sampler.cli.display.listing import as_json, headline, listing
 from stillframe.sampler.cli.display.tables import share
 from stillframe.sampler.cli.steps.inputs import gathering_of, inputs_of, warn_of_missing_labels
@@ -11,6 +12,7 @@ from stillframe.sampler.cli.steps.outputs import write_all
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.analysis import Analysis, Group, add_up
 from stillframe.sampler.model.comments import caveats_of
+from stillframe.sampler.model.findings import Findings
 from stillframe.sampler.model.text import printable
 
 
@@ -19,8 +21,10 @@ def run(arguments: Namespace) -> int:
     inputs, writes = inputs_of(arguments.files, arguments), bool(outputs)
     gathering = gathering_of(inputs, arguments, lambda _: writes, arguments.lines or writes, may_thin=not writes)
     groups: dict[str | None, Group] = {}
+    findings = Findings()
     for profile in [gathering.whole()] if writes else gathering.pieces():
         add_up(groups, Analysis(profile, arguments.lines).groups(arguments.by).items())
+        findings.add(profile)
     groups = dict(sorted(groups.items(), key=lambda item: -item[1].total))
     if inputs[1:] and profile.is_live:
         console.warn(
@@ -37,5 +41,6 @@ def run(arguments: Namespace) -> int:
         head = headline(profile, total) + of_all * bool(arguments.where)
         rows = {None: 8 if arguments.by else 25, 0: None}.get(arguments.limit, arguments.limit)
         table = listing(profile, groups, arguments.by, rows, arguments.sort == "total", "--limit 0 shows all")
-        print("\n".join([head, *(f"  {printable(line)}" for line in caveats_of(profile.facts)), *table]))
+        notes = *caveats_of(profile.facts), *lines_of(findings, profile)
+        print("\n".join([head, *(f"  {printable(line)}" for line in notes), *table]))
     return 0

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from stillframe.sampler.cli.display.listing import function_json
 from stillframe.sampler.cli.display.tables import MAX_GROUPS, amount, group_name, name_of, quantity_of, shortened
 from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.comments import caveats_of
@@ -70,7 +71,7 @@ def as_json(heading: Heading, comparison: Comparison) -> dict[str, object]:
         return {"before": round(each.before), "after": round(each.after), "noise": each.is_noise}
 
     def function(each: FunctionChange) -> dict[str, object]:
-        place = {"function": each.function.name, "file": each.function.file}
+        place = function_json(each.function)
         return place | {"self": change(each.own), "total": change(each.total), "status": each.status}
 
     def group(each: GroupChange) -> dict[str, object]:

@@ -32,10 +32,14 @@ def listing(
         yield f"\nThere are {more}: {remedy}."
 
 
+def function_json(function: Function) -> dict[str, object]:
+    return {"function": function.name, "file": function.file, **({"native": True} if function.is_native else {})}
+
+
 def as_json(profile: ProfileData, groups: dict[str | None, Group], rows: int | None, by_total: bool) -> object:
     def row(function: Function, times: Times) -> dict[str, object]:
         line = {} if function.line is None else {"line": function.line}
-        return {"function": function.name, "file": function.file, **line, "self": times.own, "total": times.total}
+        return function_json(function) | line | {"self": times.own, "total": times.total}
 
     described = [
         {"label": label, "total": group.total, "functions": [row(*each) for each in ranked(group, by_total)[:rows]]}

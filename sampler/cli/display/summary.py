@@ -1,11 +1,13 @@
 """The closing summary of a recording."""
 
-import os
 from collections import Counter, defaultdict
 
-from stillframe.sampler.cli.display.tables import shortened
+from stillframe.sampler.cli.display.findings import lines_of
+from stillframe.sampler.cli.display.tables import short_name_of, shortened
+from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.comments import details_of, shortfall_of
 from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.findings import Findings
 
 _GROUPS = 8
 _FUNCTIONS = 10
@@ -14,14 +16,16 @@ _LABELS = 3
 _FEW_TICKS = 10
 _IDLE = 0.005  # of a core
 _WIDTH = 48
+_LEAST_COLUMN = 40
 _UNSHOWN_LABELS = ("endpoint", "thread_id", "thread_name", "task_name", "awaited_by", "trace_id", "span_id")
 
-_Function = tuple[int, int]  # the indexes of its name and its file in the profile's strings
+_Function = tuple[int, int, bool]  # the indexes of its name and its file in the profile's strings, and if it is native
 
 
 def opening(profile: ProfileData, headline: str) -> list[str]:
     """Returns a summary's first lines. What the profile is missing comes before the headline, so that it is seen."""
-    return [*shortfall_of(profile.facts), headline, *(f"  {line}" for line in details_of(profile.facts))]
+    details = *details_of(profile.facts), *lines_of(Findings(profile), profile)
+    return [*shortfall_of(profile.facts), headline, *(f"  {line}" for line in details)]
 
 
 def summarize(profile: ProfileData) -> str:
@@ -45,20 +49,23 @@ def summarize(profile: ProfileData) -> str:
     for (stack, label_set), values in profile.totals.items():
         leaf = profile.locations[profile.stacks[stack][1]]
         endpoint = profile.labels_of(label_set).get("endpoint")
-        times[endpoint][leaf.function, leaf.file][label_set] += values[profile.main]
+        times[endpoint][leaf.function, leaf.file, bool(leaf.native)][label_set] += values[profile.main]
 
     grouped = set(times) != {None}
     lines += ["", f"Hottest functions{' per endpoint' * grouped} (self time):"]
     group_times = Counter({group: sum(each.total() for each in times[group].values()) for group in times})
+    rows: list[tuple[str, str, str]] = []  # a share, a function and its labels; a group's heading is all in the first
     for group, time in group_times.most_common(_GROUPS):
         if grouped:
-            lines.append(f"{time / total:7.1%}  {'(no endpoint)' if group is None else f'endpoint={_short(group)}'}")
+            heading = "(no endpoint)" if group is None else f"endpoint={_short(group)}"
+            rows.append((f"{time / total:7.1%}  {heading}", "", ""))
         hottest = Counter({function: each.total() for function, each in times[group].items()})
         for function, own in hottest.most_common(_FUNCTIONS_PER_GROUP if grouped else _FUNCTIONS):
             if own and own >= total / 2000:
                 name, labels = _name(profile, function), _labels(profile, times[group][function])
-                lines.append(f"{'  ' * grouped}{own / total:7.1%}  {name:<40}  {labels}".rstrip())
-    return "\n".join([*lines, ""])
+                rows.append((f"{'  ' * grouped}{own / total:7.1%}", name, labels))
+    width = max([_LEAST_COLUMN, *(len(name) for _, name, _ in rows)])
+    return "\n".join([*lines, *(f"{share}  {name:<{width}}  {labels}".rstrip() for share, name, labels in rows), ""])
 
 
 def _short(text: str) -> str:
@@ -66,8 +73,8 @@ def _short(text: str) -> str:
 
 
 def _name(profile: ProfileData, function: _Function) -> str:
-    name, file = (profile.strings[string] for string in function)
-    return _short(name) + (f" ({_short(os.path.basename(file))})" if file else "")
+    name, file, is_native = function
+    return short_name_of(Function(profile.strings[name], profile.strings[file], None, is_native), _WIDTH)
 
 
 def _labels(profile: ProfileData, times: Counter[int]) -> str:

@@ -5,6 +5,7 @@ import os
 from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.frames import short_path
+from stillframe.sampler.model.native import abbreviated, library_name, unnamed_start
 from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import base_of
 
@@ -41,13 +42,31 @@ def shortened(text: str, width: int = _MAX_NAME) -> str:
 
 
 def place_of(function: Function) -> str:
+    if function.is_native:
+        return shortened(library_name(function.file))
     path = short_path(function.file).removeprefix(os.getcwd() + "/")
     line = f":{function.line}" if function.line else ""
     return printable(path if len(path) <= _MAX_NAME else "…" + path[-_MAX_NAME:]) + line
 
 
+def bare_name_of(function: Function, width: int = _MAX_NAME) -> str:
+    return printable(abbreviated(function.name, width)) if function.is_native else shortened(function.name, width)
+
+
 def name_of(function: Function) -> str:
-    return shortened(function.name) + f" ({place_of(function)})" * bool(function.file)
+    return bare_name_of(function) + f" ({place_of(function)})" * _needs_place(function)
+
+
+def short_name_of(function: Function, width: int) -> str:
+    """The name, with only the base name of its file. Each of the two is at most `width` long."""
+    return bare_name_of(function, width) + f" ({shortened(library_name(function.file), width)})" * _needs_place(
+        function
+    )
+
+
+def _needs_place(function: Function) -> bool:
+    """The name of a native function with no symbol says which library it is in."""
+    return bool(function.file) and not (function.is_native and unnamed_start(function.name) is not None)
 
 
 def group_name(key: str, value: str | None) -> str:

@@ -8,13 +8,26 @@ from math import ceil
 from typing import NamedTuple
 
 from stillframe.sampler.api.profiler import Profiler, Statistics
-from stillframe.sampler.cli.display.tables import amount, group_name, place_of, quantity_of, share, shortened
+from stillframe.sampler.cli.display.findings import lines_of
+from stillframe.sampler.cli.display.tables import (
+    amount,
+    bare_name_of,
+    group_name,
+    place_of,
+    quantity_of,
+    share,
+    shortened,
+)
 from stillframe.sampler.model.analysis import Analysis, ranked
 from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.findings import Findings
 from stillframe.sampler.model.merging import merge
+from stillframe.sampler.model.transform import without_addresses
 
 _MAX_INTERVALS = 60
 _PLAIN_ROWS = 20
+_LEAST_COLUMN, _PLAIN_WIDTH = 40, 60
+_FIXED_WIDTH = 30  # of the live table's three columns of numbers, with their padding
 _HEADINGS = "self", "total", "time", "function", "file"
 
 
@@ -43,7 +56,7 @@ class View:
 
     def advance(self) -> None:
         profile, before, self._counted = self._recording.cut()._data, self._counted, self._statistics()
-        self._intervals.append(_Interval(profile, before, self._counted))
+        self._intervals.append(_Interval(without_addresses(profile), before, self._counted))
         self._profile = merge(each.profile for each in self._intervals)
 
     def toggle_pause(self) -> None:
@@ -60,7 +73,7 @@ class View:
     def header(self) -> list[str]:
         title = f"Process {self.profiler.pid}" + "  PAUSED" * self.profiler.is_paused
         if not (profile := self._profile):
-            return [title, "Sampling...", ""]
+            return [title, "Sampling..."]
         span = sum(each.profile.duration for each in self._intervals) or 1
         changes = ([after - before for before, after in zip(*each[1:], strict=True)] for each in self._intervals)
         counts = Statistics._make(map(sum, zip(*changes, strict=True)))
@@ -69,11 +82,14 @@ class View:
             f"{title}  {quantity_of(profile)} {share(profile.total(), span)} of the last {span / 1e9:.0f} s  {gil}",
             f"{counts.taken} samples, {counts.dropped} dropped  "
             f"Our overhead: CPU {share(counts.cpu, span)}, target held {counts.held / span:.2%}",
-            "",
+            *lines_of(Findings(profile), profile),
         ]
 
-    def rows(self, room: int) -> Iterator[tuple[str, ...]]:
-        """Yields about `room` rows, divided among the groups by their time. A group's own row has no self time."""
+    def rows(self, room: int, width: int) -> Iterator[tuple[str, ...]]:
+        """Yields about `room` rows, divided among the groups by their time. A group's own row has no self time.
+
+        `width` is the room for a function's name.
+        """
         if not (profile := self._profile):
             return
         whole, unit = profile.total(), profile.value_types[profile.main].unit
@@ -86,7 +102,7 @@ class View:
             for function, times in ranked(group, self.by_total)[:limit]:
                 if not times[self.by_total]:
                     break
-                name = "  " * bool(self.by) + shortened(function.name)
+                name = (indent := "  " * bool(self.by)) + bare_name_of(function, width - len(indent))
                 shares = share(times.own, whole), share(times.total, whole)
                 yield *shares, amount(times[self.by_total], unit), name, place_of(function)
 
@@ -102,11 +118,13 @@ def print_plain(view: View, interval: float, endings: list[int]) -> None:
             return
         view.advance()
         printed = time.monotonic()
-        rows = [_HEADINGS, *view.rows(_PLAIN_ROWS)]
+        rows = [_HEADINGS, *view.rows(_PLAIN_ROWS, _PLAIN_WIDTH)]
+        width = max(_LEAST_COLUMN, *(len(name) for own, _, _, name, _ in rows if own))
         lines = [
-            f"{own:>7} {total:>7} {spent:>9}  {name:<40}  {file}".rstrip() for own, total, spent, name, file in rows
+            f"{own:>7} {total:>7} {spent:>9}  {name:<{width}}  {file}".rstrip()
+            for own, total, spent, name, file in rows
         ]
-        print("\n".join([*view.header()[:2], *lines, ""]), flush=True)
+        print("\n".join([*view.header(), *lines, ""]), flush=True)
         if ended:
             return
 
@@ -118,22 +136,23 @@ def show_live(view: View, interval: float, endings: list[int], warnings: deque[s
 
     from stillframe.sampler.cli.display.terminal import CLOSED, Terminal
 
-    def screen(height: int) -> Group:
+    def screen(height: int, width: int) -> Group:
         table = Table(box=None, expand=True, header_style="reverse", pad_edge=False)
         marks = "*" * (not view.by_total), "*" * view.by_total, "", "", ""
         for heading, mark, ratio in zip(_HEADINGS, marks, (None, None, None, 3, 2), strict=True):
             justify = "left" if ratio else "right"
             table.add_column(mark + heading, justify=justify, ratio=ratio, width=None if ratio else 8, no_wrap=True)  # type: ignore[arg-type]
         keys = f"s self  t total  g group by label ({shortened(view.by or 'none', 30)})  p pause  q quit"
-        lines = [*view.header()[:2], keys, *[f"warning: {shortened(text, 500)}" for text in [*warnings][-1:]]]
-        for row in view.rows(height - len(lines) - 1):
+        lines = [*view.header(), keys, *[f"warning: {shortened(text, 500)}" for text in [*warnings][-1:]]]
+        name_width = max((width - _FIXED_WIDTH) * 3 // 5 - 2, _LEAST_COLUMN // 4)
+        for row in view.rows(height - len(lines) - 1, name_width):
             table.add_row(*map(Text, row), style=None if row[0] else "bold")
         return Group(*(Text(line, no_wrap=True, overflow="ellipsis") for line in lines), table)
 
     with Terminal() as terminal:
         due = time.monotonic() + min(interval, 0.5)
         while not endings and view.profiler.is_active:
-            terminal.show(screen(terminal.console.height))
+            terminal.show(screen(terminal.console.height, terminal.console.width))
             for key in terminal.keys(due - time.monotonic()).lower():
                 if key in ("q", CLOSED):
                     return

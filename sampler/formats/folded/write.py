@@ -3,6 +3,7 @@
 from collections import Counter
 
 from stillframe.sampler.model.data import Location, ProfileData
+from stillframe.sampler.model.native import library_name
 from stillframe.sampler.model.text import printable
 
 
@@ -20,5 +21,6 @@ def encode(profile: ProfileData) -> bytes:
 
 def _name(profile: ProfileData, location: Location) -> str:
     function, file = profile.strings[location.function], profile.strings[location.file]
-    name = printable(f"{function} ({file}:{location.line})" if file else function).replace(";", r"\x3b")
+    place = library_name(file) if location.native else f"{file}:{location.line}"
+    name = printable(f"{function} ({place})" if file else function).replace(";", r"\x3b")
     return r"\x23" + name[1:] if name.startswith("#") else name  # a line that begins with # is a comment

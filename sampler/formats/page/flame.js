@@ -2,8 +2,12 @@
 
 const ROW = 19;
 const NARROWEST = 0.6; // pixels; a narrower box is not drawn
-const CATEGORIES = ["application", "package", "standard library", "other"];
-const HUES = [[30, 90], [205, 50], [150, 26], [220, 8]]; // [hue, saturation] for each category
+const CATEGORIES = ["application", "package", "standard library", "other", "native", "garbage collection"];
+const HUES = [[30, 90], [205, 50], [150, 26], [220, 8], [255, 60], [0, 100]]; // [hue, saturation] for each category
+// These categories have a colour of their own in the style sheet, for text and for stripes.
+const ACCENTS = { [NATIVE]: "native", [COLLECTOR]: "collector" };
+const STRIPE = 3; // pixels; a diff's fill shows the change, so a stripe shows the category
+const usedCategories = new Set(functions.map(({ category }) => category));
 
 const isDark = () => document.documentElement.dataset.theme === "dark";
 const shade = (hue, saturation, strength) =>
@@ -14,7 +18,14 @@ const changeColor = (ratio) => shade(ratio > 0 ? 4 : 215, 85, 0.2 + 0.8 * Math.m
 
 function categoryColor(category, seed = 3) {
   const [hue, saturation] = HUES[category];
+  if (category === COLLECTOR) return shade(hue, saturation, 1.1);
   return shade(hue + ((seed * 7) % 17) - 8, saturation, 0.55 + ((seed * 5) % 7) / 20);
+}
+
+/** Cuts a name to a number of letters. A C++ or Rust name, or a library and an offset, says most at its end. */
+function fitted({ shortName: name, category }, room) {
+  if (name.length <= room) return name;
+  return category === NATIVE && /::|\+0x/.test(name) ? `…${name.slice(1 - room)}` : `${name.slice(0, room - 1)}…`;
 }
 
 const flame = {
@@ -72,6 +83,7 @@ const flame = {
     const ink = styleColor("--ink");
     const letter = context.measureText("example_function_name").width / 21;
     const colors = new Map();
+    const stripes = CATEGORIES.map((_, category) => isDiff && ACCENTS[category] && styleColor(`--${ACCENTS[category]}`));
     const last = Math.min(Math.ceil((top + this.canvas.clientHeight) / ROW), this.rows.length);
     for (let depth = Math.floor(top / ROW); depth < last; depth++) {
       const y = depth * ROW - top;
@@ -80,11 +92,15 @@ const flame = {
         if (isDiff || !colors.has(box.id)) colors.set(box.id, this.colorOf(box));
         context.fillStyle = colors.get(box.id);
         context.fillRect(x, y, width > 3 ? width - 1 : width, ROW - 1);
+        const stripe = stripes[functions[box.id]?.category];
+        if (stripe) {
+          context.fillStyle = stripe;
+          context.fillRect(x, y + ROW - 1 - STRIPE, width > 3 ? width - 1 : width, STRIPE);
+        }
         context.fillStyle = context.strokeStyle = ink;
         if (width > 4 * letter) {
-          const name = box.id < 0 ? "all" : functions[box.id].name;
-          const room = Math.floor((width - 8) / letter);
-          context.fillText(name.length > room ? `${name.slice(0, room - 1)}…` : name, x + 4, y + ROW / 2, width - 8);
+          const name = box.id < 0 ? "all" : fitted(functions[box.id], Math.floor((width - 8) / letter));
+          context.fillText(name, x + 4, y + ROW / 2, width - 8);
         }
         const hasCursor = box === this.cursor && this.canvas.matches(":focus-visible");
         if (hasCursor || box.id === state.chosen) {
@@ -96,10 +112,11 @@ const flame = {
   },
 
   describe(box) {
-    const { name, file } = functions[box.id] ?? { name: "all", file: "" };
+    const { name, shortName, file, category } = functions[box.id] ?? { shortName: "all", file: "" };
+    this.canvas.title = category === NATIVE && file ? `${name}\n${file}` : "";
     const whole = this.tree.root.sum.weight;
     const size = isDiff ? describeChange(box.sum) : `${percent(box.sum.weight, whole)}, ${amount(box.sum.weight)}`;
-    const parts = whole ? [element("strong", {}, name), `  ${size}  `, faint(file)] : ["There are no samples here."];
+    const parts = whole ? [element("strong", {}, shortName), `  ${size}  `, faint(file)] : ["There are no samples here."];
     byId("status").replaceChildren(...parts);
   },
 
@@ -153,12 +170,14 @@ const flame = {
 };
 
 function showLegend() {
+  const accented = [NATIVE, COLLECTOR].filter((each) => usedCategories.has(each) && !(each === NATIVE && state.folded));
+  const stripe = (category) => [CATEGORIES[category], `var(--${ACCENTS[category]})`, "stripe"];
   const entries = isDiff
-    ? [["grew", changeColor(0.7)], ["shrank", changeColor(-0.7)], ["within noise (~)", NEUTRAL()]]
-    : CATEGORIES.slice(0, 3).map((name, category) => [name, categoryColor(category)]);
+    ? [["grew", changeColor(0.7)], ["shrank", changeColor(-0.7)], ["within noise (~)", NEUTRAL()], ...accented.map(stripe)]
+    : [0, 1, 2, ...accented].map((category) => [CATEGORIES[category], categoryColor(category)]);
   byId("legend").replaceChildren(
-    ...entries.flatMap(([name, color]) => {
-      const swatch = element("i");
+    ...entries.flatMap(([name, color, className = ""]) => {
+      const swatch = element("i", { className });
       swatch.style.background = color;
       return [swatch, name];
     }),

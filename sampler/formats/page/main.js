@@ -11,6 +11,7 @@ function memoized(compute) {
   };
 }
 
+const shapeOf = memoized(stacksOf);
 const selectionOf = memoized(select);
 const treeOf = memoized((selection, inverted) => new Tree(selection, inverted));
 const searchOf = memoized(search);
@@ -29,10 +30,11 @@ function showSelection({ whole }) {
 
 function render() {
   document.documentElement.dataset.theme = state.theme ?? (prefersDark.matches ? "dark" : "light");
-  const selection = selectionOf(state.filters, state.range);
+  const selection = selectionOf(shapeOf(state.folded), state.filters, state.range);
   const found = searchOf(state.search, selection);
   if (byId("search").value !== state.search) byId("search").value = state.search;
   byId("invert").ariaPressed = state.inverted;
+  byId("fold").ariaPressed = state.folded;
   byId("matched").textContent = !found ? "" : `Matched: ${isDiff ? describeChange(found.sum) : percent(found.sum.weight, selection.whole.weight)}`;
   showSelection(selection);
   showLegend();
@@ -58,12 +60,18 @@ const SHORTCUTS = new Map([
   ["f", () => byId("find").select()],
   ["g", () => flame.canvas.focus()],
   ["i", () => byId("invert").click()],
+  ["n", () => byId("fold").hidden || byId("fold").click()],
   ["t", () => byId("theme").click()],
 ]);
 
 byId("search").oninput = ({ target }) => followTrace(target) || change({ search: target.value }, { typed: true });
 byId("find").oninput = ({ target }) => followTrace(target) || render();
 byId("invert").onclick = () => change({ inverted: !state.inverted, zoom: [] });
+byId("fold").hidden = data.noPython === null;
+byId("fold").onclick = () => {
+  const stays = (id) => functions[id]?.category !== NATIVE;
+  change({ folded: !state.folded, zoom: state.zoom.filter(stays), chosen: stays(state.chosen) ? state.chosen : null });
+};
 byId("theme").onclick = () => change({ theme: isDark() ? "light" : "dark" }, { typed: true });
 byId("reset").onclick = () => {
   byId("find").value = byId("found").textContent = "";

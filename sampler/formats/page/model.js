@@ -1,35 +1,50 @@
 // Sums over the samples that the view selects. Stacks form a tree in which a caller has a lower number.
 
-const functions = data.functions.map(([name, file, category]) => ({ name: data.strings[name], file: data.strings[file], category }));
+const [OTHER, NATIVE, COLLECTOR] = [3, 4, 5]; // categories
+const functions = data.functions.map(([name, file, category, short]) => ({
+  name: data.strings[name],
+  shortName: short ?? data.strings[name],
+  file: data.strings[file],
+  category,
+}));
 const stackCount = data.callers.length;
-const callerOf = new Int32Array(stackCount);
-const functionOf = new Int32Array(stackCount);
-const firstCallee = new Int32Array(stackCount);
-const nextSibling = new Int32Array(stackCount);
-for (let stack = 1; stack < stackCount; stack++) {
-  const caller = (callerOf[stack] = stack - data.callers[stack]);
-  functionOf[stack] = data.locations[data.places[stack]][0];
-  nextSibling[stack] = firstCallee[caller];
-  firstCallee[caller] = stack;
-}
 
-/** Marks each stack whose key none of its callers has. Totals use this to count recursion once. */
-function outermost(keyOf, keyCount) {
-  const marks = new Uint8Array(stackCount);
-  const open = new Int32Array(keyCount);
-  for (let stack = firstCallee[0]; stack; ) {
-    marks[stack] = open[keyOf[stack]]++ === 0;
-    let next = firstCallee[stack];
-    for (; !next && stack; stack = callerOf[stack]) {
-      open[keyOf[stack]]--;
-      next = nextSibling[stack];
-    }
-    stack = next;
+/**
+ * The tree of stacks. When native frames are folded, each stack keeps its number but skips its native callers, and
+ * `homeOf` moves the samples of a native frame to its Python caller. One with no such caller becomes `[native]`.
+ */
+function stacksOf(folded) {
+  const [callerOf, placeOf, functionOf, homeOf, keptOf, firstCallee, nextSibling] = Array.from({ length: 7 }, () => new Int32Array(stackCount));
+  for (let stack = 1; stack < stackCount; stack++) {
+    const caller = (callerOf[stack] = keptOf[stack - data.callers[stack]]);
+    const isFolded = folded && functions[data.locations[data.places[stack]][0]].category === NATIVE;
+    keptOf[stack] = isFolded ? caller : stack;
+    homeOf[stack] = isFolded && functions[functionOf[caller]].category !== OTHER ? caller : stack;
+    placeOf[stack] = isFolded ? data.noPython : data.places[stack];
+    functionOf[stack] = data.locations[placeOf[stack]][0];
+    nextSibling[stack] = firstCallee[caller];
+    firstCallee[caller] = stack;
   }
-  return marks;
+
+  /** Marks each stack whose key none of its callers has. Totals use this to count recursion once. */
+  function outermost(keyOf, keyCount) {
+    const marks = new Uint8Array(stackCount);
+    const open = new Int32Array(keyCount);
+    for (let stack = firstCallee[0]; stack; ) {
+      marks[stack] = open[keyOf[stack]]++ === 0;
+      let next = firstCallee[stack];
+      for (; !next && stack; stack = callerOf[stack]) {
+        open[keyOf[stack]]--;
+        next = nextSibling[stack];
+      }
+      stack = next;
+    }
+    return marks;
+  }
+  const opensFunction = outermost(functionOf, functions.length);
+  const opensLine = outermost(placeOf, data.locations.length);
+  return { callerOf, placeOf, functionOf, homeOf, firstCallee, nextSibling, opensFunction, opensLine };
 }
-const opensFunction = outermost(functionOf, functions.length);
-const opensLine = outermost(data.places, data.locations.length);
 
 /** An array of weights. In a diff each weight is the mean of both sides, and comes with a change and a variance. */
 class Sums {
@@ -82,7 +97,8 @@ function shareInRange(sample, range) {
 }
 
 /** All sums for the samples in view. `misses` has, for each label set, the filters that it fails. */
-function select(filters, range) {
+function select(stacks, filters, range) {
+  const { callerOf, placeOf, functionOf, homeOf, opensFunction, opensLine } = stacks;
   const wanted = [...filters];
   const misses = labelSets.map((labels) => wanted.filter(([key, value]) => (labels.get(key) ?? NO_LABEL) !== value));
   const self = new Sums(stackCount);
@@ -90,7 +106,7 @@ function select(filters, range) {
   for (let sample = 0; sample < data.stacks.length; sample++) {
     const share = range ? shareInRange(sample, range) : 1;
     byLabelSet.add(data.labels[sample], samples, sample, share);
-    if (!misses[data.labels[sample]].length) self.add(data.stacks[sample], samples, sample, share);
+    if (!misses[data.labels[sample]].length) self.add(homeOf[data.stacks[sample]], samples, sample, share);
   }
   const total = new Sums(stackCount);
   const sumsOf = (length) => ({ self: new Sums(length), total: new Sums(length) });
@@ -101,12 +117,12 @@ function select(filters, range) {
     if (!total.weight[stack]) continue;
     if (stack) total.add(callerOf[stack], total, stack);
     byFunction.self.add(functionOf[stack], self, stack);
-    byLine.self.add(data.places[stack], self, stack);
+    byLine.self.add(placeOf[stack], self, stack);
     if (opensFunction[stack]) byFunction.total.add(functionOf[stack], total, stack);
-    if (opensLine[stack]) byLine.total.add(data.places[stack], total, stack);
+    if (opensLine[stack]) byLine.total.add(placeOf[stack], total, stack);
   }
   byFunction.total.add(0, self, 0);
-  return { misses, self, total, byLabelSet, byFunction, byLine, whole: total.at(0) };
+  return { stacks, misses, self, total, byLabelSet, byFunction, byLine, whole: total.at(0) };
 }
 
 /** Finds the functions whose name or file contains the text, and sums the samples that pass through any of them. */
@@ -114,6 +130,7 @@ function search(text, selection) {
   const wanted = text.trim().toLowerCase();
   if (!wanted) return null;
   const matches = functions.map(({ name, file }) => name.toLowerCase().includes(wanted) || file.toLowerCase().includes(wanted));
+  const { callerOf, functionOf } = selection.stacks;
   const covered = new Uint8Array(stackCount);
   const sum = emptySum();
   for (let stack = 1; stack < stackCount; stack++) {

@@ -16,6 +16,7 @@ function readState() {
     filters,
     range: data.timeline && range.length === 2 && range[0] < range[1] ? range : null, // in seconds
     inverted: given.has("inverted"),
+    folded: given.has("folded") && data.noPython !== null, // whether native frames count as their Python caller
     zoom: numbers("zoom", "."), // the functions on the path from the root to the zoomed box
     search: given.get("search") ?? "",
     chosen: data.functions[chosen] ? chosen : null,
@@ -29,6 +30,7 @@ function fragmentOf(view) {
   const others = {
     time: view.range?.join("_"),
     inverted: view.inverted && "1",
+    folded: view.folded && "1",
     zoom: view.zoom.join("."),
     search: view.search,
     function: view.chosen?.toString(),

@@ -14,13 +14,13 @@ function numberCell(sum, whole) {
 }
 
 function tableRow(sums, at, whole, id, place) {
-  const { name, file, category } = functions[id];
-  const choose = button(String(at), () => change({ chosen: id === state.chosen ? null : id }), {}, name);
+  const { name, shortName, file, category } = functions[id];
+  const choose = button(String(at), () => change({ chosen: id === state.chosen ? null : id }), {}, shortName);
   const cells = [sums.self, sums.total].map((each) => numberCell(each.at(at), whole));
   const total = sums.total.at(at);
   const status = statusOf(total) ? [element("span", { className: `status ${trendOf(total)}` }, statusOf(total))] : [];
   const named = element("td", { className: "named", title: `${name}\n${file}` }, ...status, choose, faint(place));
-  return element("tr", { className: category ? "dependency" : "" }, ...cells, named);
+  return element("tr", { className: ACCENTS[category] ?? (category ? "dependency" : "") }, ...cells, named);
 }
 
 function heading(column, text) {
@@ -60,7 +60,7 @@ function showLines({ byLine, whole }) {
     const [id, line] = data.locations[at];
     return tableRow(byLine, at, whole.weight, id, baseName(functions[id].file) + (line ? `:${line}` : ""));
   });
-  const title = chosen === null ? "Hottest lines" : `Lines of ${functions[chosen].name}`;
+  const title = chosen === null ? "Hottest lines" : `Lines of ${functions[chosen].shortName}`;
   const headings = ["Self", "Total"].map((text) => element("th", { className: "number" }, text));
   const table = byId("lines");
   refill(table.tHead, [element("tr", {}, ...headings, element("th", {}, title))]);

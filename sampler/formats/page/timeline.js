@@ -1,9 +1,10 @@
-// The timeline, which draws samples and markers over time. Only a profile with timestamps has one.
+// The timeline, which draws samples, markers and long garbage collections over time. Only a profile with timestamps has one.
 
 const BAR = 4; // pixels
 const MARKER_BAND = 10;
 const AXIS = 14;
 const MAX_MARKER_BUTTONS = 200;
+const REACH = 4; // pixels; a collection this near to the pointer is described
 
 const timeline = {
   canvas: byId("timeline"),
@@ -55,6 +56,11 @@ const timeline = {
         context.fillRect(bar * step, floor, step - 1, (-(floor - MARKER_BAND) * weight) / highest);
       });
     }
+    context.fillStyle = styleColor("--collector");
+    for (const [start, end] of data.timeline.collections) {
+      const x = Math.min(this.xOf(start / 1e6), width - 2);
+      context.fillRect(x, MARKER_BAND - 6, Math.max(this.xOf(end / 1e6) - x, 2), 5);
+    }
     context.fillStyle = styleColor("--accent");
     for (const [, start, end] of data.timeline.markers) {
       const x = Math.min(this.xOf(start / 1e6), width - 2);
@@ -82,8 +88,38 @@ const timeline = {
     return element("button", { title, onclick: () => change({ range: [start / 1e6, until / 1e6] }) }, name);
   },
 
+  collectionAt({ offsetX }) {
+    const distance = ([start, end]) => Math.max(this.xOf(start / 1e6) - offsetX, offsetX - this.xOf(end / 1e6));
+    return data.timeline.collections.filter((each) => distance(each) < REACH).sort((a, b) => distance(a) - distance(b))[0];
+  },
+
+  /** Says what this collection was or, without one, how many there are. */
+  describe(collection) {
+    const { collections } = data.timeline;
+    const time = (micros) => amount(1000 * micros, "nanoseconds");
+    const all = collections.reduce((sum, [start, end]) => sum + end - start, 0);
+    let text = `${collections.length} long garbage collection${collections.length === 1 ? "" : "s"}, ${time(all)}`;
+    if (collection) {
+      const [start, end, generation, thread] = collection;
+      const parts = ["Garbage collection", generation && `generation ${generation}`, thread && `thread ${thread}`];
+      text = `${parts.filter(Boolean).join(", ")}: ${time(end - start)} at ${(start / 1e6).toFixed(3)} s`;
+    }
+    byId("collections").textContent = text;
+    this.canvas.title = collection ? text : "";
+  },
+
+  listenToCollections() {
+    const longest = data.timeline.collections.reduce((a, b) => (b[1] - b[0] > a[1] - a[0] ? b : a));
+    byId("collections").hidden = false;
+    byId("collections").onclick = () => change({ range: [longest[0] / 1e6, (longest[1] + 1) / 1e6] });
+    this.canvas.onmousemove = (event) => this.describe(this.collectionAt(event));
+    this.canvas.onmouseleave = () => this.describe();
+    this.describe();
+  },
+
   listen() {
-    const { first, times, markers } = data.timeline;
+    const { first, times, markers, collections } = data.timeline;
+    if (collections.length) this.listenToCollections();
     this.start = first ? times[0] / 1e6 : 0;
     this.end = Math.max(data.duration / 1e9, times.at(-1) / 1e6 + 1e-6, ...markers.slice(-1).map((last) => last[2] / 1e6));
     byId("time").hidden = false;

@@ -35,6 +35,7 @@ class Tree {
   childrenOf(box) {
     if (box.children) return box.children;
     const { self, total } = this.selection;
+    const { callerOf, functionOf, firstCallee, nextSibling } = this.selection.stacks;
     const children = new Map();
     const childFor = (stack) => {
       let child = children.get(functionOf[stack]);

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from itertools import compress, count, islice
 from typing import Any, cast
 
@@ -10,9 +11,10 @@ from google.protobuf.message import DecodeError
 from stillframe.sampler.formats.limits import MAX_DEPTH, TOO_DEEP, Unreadable
 from stillframe.sampler.formats.pprof.columns import columns_of, labels_in, stacks_in
 from stillframe.sampler.formats.pprof.facts import facts_in
-from stillframe.sampler.formats.pprof.write import message_class
+from stillframe.sampler.formats.pprof.write import FACTS_MARK, NATIVE_MARK, PYTHON_MAPPING, message_class
 from stillframe.sampler.formats.sieve import Sieve
 from stillframe.sampler.model.data import Block, Location, ProfileData, ValueType
+from stillframe.sampler.model.native import anywhere_in
 
 _Key = tuple[int, int]  # a stack and a label set
 # Whether each sample passes the sieve, the keys of those that do, and the values of all samples in one flat list.
@@ -55,7 +57,8 @@ class _Decoder:
             profile.main = names.index(default)
         profile.period = max(message.period, 0) if strings[message.period_type.unit] == types[profile.main].unit else 0
         profile.start_time, profile.duration = max(message.time_nanos, 0), max(message.duration_nanos, 0)
-        profile.facts = facts_in([strings[each] for each in message.comment])
+        profile.facts = facts_in(comments := [strings[each] for each in message.comment])
+        self._has_native = any(each.startswith(FACTS_MARK) and each.endswith(NATIVE_MARK) for each in comments)
         self._locations: dict[int, int] = {}  # the profile's location for each id in the file
         self._inlined: dict[int, list[int]] = {}  # the locations, outermost first, for an id with inlined functions
         self._parse_sample = message_class("Sample").FromString
@@ -144,9 +147,10 @@ class _Decoder:
             file = files.get(location.mapping_id, "")
             return self._profile.location(f"{os.path.basename(file)}+" * bool(file) + hex(location.address), file, 0, 0)
 
+        locations = self._without_native(functions) if self._has_native else self._message.location
         places = () if has_lines else ((id_, (name, file, 0, 0, None)) for id_, (name, file, _) in functions.items())
         lineless = {id_: known(place) or add(Location(*place)) for id_, place in places}  # type: ignore[call-overload]
-        for each in self._message.location:
+        for each in locations:
             if len(lines := each.line) == 1:
                 self._locations[each.id] = with_line(lines[0]) if has_lines else lineless[lines[0].function_id]
             elif lines:
@@ -154,6 +158,42 @@ class _Decoder:
                 self._inlined[each.id] = numbers[::-1]
             else:
                 self._locations[each.id] = unnamed(each)
+
+    def _without_native(self, functions: dict[int, tuple[int, int, int]]) -> list[Any]:
+        """Reads the locations that are in a library, and returns the others.
+
+        Once pprof has symbolized them they may have source files and inlined functions, and are still the library's.
+        An address is to a native function what a line is to Python's, so it is read only when lines are.
+        """
+        profile, strings, others = self._profile, self._strings, []
+        libraries: dict[int, tuple[int, tuple[int, int, int, str]]] = {}
+        for each in self._message.mapping:
+            if each.memory_limit or strings[each.filename] != PYTHON_MAPPING:
+                start, offset = each.memory_start + each.padding, each.file_offset + each.padding
+                segment = start % 2**64, each.memory_limit, offset % 2**64, strings[each.build_id]
+                libraries[each.id] = profile.strings.intern(strings[each.filename]), segment
+
+        def exact(function: int, mapping: int, address: int) -> int:
+            file, segment = libraries[mapping]
+            return profile.location_at((functions[function][0], file, 0, 0, (address, *segment)))
+
+        @cache
+        def anywhere(function: int, mapping: int) -> int:
+            name = profile.strings[functions[function][0]]
+            return exact(function, mapping, anywhere_in(name, (0, *libraries[mapping][1])).address)
+
+        has_lines = self._sieve.has_lines
+        for each in self._message.location:
+            if (mapping := each.mapping_id) not in libraries or not each.line:
+                others.append(each)
+                continue
+            ids = [line.function_id for line in each.line]
+            numbers = [exact(id_, mapping, each.address) if has_lines else anywhere(id_, mapping) for id_ in ids]
+            if len(numbers) == 1:
+                self._locations[each.id] = numbers[0]
+            else:
+                self._inlined[each.id] = numbers[::-1]
+        return others
 
     def _label_set(self, sample: Any) -> int | None:
         """pprof lets a key come several times in a sample. Its values are then joined by commas."""

@@ -10,7 +10,8 @@ from stillframe.sampler.formats.pprof.read import read_pprof
 from stillframe.sampler.formats.pprof.write import message_class
 from stillframe.sampler.formats.pprof.write_digest import MARK, SIZES, TRACE_KEY, fingerprint
 from stillframe.sampler.formats.sieve import Sieve
-from stillframe.sampler.model.data import Location, ProfileData
+from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.native import anywhere_in
 
 
 def read_digest(file: IO[bytes], size: int, most: int, sieve: Sieve, tables: ProfileData | None) -> ProfileData | None:
@@ -61,12 +62,15 @@ def _decode(digest: Any, sieve: Sieve, tables: ProfileData | None) -> ProfileDat
 def _stacks(digest: Any, texts: list[str], profile: ProfileData) -> list[int]:
     """The profile's stack for each stack in the digest."""
     string, add_string = profile.strings.numbers.get, profile.strings.intern
-    location, add_location = profile.locations.numbers.get, profile.locations.intern
+    location, add_location = profile.locations.numbers.get, profile.location_at
     known, intern = profile.stacks.numbers.get, profile.stacks.intern
     locations, stacks = [], [0]
-    for name, file in zip(map(texts.__getitem__, digest.name[:]), map(texts.__getitem__, digest.file[:]), strict=True):
-        place = string(name) or add_string(name), string(file) or add_string(file), 0, 0, None
-        locations.append(location(place) or add_location(Location(*place)))  # type: ignore[call-overload]
+    segments = [(0, each.start, each.end, each.offset, each.build_id) for each in digest.segment]
+    names, files = map(texts.__getitem__, digest.name[:]), map(texts.__getitem__, digest.file[:])
+    for name, file, segment in zip(names, files, digest.native[:] or [0] * len(digest.name), strict=True):
+        native = anywhere_in(name, segments[segment - 1]) if segment else None
+        place = string(name) or add_string(name), string(file) or add_string(file), 0, 0, native
+        locations.append(location(place) or add_location(place))  # type: ignore[call-overload]
     for back, function in zip(digest.caller[:], digest.function[:], strict=True):
         key = stacks[-back], locations[function]
         stacks.append(known(key) or intern(key))

@@ -35,9 +35,11 @@ def fingerprint(trace_id: str) -> bytes:
 
 
 def _fill(digest: Any, profile: ProfileData) -> None:
-    strings, texts, functions, stacks = profile.strings, Table(0), Table((0, 0)), Table((0, 0))
+    strings, texts, functions, stacks = profile.strings, Table(0), Table((0, 0, 0)), Table((0, 0))
+    segments = Table((0, 0, -1, ""))
     function_of = [
-        functions.intern((texts.intern(each.function), texts.intern(each.file))) for each in profile.locations
+        functions.intern((texts.intern(name), texts.intern(file), segments.intern(native[1:]) if native else 0))
+        for name, file, _, _, native in profile.locations
     ]
     stack_of = [0]
     for caller, location in profile.stacks[1:]:
@@ -58,8 +60,11 @@ def _fill(digest: Any, profile: ProfileData) -> None:
         digest.label.add(key=_valid(strings[label]), value=[numbers[label_set] for _, label_set in samples])
     digest.head = serialize(profile.without_samples())
     digest.text.extend(_valid(strings[each]) for each in texts)
-    digest.name.extend(name for name, _ in functions)
-    digest.file.extend(file for _, file in functions)
+    digest.name.extend(name for name, _, _ in functions)
+    digest.file.extend(file for _, file, _ in functions)
+    digest.native.extend(segment for _, _, segment in functions if len(segments) > 1)
+    for start, end, offset, build_id in segments[1:]:
+        digest.segment.add(start=start, end=end, offset=offset, build_id=_valid(build_id))
     digest.caller.extend(number - caller for number, (caller, _) in enumerate(stacks) if number)
     digest.function.extend(function for _, function in stacks[1:])
     digest.stack.extend(stack for stack, _ in samples)

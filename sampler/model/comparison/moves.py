@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from stillframe.sampler.model.comparison.noise import NOISE
 from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.native import NOWHERE
 from stillframe.sampler.model.transform import Place
 
 _MAX_NAMESAKES = 1000  # the most files of one base name that a path is compared with
@@ -49,7 +50,7 @@ def mover(before: ProfileData, after: ProfileData, scale: float, sample_weight: 
     def move(place: Place) -> Place:
         name, file, line, _, native = place
         file = files.get(file, file)
-        return name, file, lines.get((name, file), {}).get(line, line), 0, native
+        return name, file, lines.get((name, file), {}).get(line, line), 0, native and NOWHERE
 
     return move
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from stillframe.sampler.model.comparison.moves import mover
 from stillframe.sampler.model.comparison.noise import variances_of
 from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.native import NOWHERE
 from stillframe.sampler.model.transform import Copier
 
 
@@ -18,7 +19,7 @@ def overlay(
     sample_weight = sum(variances_of(after, None, ()).values()) / (after.total() or 1)
     copiers = (
         Copier(before, both, mover(before, after, scale, sample_weight)),
-        Copier(after, both, lambda place: (*place[:3], 0, place[4])),
+        Copier(after, both, lambda place: (*place[:3], 0, place[4] and NOWHERE)),
     )
     for side, (source, other, factor) in enumerate(((before, after, scale), (after, before, 1.0))):
         copier, variances = copiers[side], variances_of(source, other if scale == 1 else None, keys)

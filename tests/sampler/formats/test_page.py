@@ -5,8 +5,10 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from stillframe import Profiler
+from stillframe import Marker, Profiler
+from stillframe.sampler.model.data import Timed
 from tests.harness import interpreter, made_profile, sampled, stillframe, wait_until
+from tests.sampler.native_profiles import ARROW, KERNEL, job
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 ROW = 19
@@ -197,3 +199,64 @@ def test_a_diff_is_red_where_it_grew_and_blue_where_it_shrank(visit, tmp_path):
     ]
     assert page.locator("#functions tr:has(.status) .named").all_text_contents() == ["newdapp.py"]
     expect(page.get_by_text("before: before.pb.gz")).to_be_visible()
+
+
+def test_native_frames_are_told_apart_and_fold_into_their_python_caller(visit, shop, tmp_path):
+    expect(shop.locator("#fold")).to_be_hidden()
+    expect(shop.locator("#legend")).not_to_contain_text("native")
+    job().write(tmp_path / "n.html")
+    page = visit(tmp_path / "n.html")
+    assert rows(page, "lines")[0] == ("libz.so.1+0x1a00", "libz.so.1", "30.0%", "30.0%")
+    expect(page.locator("#legend")).to_contain_text("nativegarbage collection")
+    library, collector = colour_at(page, 0.25, 3), colour_at(page, 0.88, 4)
+    assert library[2] > library[0] > library[1] and collector[0] > collector[1] + 80
+    assert name_at(page, 0.5, 3).endswith("ScalarBinary<…>::Exec(…)")
+    expect(page.locator("#flame")).to_have_attribute("title", f"{KERNEL}\n{ARROW}")
+
+    page.keyboard.press("n")
+    for folded in page, visit(tmp_path / "n.html", page.evaluate("location.hash")):
+        assert {name: (own, total) for name, _, own, total in rows(folded)} == {
+            "main": ("0.0%", "90.0%"),
+            "pack": ("40.0%", "40.0%"),
+            "query": ("10.0%", "20.0%"),
+            "callback": ("10.0%", "10.0%"),
+            "solve": ("10.0%", "10.0%"),
+            "tidy": ("0.0%", "20.0%"),
+            "[garbage collection]": ("20.0%", "20.0%"),
+            "[native]": ("10.0%", "10.0%"),
+        }
+    assert rows(page, "lines")[0] == ("pack", "app.py:7", "30.0%", "30.0%")
+    assert [name_at(page, 0.05, 1), name_at(page, 0.55, 3)] == ["[native]", "callback"]
+    page.locator("#invert").click()
+    assert [name_at(page, 0.5, depth) for depth in (1, 2)] == ["[garbage collection]", "tidy"]
+
+
+def test_a_diff_marks_native_frames_and_folds_them_across_builds(visit, tmp_path):
+    job().write(tmp_path / "before.pb.gz")
+    job(packing=2, build_id="0bad").write(tmp_path / "after.pb.gz")
+    stillframe("diff", "before.pb.gz", "after.pb.gz", "-o", "d.html", cwd=tmp_path)
+    page = visit(tmp_path / "d.html")
+    first = page.locator("#functions tbody tr").first
+    expect(first).to_have_text("+3.00 s+3.00 slibz.so.1+0x1a00libz.so.1")
+    expect(first).to_have_class("native")
+    page.locator("#fold").click()
+    expect(first).to_have_text("+3.00 s+3.00 spackapp.py")
+
+
+def test_the_timeline_marks_long_collections(visit, tmp_path):
+    profile, second = made_profile([]), 10**9
+    data = profile._data
+    for at in range(10):
+        data.add_timed(Timed(at * second, 1, data.call(0, f"f{at}", "a.py", 1, 1), 0, (1, 10**7)))
+    data.markers = [
+        Marker("garbage collection", 2 * second, 2 * second + 10**7, {"generation": 0, "thread": 7}),
+        Marker("garbage collection", 5 * second, 5 * second + 5 * 10**8, {"generation": 2, "thread": 7}),
+    ]
+    profile.write(tmp_path / "p.html")
+    page = visit(tmp_path / "p.html")
+    said, width = page.locator("#collections"), page.locator("#timeline").bounding_box()["width"]
+    expect(said).to_have_text("2 long garbage collections, 510 ms")
+    page.locator("#timeline").hover(position={"x": 0.2 * width - 1, "y": 6})
+    expect(said).to_have_text("Garbage collection, generation 0, thread 7: 10.0 ms at 2.000 s")
+    said.click()
+    assert [name for name, *_ in rows(page)] == ["f5"] and page.locator("#markers button").count() == 0

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from ci.made_records import MadeRecords
-from stillframe.attach.cpython.stacks import Frame, Stack
+from stillframe.attach.cpython.stacks import Frame, Native, Stack
 from stillframe.attach.helper.decode import Decoder
 from stillframe.attach.helper.messages import Batch, Sample
 from stillframe.attach.helper.wire import Drop, Mode
@@ -23,6 +23,10 @@ from stillframe.sampler.sources.ticks import TickSource
 
 ROOT = Stack(Frame("main", "m.py", 2, 1), None)
 STACKS = [ROOT, *(Stack(Frame(f"f{n}", "m.py", n, 1), ROOT) for n in range(4))]
+
+
+def in_native_code(n, function="deflate"):
+    return Stack(Frame(function, "libz.so", native=Native(0x1000 + n, 0x1000, 0x90000, 0, "c0ffee")), ROOT)
 
 
 class Rig:
@@ -128,17 +132,18 @@ def traced():
     tracemalloc.stop()
 
 
-@pytest.mark.parametrize("ever_new", ["nothing", "trace ids", "code"])
+@pytest.mark.parametrize("ever_new", ["nothing", "trace ids", "code", "addresses"])
 def test_the_rings_size_is_the_memory_that_it_takes(traced, ever_new):
     rig, capacity = Rig(3 << 20), 3 << 20
     rig.now <<= 40
     rig.recorder.open(rig.now, keep_totals=False)
+    stack_for = {"code": lambda n: Stack(Frame(f"made{n}", f"file{n}", n, n), ROOT), "addresses": in_native_code}
     before = traced()
     for first in range(0, 16_000, 100):
         rig.feed(
             *(
                 (
-                    Stack(Frame(f"made{n}", f"file{n}", n, n), ROOT) if ever_new == "code" else ROOT,
+                    stack_for.get(ever_new, lambda _: ROOT)(n),
                     (("endpoint", "/a"), ("trace_id", f"{n * (ever_new == 'trace ids'):032x}")),
                     Drop.KEPT,
                 )
@@ -212,3 +217,17 @@ def test_a_users_label_is_exact_up_to_ten_thousand_values_and_then_keeps_its_hea
         users[each.labels["user"]] += each.values[0]
     assert ("[other]" in users) == (values > MAX_VALUES) and MAX_VALUES <= len(users) < 2.5 * MAX_VALUES
     assert users[str(values - 1)] == (18 if values == MAX_VALUES else 6)
+
+
+@pytest.mark.parametrize("capacity", [0, 5000])
+def test_totals_keep_native_addresses_up_to_a_limit_and_then_only_functions(capacity, monkeypatch):
+    monkeypatch.setattr("stillframe.sampler.record.totals.MAX_ADDRESSES", 100)
+    rig, names = Rig(capacity), ["deflate", "libz.so+0x1000"]
+    span = rig.recorder.open(rig.now, keep_totals=True)
+    stacks = [in_native_code(1 + n, names[n % 2]) for n in range(1000)]
+    rig.feed(*((stack, (), Drop.KEPT) for stack in stacks))
+    counts = {each.stack[0]: each.values[0] for each in rig.profile(span).samples()}
+    assert all(counts[each.frame] == 1 for each in stacks[:100]) and (stacks[-1].frame in counts) == bool(capacity)
+    assert len(counts) < 120 and sum(counts.values()) == 1000
+    rest = {frame.function: frame.native.address for frame, count in counts.items() if count > 1}
+    assert rest == {"deflate": 0, "libz.so+0x1000": 0x1000}

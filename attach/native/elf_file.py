@@ -20,7 +20,7 @@ _MAX_SEGMENTS = 256
 _MAX_SECTION_NAMES = 1 << 20
 _MAX_EMBEDDED = 32 << 20
 _MAX_DECOMPRESSOR = 80 << 20  # xz's highest preset needs 65 MB of addresses, and touches only what it fills
-_MAX_CHECKSUMMED = 1 << 30
+_MAX_CHECKSUMMED = 512 << 20
 _CHUNK = 1 << 18
 
 Read = Callable[[int, int], bytes]  # gives exactly that many bytes from that position, or raises

@@ -12,8 +12,8 @@ from itertools import compress, islice
 from stillframe.attach.native.elf_file import BadElf, ElfFile, Read, Section
 
 ENTRY_SIZE = 24
-MAX_ENTRIES = 2 << 20
-_MAX_STRINGS = 128 << 20
+MAX_ENTRIES = 1 << 20
+_MAX_STRINGS = 64 << 20
 _MAX_NAME = 4096
 _MAX_NEIGHBOURS = 64  # aliases of a function, and functions inside it
 _CHUNK = 4096 * ENTRY_SIZE

@@ -8,11 +8,11 @@ from itertools import product
 from stillframe.attach.cpython.stacks import Frame, Native
 from stillframe.attach.errors import AttachError
 from stillframe.attach.native import elf_file
-from stillframe.attach.native.elf_file import BadElf, ElfFile, read_segments
+from stillframe.attach.native.elf_file import BadElf, ElfFile, Segment, read_segments
 from stillframe.attach.native.loaded import DELETED, LoadedImage
 from stillframe.attach.native.names import readable
 from stillframe.attach.native.symbol_table import SymbolTable
-from stillframe.attach.process.memory import Descriptor
+from stillframe.attach.process.memory import PAGE, Descriptor
 from stillframe.attach.process.view import Mapping, ProcessView
 
 DEBUG_ROOT = "/usr/lib/debug"
@@ -35,7 +35,7 @@ class Symbols:
         if not self._tables:
             with suppress(BadElf):
                 self._tables = [image.exports()]
-        self._code = [(each.address, each.address + each.size, each.offset) for each in self._segments if each.is_code]
+        self._code = [_as_mapped(segment) for segment in self._segments if segment.is_code]
         self._readable: dict[str, str] = {}
         self.is_interpreter = self.address_of("Py_GetVersion") is not None
 
@@ -102,6 +102,12 @@ class Symbols:
                 if matches and (tables := _tables(file, elf_file.SYMTAB)):
                     return tables
         return []
+
+
+def _as_mapped(segment: Segment) -> tuple[int, int, int]:
+    """Its start, end and offset. `go tool pprof` takes the start to be that of a page, though lld's are not."""
+    slack = min(segment.address % PAGE, segment.offset)
+    return segment.address - slack, min(segment.address + segment.size, 2**64 - 1), segment.offset - slack
 
 
 @contextmanager

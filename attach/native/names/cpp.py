@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from stillframe.attach.native.names.brackets import HIDDEN, fold, short_arguments
 
-MAX_LENGTH = 2048
+MAX_LENGTH = 2048  # the deepest nesting that fits takes under 512 KB of stack
+_MAX_LOCAL = 64  # each `Z` can open a function inside a function, which takes several times as much as other nesting
 
 # A reference becomes an identifier of the same length: `S3_` becomes `2`, HIDDEN and a stand-in for `3`. The length
 # is kept because the same text can occur inside an identifier, as in `7MAT_MUL`, where it is put back afterwards.
@@ -22,7 +23,7 @@ _MARKS = {"S": HIDDEN, "T": "\2"}
 _ANY_REFERENCE = re.compile(r"(S[0-9A-Z]*|TL?[0-9]*)_")
 _UNDERSCORE = "\3"
 
-_OPERATOR = re.compile(r"\boperator(?:\(\)|<=>|<<=?(?![\w(])|>>=?|->\*?|[<>]=?| (?=\w))")
+_OPERATOR = re.compile(r"\boperator(?:\(\)|<=>|<<=?(?![\w(])|>>=?|->\*?|[<>]=?|(?: \w+)+)")
 _PROTECT = str.maketrans("<>() ", "\x10\x11\x12\x13\x14")
 _RESTORE = str.maketrans("\x10\x11\x12\x13\x14", "<>() ")
 _NOISE = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]|(?<=\))(?: (?:const|volatile|restrict|&&|&(?!&)))+(?=::|$)")
@@ -30,7 +31,7 @@ _SPECIAL = re.compile(r"[\w -]+ (?:to|for) ")  # as in `virtual thunk to` and `T
 
 
 def demangle(name: str) -> str | None:
-    if len(name) > MAX_LENGTH or not (name.isascii() and name.isprintable()):
+    if len(name) > MAX_LENGTH or name.count("Z") > _MAX_LOCAL or not (name.isascii() and name.isprintable()):
         return None
     import pycxxfilt
 

@@ -46,10 +46,14 @@ def summarize(profile: ProfileData) -> str:
 
     # Self time, by endpoint, function and label set.
     times: defaultdict[str | None, defaultdict[_Function, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
+    callers: defaultdict[tuple[str | None, _Function], Counter[int]] = defaultdict(Counter)  # of native functions
     for (stack, label_set), values in profile.totals.items():
         leaf = profile.locations[profile.stacks[stack][1]]
         endpoint = profile.labels_of(label_set).get("endpoint")
-        times[endpoint][leaf.function, leaf.file, bool(leaf.native)][label_set] += values[profile.main]
+        function = leaf.function, leaf.file, bool(leaf.native)
+        times[endpoint][function][label_set] += values[profile.main]
+        if leaf.native:
+            callers[endpoint, function][_python_location(profile, stack)] += values[profile.main]
 
     grouped = set(times) != {None}
     lines += ["", f"Hottest functions{' per endpoint' * grouped} (self time):"]
@@ -62,8 +66,9 @@ def summarize(profile: ProfileData) -> str:
         hottest = Counter({function: each.total() for function, each in times[group].items()})
         for function, own in hottest.most_common(_FUNCTIONS_PER_GROUP if grouped else _FUNCTIONS):
             if own and own >= total / 2000:
-                name, labels = _name(profile, function), _labels(profile, times[group][function])
-                rows.append((f"{'  ' * grouped}{own / total:7.1%}", name, labels))
+                notes = _caller(profile, callers[group, function]), _labels(profile, times[group][function])
+                name = _name(profile, function)
+                rows.append((f"{'  ' * grouped}{own / total:7.1%}", name, ", ".join(filter(None, notes))))
     width = max([_LEAST_COLUMN, *(len(name) for _, name, _ in rows)])
     return "\n".join([*lines, *(f"{share}  {name:<{width}}  {labels}".rstrip() for share, name, labels in rows), ""])
 
@@ -75,6 +80,22 @@ def _short(text: str) -> str:
 def _name(profile: ProfileData, function: _Function) -> str:
     name, file, is_native = function
     return short_name_of(Function(profile.strings[name], profile.strings[file], None, is_native), _WIDTH)
+
+
+def _python_location(profile: ProfileData, stack: int) -> int:
+    """The stack's innermost line of Python, or 0 if it has none."""
+    places = profile.locations
+    return next((at for at in profile.locations_of(stack) if places[at].file and not places[at].native), 0)
+
+
+def _caller(profile: ProfileData, times: Counter[int]) -> str:
+    """Names the line of Python under which most of a native function's time was spent."""
+    for location, time in times.most_common(1):
+        if location:
+            name, file, line, _, _ = profile.locations[location]
+            caller = short_name_of(Function(profile.strings[name], profile.strings[file], line), _WIDTH)
+            return f"under {caller}" + f" {time / times.total():.0%}" * (time < times.total())
+    return ""
 
 
 def _labels(profile: ProfileData, times: Counter[int]) -> str:

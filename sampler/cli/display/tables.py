@@ -59,9 +59,8 @@ def name_of(function: Function) -> str:
 
 def short_name_of(function: Function, width: int) -> str:
     """The name, with only the base name of its file. Each of the two is at most `width` long."""
-    return bare_name_of(function, width) + f" ({shortened(library_name(function.file), width)})" * _needs_place(
-        function
-    )
+    place = shortened(os.path.basename(function.file), width) + f":{function.line}" * bool(function.line)
+    return bare_name_of(function, width) + f" ({place})" * _needs_place(function)
 
 
 def _needs_place(function: Function) -> bool:

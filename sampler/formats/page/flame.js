@@ -22,10 +22,9 @@ function categoryColor(category, seed = 3) {
   return shade(hue + ((seed * 7) % 17) - 8, saturation, 0.55 + ((seed * 5) % 7) / 20);
 }
 
-/** Cuts a name to a number of letters. A C++ or Rust name, or a library and an offset, says most at its end. */
-function fitted({ shortName: name, category }, room) {
+function fitted({ shortName: name, isCutAtStart }, room) {
   if (name.length <= room) return name;
-  return category === NATIVE && /::|\+0x/.test(name) ? `…${name.slice(1 - room)}` : `${name.slice(0, room - 1)}…`;
+  return isCutAtStart ? `…${name.slice(1 - room)}` : `${name.slice(0, room - 1)}…`;
 }
 
 const flame = {

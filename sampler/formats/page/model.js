@@ -6,6 +6,8 @@ const functions = data.functions.map(([name, file, category, short]) => ({
   shortName: short ?? data.strings[name],
   file: data.strings[file],
   category,
+  // A C++ or Rust name, or a library and an offset, says most at its end.
+  isCutAtStart: category === NATIVE && /::|\+0x/.test(data.strings[name]),
 }));
 const stackCount = data.callers.length;
 

@@ -14,8 +14,9 @@ function numberCell(sum, whole) {
 }
 
 function tableRow(sums, at, whole, id, place) {
-  const { name, shortName, file, category } = functions[id];
-  const choose = button(String(at), () => change({ chosen: id === state.chosen ? null : id }), {}, shortName);
+  const { name, shortName, isCutAtStart, file, category } = functions[id];
+  const label = isCutAtStart ? [{ dir: "rtl" }, element("bdi", { dir: "ltr" }, shortName)] : [{}, shortName];
+  const choose = button(String(at), () => change({ chosen: id === state.chosen ? null : id }), ...label);
   const cells = [sums.self, sums.total].map((each) => numberCell(each.at(at), whole));
   const total = sums.total.at(at);
   const status = statusOf(total) ? [element("span", { className: `status ${trendOf(total)}` }, statusOf(total))] : [];

@@ -1,6 +1,7 @@
 """What the summary, `report` and `diff` print of native frames and the collector."""
 
 import json
+import re
 
 import pytest
 
@@ -18,7 +19,9 @@ ENDS = "unwinding ended for 90 in libblas.so, 10 in [generated code]\n"
 def test_the_summary_tells_of_the_collector_and_of_incomplete_stacks():
     summary = summarize(job()._data)
     assert COLLECTOR in summary and f"  native stacks: 100 of 1000 incomplete (10.0%); {ENDS}" in summary
-    assert "30.0%  libz.so.1+0x1a00\n" in summary and "ScalarBinary<…>::Exec(…) (libarrow.so.2100)\n" in summary
+    assert re.search(r"30.0%  libz.so.1\+0x1a00 +under pack \(app.py:7\)\n", summary)
+    assert "ScalarBinary<…>::Exec(…) (libarrow.so.2100)  under query" in summary
+    assert "10.0%  worker (libarrow.so.2100)\n" in summary
 
 
 @pytest.mark.parametrize("count", [5, 6])

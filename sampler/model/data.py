@@ -291,6 +291,11 @@ class ProfileData:
             stack, location = self.stacks[stack]
             yield location
 
+    def python_location(self, stack: int) -> int:
+        """The stack's innermost location that is in a source file, or 0 if it has none."""
+        places = self.locations
+        return next((at for at in self.locations_of(stack) if places[at].file and not places[at].native), 0)
+
     def label_keys(self) -> set[str]:
         return {self.strings[key] for labels in self.label_sets for key, _ in labels}
 

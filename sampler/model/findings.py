@@ -4,6 +4,7 @@ These are worked out from the samples, unlike a profile's facts, so they are rig
 """
 
 from collections import Counter
+from typing import NamedTuple
 
 from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.data import ProfileData
@@ -31,7 +32,7 @@ class Findings:
             return
         states = _states_of(profile)
         for (stack, _), values in profile.totals.items():
-            has_native, _, trigger, end = states[stack]
+            has_native, trigger, end = states[stack]
             self.has_native |= has_native
             if trigger is not None:
                 self.collecting += values[main]
@@ -44,26 +45,30 @@ class Findings:
                     self.ends[library_name(profile.strings[end])] += samples
 
 
-def _states_of(profile: ProfileData) -> list[tuple[bool, int, int | None, int | None]]:
-    """For each stack: whether it has a native frame or a gap, and its innermost Python location. Then the Python
-    location that set off its collection, and the string that says where its innermost gap begins. Each of those two
-    is None if the stack has no such frame, and 0 if it is not known."""
+class _State(NamedTuple):
+    """What a stack has. Each of the last two is None if it has no such frame, and 0 if the answer is not known."""
+
+    has_native: bool = False
+    trigger: int | None = None  # the location of the Python line that set off its outermost collection
+    end: int | None = None  # the string that says where unwinding ended, at its innermost gap
+
+
+def _states_of(profile: ProfileData) -> list[_State]:
     collecting, gap, generated = (profile.strings.numbers.get(name) for name in (COLLECTING, NATIVE_GAP, GENERATED))
-    states: list[tuple[bool, int, int | None, int | None]] = [(False, 0, None, None)]
-    gaps = set()
-    for stack, (caller, location) in enumerate(profile.stacks[1:], 1):
-        has_native, python, trigger, end = states[caller]
-        function, file, _, _, native = profile.locations[location]
-        if native:
-            has_native, end = True, file if caller in gaps else end
-        elif file:
-            python = location
-        elif function == collecting and trigger is None:
-            trigger = python
-        elif function == gap:
-            has_native, end = True, 0
-            gaps.add(stack)
-        elif function == generated and caller in gaps:
-            end = function
-        states.append((has_native, python, trigger, end))
+    is_python = [bool(each.file and not each.native) for each in profile.locations]
+    states, gaps = [_State()], set()
+    for caller, location in profile.stacks[1:]:
+        state = states[caller]
+        if not is_python[location]:
+            function, file, _, _, native = profile.locations[location]
+            if caller in gaps and (native or function == generated):
+                state = state._replace(end=file or function)
+            elif native and not state.has_native:
+                state = state._replace(has_native=True)
+            elif function == gap:
+                state = _State(True, state.trigger, 0)
+                gaps.add(len(states))
+            elif function == collecting and state.trigger is None:
+                state = state._replace(trigger=profile.python_location(caller))
+        states.append(state)
     return states

@@ -53,7 +53,7 @@ def summarize(profile: ProfileData) -> str:
         function = leaf.function, leaf.file, bool(leaf.native)
         times[endpoint][function][label_set] += values[profile.main]
         if leaf.native:
-            callers[endpoint, function][_python_location(profile, stack)] += values[profile.main]
+            callers[endpoint, function][profile.python_location(stack)] += values[profile.main]
 
     grouped = set(times) != {None}
     lines += ["", f"Hottest functions{' per endpoint' * grouped} (self time):"]
@@ -80,12 +80,6 @@ def _short(text: str) -> str:
 def _name(profile: ProfileData, function: _Function) -> str:
     name, file, is_native = function
     return short_name_of(Function(profile.strings[name], profile.strings[file], None, is_native), _WIDTH)
-
-
-def _python_location(profile: ProfileData, stack: int) -> int:
-    """The stack's innermost line of Python, or 0 if it has none."""
-    places = profile.locations
-    return next((at for at in profile.locations_of(stack) if places[at].file and not places[at].native), 0)
 
 
 def _caller(profile: ProfileData, times: Counter[int]) -> str:

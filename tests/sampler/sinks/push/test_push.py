@@ -16,6 +16,7 @@ from moto.server import ThreadedMotoServer
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceResponse
 
 from stillframe.sampler.errors import ProfileError
+from stillframe.sampler.formats.loading import unpack
 from stillframe.sampler.formats.pprof import write
 from stillframe.sampler.model.data import ValueType
 from stillframe.sampler.sinks.push import retries
@@ -25,6 +26,7 @@ from stillframe.sampler.sinks.push.endpoint import Endpoint
 from stillframe.sampler.sinks.push.spool import Spool
 from stillframe.sampler.sinks.store.directory import Store
 from tests.harness import Recorded, interpreter, made_profile, stillframe, stored, unique, wait_until
+from tests.sampler.native_profiles import job
 from tests.sampler.sinks.push.receivers import Answer, Pyroscope, Receiver, anything, otlp
 
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -105,6 +107,18 @@ def test_pyroscope_gets_every_sample_within_its_limits(receive, pushing):
     assert max(size for _, _, size in receiver.taken) <= 1 << 20
     keys = {frozenset(labels) for _, part, _ in receiver.taken for labels, _ in part}
     assert keys > {frozenset({"service", "x__name__", "user_id", "x9"}), frozenset({"service", "span_id"})}
+
+
+def test_native_frames_reach_both_kinds_of_backend_with_their_mappings(receive, pushing):
+    data = job()._data
+    data.start_time = time.time_ns()
+    pyroscope, collector = receive(lambda *request: unpack(request[-1])), receive(otlp)
+    pushing(f"pyroscope+http://{pyroscope.place}").push(data)
+    pushing(f"otlp+http://{collector.place}").push(data)
+    sent = {each.native for each in data.locations if each.native}
+    assert {each.native for each in pyroscope.taken[0].locations} == {None, *sent}
+    tables = collector.taken[0].dictionary
+    assert {each.address for each in tables.location_table if each.mapping_index} == {each.address for each in sent}
 
 
 def test_otlp_is_split_for_pyroscope_too(receive, pushing):

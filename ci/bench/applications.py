@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from ci import programs
 from ci.bench.processes import running
 from stillframe import Sample
 
@@ -23,6 +24,7 @@ class Application(NamedTuple):
     title: str
     run: Callable[[str], AbstractContextManager[int]]  # on this interpreter; it gives the PID, once that is at work
     is_right: Callable[[Sample], bool | None]  # None for a sample whose stack does not say what its labels are
+    interpreter: Callable[[str], str] = programs.for_benchmark  # gives the path of this version
 
 
 @contextmanager
@@ -73,6 +75,15 @@ def _pytest(python: str) -> Iterator[int]:
         yield run.pid
 
 
+@contextmanager
+def _numpy(python: str) -> Iterator[int]:
+    with running(python, _HERE / "numpy_job.py", stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        yield job.pid
+
+
+# It runs on the tests' frameworks. With NumPy beside networkx, the case `pytest` would run other tests.
+NUMPY = Application("a NumPy job", _numpy, lambda _: None, lambda _: str(programs.frameworks()))
 APPLICATIONS = {
     "django": Application("Django's admin under OpenTelemetry", _django, _is_right_of_django),
     "fastapi": Application("FastAPI with OpenTelemetry, under load", _fastapi, _is_right_of_fastapi),

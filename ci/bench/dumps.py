@@ -11,13 +11,18 @@ from ci.bench.tables import print_table, spread
 
 
 def report(rounds: int, seconds: int) -> None:
+    _compare("One dump of ten threads", rounds)
+    _compare("The same with native frames", rounds, "--native")
+
+
+def _compare(title: str, rounds: int, *flags: str) -> None:
     with subprocess.Popen(
         [str(programs.python("3.13")), WORKLOAD, "30", "8", "1"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as target:
         commands = {
-            "stillframe": [STILLFRAME, "dump", "--pid", target.pid],
-            "PyStack": [programs.PEERS / "bin/pystack", "remote", target.pid],
-            "py-spy": [programs.PEERS / "bin/py-spy", "dump", "--pid", target.pid],
+            "stillframe": [STILLFRAME, "dump", "--pid", target.pid, *flags],
+            "PyStack": [programs.PEERS / "bin/pystack", "remote", target.pid, *flags],
+            "py-spy": [programs.PEERS / "bin/py-spy", "dump", "--pid", target.pid, *flags],
         }
         times: dict[str, list[float]] = {name: [] for name in commands}
         try:
@@ -31,4 +36,4 @@ def report(rounds: int, seconds: int) -> None:
             target.kill()
     unit = statistics.median(times["PyStack"])
     rows = ((name, spread(each, 0), f"{statistics.median(each) / unit:.2f}") for name, each in times.items())
-    print_table("One dump of ten threads", ("by", "ms", "of PyStack's"), rows)
+    print_table(title, ("by", "ms", "of PyStack's"), rows)

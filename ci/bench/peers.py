@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from typing import NamedTuple
 
-from ci.bench.applications import APPLICATIONS, Application
+from ci.bench.applications import APPLICATIONS, NUMPY, Application
 from ci.bench.profilers import Profiler, austin, cpython, floor, py_spy, stillframe
 from ci.bench.sampling import Result, Workload, baseline_of, on_application, on_workload
 from ci.bench.tables import print_table, spread
@@ -27,6 +27,11 @@ class Case(NamedTuple):
 
 CASES = {
     **{name: Case(f"100 Hz, {each.title}", each, _ON_APPLICATIONS) for name, each in APPLICATIONS.items()},
+    "native": Case(
+        f"100 Hz with native frames, {NUMPY.title}",
+        NUMPY,
+        [stillframe("3.12", "--native"), py_spy("3.12", "--native"), stillframe("3.12"), floor("3.12")],
+    ),
     "busy": Case(
         "1,000 Hz, one busy thread",
         Workload(1000),
@@ -76,6 +81,9 @@ def run(case: Case, rounds: int, seconds: int) -> Results:
             results[each.name, each.python].append(result)
     rows = ((*key, *_cells([*filter(None, each)])) for key, each in results.items())
     print_table(case.title, ("profiler", "target", *_HEADINGS), rows)
+    for key, each in results.items():
+        if shares := [result.complete for result in each if result and result.complete is not None]:
+            print(f"\nComplete stacks of {' on '.join(key)}, in percent: {spread(shares)}")
     return results
 
 
@@ -89,7 +97,7 @@ def _cells(results: list[Result]) -> list[str]:
     if not results:
         return ["cannot read it", *[""] * (len(_HEADINGS) - 1)]
     columns = dict(zip(Result._fields, zip(*results, strict=True), strict=True))
-    middle = Result(*map(statistics.median, columns.values()))
+    middle = Result(**{name: statistics.median(each) for name, each in columns.items() if None not in each})
     return [
         spread(columns["cpu"], 2 if middle.cpu < 3 else 1),
         f"{middle.whole:.1f}",

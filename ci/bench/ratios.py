@@ -21,6 +21,7 @@ _RATIOS: list[tuple[str, str, _Key, _Key]] = [
         for name in APPLICATIONS
         for python in ("3.11", "3.13", "3.15")
     ),
+    *(("native", what, (f"{_OURS} --native", "3.12"), ("py-spy --native", "3.12")) for what in ("cpu", "lost")),
     *(("busy", what, (_OURS, "3.15"), ("CPython --blocking", "3.15")) for what in ("cpu", "lost")),
     ("busy", "cpu", (f"{_OURS} --nonblocking", "3.13"), ("Austin", "3.13")),
 ]

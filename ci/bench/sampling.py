@@ -17,7 +17,8 @@ from ci.bench.applications import Application
 from ci.bench.gaps import Gaps, Loss
 from ci.bench.processes import cpu_seconds, family, megabytes, running, strangers
 from ci.bench.profilers import Job, Profiler, built, profile_of, samples_in
-from stillframe import ProfileError
+from stillframe import Profile, ProfileError
+from stillframe.attach.cpython.stacks import NATIVE_GAP
 
 WORKLOAD = Path(__file__).with_name("workload.py")
 DEFAULT_RATE = 100
@@ -47,6 +48,7 @@ class Result(NamedTuple):
     long_hold: float
     dropped: float = 0  # percent of our samples
     right: float = 100  # percent of those whose labels can be judged
+    complete: float | None = None  # percent of our stacks with no gap, if they have native frames
 
 
 def _run(profiler: Profiler, job: Job, function: str, watch: Callable[[float], Gaps], baseline: Gaps) -> Result | None:
@@ -108,14 +110,14 @@ def on_workload(profiler: Profiler, workload: Workload, seconds: int) -> Result 
 
 
 def baseline_of(application: Application, python: str, seconds: int) -> Gaps:
-    with application.run(programs.for_benchmark(python)) as pid:
+    with application.run(application.interpreter(python)) as pid:
         time.sleep(_SETTLE)
         return gaps.off_cpu(pid, seconds - 1.3 * _SETTLE)
 
 
 def on_application(profiler: Profiler, application: Application, baseline: Gaps, seconds: int) -> Result | None:
     """Each profiler gets a new process, and so the same part of its work."""
-    with application.run(programs.for_benchmark(profiler.python)) as pid, tempfile.TemporaryDirectory() as scratch:
+    with application.run(application.interpreter(profiler.python)) as pid, tempfile.TemporaryDirectory() as scratch:
         job = Job(pid, DEFAULT_RATE, seconds, "cpu", Path(scratch, "p"))
         found = _run(profiler, job, "<module>", lambda window: gaps.off_cpu(pid, window), baseline)
         if not found or not profiler.is_ours:
@@ -126,4 +128,12 @@ def on_application(profiler: Profiler, application: Application, baseline: Gaps,
         verdicts[application.is_right(sample)] += sample.values[0]
     judged, dropped = verdicts[True] + verdicts[False], profile.facts.dropped
     right = 100 * verdicts[True] / judged if judged else 100
-    return found._replace(dropped=100 * dropped / (dropped + verdicts.total()), right=right)
+    complete = _complete_share(profile) if "--native" in profiler.name else None
+    return found._replace(dropped=100 * dropped / (dropped + verdicts.total()), right=right, complete=complete)
+
+
+def _complete_share(profile: Profile) -> float:
+    has_gap = Counter[bool]()
+    for sample in profile.samples():
+        has_gap[any(frame.function == NATIVE_GAP.function for frame in sample.stack)] += sample.values[0]
+    return 100 * has_gap[False] / has_gap.total()

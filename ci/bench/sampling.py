@@ -133,7 +133,9 @@ def on_application(profiler: Profiler, application: Application, baseline: Gaps,
 
 
 def _complete_share(profile: Profile) -> float:
-    has_gap = Counter[bool]()
+    counts = Counter[bool]()
     for sample in profile.samples():
-        has_gap[any(frame.function == NATIVE_GAP.function for frame in sample.stack)] += sample.values[0]
-    return 100 * has_gap[False] / has_gap.total()
+        has_gap = any(frame.function == NATIVE_GAP.function for frame in sample.stack)
+        counts[not has_gap] += sample.values[0]
+    assert any(frame.native for sample in profile.samples() for frame in sample.stack), "it has no native frames"
+    return 100 * counts[True] / counts.total()

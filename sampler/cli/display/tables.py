@@ -1,6 +1,7 @@
 """How amounts, functions and labels are written in the tables of every command."""
 
 import os
+import re
 
 from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.data import ProfileData
@@ -14,6 +15,7 @@ _SCALES = {
     "bytes": ((2**30, " GiB"), (2**20, " MiB"), (2**10, " KiB"), (1, " B")),
 }
 _QUANTITIES = {"cpu": "CPU time", "wall": "wall time", "inuse_space": "live memory", "alloc_space": "allocations"}
+_ABI_TAG = re.compile(r"\.cpython-[\w-]+\.so\b")  # most of the length of an extension module's name
 _MAX_NAME = 100
 MAX_GROUPS = 20
 
@@ -59,6 +61,9 @@ def name_of(function: Function) -> str:
 
 def short_name_of(function: Function, width: int) -> str:
     """The name, with only the base name of its file. Each of the two is at most `width` long."""
+    if function.is_native:
+        name, file = (_ABI_TAG.sub(".*.so", each) for each in function[:2])
+        function = function._replace(name=name, file=file)
     place = shortened(os.path.basename(function.file), width) + f":{function.line}" * bool(function.line)
     return bare_name_of(function, width) + f" ({place})" * _needs_place(function)
 

@@ -14,6 +14,7 @@
 #include <internal/pycore_interp.h>
 #include <internal/pycore_context.h>
 #include <internal/pycore_hamt.h>
+#include <internal/pycore_pystate.h>
 #if SINCE(11)
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
@@ -306,6 +307,36 @@ static void instances(void)
 #endif
 }
 
+static void collector(void)
+{
+    typedef struct _gc_runtime_state State;
+    FIELD(interp_gc, PyInterpreterState, gc);
+    FIELD(gc_collecting, State, collecting);
+    FIELD(gc_callbacks, State, callbacks);
+    FIELD(gc_stats, State, generation_stats);
+    VALUE(generation_size, sizeof(struct gc_generation));
+    FIELD(generation_count, struct gc_generation, count);
+#if SINCE(15)
+    FIELD(gc_frame, State, frame);
+    VALUE(gc_stats_block, sizeof(struct gc_stats));
+#else
+    VALUE(gc_stats_size, sizeof(((State *)0)->generation_stats));
+#endif
+#if SINCE(14) && defined(Py_GIL_DISABLED)
+    FIELD(gc_generations, State, young);
+#else
+    FIELD(gc_generations, State, generations);
+#endif
+#ifdef Py_GIL_DISABLED
+    FIELD(object_gc_bits, PyObject, ob_gc_bits);
+    VALUE(flag_collected, _PyGC_BITS_UNREACHABLE);
+    VALUE(state_suspended, _Py_THREAD_SUSPENDED);
+#else
+    FIELD(gc_youngest, State, generation0);
+    VALUE(flag_collected, _PyGC_PREV_MASK_COLLECTING);
+#endif
+}
+
 static void published(void)
 {
 #if SINCE(13)
@@ -316,6 +347,8 @@ static void published(void)
     PUBLISHED(interp_threads, interpreter_state.threads_head);
     PUBLISHED(interp_modules, interpreter_state.imports_modules);
     PUBLISHED(interp_gil, interpreter_state.ceval_gil);
+    PUBLISHED(interp_gc, interpreter_state.gc);
+    PUBLISHED(gc_collecting, gc.collecting);
     PUBLISHED(thread_next, thread_state.next);
     PUBLISHED(thread_interp, thread_state.interp);
     PUBLISHED(thread_frame, thread_state.current_frame);
@@ -345,6 +378,11 @@ static void published(void)
     PUBLISHED(interp_code_generation, interpreter_state.code_object_generation);
     PUBLISHED(thread_size, thread_state.size);
 #endif
+#if SINCE(15)
+    PUBLISHED(gc_frame, gc.frame);
+    PUBLISHED(gc_stats, gc.generation_stats);
+    PUBLISHED(gc_stats_block, gc.generation_stats_size);
+#endif
 #if SINCE(14) && defined(Py_GIL_DISABLED)
     PUBLISHED(frame_bytecode_copy, interpreter_frame.tlbc_index);
     PUBLISHED(code_copies, code_object.co_tlbc);
@@ -362,5 +400,6 @@ int main(void)
     scalars();
     containers();
     instances();
+    collector();
     published();
 }

@@ -130,6 +130,7 @@ def _check(process: ProcessView, objects: Objects) -> list[str]:
     for field, check, lost in (
         ("interp_modules", _has_modules, "thread names"),
         ("thread_context", _has_contexts, "labels"),
+        ("interp_gc", lambda objects: _locate_collector(process, objects), "garbage collections"),
     ):
         if not _holds(lambda: check(objects)):  # noqa: B023
             delattr(objects.layout, field)
@@ -188,3 +189,24 @@ def _has_modules(objects: Objects) -> bool:
 def _has_contexts(objects: Objects) -> bool:
     contexts = (context_of(objects, state.address) for state in islice(thread_states(objects), _STATES_CHECKED))
     return all(objects.type_of(context) == objects.layout.context_type for context in contexts if context)
+
+
+def _locate_collector(process: ProcessView, objects: Objects) -> bool:
+    """Checks that the collector's state is where the layout says, and adds what only the target can tell."""
+    layout, found = objects.layout, interpreters(objects)
+    if not found:
+        return False
+    state = found[-1].address + (layout.interp_gc or 0)
+    youngest, callbacks = state + layout.gc_generations, objects.word(state + layout.gc_callbacks)
+    if objects.memory.signed(state + layout.gc_collecting, 4) not in (0, 1):
+        return False
+    if callbacks and not objects.is_a(callbacks, Flag.LIST):  # there is no list early in start-up
+        return False
+    if layout.gc_youngest is not None and objects.word(state + layout.gc_youngest) != youngest:
+        if not callbacks:
+            return False
+        layout.gc_is_incremental = 1  # as in the first releases of 3.14
+    if layout.thread_cframe is None and layout.owner_shim is None:
+        # A core file does not name the stack, but the kernel puts it above all other writable memory.
+        layout.main_stack = max((each.end for each in process.mappings() if each.is_writable), default=0)
+    return True

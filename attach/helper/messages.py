@@ -48,7 +48,7 @@ class Sample(NamedTuple):
     holds_gil: Flag
     role: U8  # a wire.Role
     drop: U8  # a wire.Drop
-    collection: U32 = 0  # the same in all samples of one garbage collection; 0 outside of one
+    collection: U32 = 0  # the same in all samples of one garbage collection; 0 outside of one, and in gc.callbacks
     context: Mapping[str, object] = NO_CONTEXT  # copies for an extractor, by path
 
 

@@ -14,6 +14,7 @@ from stillframe.attach.cpython.objects.states import ThreadState, context_of, in
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import Value
 from stillframe.attach.labels.plans import Plan
+from stillframe.attach.reference.collector import Collection, find_collection
 from stillframe.attach.reference.copies import copy_locals
 from stillframe.attach.reference.frames import Code, places_of_thread
 from stillframe.attach.reference.labels import Subject, labels_of
@@ -23,13 +24,6 @@ _FIRST_SERIAL = 1
 _MAX_WAITERS = 4096
 _MUSL_WAITER_FUTEX = 20
 _MAX_MODULES = 65_536
-
-
-class Collection(NamedTuple):
-    """The garbage collection that a thread is running."""
-
-    inner_frames: int  # how many of the thread's frames run inside it, as finalizers and callbacks do
-    anchor: int  # an address in the collector's own C frame, or 0
 
 
 class Reading(NamedTuple):
@@ -93,9 +87,17 @@ def _still_its_own(objects: Objects, states: list[ThreadState]) -> Iterator[Thre
             yield state
 
 
-def _holds_gil(objects: Objects, state: ThreadState) -> bool:
+def _holds_gil(objects: Objects, state: ThreadState, own: list[ThreadState]) -> bool:
+    """Interpreters can share a GIL, which the thread may have taken with another of its `own` states."""
     is_locked = objects.memory.signed(state.interpreter.gil + objects.layout.gil_locked, 4) > 0
-    return is_locked and objects.word(state.interpreter.gil + objects.layout.gil_holder) == state.address
+    holder = objects.word(state.interpreter.gil + objects.layout.gil_holder)
+    return is_locked and any(each.address == holder for each in own)
+
+
+def _runs_python(objects: Objects, state: ThreadState, own: list[ThreadState]) -> bool:
+    if (attached := objects.layout.thread_attached) is None:
+        return _holds_gil(objects, state, own)
+    return objects.memory.signed(state.address + attached, 4) == _ATTACHED
 
 
 def waits_for_gil(objects: Objects, states: list[ThreadState]) -> bool:
@@ -135,10 +137,18 @@ def read_thread(objects: Objects, states: list[ThreadState], plans: Iterable[Pla
         context = context_of(objects, innermost.address)
         task = running_task(objects, innermost.address, context)
         subject = Subject(subject.places, context, task, innermost.pthread, innermost.address)
-    holds_gil = in_python = any(_holds_gil(objects, state) for state in states)
-    if (attached := objects.layout.thread_attached) is not None:
-        in_python = any(objects.memory.signed(state.address + attached, 4) == _ATTACHED for state in states)
-    return read_subject(objects, subject, plans, with_locals)._replace(holds_gil=holds_gil, in_python=in_python)
+    reading = read_subject(objects, subject, plans, with_locals)._replace(
+        holds_gil=any(_holds_gil(objects, state, states) for state in states),
+        in_python=any(_runs_python(objects, state, states) for state in states),
+    )
+    first = 0
+    for state, places in zip(active, stacks, strict=True):
+        if found := find_collection(objects, state, places, _runs_python(objects, state, states)):
+            label = () if found.generation is None else map(Value.of, ("gc_generation", str(found.generation)))
+            collection = Collection(min(first + found.inner_frames, MAX_DEPTH), found.anchor)
+            return reading._replace(collection=collection, labels=(*reading.labels, *label))
+        first += len(places)
+    return reading
 
 
 def read_subject(objects: Objects, subject: Subject, plans: Iterable[Plan], with_locals: bool) -> Reading:

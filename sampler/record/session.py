@@ -1,5 +1,6 @@
 """One attachment: a helper, the processes that it follows, and their samples on the way to a recorder."""
 
+import json
 import re
 import time
 from collections import deque
@@ -15,7 +16,7 @@ from stillframe.attach.process.endings import Ending
 from stillframe.attach.process.procfs import Process, has_exact_scheduler
 from stillframe.attach.target.attaching import attach_to, open_process, python_descendants
 from stillframe.sampler import __version__
-from stillframe.sampler.model.data import Library, ProfileData
+from stillframe.sampler.model.data import Library, Marker, ProfileData
 from stillframe.sampler.model.facts import Method
 from stillframe.sampler.model.strings import StringStore
 from stillframe.sampler.record.command import ENDING_SIGNALS
@@ -25,6 +26,7 @@ from stillframe.sampler.record.options import Options
 from stillframe.sampler.record.recorder import OpenRecording, Recorder
 from stillframe.sampler.record.warnings import Warnings
 from stillframe.sampler.sources.libraries import libraries_of
+from stillframe.sampler.sources.long_collections import LongCollections
 from stillframe.sampler.sources.origin import Gap
 from stillframe.sampler.sources.perf import EventSource
 from stillframe.sampler.sources.ticks import Extract, TickSource
@@ -57,6 +59,7 @@ class Session:
         blank = ProfileData(self._source.value_types, options.every if options.event else options.period)
         blank.main = self._source.main
         self.recorder = Recorder(blank, options.buffer, None if options.event else options.rate)
+        self._collections = LongCollections(options.threads)
         self._launched_at = 0.0
         self._libraries: list[Library] = []
         self._rounds = self._heard_until = 0
@@ -118,6 +121,9 @@ class Session:
         """The recording's samples up to `caught_up_to`, or those of a window in it."""
         options, pending = self.options, self._source.pending(self.caught_up_to - 1)
         data = self.recorder.profile(recording, self.caught_up_to, since, until, pending)
+        running = (each for each in self._collections.pending() if data.clock_start <= each.start)
+        data.markers += (each for each in running if until is None or each.start < until)
+        data.markers.sort(key=lambda marker: marker.start)
         kind = "event" if options.event else options.mode.name.lower()
         method = Method(__version__, kind, str(options.event or ""), 0, options.nonblocking and not options.event)
         data.facts = data.facts._replace(
@@ -208,6 +214,11 @@ class Session:
 
     def _write_off(self) -> None:
         self.recorder.take((), self._source.write_off(self.caught_up_to - 1))
+        self._mark(self._collections.close())
+
+    def _mark(self, markers: list[Marker]) -> None:
+        for name, start, end, payload in markers:
+            self.recorder.mark(name, start, end, json.dumps(payload))
 
     def step(self, wake: int) -> None:
         """Does what is due, and then waits for the helper's messages or until the descriptor `wake` is readable."""
@@ -305,6 +316,8 @@ class Session:
         members, self._unweighed = self._unweighed, []
         samples = self._source.weigh(members, self.caught_up_to)
         self.recorder.take([batch for batch, member in members if member.is_python], samples)
+        for batch, _ in members if self.options.buffer else ():
+            self._mark(self._collections.take(batch, self.caught_up_to))
         late = self._late_labels
         if self._source.has_descendants and self.pid and not self.options.subprocesses and not late.root_pid:
             late.root_pid = self.pid

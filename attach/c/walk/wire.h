@@ -34,6 +34,10 @@ typedef int64_t i64;
 #define MAX_LOCAL_VALUES 2000
 #define MAX_COPIED_ITEMS 64
 #define MAX_COPIED_VALUES 256
+#define MAX_GC_CALLBACKS 16
+#define MAX_GC_FRAMES 1024
+#define MAX_GC_RIVALS 256
+#define MAX_GC_STACK 524288
 #define NO_LINE (-2147483647 - 1)
 #define FIRST_FUNCTION 1073741824
 enum exit { EXIT_NOT_UNDERSTOOD = 64, EXIT_CANNOT_RELEASE = 70, EXIT_END };
@@ -107,9 +111,11 @@ struct PACKED flushed { u64 time; };
     X(method_name) X(code_stack_size) X(set_mask) X(set_table) X(set_used) X(weak_object) X(context_previous) \
     X(generator_frame) X(generator_state) X(frame_state) X(frame_executing) X(state_executing) X(frame_stack_base) \
     X(frame_stack_top) X(frame_stack_count) X(thread_task) X(thread_tasks) X(future_callback) X(task_past_future) \
-    X(exception_item_size) X(task_coroutine) X(task_name) X(task_context) X(task_node) X(current_tasks) X(all_tasks) \
-    X(greenlet_vtable) X(main_greenlet_vtable) X(greenlet_state) X(greenlet_context) X(greenlet_frame) \
-    X(record_module) X(record_offset) X(borrowing)
+    X(exception_item_size) X(interp_gc) X(gc_collecting) X(gc_frame) X(gc_callbacks) X(gc_generations) X(gc_youngest) \
+    X(gc_is_incremental) X(gc_stats) X(gc_stats_size) X(gc_stats_block) X(generation_size) X(generation_count) \
+    X(object_gc_bits) X(flag_collected) X(state_suspended) X(main_stack) X(task_coroutine) X(task_name) \
+    X(task_context) X(task_node) X(current_tasks) X(all_tasks) X(greenlet_vtable) X(main_greenlet_vtable) \
+    X(greenlet_state) X(greenlet_context) X(greenlet_frame) X(record_module) X(record_offset) X(borrowing)
 struct settings { SETTINGS_KEYS(AS_FIELD) };
 struct event { EVENT_KEYS(AS_FIELD) };
 enum verb { VERB_PLAN, VERB_FORGET_COPIES, VERB_SHORT_LIVED, VERB_FOLLOW, VERB_ENDINGS, VERB_WATCH, VERB_TARGET,

@@ -47,6 +47,8 @@ _NEIGHBOURS = {
     "thread_bound": "thread_pthread",
     "thread_task": "thread_size",
     "thread_tasks": "thread_size",
+    "gc_callbacks": "gc_collecting",
+    "gc_youngest": "gc_collecting",
 }
 
 

@@ -179,6 +179,24 @@ class Layout:
     task_past_future: int  # from the end of a Future's fields to a Task's coroutine
     exception_item_size: int
 
+    # The garbage collector: see attach/c/walk/collector.h.
+    interp_gc: int | None = None  # its state, inline
+    gc_collecting: int
+    gc_frame: int | None = None  # the frame that began the collection
+    gc_callbacks: int
+    gc_generations: int  # three of them, youngest first, each beginning with the head of its list
+    gc_youngest: int | None = None  # a pointer to the first, which the incremental collector lacks
+    gc_is_incremental: int | None = None  # set if its counts do not tell which generation is collected
+    gc_stats: int  # inline where there is a gc_stats_size, else a pointer
+    gc_stats_size: int | None = None
+    gc_stats_block: int  # the size of what gc_stats points to
+    generation_size: int
+    generation_count: int
+    object_gc_bits: int | None = None  # free-threaded builds, whose objects are in no lists
+    flag_collected: int  # a bit of those, or of an object's link to the previous one
+    state_suspended: int  # the least value of thread_attached while another thread has stopped the world
+    main_stack: int | None = None  # the address at which the first thread's C stack ends, if frames have no anchors
+
     # These are known only once the target has imported a module: see attach/cpython/modules.py.
     task_coroutine: int | None = None
     task_name: int

@@ -16,19 +16,28 @@ static bool read_pass(struct thread *thread, enum motion motion) {
     return runtime_read(thread, motion, settings.mode == MODE_WALL, settings.locals, reading);
 }
 
+/* Where the collection's frame is in the stack, counted from 1; or 0. Its generation is among the labels. */
+static u64 collection_place(const struct reading *of) {
+    return of->collection.is_running ? of->collection.inner_frames + 1 : 0;
+}
+
 /* Whether the last two passes agree. The innermost frame's instruction counts only with `to_the_instruction`. */
 static bool passes_agree(bool to_the_instruction) {
     const struct stack *a = &readings[0].stack, *b = &readings[1].stack;
     return a->depth == b->depth && buffer_equal(&readings[0].labels, &readings[1].labels) &&
            buffer_equal(&readings[0].name, &readings[1].name) &&
+           collection_place(&readings[0]) == collection_place(&readings[1]) &&
            (!a->depth || (a->frames[0].code == b->frames[0].code &&
                           (!to_the_instruction || a->frames[0].offset == b->frames[0].offset) &&
                           !memcmp(a->frames + 1, b->frames + 1, (a->depth - 1) * sizeof *a->frames)));
 }
 
+static u64 labels_digest(void) {
+    return mix(hash_bytes(reading->labels.data, reading->labels.size), collection_place(reading));
+}
+
 u64 reading_digest(void) {
-    return mix(hash_bytes((u8 *)reading->stack.frames, reading->stack.depth * sizeof(struct frame)),
-               hash_bytes(reading->labels.data, reading->labels.size));
+    return mix(hash_bytes((u8 *)reading->stack.frames, reading->stack.depth * sizeof(struct frame)), labels_digest());
 }
 
 static u64 proven[PROVEN_READINGS];
@@ -45,7 +54,7 @@ bool passes_read_still(struct thread *thread) {
     for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread, STILL); pass++) {
         /* One pass is enough, with two exceptions. Unless the thread holds the GIL, others may be changing its labels.
          * And a shared state's frames may be those of a thread that entered or left it during the pass. */
-        bool is_certain = (reading->holds_gil || !reading->labels.size) && !reading->has_shared_state;
+        bool is_certain = (reading->holds_gil || !reading->has_changing_labels) && !reading->has_shared_state;
         if (is_certain || (pass && passes_agree(true)))
             return true;
     }
@@ -75,8 +84,7 @@ bool passes_read_outside_python(struct thread *thread) {
 static u64 moving_digest(void) {
     const struct stack *stack = &reading->stack;
     u64 callers = hash_bytes((u8 *)(stack->frames + 1), (MAX(stack->depth, 1) - 1) * sizeof(struct frame));
-    return mix(mix(callers, stack->depth ? stack->frames[0].code : 0),
-               hash_bytes(reading->labels.data, reading->labels.size));
+    return mix(mix(callers, stack->depth ? stack->frames[0].code : 0), labels_digest());
 }
 
 /* Two passes in a row must agree. One is enough for a reading on which two have already agreed AGREEMENTS times. */

@@ -8,7 +8,7 @@ extern struct reading *reading; /* the result of the last pass */
 bool passes_read_still(struct thread *thread); /* for a thread that is stopped or off its CPU */
 bool passes_read_outside_python(struct thread *thread); /* for one that may be running, but not in Python */
 bool passes_read_moving(struct thread *thread); /* for one that runs Python and may not be stopped; can be wrong */
-u64 reading_digest(void); /* a hash of the stack and labels of `reading` */
+u64 reading_digest(void); /* a hash of the stack, collection and labels of `reading` */
 
 /* A fast loop can tear a reading the same way several times: three passes gave up to one false sample in a hundred, and
  * each further pass divides that by at least five. A reading on which this many passes have once agreed is *proven* to

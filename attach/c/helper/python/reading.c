@@ -1,5 +1,7 @@
 #include "reading.h"
 
+#include <string.h>
+
 #include "interpreters.h"
 #include "walk/coroutines.h"
 #include "walk/frames.h"
@@ -143,11 +145,33 @@ bool runtime_futex_is_gil(const struct thread *thread, u64 futex) {
     return false;
 }
 
+static bool holds_gil_of(const struct thread *thread, const struct state_link *state) {
+    return state->gil && GET_INT(walker, state->gil, gil_locked) > 0 &&
+           runtime_has_state(thread, GET_WORD(walker, state->gil, gil_holder));
+}
+
+static bool runs_python_in(const struct thread *thread, const struct state_link *state) {
+    return HAS(walker, thread_attached) ? GET_INT(walker, state->address, thread_attached) == ATTACHED
+                                        : holds_gil_of(thread, state);
+}
+
+/* Finds which of these states, if any, runs its interpreter's collection. The innermost comes first. */
+static void read_collection(const struct suspect *suspects, u32 count, struct reading *reading) {
+    static const char key[] = "gc_generation";
+    for (u32 i = 0; i < count && !reading->collection.is_running; i++)
+        reading->collection = collector_find(walker, &suspects[i]);
+    if (reading->collection.is_running && reading->collection.generation != NO_GENERATION) {
+        memcpy(append_value(&reading->labels, TAG_LATIN1, false, sizeof key - 1), key, sizeof key - 1);
+        *(char *)append_value(&reading->labels, TAG_LATIN1, false, 1) = '0' + reading->collection.generation;
+    }
+}
+
 bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait, bool want_locals,
                   struct reading *reading) {
     struct target *target = thread->target;
     reading->labels.size = reading->name.size = reading->locals.size = 0;
     reading->holds_gil = reading->in_python = reading->has_shared_state = false;
+    reading->collection = (struct collection){0};
     snapshot_open(walker, &target->os.memory, &target->layout, &thread->prefetch);
     runtime_unlink_states(thread, 0);
     /* Since the refresh, the thread may have entered an interpreter, or got a state for one call from C. */
@@ -157,6 +181,8 @@ bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait,
                                 &target->settled.listed};
     frames_begin(walker, &reading->stack, &evidence);
 
+    struct suspect suspects[MAX_STATES];
+    u32 suspect_count = 0;
     u64 innermost = 0;
     for (u32 i = 0; i < thread->state_count; i++) {
         const struct state_link *state = &thread->states[i];
@@ -166,14 +192,14 @@ bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait,
             if (settings.native)
                 frames_find_anchors(walker, state->address, first);
             reading->has_shared_state |= runtime_state_is_shared(state);
+            if (collector_is_running(walker, state->interpreter))
+                suspects[suspect_count++] =
+                    (struct suspect){state->address, state->interpreter, first, runs_python_in(thread, state)};
         }
         if (!innermost && reading->stack.depth)
             innermost = state->address;
-        reading->holds_gil |= state->gil && GET_INT(walker, state->gil, gil_locked) > 0 &&
-                              runtime_has_state(thread, GET_WORD(walker, state->gil, gil_holder));
-        reading->in_python |= HAS(walker, thread_attached)
-                                  ? GET_INT(walker, state->address, thread_attached) == ATTACHED
-                                  : reading->holds_gil;
+        reading->holds_gil |= holds_gil_of(thread, state);
+        reading->in_python |= runs_python_in(thread, state);
     }
     if (reading->holds_gil && thread->states->gil)
         reading->gil_switches = GET_WORD(walker, thread->states->gil, gil_switches);
@@ -195,5 +221,8 @@ bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait,
         runtime_doubt_code(target);
     if (whole || !thread->prefetch.size)
         snapshot_save_prefetch(walker, &thread->prefetch, motion);
+    reading->has_changing_labels = reading->labels.size;
+    if (whole) /* last, so that what a collection needs is not prefetched once it is over */
+        read_collection(suspects, suspect_count, reading);
     return whole;
 }

@@ -1,18 +1,12 @@
 /* A *reading* is a copy of one thread's frames, labels and name. passes.h decides whether to trust it. */
 #pragma once
 #include "helper/state/target.h"
+#include "walk/collector.h"
 #include "walk/snapshot.h"
-
-/* The garbage collection that a thread is running. */
-struct collection {
-    bool is_running;
-    u32 inner_frames; /* how many of the thread's frames run inside it, as finalizers and callbacks do */
-    u32 number; /* tells it from the collections before and after it; 0 unless one is running */
-    u64 anchor; /* an address in the collector's own C frame, or 0 */
-};
 
 struct reading {
     struct buffer labels, name, locals;
+    bool has_changing_labels; /* some of its labels come from objects, which other threads can change */
     bool holds_gil;
     bool in_python; /* it holds the GIL or, in a free-threaded build, its state is attached */
     bool waits_for_gil;

@@ -30,6 +30,9 @@ KEPT void SPIN(long rounds) {
 KEPT static void c_nap(void) {
     volatile char room[200];
     room[0] = pause();
+#ifndef FRAME_POINTERS
+    __asm__ volatile("" ::: "rbp"); /* this saves the caller's, which libffi's frames are found by */
+#endif
 }
 
 KEPT void c_sleep(void) {

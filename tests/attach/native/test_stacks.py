@@ -111,7 +111,7 @@ def test_where_unwinding_ends_early_the_gap_is_marked_and_the_python_frames_are_
 
 
 def test_a_sleeper_is_unwound_through_functions_that_rely_on_the_frame_pointer(start, tmp_path):
-    library = build(tmp_path / "libnative.so", "-fno-omit-frame-pointer")
+    library = build(tmp_path / "libnative.so", "-fno-omit-frame-pointer", "-DFRAME_POINTERS")
     process = start(interpreter("3.12"), "native.py", library, "parked")
     assert ours(asleep(process, "parked")["parked"].frames) == PARKED
 

@@ -29,21 +29,24 @@ static void add_mapping(void *space, const struct mapping *mapping) {
  * none of them. But a wrong unwind entry can lead outside them every time, so each listing in vain doubles a pause. */
 static bool should_list_mappings(const struct target *target) {
     bool is_generated = unwinder->depth && !unwinder->frames[unwinder->depth - 1].image;
-    if (unwinder->ending == MISLED || (unwinder->ending == AT_UNMAPPED && !unwinder->depth && !target->code.pause))
+    if (unwinder->ending == MISLED || (unwinder->ending == AT_UNMAPPED && !unwinder->depth))
         return true;
     return (unwinder->ending == AT_UNMAPPED || is_generated) && now() >= target->code.listed_at + target->code.pause;
 }
 
-static void unwind_captured(struct thread *thread) {
+static void unwind_captured(struct thread *thread, bool is_still) {
     struct target *target = thread->target;
     unwind(unwinder, &target->code.space, &target->os.memory, registers);
     if (should_list_mappings(target)) {
         u32 depth = unwinder->depth;
+        bool was_misled = unwinder->ending == MISLED;
         space_clear(&target->code.space);
         maps_list(&target->os, add_mapping, &target->code.space);
-        unwind(unwinder, &target->code.space, &target->os.memory, registers);
+        if (is_still || !was_misled) /* otherwise the library may have been replaced since the capture */
+            unwind(unwinder, &target->code.space, &target->os.memory, registers);
+        bool has_helped = was_misled || unwinder->depth > depth;
         target->code.listed_at = now();
-        target->code.pause = unwinder->depth > depth ? 0 : MIN(2 * target->code.pause ?: SHORTEST_PAUSE, LONGEST_PAUSE);
+        target->code.pause = has_helped ? 0 : MIN(2 * target->code.pause ?: SHORTEST_PAUSE, LONGEST_PAUSE);
     }
     if (unwinder->ending == AT_ROOT)
         thread->stack_top = unwinder->frames[unwinder->depth - 1].high;
@@ -56,14 +59,22 @@ static u64 end_of_stack(const struct thread *thread, u64 descriptor) {
     return thread->stack_top ?: thread->os.tid == thread->target->os.pid ? thread->target->os.stack_start : descriptor;
 }
 
-/* A thread that is not on its own stack, as in a signal handler or a coroutine of C's, is unwound at once. */
+/* Once the thread is released it may unload the library that it stands in, so that one is identified before. */
+static bool stands_in_known_code(struct target *target) {
+    const struct code_range *range =
+        space_find(&target->code.space, &unwinder->images, &target->os.memory, registers.values[PROGRAM_COUNTER]);
+    return range && (!range->image || images_are_in_place(&unwinder->images, &target->os.memory, &range, 1));
+}
+
+/* A thread is unwound at once if it stands in new code, or is not on its own stack, as in some signal handlers. */
 static void capture(struct thread *thread, u64 descriptor) {
     const struct memory *memory = &thread->target->os.memory;
     u64 start = registers.values[STACK_POINTER] - RED_ZONE;
     captured = COPIED;
-    if (!c_stack_copy(&unwinder->stack, memory, start, end_of_stack(thread, descriptor))) {
+    if (!stands_in_known_code(thread->target) ||
+        !c_stack_copy(&unwinder->stack, memory, start, end_of_stack(thread, descriptor))) {
         c_stack_follow(&unwinder->stack, memory);
-        unwind_captured(thread);
+        unwind_captured(thread, true);
     }
 }
 
@@ -115,7 +126,7 @@ u32 native_number_stack(struct thread *thread) {
     static struct frame frames[MAX_WOVEN];
     const struct layout *layout = &thread->target->layout;
     if (captured == COPIED)
-        unwind_captured(thread);
+        unwind_captured(thread, false);
     if (captured == NOTHING)
         unwinder_give_up(unwinder);
     send_new_images(thread->target);

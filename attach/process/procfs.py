@@ -155,6 +155,11 @@ class Process(ProcessView):
                 found[int(self.status(tid)["NSpid"].split()[-1])] = tid
         return found
 
+    def thread_name(self, tid: int) -> str | None:
+        with suppress(TargetGone):
+            return self.stat(tid).name
+        return None
+
     def memory(self) -> ProcessMemory:
         return ProcessMemory(self)
 

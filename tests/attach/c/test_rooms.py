@@ -46,7 +46,16 @@ def test_no_modules_include_each_other_even_through_others():
 
 
 def test_the_walker_builds_alone_has_no_globals_and_touches_no_process(tmp_path):
-    command = [tool("cc"), "-D_GNU_SOURCE", "-fno-pie", "-r", *(C / "walk").rglob("*.c"), "-o", tmp_path / "walker.o"]
+    command = [
+        tool("cc"),
+        "-D_GNU_SOURCE",
+        f"-I{C}",
+        "-fno-pie",
+        "-r",
+        *(C / "walk").rglob("*.c"),
+        "-o",
+        tmp_path / "walker.o",
+    ]
     subprocess.run(command, check=True)
     listing = subprocess.check_output([tool("nm"), "--portability", tmp_path / "walker.o"], text=True)
     kinds = dict(line.split()[:2] for line in listing.splitlines())

@@ -138,7 +138,7 @@ def test_a_sleeping_thread_is_not_woken_so_its_timeout_cannot_stretch(start, cal
 
 
 def test_a_long_system_call_is_sampled_without_being_cut_short(start):
-    target = start(interpreter("3.12"), "long_calls.py")
+    target = start(interpreter("3.12"), "long_calls.py", "readv")
     profile = record("--pid", target.pid, "--rate", 200, cpu=1)
     sizes = target.ask()
     assert profile.count("fill") > 50 and sizes

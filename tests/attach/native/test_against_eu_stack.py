@@ -82,5 +82,7 @@ def test_at_least_99_in_100_stacks_are_complete_and_show_who_does_the_work(worki
         profile = gather(working.pid, scale(200, 5000), rate=2000, features=["native"])
         taken = sum(sample.count for sample in profile.samples)
         assert profile.count(GAP) <= taken / 100, (work, profile.within(GAP))
-        natives = [(each.count, [name + file for name, file, line in each.frames if not line]) for each in profile.samples]
+        natives = [
+            (each.count, [name + file for name, file, line in each.frames if not line]) for each in profile.samples
+        ]
         assert sum(count for count, names in natives if any(worker in name for name in names)) > taken / 3, work

@@ -118,7 +118,10 @@ def test_a_sleeper_is_unwound_through_functions_that_rely_on_the_frame_pointer(s
 
 @pytest.mark.parametrize(
     ("scene", "stack"),
-    [("handler", "handler c_signal_on_another_stack c_handler c_spin"), ("generated", f"generated {GAP} [generated code]")],
+    [
+        ("handler", "handler c_signal_on_another_stack c_handler c_spin"),
+        ("generated", f"generated {GAP} [generated code]"),
+    ],
 )
 def test_a_signal_handler_on_its_own_stack_and_code_in_no_file(start, library, scene, stack):
     process = start(interpreter("3.12"), "native.py", library, scene)
@@ -177,7 +180,9 @@ def test_on_musl_which_has_no_unwind_tables_the_python_frames_stay_whole(start):
 
 def test_without_a_stop_a_running_thread_has_a_gap_for_its_native_frames(start, library):
     process = start(interpreter("3.12"), "native.py", library, "handler")
-    assert "only by stopping it" in stillframe("record", "-p", process.pid, "--native", "--nonblocking", status=2).stderr
+    assert (
+        "only by stopping it" in stillframe("record", "-p", process.pid, "--native", "--nonblocking", status=2).stderr
+    )
     wait_until(lambda: "c_spin" in ours(threads_of(process)["handler"].frames), "the scene", 30)
     assert ours(threads_of(process, nonblocking=True)["handler"].frames) == f"handler {GAP}"
 

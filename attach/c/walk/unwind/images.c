@@ -11,7 +11,7 @@ bool memory_fetch(const struct memory *memory, u64 address, void *into, size_t s
 }
 
 void space_clear(struct space *space) {
-    space->ranges.size = space->paths.size = space->header.start = 0;
+    space->ranges.size = space->paths.size = space->paths_in_use = space->header.start = 0;
 }
 
 void space_free(struct space *space) {
@@ -20,17 +20,11 @@ void space_free(struct space *space) {
     *space = (struct space){0};
 }
 
-static struct code_range *last_range(const struct space *space) {
-    return space->ranges.size ? (struct code_range *)(space->ranges.data + space->ranges.size) - 1 : NULL;
-}
-
 void space_add(struct space *space, u64 start, u64 end, u64 offset, bool is_executable, u64 inode, const char *path) {
     if (space->ranges.size == MAX_CODE_RANGES * sizeof(struct code_range))
         return;
     if (!offset && (*path == '/' || !strcmp(path, "[vdso]"))) {
-        /* The name of the file before is dropped, unless it turned out to have code. */
-        if (space->header.start && !(space->ranges.size && last_range(space)->header.start == space->header.start))
-            space->paths.size = space->header_path;
+        space->paths.size = space->paths_in_use; /* drops the name before, unless that file had code */
         space->header = (struct extent){start, end};
         space->header_path = space->paths.size;
         buffer_append(&space->paths, path, strlen(path) + 1);
@@ -39,8 +33,10 @@ void space_add(struct space *space, u64 start, u64 end, u64 offset, bool is_exec
         return;
     bool has_file = space->header.start && !strcmp(path, (char *)space->paths.data + space->header_path);
     struct code_range range = {start, end, offset, inode, .path = space->header_path};
-    if (has_file)
+    if (has_file) {
         range.header = space->header;
+        space->paths_in_use = space->paths.size;
+    }
     buffer_append(&space->ranges, &range, sizeof range);
 }
 

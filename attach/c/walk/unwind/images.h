@@ -39,6 +39,7 @@ struct code_range {
 /* A process's executable mappings. */
 struct space {
     struct buffer ranges, paths;
+    u32 paths_in_use; /* how many bytes of `paths` the ranges refer to */
     struct extent header; /* while they are being listed: the latest mapping of a file's start, */
     u32 header_path; /* and the position of its name */
 };

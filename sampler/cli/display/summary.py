@@ -18,6 +18,7 @@ _IDLE = 0.005  # of a core
 _WIDTH = 48
 _LEAST_COLUMN = 40
 _UNSHOWN_LABELS = ("endpoint", "thread_id", "thread_name", "task_name", "awaited_by", "trace_id", "span_id")
+_UNSHOWN_IF_NATIVE = (*_UNSHOWN_LABELS, "gc_generation")  # each of the collector's functions would repeat its values
 
 _Function = tuple[int, int, bool]  # the indexes of its name and its file in the profile's strings, and if it is native
 
@@ -66,7 +67,8 @@ def summarize(profile: ProfileData) -> str:
         hottest = Counter({function: each.total() for function, each in times[group].items()})
         for function, own in hottest.most_common(_FUNCTIONS_PER_GROUP if grouped else _FUNCTIONS):
             if own and own >= total / 2000:
-                notes = _caller(profile, callers[group, function]), _labels(profile, times[group][function])
+                unshown = _UNSHOWN_IF_NATIVE if function[2] else _UNSHOWN_LABELS
+                notes = _caller(profile, callers[group, function]), _labels(profile, times[group][function], unshown)
                 name = _name(profile, function)
                 rows.append((f"{'  ' * grouped}{own / total:7.1%}", name, ", ".join(filter(None, notes))))
     width = max([_LEAST_COLUMN, *(len(name) for _, name, _ in rows)])
@@ -92,12 +94,12 @@ def _caller(profile: ProfileData, times: Counter[int]) -> str:
     return ""
 
 
-def _labels(profile: ProfileData, times: Counter[int]) -> str:
+def _labels(profile: ProfileData, times: Counter[int], unshown: tuple[str, ...]) -> str:
     """Describes the labels under which most of a function's time was spent."""
     shares: Counter[tuple[str, str]] = Counter()
     for label_set, time in times.items():
         for key, value in profile.labels_of(label_set).items():
-            if key not in _UNSHOWN_LABELS:
+            if key not in unshown:
                 shares[key, value] += time
     total = times.total()
     return ", ".join(

@@ -93,7 +93,7 @@ const timeline = {
     return data.timeline.collections.filter((each) => distance(each) < REACH).sort((a, b) => distance(a) - distance(b))[0];
   },
 
-  /** Says what this collection was or, without one, how many there are. */
+  /** Says what this collection was or, without one, how many there are. A mark runs only from sample to sample. */
   describe(collection) {
     const { collections } = data.timeline;
     const time = (micros) => amount(1000 * micros, "nanoseconds");
@@ -102,7 +102,7 @@ const timeline = {
     if (collection) {
       const [start, end, generation, thread] = collection;
       const parts = ["Garbage collection", generation && `generation ${generation}`, thread && `thread ${thread}`];
-      text = `${parts.filter(Boolean).join(", ")}: ${time(end - start)} at ${(start / 1e6).toFixed(3)} s`;
+      text = `${parts.filter(Boolean).join(", ")}: at least ${time(end - start)}, from ${(start / 1e6).toFixed(3)} s`;
     }
     byId("collections").textContent = text;
     this.canvas.title = collection ? text : "";

@@ -257,6 +257,6 @@ def test_the_timeline_marks_long_collections(visit, tmp_path):
     said, width = page.locator("#collections"), page.locator("#timeline").bounding_box()["width"]
     expect(said).to_have_text("2 long garbage collections, 510 ms")
     page.locator("#timeline").hover(position={"x": 0.2 * width - 1, "y": 6})
-    expect(said).to_have_text("Garbage collection, generation 0, thread 7: 10.0 ms at 2.000 s")
+    expect(said).to_have_text("Garbage collection, generation 0, thread 7: at least 10.0 ms, from 2.000 s")
     said.click()
     assert [name for name, *_ in rows(page)] == ["f5"] and page.locator("#markers button").count() == 0

@@ -62,7 +62,9 @@ class HeapProfiler:
             int(options.within("table_size", table_size, MIN_TABLE_SIZE, MAX_CAPACITY, "bytes")) // 4096 * 4096,
             pid is not None if subprocesses is None else subprocesses,
         )
-        self._plans = options.label_plans(options.checked_features(features), labels)
+        if "native" in (wanted := options.checked_features(features)):
+            raise ValueError("a heap profile has only Python frames. Leave out the feature 'native'")
+        self._plans = options.label_plans(wanted, labels)
         self._listeners = options.listeners(on_warning, on_progress)
         self._labels_every_pid = bool(subprocesses)
         self._words = [os.fspath(word) for word in command or ()]

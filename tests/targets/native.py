@@ -1,4 +1,4 @@
-"""Runs Python and C inside each other. Takes the path of native.c's library, and the scenes to play, each in a thread."""
+"""Runs Python and C inside each other. Takes the path of native.c's library, and scenes to play in threads."""
 
 import contextvars
 import ctypes

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from stillframe.attach.errors import AttachError as AttachError
     from stillframe.attach.errors import TargetGone as TargetGone
     from stillframe.attach.errors import Unsupported as Unsupported
+    from stillframe.attach.process.core.signals import Signal as Signal
     from stillframe.attach.target.dump import Activity as Activity
+    from stillframe.sampler.api.core import Core as Core
     from stillframe.sampler.api.event_profile import EventProfile as EventProfile
     from stillframe.sampler.api.heap import HeapProfiler as HeapProfiler
     from stillframe.sampler.api.heap import LastHeap as LastHeap
@@ -44,6 +46,7 @@ else:
         "attach.errors": "AccessDenied AttachError TargetGone Unsupported",
         "attach.cpython.stacks": "Frame",
         "sampler.record.command": "Command",
+        "sampler.api.core": "Core",
         "sampler.errors": "ProfileError",
         "sampler.api.event_profile": "EventProfile",
         "sampler.model.facts": "Facts",
@@ -52,6 +55,7 @@ else:
         "sampler.api.profile": "Profile Sample",
         "sampler.api.profiler": "Profiler Statistics",
         "sampler.api.recording": "Recording",
+        "attach.process.core.signals": "Signal",
         "sampler.model.strings": "StringStore",
         "sampler.api.target": "Dump Target",
     }

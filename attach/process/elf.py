@@ -5,7 +5,7 @@ lies in another mount namespace, or that we may not open.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from stillframe.attach.errors import TornRead
 from stillframe.attach.process.memory import PAGE, Memory
@@ -23,6 +23,14 @@ _FUNCTION, _INDIRECT = 2, 10
 _MAX_SEGMENTS = 256
 _MAX_ENTRIES = 1024
 _MAX_SECTION = 16 << 20
+
+
+def build_id_among(segments: Iterable[bytes]) -> str:
+    """The build id in the contents of an image's note segments, in hex. It is empty if there is none."""
+    for notes in segments:
+        if (at := notes.find(_BUILD_ID)) >= 8:
+            return notes[at + 8 :][: int.from_bytes(notes[at - 4 : at], "little")].hex()
+    return ""
 
 
 class Image:
@@ -62,11 +70,7 @@ class Image:
         return {_FUNCTION: None, _INDIRECT: "only chooses among versions for this CPU"}.get(kind, "is not a function")
 
     def build_id(self) -> str:
-        for address, size in self._notes:
-            notes = self._memory.read(self._bias + address, min(size, PAGE))
-            if (at := notes.find(_BUILD_ID)) >= 8:
-                return notes[at + 8 :][: int.from_bytes(notes[at - 4 : at], "little")].hex()
-        return ""
+        return build_id_among(self._memory.read(self._bias + at, min(size, PAGE)) for at, size in self._notes)
 
     def thread_local(self, name: str) -> tuple[int, int] | None:
         """Where a thread-local variable is: its module's index in each thread's vector, and its offset in that block.

@@ -2,23 +2,47 @@
 
 import os
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from stillframe.attach.cpython.stacks import Frame
 from stillframe.attach.target.dump import Activity
 from stillframe.sampler.api.target import Dump
 from stillframe.sampler.model.text import printable
 
+if TYPE_CHECKING:
+    from stillframe.attach.process.core.signals import Signal
+    from stillframe.sampler.api.core import Core
+
 _MAX_PLAIN_MEMBERS = 5
 
 
-def as_json(dump: Dump, with_tasks: bool) -> dict[str, object]:
-    described = {"pid": dump.pid, "python": dump.python, "threads": [*map(_as_json, dump.threads)]}
+def as_json(dump: Dump, with_tasks: bool, core: "Core | None" = None) -> dict[str, object]:
+    described: dict[str, object] = {"pid": dump.pid, "python": dump.python or None}
+    if core:
+        described |= {"signal": core.signal and _signal_as_json(core.signal), "cut_off": core.is_cut_off}
+    described["threads"] = [*map(_as_json, dump.threads)]
     return described | ({"tasks": [*map(_as_json, dump.tasks)]} if with_tasks else {})
 
 
-def as_text(dump: Dump) -> str:
-    title = f"Process {dump.pid}: Python {dump.python}" + " (free-threaded)" * dump.free_threaded
-    return "\n".join(map(printable, [title, *_as_text(dump.threads), *_as_text(dump.tasks)]))
+def as_text(dump: Dump, core: "Core | None" = None) -> str:
+    lines = [f"Process {dump.pid}" + f": Python {dump.python}" * bool(dump.python)]
+    lines[0] += " (free-threaded)" * dump.free_threaded + ", from a cut-off core" * bool(core and core.is_cut_off)
+    threads = dump.threads
+    if core and (signal := core.signal):  # its thread is the first, and is not grouped with others
+        lines += [_signal_as_text(signal), *_as_text(threads[:1], f"took {signal.name}")]
+        threads = threads[1:]
+    return "\n".join(map(printable, [*lines, *_as_text(threads), *_as_text(dump.tasks)]))
+
+
+def _signal_as_json(signal: "Signal") -> dict[str, object]:
+    return signal._asdict() | {"address": None if signal.address is None else hex(signal.address)}
+
+
+def _signal_as_text(signal: "Signal") -> str:
+    text = f"Killed by {signal.name} in thread {signal.thread}"
+    if signal.sender is not None:
+        text += f", sent by process {signal.sender}" if signal.sender else ", sent from outside its PID namespace"
+    return text if signal.address is None else f"{text}, at address {signal.address:#x}"
 
 
 def _as_json(activity: Activity) -> dict[str, object]:
@@ -50,7 +74,7 @@ def _frame_as_text(frame: Frame) -> str:
     return f"  | {frame.function}" + f" ({library})" * (not is_named)
 
 
-def _as_text(activities: list[Activity]) -> Iterator[str]:
+def _as_text(activities: list[Activity], *remarks: str) -> Iterator[str]:
     """Threads or tasks with the same stack are listed together above it, the oldest request first."""
     groups: dict[object, list[Activity]] = {}
     for each in activities:
@@ -64,7 +88,7 @@ def _as_text(activities: list[Activity]) -> Iterator[str]:
         for member in sorted(members, key=lambda each: -(each.age or 0)):
             plain += not (member.labels or member.id)
             if member.labels or plain <= _MAX_PLAIN_MEMBERS:
-                yield from _heading(member)
+                yield from _heading(member, *remarks)
         if plain > _MAX_PLAIN_MEMBERS:
             yield f"... and {plain - _MAX_PLAIN_MEMBERS} more with no labels"
         for index, frame in enumerate(first.frames):
@@ -73,9 +97,9 @@ def _as_text(activities: list[Activity]) -> Iterator[str]:
                 yield f"        {name} = {value}"
 
 
-def _heading(activity: Activity) -> Iterator[str]:
+def _heading(activity: Activity, *remarks: str) -> Iterator[str]:
     name = "" if activity.name is None else f' "{activity.name}"'
-    details = [activity.state, *["holds the GIL"] * activity.holds_gil]
+    details = [*remarks, activity.state, *["holds the GIL"] * activity.holds_gil]
     if activity.awaited_by is not None:
         details.append(f'awaited by "{activity.awaited_by}"')
     if activity.age is not None:

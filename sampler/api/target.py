@@ -18,7 +18,7 @@ from stillframe.sampler.sources.libraries import libraries_of
 
 class Dump(NamedTuple):
     pid: int
-    python: str  # the interpreter's version
+    python: str  # the interpreter's version; empty for a core in which Python's state cannot be read
     free_threaded: bool
     threads: list[Activity]  # the main one first
     tasks: list[Activity]  # suspended tasks and parked greenlets, with the feature `tasks`

@@ -37,6 +37,8 @@ def parse(words: list[str]) -> Namespace:
     arguments = parser.parse_args(words)
     if "store" in arguments:
         _check_unattended(arguments, commands.choices[arguments.subcommand].error)
+    if "core" in arguments:
+        _check_core(arguments, commands.choices[arguments.subcommand].error)
     _check(arguments, commands.choices[arguments.subcommand].error)
     return arguments
 
@@ -56,6 +58,18 @@ def _check_unattended(arguments: Namespace, refuse: Callable[[str], NoReturn]) -
             arguments.timezone = zone_named(arguments.timezone)
         except ValueError as error:
             refuse(str(error))
+
+
+def _check_core(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
+    if (arguments.pid is None) == (arguments.core is None):
+        refuse("give either --pid PID or --core FILE")
+    if arguments.core is None:
+        if arguments.sysroot is not None:
+            refuse("a running process's own files are used. Give --sysroot only with --core")
+    elif arguments.subprocesses:
+        refuse("a core file holds one process. Give --subprocesses only with --pid")
+    elif arguments.engine == "c":
+        refuse("only the Python engine reads core files. Leave out --engine c")
 
 
 def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:

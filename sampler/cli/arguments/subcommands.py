@@ -22,6 +22,7 @@ def _pid_or_command(help: str) -> list[Flag]:
 
 
 _PID_OR_COMMAND = "[options] (--pid PID | -- CMD...)"
+_PID_OR_CORE = "[options] (--pid PID [--subprocesses] | --core FILE [--sysroot DIR])"
 _PID_OR_MATCH = "[options] (--pid PID | --match REGEX) --store DIR"
 _DEFAULT_OUTPUT = "(default: stillframe-TIME.pb.gz)"
 _UNTIMED = ".pb.gz, .html, .speedscope.json or .folded"
@@ -35,7 +36,9 @@ _RECORD = [
     *flags.SAMPLING,
 ]
 _DUMP = [
-    flags.pid(required=True),
+    flags.pid(),
+    option("--core FILE", "read a core file, from the kernel or gcore"),
+    option("--sysroot DIR", "with --core, the root of the files of the machine or container that it came from"),
     flags.JSON,
     switch("--subprocesses", "dump its Python descendants too"),
     switch("--locals", "show arguments and variables, which may be secrets"),
@@ -125,7 +128,7 @@ _SNAPSHOT = [
 
 SUBCOMMANDS = {
     "record": Subcommand("sample a process or a command, and write a profile", _RECORD, _PID_OR_COMMAND),
-    "dump": Subcommand("print every thread's stack and labels once", _DUMP),
+    "dump": Subcommand("print every thread's stack and labels once", _DUMP, _PID_OR_CORE),
     "top": Subcommand("watch a process's hottest functions live", _TOP),
     "report": Subcommand("print the time per function in profiles, or convert them", _REPORT),
     "diff": Subcommand("show what grew and what shrank between two profiles", _DIFF),

@@ -11,6 +11,21 @@ from stillframe.sampler.cli.steps.sampling import reading_options, warn_of_unuse
 
 
 def run(arguments: Namespace) -> int:
+    return _dump_processes(arguments) if arguments.core is None else _dump_core(arguments)
+
+
+def _dump_core(arguments: Namespace) -> int:
+    from stillframe.sampler.api.core import Core
+
+    core, options = Core(arguments.core, arguments.sysroot), reading_options(arguments)
+    options["on_progress"]("engine: Python")
+    dump = core.dump(locals=arguments.locals, **{key: options[key] for key in ("features", "labels", "on_warning")})
+    warn_of_unused_labels(arguments, {key for each in dump.threads + dump.tasks for key in each.labels})
+    print(json.dumps(dumps.as_json(dump, arguments.tasks, core)) if arguments.json else dumps.as_text(dump, core))
+    return 0
+
+
+def _dump_processes(arguments: Namespace) -> int:
     root, status = Target(arguments.pid), 0
     descendants = root.descendants() if arguments.subprocesses else []
     taken: list[Dump] = []

@@ -1,0 +1,81 @@
+"""The reference reader for a core file, which has threads' registers, and in which trying again cannot help."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from stillframe.attach.cpython.objects.states import ThreadState, thread_states
+from stillframe.attach.errors import TornRead
+from stillframe.attach.helper.client import Notify
+from stillframe.attach.helper.wire import Settings, State
+from stillframe.attach.labels.plans import Plan
+from stillframe.attach.process.core.process import CoreProcess
+from stillframe.attach.reference import threads
+from stillframe.attach.reference.core.salvage import salvaged
+from stillframe.attach.reference.reader import Reader
+from stillframe.attach.target.dump import Activity, Look, activity
+
+
+def without_python(process: CoreProcess, tid: int) -> Activity:
+    state = State.BLOCKED if process.registers_of(tid).was_asleep else State.RUNNING
+    return activity(tid, process.thread_name(tid), state, False, (), [], [])
+
+
+class CoreReader(Reader):
+    _process: CoreProcess
+
+    def __init__(
+        self,
+        process: CoreProcess,
+        facts: list[tuple[str, int]],
+        plans: Sequence[Plan],
+        settings: Settings,
+        warn: Notify,
+    ) -> None:
+        super().__init__(process, facts, plans, settings)
+        self._warn = warn
+        self._torn: list[int] = []
+
+    def look(self) -> Look:
+        """The thread that took the signal is listed even if it has no Python."""
+        found, signal = super().look(), self._process.signal
+        if torn := ", ".join(map(str, sorted(self._torn + found.unread_threads))):
+            cause = "are cut off or damaged" if self._process.file.is_cut_off else "were being changed, or are damaged"
+            self._warn(f"some frames or labels {cause}, in thread{'s' * (',' in torn)} {torn}")
+        if unread := found.unread_tasks:
+            self._warn(f"{unread} of {len(found.tasks) + unread} tasks are left out: they cannot be read")
+        wanted = {*found.unread_threads, *([signal.thread] if signal else [])} - {each.id for each in found.threads}
+        return Look(found.threads + [without_python(self._process, tid or 0) for tid in wanted], found.tasks, [], 0)
+
+    def _states(self) -> dict[int, list[ThreadState]]:
+        """A thread whose descriptor is cut off has no id in memory, but its registers say where the descriptor was."""
+        process, objects = self._process, self._objects()
+        found: dict[int, list[ThreadState]] = {}
+        with suppress(TornRead):
+            found = threads.states_by_inner_tid(objects)
+        unmatched = {
+            process.registers_of(tid).thread_pointer: inner
+            for inner, tid in process.tids_by_inner_id().items()
+            if inner not in found
+        }
+        try:
+            for state in thread_states(objects):
+                if state.pthread in unmatched and not threads.can_be_borrowed(objects, state):
+                    found.setdefault(unmatched[state.pthread], []).append(state)
+        except TornRead:
+            self._warn("Python's list of threads is broken, so its older threads are missing")
+        return found
+
+    def _observe(self, tid: int, states: list[ThreadState]) -> tuple[threads.Reading, State]:
+        try:
+            reading = self._read(states)
+        except TornRead:
+            reading = salvaged(self._objects(), states[0], self._plans, self._settings.locals, self._process.file)
+            self._torn.append(tid)
+        registers = self._process.registers_of(tid)
+        if not registers.was_asleep:
+            return reading, State.RUNNING
+        if self._layout.pthread_cleanup is None:  # the C library is not glibc
+            waits = registers.futex is not None and threads.futex_is_gil(self._objects(), states, registers.futex)
+        else:
+            waits = threads.waits_for_gil(self._objects(), states)
+        return reading, State.WAITING_FOR_GIL if waits else State.BLOCKED

@@ -1,7 +1,9 @@
 """Finds the pages that hold greenlets. greenlet keeps no list of them, so we search memory for their vtables."""
 
+import ctypes
 import struct
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 from stillframe.attach.cpython.runtime import Runtime
@@ -14,6 +16,20 @@ _VTABLES = {"greenlet_vtable": "_ZTVN8greenlet12UserGreenletE", "main_greenlet_v
 _CHUNK = 256 * PAGE
 _COST_SHARE = 20  # searches take one part in this many of our time
 _MAX_PAGES = 50_000
+
+_wmemchr = ctypes.PyDLL(None).wmemchr
+_wmemchr.argtypes, _wmemchr.restype = [ctypes.c_void_p, ctypes.c_int32, ctypes.c_size_t], ctypes.c_void_p
+
+
+def _pages_with(pointer: bytes, data: bytes) -> Iterator[int]:
+    """The offsets of the pages that hold it. wmemchr finds its low half many times faster than `find` the whole."""
+    base, low = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0, struct.unpack_from("i", pointer)[0]
+    page = 0
+    while page < len(data) and (found := _wmemchr(base + page, low, (len(data) - page) // 4)):
+        page = (found - base) // PAGE * PAGE
+        if data.find(pointer, page, page + PAGE) >= 0:
+            yield page
+        page += PAGE
 
 
 class GreenletSearch:
@@ -35,16 +51,12 @@ class GreenletSearch:
         start = time.monotonic()
         if start < self._next_search:
             return []
-        found = set()
+        found: set[int] = set()
         ranges = self._process.touched_ranges()
         for address, size in ((at, min(_CHUNK, end - at)) for first, end in ranges for at in range(first, end, _CHUNK)):
             with suppress(TornRead):
                 data = self._memory.read(address, size)
-                for needle in self._needles:
-                    at = data.find(needle)
-                    while at >= 0:
-                        found.add(address + at // PAGE * PAGE)
-                        at = data.find(needle, at // PAGE * PAGE + PAGE)
+                found.update(address + page for needle in self._needles for page in _pages_with(needle, data))
         self._next_search = start + _COST_SHARE * (time.monotonic() - start)
         if restart := len(self._pages | found) > _MAX_PAGES:
             self._pages.clear()

@@ -33,7 +33,7 @@ def salvaged(
         reading = threads.read_subject(objects, subject, plans, with_locals)
     except TornRead:
         reading = threads.read_subject(objects, Subject(places, 0), (), with_locals)
-    return reading._replace(holds_gil=threads._holds_gil(objects, state))
+    return reading._replace(holds_gil=threads._holds_gil(objects, state, [state]))
 
 
 def _places(objects: Objects, state: ThreadState, core: CoreFile) -> Iterator[Place]:

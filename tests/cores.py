@@ -8,7 +8,7 @@ from pathlib import Path
 from stillframe import Core
 from tests.harness import require, tool, wait_until_parked
 
-EVERYTHING = {"features": ["labels", "auto_labels", "tasks"], "locals": True}
+EVERYTHING = {"features": ["labels", "auto_labels", "tasks", "native"], "locals": True}
 
 
 def dumping(directory, *prefix, mappings=0x33):

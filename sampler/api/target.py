@@ -9,7 +9,12 @@ from stillframe.attach.helper.client import Helper, Notify
 from stillframe.attach.helper.wire import Settings
 from stillframe.attach.labels.resolve import START_LABELS
 from stillframe.attach.native.machine import is_supported
-from stillframe.attach.target.attaching import attach_to, open_process, python_descendants
+from stillframe.attach.target.attaching import (
+    attach_to,
+    obstacle_to_unwinding_sleepers,
+    open_process,
+    python_descendants,
+)
 from stillframe.attach.target.dump import Activity, arranged, look
 from stillframe.sampler.model.data import Library
 from stillframe.sampler.record import options
@@ -76,6 +81,8 @@ class Target:
         runtime = attach_to(self._process, nonblocking)
         for warning in runtime.warnings:
             warn(warning)
+        if "native" in wanted and (obstacle := obstacle_to_unwinding_sleepers(self._process)):
+            warn(obstacle)
         settings = Settings(nonblocking=nonblocking, tasks="tasks" in wanted, locals=locals, native="native" in wanted)
         inform(f"engine: {chosen.capitalize()}")
         if chosen == "python":

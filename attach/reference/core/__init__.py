@@ -10,7 +10,8 @@ from stillframe.attach.helper.wire import Settings
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.process.core.binaries import DELETED
 from stillframe.attach.process.core.process import CoreProcess
-from stillframe.attach.reference.core.reader import CoreReader, without_python
+from stillframe.attach.reference.core.bare import BareThreads
+from stillframe.attach.reference.core.reader import CoreReader
 from stillframe.attach.target.dump import Look
 
 _MAX_NAMED = 10
@@ -34,7 +35,7 @@ def look(
         facts = [*vars(runtime.layout).items(), *Modules(runtime, greenlets=settings.tasks).news()]
         found = CoreReader(process, facts, plans, settings, warn).look()
     else:
-        found = Look([without_python(process, tid) for tid in process.notes.registers], [], [], 0)
+        found = Look([*map(BareThreads(process, settings.native).activity_of, process.notes.registers)], [], [], 0)
     if unusable := process.unusable_files():
         warn(f"this dump lacks what only these files have:{_listed(process, unusable)}")
     return runtime, found

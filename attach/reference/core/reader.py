@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 from stillframe.attach.cpython.objects.states import ThreadState, thread_states
 from stillframe.attach.errors import TornRead
@@ -10,14 +11,10 @@ from stillframe.attach.helper.wire import Settings, State
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.process.core.process import CoreProcess
 from stillframe.attach.reference import threads
+from stillframe.attach.reference.core.bare import BareThreads
 from stillframe.attach.reference.core.salvage import salvaged
-from stillframe.attach.reference.reader import Reader
-from stillframe.attach.target.dump import Activity, Look, activity
-
-
-def without_python(process: CoreProcess, tid: int) -> Activity:
-    state = State.BLOCKED if process.registers_of(tid).was_asleep else State.RUNNING
-    return activity(tid, process.thread_name(tid), state, False, (), [], [])
+from stillframe.attach.reference.reader import Reader, _activity
+from stillframe.attach.target.dump import Activity, Look
 
 
 class CoreReader(Reader):
@@ -32,7 +29,8 @@ class CoreReader(Reader):
         warn: Notify,
     ) -> None:
         super().__init__(process, facts, plans, settings)
-        self._warn = warn
+        self._warn, self._bare = warn, BareThreads(process, settings.native)
+        self._names = cache(lambda interpreter: threads.thread_names(self._objects(), interpreter))
         self._torn: list[int] = []
 
     def look(self) -> Look:
@@ -44,7 +42,7 @@ class CoreReader(Reader):
         if unread := found.unread_tasks:
             self._warn(f"{unread} of {len(found.tasks) + unread} tasks are left out: they cannot be read")
         wanted = {*found.unread_threads, *([signal.thread] if signal else [])} - {each.id for each in found.threads}
-        return Look(found.threads + [without_python(self._process, tid or 0) for tid in wanted], found.tasks, [], 0)
+        return Look(found.threads + [self._bare.activity_of(tid or 0) for tid in wanted], found.tasks, [], 0)
 
     def _states(self) -> dict[int, list[ThreadState]]:
         """A thread whose descriptor is cut off has no id in memory, but its registers say where the descriptor was."""
@@ -65,17 +63,27 @@ class CoreReader(Reader):
             self._warn("Python's list of threads is broken, so its older threads are missing")
         return found
 
-    def _observe(self, tid: int, states: list[ThreadState]) -> tuple[threads.Reading, State]:
+    def _thread(self, tid: int, states: list[ThreadState]) -> Activity:
+        name = self._names(states[-1].interpreter.address).get(states[0].pthread) if states else None
         try:
             reading = self._read(states)
+            self._capture_still(tid, states)
+            return _activity(tid, name, self._state(tid, states), reading, self._native)
         except TornRead:
-            reading = salvaged(self._objects(), states[0], self._plans, self._settings.locals, self._process.file)
-            self._torn.append(tid)
+            if not states:
+                raise
+        reading = salvaged(self._objects(), states, self._plans, self._settings.locals, self._process.file)
+        found = _activity(tid, name, self._state(tid, states), reading)
+        self._torn.append(tid)
+        native = self._bare.frames_beneath_python(tid, self._layout.eval_function)
+        return found._replace(frames=native + found.frames, locals=found.locals and [{} for _ in native] + found.locals)
+
+    def _state(self, tid: int, states: list[ThreadState]) -> State:
         registers = self._process.registers_of(tid)
         if not registers.was_asleep:
-            return reading, State.RUNNING
+            return State.RUNNING
         if self._layout.pthread_cleanup is None:  # the C library is not glibc
             waits = registers.futex is not None and threads.futex_is_gil(self._objects(), states, registers.futex)
         else:
             waits = threads.waits_for_gil(self._objects(), states)
-        return reading, State.WAITING_FOR_GIL if waits else State.BLOCKED
+        return State.WAITING_FOR_GIL if waits else State.BLOCKED

@@ -20,9 +20,10 @@ _UNREADABLE = Place(0, Code("[unreadable frames]", "", 0, 0, b""), NO_LINE)
 
 
 def salvaged(
-    objects: Objects, state: ThreadState, plans: Sequence[Plan], with_locals: bool, core: CoreFile
+    objects: Objects, states: list[ThreadState], plans: Sequence[Plan], with_locals: bool, core: CoreFile
 ) -> threads.Reading:
     """Most labels are in the thread's context, and so name its request even if none of its frames can be read."""
+    state = states[0]
     places = [place for place, _ in groupby(_places(objects, state, core))]
     context = task = 0
     with suppress(TornRead):
@@ -33,7 +34,9 @@ def salvaged(
         reading = threads.read_subject(objects, subject, plans, with_locals)
     except TornRead:
         reading = threads.read_subject(objects, Subject(places, 0), (), with_locals)
-    return reading._replace(holds_gil=threads._holds_gil(objects, state, [state]))
+    with suppress(TornRead):
+        return reading._replace(holds_gil=threads._holds_gil(objects, state, states))
+    return reading
 
 
 def _places(objects: Objects, state: ThreadState, core: CoreFile) -> Iterator[Place]:

@@ -46,6 +46,7 @@ def test_the_kernels_core_of_a_frozen_process_equals_its_live_dump(start, tmp_pa
     target = start(interpreter(name), "frozen.py", **dumping(tmp_path / "cores"))
     live = live_dump(target.pid)
     assert len(live.threads) == 3 and all(each.labels and each.locals for each in live.threads[1:] + live.tasks[-1:])
+    assert all(each.frames[0].native for each in live.threads)
     assert as_in(live, aborted(target, tmp_path / "cores")) == live
 
 
@@ -183,12 +184,20 @@ def test_a_thread_whose_frames_are_half_linked_shows_none_of_them_but_names_its_
     )
 
 
+def test_a_thread_with_broken_python_frames_keeps_the_native_ones_in_which_it_crashed(start, tmp_path):
+    found, _ = read(crash(start, tmp_path, "unlink_frame", "3.12"), features=["native"])
+    *native, gap, last = found.threads[0].frames
+    assert all(frame.native for frame in native) and "ffi_call" in [frame.function for frame in native]
+    assert (gap.function, last.function) == ("[missing native frames]", "[unreadable frames]")
+
+
 def test_a_crash_after_python_has_shut_down_still_gives_the_signal(spawn, tmp_path):
     options = dumping(tmp_path / "cores")
     script = "import ctypes; libc = ctypes.CDLL(None); libc.on_exit(libc.abort, None)"
     target = spawn(*options.pop("prefix"), interpreter("3.12"), "-c", script, **options)
-    done = stillframe("dump", "--core", left_by(target, tmp_path / "cores"))
+    done = stillframe("dump", "--core", left_by(target, tmp_path / "cores"), "--native")
     assert f"Killed by SIGABRT in thread {target.pid}\n" in done.stdout and "had shut down" in done.stderr
+    assert "  | abort (libc.so.6)\n" in done.stdout
 
 
 @pytest.mark.parametrize("name", ["3.12", "musl"])

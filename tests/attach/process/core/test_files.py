@@ -106,6 +106,15 @@ def test_a_missing_library_is_named_only_if_the_dump_needed_it(start, tmp_path):
     assert found.threads and f"{root}{library} is missing" in warning and "libc.so" not in warning
 
 
+def test_native_frames_name_a_missing_library_that_is_on_a_stack_and_no_other(core, tmp_path):
+    (libc,), (libm,) = ([path for path in binaries_of(core) if name in path] for name in ("/libc.so", "/libm.so"))
+    root = sysroot_with(binaries_of(core) - {libc, libm}, tmp_path / "root")
+    found, (warning,) = read(core, root, features=["native"])
+    assert f"{root}{libc} is missing" in warning and libm not in warning
+    assert all("[missing native frames]" in [frame.function for frame in each.frames] for each in found.threads)
+    assert read(core, sysroot_with([libc], root), features=["native"])[1] == []
+
+
 def test_a_deleted_interpreter_is_named_until_the_same_build_is_back(tmp_path, start):
     program = Path(shutil.copy(interpreter("debian"), tmp_path / "python"))
     target = start(program, "variables.py", **dumping(tmp_path / "cores"))
@@ -179,14 +188,14 @@ def test_damage_to_headers_and_notes_gives_a_dump_or_an_error(core, copy, scale)
     file, generator = CoreProcess(str(core)).file, random.Random(1)
     original, notes = file.bytes_at(0, file.loads[0].offset), file.notes[0].offset
     starts = [found.start() - 12 for found in re.finditer(b"CORE\0", original)]
-    for _ in range(scale(100, 5000)):
+    for _ in range(scale(60, 3000)):
         for _ in range(generator.randint(1, 4)):
             near = generator.choice([0, generator.randrange(notes), *generator.sample(starts, 2)])
             value = generator.choice([0, 1, 2**31, 2**32 - 1, 2**63, 2**64 - 1, generator.getrandbits(64)])
             at = near // 4 * 4 + 4 * generator.randrange(generator.choice([16, 80]))
             overwrite(copy, at, value.to_bytes(8, "little")[: generator.choice([1, 4, 8])])
         with suppress(AttachError):
-            read(copy)
+            read(copy, features=["native"] * (generator.random() < 0.2))
         overwrite(copy, 0, original)
 
 
@@ -196,7 +205,7 @@ def test_damage_to_the_memory_that_a_dump_reads_gives_a_dump_or_an_error(core, c
         patch.setattr(os, "pread", lambda file, size, offset: pages.add(offset // PAGE) or pread(file, size, offset))
         read(copy, **EVERYTHING)
     original = core.read_bytes()
-    for _ in range(scale(15, 600)):
+    for _ in range(scale(10, 600)):
         chosen = generator.sample(sorted(pages), 8)
         for page in chosen:
             for _ in range(generator.choice([5, 100])):

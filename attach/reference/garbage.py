@@ -46,6 +46,9 @@ def calls_of(objects: Objects, state: int) -> list[Call]:
             if is_shim and not 0 <= frame - state < PAGE:  # the base frame of 3.15 is in the thread state
                 calls[anchored:], anchored = (call._replace(anchor=frame) for call in calls[anchored:]), len(calls)
         frame = objects.word(frame + layout.frame_previous)
+    if layout.thread_cframe is not None and layout.frame_lasti is not None and calls and not calls[-1].anchor:
+        anchors = [0, *(call.anchor for call in calls)]  # on 3.10 a call that ends unlinks its _PyCFrame first
+        return [call._replace(anchor=anchor) for call, anchor in zip(calls, anchors, strict=False)]
     return calls
 
 
@@ -129,8 +132,8 @@ def _worklist_after(objects: Objects, landmark: int, gc: int) -> int:
 
 def _calls_inside(objects: Objects, calls: list[Call], head: int) -> int:
     layout = objects.layout
-    inside = next((index for index, call in enumerate(calls) if not 0 < call.anchor < head), len(calls))
-    doubtful = calls[inside : inside + _DOUBTFUL_CALLS] if layout.frame_lasti is not None else []
+    inside = next((index for index, call in enumerate(calls) if call.anchor >= head), len(calls))
+    doubtful = calls[inside : inside + _DOUBTFUL_CALLS] if layout.main_stack is not None else []
     for count, call in reversed([*enumerate(doubtful, inside + 1)]):
         has_locals = objects.size_of(objects.word(call.code + layout.code_locals))
         first = objects.word(call.frame + layout.frame_locals) if has_locals else 0

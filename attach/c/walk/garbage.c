@@ -25,6 +25,10 @@ void garbage_read_chain(struct walker *w, u64 state, struct chain *chain) {
             cframe = cframe == state + w->layout->thread_root_cframe ? 0 : cframe;
         }
     }
+    /* On 3.10 a call that ends unlinks its _PyCFrame before its frame. Each frame then seems to have its caller's. */
+    if (HAS(w, thread_cframe) && HAS(w, frame_lasti) && chain->count && !chain->calls[chain->count - 1].anchor)
+        for (u32 i = chain->count; i--;)
+            chain->calls[i].anchor = i ? chain->calls[i - 1].anchor : 0;
 }
 
 /* A word of a C stack may be anything, so a failure to follow it means nothing. */
@@ -138,13 +142,13 @@ static bool is_finalizer(struct walker *w, const struct call *call, u64 list) {
     return self && peek(w, self - LINKS) - list + NEARBY <= 2 * NEARBY;
 }
 
-/* Before 3.11 an anchor can be too high: on 3.9 a leftover of an earlier call, and on 3.10 the caller's, as a call
- * ends. A finalizer that lies just outside by its anchor is therefore inside. */
+/* On 3.9 an anchor can be a leftover of an earlier call, and so too high. A finalizer that lies just outside by its
+ * anchor is therefore inside. */
 u32 garbage_calls_inside(struct walker *w, const struct chain *chain, u64 list) {
     u32 inside = 0;
-    while (inside < chain->count && chain->calls[inside].anchor && chain->calls[inside].anchor < list)
+    while (inside < chain->count && chain->calls[inside].anchor < list)
         inside++;
-    for (u32 i = MIN(inside + DOUBTFUL_CALLS, chain->count); HAS(w, frame_lasti) && i > inside; i--)
+    for (u32 i = MIN(inside + DOUBTFUL_CALLS, chain->count); HAS(w, main_stack) && i > inside; i--)
         if (is_finalizer(w, &chain->calls[i - 1], list))
             return i;
     return inside;

@@ -112,22 +112,33 @@ static bool may_run_callback(const struct callbacks *callbacks, const struct cha
     return false;
 }
 
-static bool has_rival(struct walker *w, const struct suspect *suspect, u64 gc, const struct callbacks *callbacks) {
+static bool is_suspended(struct walker *w, u64 state) {
+    return GET_INT(w, state, thread_attached) >= (i32)w->layout->state_suspended;
+}
+
+/* Whether a free-threaded suspect has stopped the world to begin a collection. That spares a search of every thread. */
+static bool is_beginning(struct walker *w, const struct suspect *suspect, u64 gc, struct chain *chain) {
+    u64 other = GET_WORD(w, suspect->state, thread_next) ?: GET_WORD(w, suspect->interpreter, interp_threads);
+    return HAS(w, thread_attached) && is_suspended(w, other) && garbage_find(w, suspect->state, gc, chain, BLANK_STATE);
+}
+
+bool collector_has_rival(struct walker *w, const struct suspect *suspect) {
     struct chain chain;
-    u64 state = GET_WORD(w, suspect->interpreter, interp_threads);
-    for (u32 count = 0; state && !w->torn; state = GET_WORD(w, state, thread_next)) {
-        if (++count > MAX_GC_RIVALS)
-            return true;
+    struct callbacks callbacks;
+    u64 gc = suspect->interpreter + w->layout->interp_gc, state = GET_WORD(w, suspect->interpreter, interp_threads);
+    read_callbacks(w, gc, &callbacks);
+    bool has_rival = false;
+    for (u32 count = 1; state && !has_rival && !w->torn; state = GET_WORD(w, state, thread_next), count++) {
+        has_rival = count > MAX_GC_RIVALS;
         if (state == suspect->state)
             continue;
-        if (callbacks->has_others ||
-            (HAS(w, thread_attached) && GET_INT(w, state, thread_attached) < (i32)w->layout->state_suspended))
-            return true;
         garbage_read_chain(w, state, &chain);
-        if (may_run_callback(callbacks, &chain) || garbage_find(w, state, gc, &chain))
-            return true;
+        has_rival = has_rival || callbacks.has_others || (HAS(w, thread_attached) && !is_suspended(w, state)) ||
+                    may_run_callback(&callbacks, &chain) || garbage_find(w, state, gc, &chain, GARBAGE);
     }
-    return w->torn;
+    has_rival |= w->torn;
+    w->torn = false;
+    return has_rival;
 }
 
 /* The chain has frames that are not shown, such as those that have not started. */
@@ -138,41 +149,55 @@ static u32 frames_among(struct walker *w, const struct suspect *suspect, const s
     return place;
 }
 
+/* Returns how many of the calls run inside the outermost of gc.callbacks, itself included, and sets its generation. */
+static u32 calls_in_callback(struct walker *w, const struct callbacks *callbacks, const struct chain *chain, u32 count,
+                             i32 *generation) {
+    for (; count; count--) {
+        const struct call *call = &chain->calls[count - 1];
+        if (may_be_callback(callbacks, call) && (*generation = generation_told_to(w, call)) != NO_GENERATION)
+            break;
+    }
+    return count;
+}
+
 static struct collection find(struct walker *w, const struct suspect *suspect) {
     u64 gc = suspect->interpreter + w->layout->interp_gc;
-    struct collection none = {0}, found = {true, generation_of(w, gc), suspect->first_place, number_of(w, gc), 0};
+    struct collection none = {0};
+    struct collection found = {.is_running = true,
+                               .generation = generation_of(w, gc),
+                               .inner_frames = suspect->first_place,
+                               .number = number_of(w, gc)};
     if (is_marking(w, gc))
         return suspect->in_python ? found : none;
 
     struct chain chain;
     garbage_read_chain(w, suspect->state, &chain);
     u64 began_in = HAS(w, gc_frame) ? GET_WORD(w, gc, gc_frame) : 0;
-    u32 inside = began_in ? 0 : chain.count;
+    u32 inside = began_in ? 0 : chain.count; /* the most calls that can be inside the collection */
     while (inside < chain.count && chain.calls[inside].frame != began_in)
         inside++;
     if (began_in && inside == chain.count)
         return none;
-    if (began_in)
-        found.inner_frames = frames_among(w, suspect, &chain, inside);
 
     struct callbacks callbacks;
     read_callbacks(w, gc, &callbacks);
-    for (u32 i = inside; i--;) {
-        i32 told =
-            may_be_callback(&callbacks, &chain.calls[i]) ? generation_told_to(w, &chain.calls[i]) : NO_GENERATION;
-        if (told != NO_GENERATION)
-            return (struct collection){true, told,
-                                       began_in ? found.inner_frames : frames_among(w, suspect, &chain, i + 1), 0, 0};
-    }
-    if (!w->torn && (found.anchor = garbage_find(w, suspect->state, gc, &chain))) {
-        if (!began_in)
-            found.inner_frames = frames_among(w, suspect, &chain, garbage_calls_inside(w, &chain, found.anchor));
-        return found;
-    }
+    i32 told = NO_GENERATION;
+    u32 calls = calls_in_callback(w, &callbacks, &chain, inside, &told);
     bool is_undisturbed = suspect->in_python && is_nothing_allocated(w, gc) && !may_run_callback(&callbacks, &chain);
-    if (began_in) /* until the counts are cleared, they tell of the collection before */
-        return is_undisturbed && !inside ? found : (struct collection){true, NO_GENERATION, found.inner_frames, 0, 0};
-    return is_undisturbed && !has_rival(w, suspect, gc, &callbacks) ? found : none;
+    if (calls) {
+        found = (struct collection){.is_running = true, .generation = told};
+    } else if (!w->torn && (found.anchor = garbage_find(w, suspect->state, gc, &chain, GARBAGE))) {
+        calls = garbage_calls_inside(w, &chain, found.anchor);
+    } else if (began_in) {
+        if (inside || !is_undisturbed) /* the counts may still tell of the collection before */
+            found = (struct collection){.is_running = true, .generation = NO_GENERATION};
+    } else if (is_undisturbed) {
+        found.is_presumed = !is_beginning(w, suspect, gc, &chain);
+    } else {
+        return none;
+    }
+    found.inner_frames = frames_among(w, suspect, &chain, began_in ? inside : calls);
+    return found;
 }
 
 struct collection collector_find(struct walker *w, const struct suspect *suspect) {

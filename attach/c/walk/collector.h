@@ -19,6 +19,7 @@
 /* The garbage collection that a thread is running. */
 struct collection {
     bool is_running;
+    bool is_presumed; /* it is the thread's only if there is no rival */
     i32 generation; /* as gc.callbacks would report it, or NO_GENERATION if that cannot be known */
     u32 inner_frames; /* how many of the thread's frames run inside it, as finalizers and callbacks do */
     u32 number; /* tells it from the collections before and after it; 0 in gc.callbacks, or if none is running */
@@ -35,3 +36,4 @@ struct suspect {
 bool collector_is_running(struct walker *w, u64 interpreter); /* reads one word */
 /* What cannot be read is no proof, and does not tear the snapshot. */
 struct collection collector_find(struct walker *w, const struct suspect *suspect);
+bool collector_has_rival(struct walker *w, const struct suspect *suspect); /* slow: it searches every thread */

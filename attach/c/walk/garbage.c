@@ -6,6 +6,7 @@
 #define NEARBY 512 /* the collector's lists are all within this distance of each other */
 #define MAX_LANDMARKS 64
 #define STATE_WORDS 10 /* how far a free-threaded collector's garbage can be from the start of its state */
+#define BLANK_WORDS 7
 #define DOUBTFUL_CALLS 4
 #define FIRST_SERIAL 1
 
@@ -83,9 +84,7 @@ static u64 list_between(struct walker *w, u64 start, u64 end) {
 /* A free-threaded collector has a struct that no header declares. It has the interpreter and the collector's state,
  * at least two more words, a count of survivors, the first object of the garbage, and a list that is nearly always
  * empty. A finished collection leaves no object there. */
-static u64 worklist_after(struct walker *w, u64 at, u64 gc) {
-    if (peek(w, at - 8) != gc - w->layout->interp_gc)
-        return 0;
+static u64 worklist_after(struct walker *w, u64 at) {
     for (u64 list = at + 32; list < at + 8 * STATE_WORDS; list += 8) {
         u64 survivors = peek(w, list - 8);
         u64 object = survivors && survivors <= UINT32_MAX && !peek(w, list + 8) ? peek(w, list) : 0;
@@ -95,9 +94,17 @@ static u64 worklist_after(struct walker *w, u64 at, u64 gc) {
     return 0;
 }
 
+/* That struct is blank until the collector counts the survivors, of which a finished collection always has some. */
+static u64 blank_state_at(struct walker *w, u64 at) {
+    for (u64 word = at + 16; word < at + 8 * BLANK_WORDS; word += 8)
+        if (peek(w, word))
+            return 0;
+    return at;
+}
+
 /* Following every word would take thousands of reads, so only those near a *landmark* are followed. With a GIL, that
  * is an empty list, which points to itself: the collector nearly always has one. */
-static u64 search(struct walker *w, u64 start, u64 end, u64 gc) {
+static u64 search(struct walker *w, u64 start, u64 end, u64 gc, enum sought sought) {
     u64 searched = 0, found = 0;
     u32 landmarks = 0;
     for (u64 page = start / PAGE * PAGE; page < end && !found; page += PAGE) {
@@ -109,15 +116,17 @@ static u64 search(struct walker *w, u64 start, u64 end, u64 gc) {
                 continue;
             if ((w->torn = ++landmarks > MAX_LANDMARKS))
                 return 0;
-            found = HAS(w, object_gc_bits) ? worklist_after(w, at, gc)
-                                           : list_between(w, MAX(searched, at - NEARBY), at + NEARBY);
+            found = !HAS(w, object_gc_bits) ? list_between(w, MAX(searched, at - NEARBY), at + NEARBY)
+                    : peek(w, at - 8) != gc - w->layout->interp_gc ? 0
+                    : sought == GARBAGE                            ? worklist_after(w, at)
+                                                                   : blank_state_at(w, at);
             searched = at + NEARBY;
         }
     }
     return found;
 }
 
-u64 garbage_find(struct walker *w, u64 state, u64 gc, struct chain *chain) {
+u64 garbage_find(struct walker *w, u64 state, u64 gc, struct chain *chain, enum sought sought) {
     if (HAS(w, main_stack) && chain->count)
         find_anchors(w, state, chain);
     u64 inner = UINT64_MAX, outer = 0;
@@ -131,7 +140,7 @@ u64 garbage_find(struct walker *w, u64 state, u64 gc, struct chain *chain) {
     u64 start = inner - BELOW, end = MIN(outer + ABOVE, start + MAX_GC_STACK);
     snapshot_expect(w, start / PAGE * PAGE, (end / PAGE - start / PAGE + 1) * PAGE);
     snapshot_fetch_expected(w);
-    u64 found = search(w, start, end, gc);
+    u64 found = search(w, start, end, gc, sought);
     w->torn |= !found && end < outer + ABOVE;
     return found;
 }

@@ -15,9 +15,13 @@ struct chain {
     } calls[MAX_GC_FRAMES];
 };
 
+/* Only a free-threaded collector has a state on the stack. A blank one is a weaker sign, as the heap has no part in it.
+ */
+enum sought { GARBAGE, BLANK_STATE };
+
 void garbage_read_chain(struct walker *w, u64 state, struct chain *chain);
 /* Returns the address of the collector's list, or 0. It tears the snapshot if it could not search the whole stack. On
  * Python 3.9 it fills in the chain's anchors. `gc` is the address of the collector's state. */
-u64 garbage_find(struct walker *w, u64 state, u64 gc, struct chain *chain);
+u64 garbage_find(struct walker *w, u64 state, u64 gc, struct chain *chain, enum sought sought);
 u32 garbage_calls_inside(struct walker *w, const struct chain *chain, u64 list); /* how many began after the list */
 bool garbage_ends_are_flagged(struct walker *w, u64 list); /* whether its first or last object is being collected */

@@ -1,7 +1,6 @@
 #include "reading.h"
 
-#include <string.h>
-
+#include "collections.h"
 #include "interpreters.h"
 #include "walk/coroutines.h"
 #include "walk/frames.h"
@@ -155,17 +154,6 @@ static bool runs_python_in(const struct thread *thread, const struct state_link 
                                         : holds_gil_of(thread, state);
 }
 
-/* Finds which of these states, if any, runs its interpreter's collection. The innermost comes first. */
-static void read_collection(const struct suspect *suspects, u32 count, struct reading *reading) {
-    static const char key[] = "gc_generation";
-    for (u32 i = 0; i < count && !reading->collection.is_running; i++)
-        reading->collection = collector_find(walker, &suspects[i]);
-    if (reading->collection.is_running && reading->collection.generation != NO_GENERATION) {
-        memcpy(append_value(&reading->labels, TAG_LATIN1, false, sizeof key - 1), key, sizeof key - 1);
-        *(char *)append_value(&reading->labels, TAG_LATIN1, false, 1) = '0' + reading->collection.generation;
-    }
-}
-
 bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait, bool want_locals,
                   struct reading *reading) {
     struct target *target = thread->target;
@@ -222,7 +210,10 @@ bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait,
     if (whole || !thread->prefetch.size)
         snapshot_save_prefetch(walker, &thread->prefetch, motion);
     reading->has_changing_labels = reading->labels.size;
-    if (whole) /* last, so that what a collection needs is not prefetched once it is over */
-        read_collection(suspects, suspect_count, reading);
+    if (whole) { /* last, so that what a collection needs is not prefetched once it is over */
+        u64 switches = reading->holds_gil && motion == STILL ? reading->gil_switches : ABSENT;
+        reading->collection = collections_find(thread, suspects, suspect_count, switches);
+        collections_append_label(&reading->collection, &reading->labels);
+    }
     return whole;
 }

@@ -138,6 +138,8 @@ static void look(char *command, bool after_a_glimpse) {
                 .name = outbox_values(&seen.name),
             };
             buffer_append(&target->samples, &sample, sizeof sample);
+            if (thread->state_count && collector_is_running(walker, thread->states->interpreter))
+                collector_has_rival(walker, &(struct suspect){thread->states->address, thread->states->interpreter});
             runtime_futex_is_gil(thread, words[pick(word_count)]);
         }
     }

@@ -15,6 +15,7 @@ from ci import programs
 from stillframe.attach.cpython.modules import Modules
 from stillframe.attach.cpython.objects.core import Objects
 from stillframe.attach.cpython.objects.lines import LineTable
+from stillframe.attach.cpython.objects.states import interpreters
 from stillframe.attach.cpython.runtime import find_runtime
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper import wire
@@ -34,6 +35,7 @@ PLANS = [
 ]
 CASES = [(name, program) for name in ("3.9", "3.11", "3.12", "3.14t", "3.15") for program in ("labelled", "parked")]
 SUSPENDED_CASES = [("3.10", "tasks"), ("3.12", "greenlets"), ("3.12", "tasks"), ("3.15", "tasks")]
+COLLECTING_CASES = [(name, "collecting") for name in ("3.9", "3.10", "3.12", "3.14t", "3.15")]
 
 
 class Recorder(Snapshot):
@@ -86,6 +88,8 @@ def resolved(values):
 def capture(start, name, program):
     python = require(programs.with_gevent(name), "gevent") if program == "greenlets" else interpreter(name)
     target = start(python, f"{program}.py")
+    if program == "collecting":
+        target.ask("gc.callbacks.append(Listener().on_stop) or park_in('weakref', 0, spins=False)")
     wait_until_parked(target.pid)
     runtime = find_runtime(Process(target.pid))
     news = Modules(runtime, greenlets=True).news()
@@ -94,6 +98,10 @@ def capture(start, name, program):
     image.greenlet_pages = [page for key, page in news if key == "greenlet_page"]
     readings = walk(image, runtime.layout, image.greenlet_pages)
     assert sum(not tid for tid, _ in readings) >= 15 * ((name, program) in SUSPENDED_CASES)
+    assert any(reading.collection for _, reading in readings) == (program == "collecting")
+    if (layout := runtime.layout).gc_stats_size is None:  # only C tells one collection from the next
+        state = interpreters(Objects(image, layout))[-1].address + layout.interp_gc
+        image.read(image.word(state + layout.gc_stats), layout.gc_stats_block)
     for page in [page + side for page in image.pages for side in (-PAGE, PAGE)]:  # C reads a few more fields
         with suppress(TornRead):
             Snapshot.read(image, page, 1)
@@ -118,7 +126,11 @@ def sanitized_walker(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("name", "program"),
-    [*(everyday(*each, when=each in CASES[::3]) for each in CASES), *SUSPENDED_CASES],
+    [
+        *(everyday(*each, when=each in CASES[:9:3]) for each in CASES),
+        *(everyday(*each, when=each[0] == "3.10") for each in COLLECTING_CASES),
+        *SUSPENDED_CASES,
+    ],
 )
 def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, tmp_path, name, program, scale):
     runtime, image, readings = capture(start, name, program)
@@ -152,7 +164,11 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
 
 
 @pytest.mark.parametrize(
-    ("name", "program"), [everyday(*each, when=each[0] == "3.12") for each in CASES + SUSPENDED_CASES]
+    ("name", "program"),
+    [
+        *(everyday(*each, when=each[0] == "3.12") for each in CASES + SUSPENDED_CASES),
+        *(everyday(*each, when=False) for each in COLLECTING_CASES),
+    ],
 )
 def test_the_python_decoders_survive_damage(start, name, program, scale):
     runtime, image, readings = capture(start, name, program)

@@ -8,6 +8,7 @@ import contextvars
 import functools
 import gc
 import json
+import os
 import sys
 import threading
 import time
@@ -193,6 +194,27 @@ def finalize_beside_a_spinner():
     sys.setswitchinterval(0.001)
     release(start(bystander))
     start(finalizing)
+
+
+def fork_and_spin():
+    return os.fork() or spin()
+
+
+def entering(go):
+    interpreters = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+    script = "import gc\ndef inside():\n    while True: gc.collect()\ninside()"
+    interpreter = interpreters.create()
+    arrived.release()
+    go.acquire()
+    interpreters.run_string(interpreter, script)
+
+
+def collect_in_a_subinterpreter():
+    """It answers first, as before 3.12 the main thread would never get the GIL back."""
+    go = start(entering)
+    print("{}", flush=True)
+    go.release()
+    threads[-1].join()
 
 
 def time_collection(phase, info):

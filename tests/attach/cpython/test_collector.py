@@ -12,6 +12,7 @@ from stillframe.attach.process.procfs import Process
 from stillframe.attach.reference.reader import Reader
 from stillframe.sampler.sources.long_collections import LONG
 from tests import chance
+from tests.collecting import GC
 from tests.harness import (
     Recorded,
     everyday,
@@ -24,7 +25,6 @@ from tests.harness import (
     wait_until_parked,
 )
 
-GC = "[garbage collection]"
 EVERY_BUILD = [*programs.TARGETS, "musl"]
 # The frames that run inside the collection, and the generation that is asked for. None lets an allocation set it off.
 PARKED = [
@@ -104,6 +104,24 @@ def test_a_thread_that_runs_while_finalizers_do_is_never_shown_collecting(start,
     }
 
 
+@pytest.mark.parametrize("name", matrix(["3.9", "3.11", "3.12", "3.14t", "3.15"], sampled=["3.12"]))
+def test_a_fork_that_leaves_the_collector_behind_is_not_shown_collecting(start, name):
+    """CPython's flag then stays set in the child for good."""
+    target = start(interpreter(name), "collecting.py")
+    wait_until_parked(target.pid, [target.ask("park_in('finalizer', 0, spins=False)")])
+    child = target.ask("fork_and_spin()")
+    assert not gather(child, lambda seen: seen.count("spin") > 20, rate=500).within(GC)
+
+
+@pytest.mark.parametrize("name", matrix(programs.SERIES, sampled=["3.13"]))
+def test_a_subinterpreters_collection_is_on_top_of_the_frames_that_entered_it(start, name):
+    target = start(interpreter(name), "collecting.py")
+    target.ask("collect_in_a_subinterpreter()")
+    profile = gather(target.pid, lambda seen: seen.sum("samples", "inside", gc_generation="2") > 20, rate=500)
+    stacks = {tuple(each.functions[:4]) for each in profile.within("inside") if GC in each.functions}
+    assert stacks == {(GC, "inside", "<module>", "entering")}
+
+
 def test_a_long_collection_is_marked_and_short_ones_in_a_row_are_not_joined(start):
     target = start(interpreter("3.12"), "collecting.py")
     with Profiler(target.pid, rate=500, max_hold=10) as profiler:
@@ -132,7 +150,7 @@ def test_a_collection_that_sleeps_is_one_marker_in_wall_mode_even_before_it_ends
 
 
 def test_a_collection_during_shutdown_is_under_the_shutdown():
-    program = "import gc; gc.disable(); heap = [[] for _ in range(1_000_000)]; heap.append(heap); gc.enable()"
+    program = "import gc; gc.disable(); heap = [[] for _ in range(500_000)]; heap.append(heap); gc.enable()"
     profile = record("--rate", 1000, "--", interpreter("3.12"), "-c", program)
     assert [GC, "[interpreter shutdown]"] in [each.functions for each in profile.samples]
 

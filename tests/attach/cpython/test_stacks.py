@@ -4,6 +4,7 @@ import pytest
 
 from ci import programs
 from stillframe.attach.cpython.limits import MAX_DEPTH
+from tests.collecting import without_collection
 from tests.harness import (
     functions,
     gather,
@@ -60,7 +61,7 @@ def test_threads_that_take_turns_in_a_subinterpreter_never_get_each_others_frame
         target.pid, lambda each: each.count("<module>") > enough and each.count("inside_main"), rate=3000, mode=mode
     )
     for who in "main", "lasting", "brief":
-        for sample in profile.within(f"inside_{who}"):
+        for sample in map(without_collection, profile.within(f"inside_{who}")):
             assert sample.functions[:3] == [f"inside_{who}", "<module>", f"enter_{who}"]
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from ci import programs
 from tests.chance import at_most
+from tests.collecting import without_collection
 from tests.harness import (
     apart,
     everyday,
@@ -67,7 +68,9 @@ def is_true_of_sides(sample, stacks):
 def judge(profile, stacks):
     """How many samples could be judged, and those that are false."""
     judged = [
-        each for each in profile.samples if any(f in ("a", "b") or f.startswith("made") for _, f, _ in each.frames)
+        each
+        for each in map(without_collection, profile.samples)
+        if any(f in ("a", "b") or f.startswith("made") for _, f, _ in each.frames)
     ]
     judged = [each for each in judged if each.labels.get("number") != "[other]"]  # a round that ran on too long
     false = [each for each in judged if not (is_true_of_sides(each, stacks) if stacks else is_true_of_code(each))]
@@ -185,6 +188,6 @@ def test_under_constant_thread_churn_few_samples_fail_and_none_is_anothers(start
     profile = gather(target.pid, lambda each: each.count("work") > scale(100, 2000), rate=1000, mode=mode)
     print(f"\nchurn: {profile.taken} taken, {profile.dropped} dropped")
     assert profile.dropped <= at_most(DROPPED_AMONG_NEW_THREADS, profile.taken + profile.dropped)
-    for sample in profile.within("work"):
+    for sample in map(without_collection, profile.within("work")):
         assert sample.functions == ["work", "brief", "run", "_bootstrap_inner", "_bootstrap"]
         assert sample.labels["thread_name"] == sample.labels["number"]

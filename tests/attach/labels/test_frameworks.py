@@ -15,6 +15,7 @@ import pytest
 from ci import programs
 from stillframe import Target
 from tests.chance import at_most
+from tests.collecting import without_collection
 from tests.harness import (
     ROOT,
     STILLFRAME,
@@ -180,7 +181,7 @@ def test_trace_ids_are_those_that_the_applications_exporter_recorded(
         else:
             assert exported[sample.labels["trace_id"], sample.labels["span_id"]] == name
         assert sample.labels.get("span_name") == (None if tracer == "ddtrace" else name)
-    assert {key for sample in plain.samples for key in sample.labels} == {"thread_id", "thread_name"}
+    assert {key for each in plain.samples for key in without_collection(each).labels} == {"thread_id", "thread_name"}
 
 
 def test_a_celery_workers_samples_carry_the_tasks_name(run, spawn, tmp_path):
@@ -244,7 +245,7 @@ def test_explicit_labels_win_over_automatic_ones(serve):
 
 def test_a_library_that_we_do_not_understand_gives_one_warning_and_no_label(start):
     profile = record("--pid", start(interpreter("3.12"), "impostor.py").pid, cpu=0.3)
-    assert {key for sample in profile.samples for key in sample.labels} == {"thread_id", "thread_name"}
+    assert {key for each in profile.samples for key in without_collection(each).labels} == {"thread_id", "thread_name"}
     assert profile.stderr.count("warning:") == 2
     assert "this version of Flask" in profile.stderr and "this version of OpenTelemetry" in profile.stderr
 

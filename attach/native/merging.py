@@ -7,7 +7,7 @@ import os
 import re
 from enum import Enum, auto
 
-from stillframe.attach.cpython.stacks import NATIVE_GAP, Frame, Stack
+from stillframe.attach.cpython.stacks import COLLECTING, NATIVE_GAP, Frame, Stack
 from stillframe.attach.native.symbols import Symbols
 
 # These only run Python's frames, or pass a call on.
@@ -22,6 +22,7 @@ _PLUMBING = re.compile(
     re.VERBOSE,
 )
 _ENTRY_POINTS = {"Py_BytesMain", "Py_Main", "Py_RunMain", "t_bootstrap", "thread_run", "pythread_wrapper"}
+_COLLECTOR = re.compile(r"_?PyGC_Collect\w*|_Py_RunGC|(gc_)?collect(_main|_generations|_with_callback|_impl)?")
 _GENERIC = re.compile(r"_?Py(?!List_Sort)")  # the C API, such as PyObject_GetAttr, which may pass its work to Python
 _C_LIBRARY = re.compile(r"(libc|libpthread|ld-musl|ld-linux)[-.]")
 
@@ -30,6 +31,7 @@ class _Kind(Enum):
     SHOWN = auto()
     PLUMBING = auto()  # never shown
     ENTRY_POINT = auto()  # neither it nor what has called it is shown
+    COLLECTOR = auto()  # shown; the outermost of these is where a garbage collection begins
     GO_BETWEEN = auto()  # shown unless it leads to a Python frame
     C_LIBRARY = auto()  # shown unless it begins a stack that leads to a Python frame
 
@@ -40,6 +42,8 @@ def _kind_of(symbols: Symbols, address: int) -> _Kind:
     name = (symbols.raw_name(address) or "").partition(".")[0]
     if name in _ENTRY_POINTS:
         return _Kind.ENTRY_POINT
+    if _COLLECTOR.fullmatch(name):
+        return _Kind.COLLECTOR
     if _PLUMBING.fullmatch(name):
         return _Kind.PLUMBING
     return _Kind.GO_BETWEEN if not name or _GENERIC.match(name) else _Kind.SHOWN
@@ -71,13 +75,32 @@ class Function(dict[int, Frame]):
             return caller
         if self._kind is _Kind.ENTRY_POINT:
             return caller if any(not (frame.native or frame == NATIVE_GAP) for frame in caller or ()) else None
-        return _native(self[offset], caller, self._kind)
+        return _native(
+            self[offset], _with_collection_last(caller) if self._kind is _Kind.COLLECTOR else caller, self._kind
+        )
 
 
 def _native(frame: Frame, caller: Stack | None, kind: _Kind) -> _NativeStack:
     stack = _NativeStack(frame, caller)
     stack.kind = kind
     return stack
+
+
+def _with_collection_last(stack: Stack | None) -> Stack | None:
+    """The collection's frame is given next to a Python frame, or in the middle of the collector's own frames.
+
+    In the first case, the native frames that came before the collector are not part of the collection.
+    """
+    before, at = [], stack
+    while type(at) is _NativeStack and at.kind is not _Kind.COLLECTOR:
+        before.append(at)
+        at = at.caller
+    if not (before and at and at.frame == COLLECTING):
+        return stack
+    stack = at.caller
+    for each in reversed(before):
+        stack = _native(each.frame, stack, each.kind)
+    return with_python_frame(COLLECTING, stack)
 
 
 def with_python_frame(frame: Frame, caller: Stack | None) -> Stack:
@@ -88,7 +111,7 @@ def with_python_frame(frame: Frame, caller: Stack | None) -> Stack:
         caller = caller.caller
     kept = caller.leading_to_python if type(caller) is _NativeStack else caller
     for stack in reversed(run):
-        if stack.kind is _Kind.SHOWN or (stack.kind is _Kind.C_LIBRARY and kept):
+        if stack.kind is not _Kind.GO_BETWEEN and (kept or stack.kind is not _Kind.C_LIBRARY):
             kept = stack if stack.caller is kept else Stack(stack.frame, kept)
         stack.leading_to_python = kept
     return Stack(frame, kept)

@@ -102,11 +102,19 @@ class SymbolTable:
             ]
         return found
 
-    def _ranked(self, symbol: int) -> tuple[bool, int, int, str]:
-        """Sorts `malloc` before `__libc_malloc`, `open` before `open64`, and any exported name before a local one."""
+    def _ranked(self, symbol: int) -> tuple[tuple[bool, bool], int, int, str]:
+        """Sorts `malloc` before `__libc_malloc`, `open` before `open64`, and any exported name before a local one.
+
+        Last come the compiler's own labels, such as `.LTHUNK7`.
+        """
         text = self._strings[self._names[symbol] : self._names[symbol] + _MAX_NAME].partition(b"\0")[0]
         name = text.partition(b"@")[0].decode(errors="replace")
-        return self._infos[symbol] >> 4 == _LOCAL, len(name) - len(name.lstrip("_")), len(name), name
+        return (
+            (name.startswith("."), self._infos[symbol] >> 4 == _LOCAL),
+            len(name) - len(name.lstrip("_")),
+            len(name),
+            name,
+        )
 
 
 def _places(data: bytes, wanted: bytes) -> Iterator[int]:

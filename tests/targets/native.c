@@ -27,6 +27,9 @@ KEPT void SPIN(long rounds) {
         count++;
 }
 
+/* GCC gives a C++ method such a second name, for its thunks. */
+__asm__(".type \".t\", @function\n .set \".t\", c_nap");
+
 KEPT static void c_nap(void) {
     volatile char room[200];
     room[0] = pause();

@@ -2,6 +2,7 @@
 
 import contextvars
 import ctypes
+import gc
 import json
 import mmap
 import os
@@ -69,6 +70,27 @@ def foreign():
     library.c_start_thread(b"c-sleeper", 0)
     library.c_start_thread(b"c-spinner", 1)
     begun.release()
+
+
+class Cycle:
+    def __init__(self):
+        self.me = self
+
+    def __del__(self):
+        innermost()
+
+
+def collecting():
+    Cycle()
+    library.c_outer(Callback(gc.collect))
+
+
+def marking():
+    kept = [[] for _ in range(100_000)]  # noqa: F841
+    collect = Callback(gc.collect)
+    begun.release()
+    while True:
+        library.c_outer(collect)
 
 
 def in_greenlet():

@@ -18,7 +18,9 @@ from tests.harness import (
     gather,
     interpreter,
     matrix,
+    record,
     require,
+    require_root,
     stillframe,
     tool,
     wait_until,
@@ -150,6 +152,37 @@ def test_a_greenlets_stack_ends_where_the_greenlet_began(start, library, version
     process = start(require(programs.with_gevent(version), "gevent"), "native.py", library, "in_greenlet")
     frames = asleep(process, "in_greenlet")["in_greenlet"].frames
     assert ours(frames) == PARKED and frames[-1].function == "parked"
+
+
+@pytest.mark.parametrize("version", matrix(programs.SERIES, ("3.9", "3.14")))
+def test_a_collection_begins_inside_the_native_function_that_set_it_off(start, library, version):
+    process = start(interpreter(version), "native.py", library, "collecting")
+    frames = asleep(process, "collecting")["collecting"].frames
+    assert ours(frames).replace("Cycle.", "") == f"collecting c_outer c_inner [garbage collection] __del__ {SLEEPING}"
+    process = start(interpreter(version), "native.py", library, "marking")
+    profile = gather(process.pid, lambda so_far: so_far.count("[garbage collection]") > 50, rate=1000, features=NATIVE)
+    stacks = {ours(each.frames) for each in profile.within("[garbage collection]")}
+    assert stacks == {"marking c_outer c_inner [garbage collection]"}
+
+
+def test_forked_workers_share_their_frames(start):
+    process = start(interpreter("3.12"), "prefork.py", 2, 10, 30)
+    profile = gather(process.pid, 0, process.ask, rate=1000, features=NATIVE)
+    assert len(profile.time_by("pid", "builtin_sum")) > 10 and profile.count(GAP) <= profile.taken / 100
+
+
+def test_with_only_cap_sys_ptrace_another_users_sleepers_have_a_gap_and_a_warning(spawn):
+    require_root()
+    switch = [tool("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
+    process = spawn(*switch, interpreter("debian"), "-c", (TARGETS / "busy.py").read_text(), 1, 1, cwd="/")
+    process.hear()
+    prefix = [tool("setpriv"), "--inh-caps=-all", "--bounding-set=-all,+sys_ptrace"]
+    profile = record("--pid", process.pid, "--native", "--mode", "wall", cpu=0.2, prefix=prefix)
+    assert profile.stderr.count("add CAP_DAC_READ_SEARCH") == 1
+    by_state = {(each.labels["state"], each.functions[0] == GAP) for each in profile.samples if each.count}
+    assert {has_gap for state, has_gap in by_state if state == "blocked"} == {True}
+    assert not [each for each in profile.within("spin") if GAP in each.functions]
+    assert "add CAP_DAC_READ_SEARCH" in stillframe("dump", "--pid", process.pid, "--native", prefix=prefix).stderr
 
 
 def test_a_library_that_takes_anothers_address_never_gets_its_names(start, library, tmp_path):

@@ -17,6 +17,7 @@ from stillframe.sampler import __version__ as __version__
 
 if TYPE_CHECKING:
     from stillframe.attach.cpython.stacks import Frame as Frame
+    from stillframe.attach.cpython.stacks import Native as Native
     from stillframe.attach.errors import AccessDenied as AccessDenied
     from stillframe.attach.errors import AttachError as AttachError
     from stillframe.attach.errors import TargetGone as TargetGone
@@ -44,7 +45,7 @@ else:
     _HOMES = {
         "attach.target.dump": "Activity",
         "attach.errors": "AccessDenied AttachError TargetGone Unsupported",
-        "attach.cpython.stacks": "Frame",
+        "attach.cpython.stacks": "Frame Native",
         "sampler.record.command": "Command",
         "sampler.api.core": "Core",
         "sampler.errors": "ProfileError",

@@ -32,6 +32,7 @@ class Reader:
         self._process, self._plans, self._settings = process, plans, settings
         self._memory, self._layout = process.memory(), Layout(dict(facts))
         self._greenlet_pages = [page for key, page in facts if key == "greenlet_page"]
+        self._names: dict[int, dict[int, str]] = {}  # by interpreter and pthread
         self._native: NativeFrames | None = None
         if settings.native:
             from stillframe.attach.reference import native
@@ -63,8 +64,12 @@ class Reader:
     def _thread(self, tid: int, states: list[ThreadState]) -> Activity:
         reading, state = self._observe(tid, states)
         self._capture_still(tid, states)
-        names = threads.thread_names(self._objects(), states[-1].interpreter.address) if states else {}
-        return _activity(tid, names.get(states[0].pthread) if states else None, state, reading, self._native)
+        return activity_of(tid, self._name(states), state, reading, self._native)
+
+    def _name(self, states: list[ThreadState]) -> str | None:
+        if states and (interpreter := states[-1].interpreter.address) not in self._names:
+            self._names[interpreter] = threads.thread_names(self._objects(), interpreter)
+        return self._names[interpreter].get(states[0].pthread) if states else None
 
     def _states(self) -> dict[int, list[ThreadState]]:
         for _ in range(ATTEMPTS):
@@ -96,11 +101,11 @@ class Reader:
             with suppress(TornRead):
                 reading, name = read()
                 if reading.agrees_with(read()[0]):
-                    return [_activity(0, name, State.SUSPENDED, reading)] * bool(reading.frames)
+                    return [activity_of(0, name, State.SUSPENDED, reading)] * bool(reading.frames)
         raise TornRead(listed[0])
 
 
-def _activity(
+def activity_of(
     tid: int, name: str | None, state: State, reading: Reading, native: "NativeFrames | None" = None
 ) -> Activity:
     tables = {code: LineTable(code.line_format, code.first_line, code.lines) for code in dict(reading.frames)}

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import cached_property
 
-from stillframe.attach.cpython.stacks import NATIVE_GAP, Frame
+from stillframe.attach.cpython.stacks import NATIVE_GAP, TRUNCATED, Frame
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import State
 from stillframe.attach.native.library import PythonSide, Unwinder
@@ -22,13 +22,8 @@ class BareThreads:
 
     def frames_beneath_python(self, tid: int, eval_function: int) -> list[Frame]:
         """The native frames inside the innermost call of the evaluation loop, and then a gap."""
-        # The weave ends there if it cannot pair Python's frames with the loop's calls. It allows one call more than
-        # there are frames, so it fails for at least one of these counts.
-        for count in 1, 3:
-            frames = self._unwound(tid, PythonSide([Frame("")] * count, False, None, eval_function, None))
-            if NATIVE_GAP in frames:
-                return frames[: frames.index(NATIVE_GAP) + 1]
-        return []
+        frames = self._unwound(tid, PythonSide([TRUNCATED], True, None, eval_function, None))  # of an unknown number
+        return [frame for frame in frames if frame != TRUNCATED]
 
     def _unwound(self, tid: int, python: PythonSide) -> list[Frame]:
         if not self._with_native:

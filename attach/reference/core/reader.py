@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 
 from stillframe.attach.cpython.objects.states import ThreadState, thread_states
 from stillframe.attach.errors import TornRead
@@ -13,7 +12,7 @@ from stillframe.attach.process.core.process import CoreProcess
 from stillframe.attach.reference import threads
 from stillframe.attach.reference.core.bare import BareThreads
 from stillframe.attach.reference.core.salvage import salvaged
-from stillframe.attach.reference.reader import Reader, _activity
+from stillframe.attach.reference.reader import Reader, activity_of
 from stillframe.attach.target.dump import Activity, Look
 
 
@@ -30,7 +29,6 @@ class CoreReader(Reader):
     ) -> None:
         super().__init__(process, facts, plans, settings)
         self._warn, self._bare = warn, BareThreads(process, settings.native)
-        self._names = cache(lambda interpreter: threads.thread_names(self._objects(), interpreter))
         self._torn: list[int] = []
 
     def look(self) -> Look:
@@ -64,16 +62,16 @@ class CoreReader(Reader):
         return found
 
     def _thread(self, tid: int, states: list[ThreadState]) -> Activity:
-        name = self._names(states[-1].interpreter.address).get(states[0].pthread) if states else None
+        name = self._name(states)
         try:
             reading = self._read(states)
             self._capture_still(tid, states)
-            return _activity(tid, name, self._state(tid, states), reading, self._native)
+            return activity_of(tid, name, self._state(tid, states), reading, self._native)
         except TornRead:
             if not states:
                 raise
         reading = salvaged(self._objects(), states, self._plans, self._settings.locals, self._process.file)
-        found = _activity(tid, name, self._state(tid, states), reading)
+        found = activity_of(tid, name, self._state(tid, states), reading)
         self._torn.append(tid)
         native = self._bare.frames_beneath_python(tid, self._layout.eval_function)
         return found._replace(frames=native + found.frames, locals=found.locals and [{} for _ in native] + found.locals)

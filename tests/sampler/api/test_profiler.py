@@ -228,11 +228,12 @@ def test_threads_are_chosen_by_name_pattern_or_id(target):
 
 
 def test_features_say_what_is_read_and_what_the_target_has(start, target):
-    assert Profiler(target.pid).supported_features == {"labels", "auto_labels"}
+    assert Profiler(target.pid).supported_features == {"labels", "auto_labels", "native"}
     tasks = start(interpreter("3.12"), "tasks.py")
     wait_until_parked(tasks.pid)
     with Profiler(tasks.pid, features=["TASKS"], **PATIENT) as profiler:
-        assert profiler.features == {"tasks"} and profiler.supported_features == {"labels", "auto_labels", "tasks"}
+        assert profiler.features == {"tasks"}
+        assert profiler.supported_features == {"labels", "auto_labels", "native", "tasks"}
         recording = profiler.start_recording()
         suspended = wait_until(lambda: [*recording.profile().filter(state="suspended").samples()])
     assert all(each.thread is None and "case" not in each.labels for each in suspended)

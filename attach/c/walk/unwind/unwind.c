@@ -171,6 +171,8 @@ static void find_frames(struct walk *walk) {
         struct native_frame *frame = &u->frames[u->depth++];
         *frame = (struct native_frame){
             range->image, rule->is_split_off, address - range->bias, rule->function, range->bias, low, low};
+        if (rule->is_signal_frame && is_caller) /* no call led here: the handler returns to the trampoline's start */
+            frame->function = ++frame->address;
         if (!rule->has_entry || !step(walk, rule, frame))
             return;
         is_caller = !rule->is_signal_frame;

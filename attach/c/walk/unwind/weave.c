@@ -54,7 +54,8 @@ static bool pair_with_evals(struct loom *loom) {
     for (loom->first_paired = u->depth; end < u->depth && !(evals && starts_stacks(loom, &frames[end])); end++)
         if (is_eval(loom, &frames[end]) && !evals++)
             loom->first_paired = end;
-    bool is_sure = (u->ending == AT_ROOT || end < u->depth) && evals - loom->python->depth <= 1;
+    bool are_all_there = (u->ending == AT_ROOT || end < u->depth) && !loom->python->is_truncated;
+    bool is_sure = are_all_there && evals - loom->python->depth <= 1;
     loom->first_paired += is_sure && evals > loom->python->depth;
     return is_sure;
 }

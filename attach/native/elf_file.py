@@ -6,17 +6,19 @@ import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-LOAD, DYNAMIC, NOTES, UNWIND_INDEX = 1, 2, 4, 0x6474E550  # kinds of segment
-_EXECUTABLE, WRITABLE = 1, 2  # a segment's flags
+from stillframe.attach.process.elf_headers import (
+    HEADER_SIZE,
+    MAX_SEGMENTS,
+    Header,
+    Segment,
+    build_id_among,
+    segments_of_binary,
+)
+
 SYMTAB, DYNSYM, _NOTE_SECTION = 2, 11, 7  # kinds of section
 MAX_NOTES = 4096
 
-_MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
-_HEADER = struct.Struct("<32xQQ8xH2xHH")
-_SEGMENT = struct.Struct("<IIQQ8xQQ8x")
 _SECTION = struct.Struct("<II16xQQI20x")
-_BUILD_ID = struct.pack("<I", 3) + b"GNU\0"  # a note's type and owner; the sizes of owner and contents come before
-_MAX_SEGMENTS = 256
 _MAX_SECTION_NAMES = 1 << 20
 _MAX_EMBEDDED = 32 << 20
 _MAX_DECOMPRESSOR = 80 << 20  # xz's highest preset needs 65 MB of addresses, and touches only what it fills
@@ -30,19 +32,6 @@ class BadElf(Exception):
     """The bytes are not those of a sound ELF image."""
 
 
-class Segment(NamedTuple):
-    kind: int
-    flags: int
-    offset: int
-    address: int
-    file_size: int
-    size: int
-
-    @property
-    def is_code(self) -> bool:
-        return self.kind == LOAD and bool(self.flags & _EXECUTABLE)
-
-
 class Section(NamedTuple):
     name: int
     kind: int
@@ -51,23 +40,10 @@ class Section(NamedTuple):
     link: int
 
 
-def _header(read: Read) -> tuple[int, int, int, int, int]:
-    """Where the segments and the sections are listed, how many each list has, and which section has the names."""
-    if not (header := read(0, _HEADER.size)).startswith(_MAGIC):
-        raise BadElf
-    return _HEADER.unpack(header)
-
-
 def read_segments(read: Read) -> list[Segment]:
-    table, _, count, _, _ = _header(read)
-    if count > _MAX_SEGMENTS:
+    if not (segments := segments_of_binary(read)):
         raise BadElf
-    return [Segment(*fields) for fields in _SEGMENT.iter_unpack(read(table, count * _SEGMENT.size))]
-
-
-def find_build_id(notes: bytes) -> str:
-    at = notes.find(_BUILD_ID, 8)
-    return notes[at + 8 :][: int.from_bytes(notes[at - 4 : at], "little")].hex() if at >= 0 else ""
+    return segments
 
 
 class ElfFile:
@@ -75,7 +51,9 @@ class ElfFile:
 
     def __init__(self, size: int, read: Read) -> None:
         self.size, self._read = size, read
-        _, table, _, count, self._names = _header(self.read)
+        read_segments(self.read)
+        header = Header.parse(self.read(0, HEADER_SIZE))
+        table, count, self._names = header.sections_at, header.section_count, header.section_names
         self.sections = [Section(*fields) for fields in _SECTION.iter_unpack(self.read(table, count * _SECTION.size))]
 
     @classmethod
@@ -98,10 +76,8 @@ class ElfFile:
 
     def build_id(self) -> str:
         """From the sections, because a debug file keeps the list of segments without their contents."""
-        notes = [section for section in self.sections if section.kind == _NOTE_SECTION][:_MAX_SEGMENTS]
-        return next(
-            filter(None, (find_build_id(self.read(at, min(size, MAX_NOTES))) for _, _, at, size, _ in notes)), ""
-        )
+        notes = [section for section in self.sections if section.kind == _NOTE_SECTION][:MAX_SEGMENTS]
+        return build_id_among(self.read(at, min(size, MAX_NOTES)) for _, _, at, size, _ in notes)
 
     def debug_link(self) -> tuple[str, int] | None:
         """The name and the checksum of the file to which the symbols were moved."""

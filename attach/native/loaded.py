@@ -5,18 +5,24 @@ from contextlib import suppress
 
 from stillframe.attach.errors import AttachError
 from stillframe.attach.native import elf_file
-from stillframe.attach.native.elf_file import BadElf, ElfFile, Segment, find_build_id, read_segments
+from stillframe.attach.native.elf_file import BadElf, ElfFile, read_segments
 from stillframe.attach.native.symbol_table import MAX_ENTRIES, SymbolTable
+from stillframe.attach.process.elf_headers import (
+    DYNAMIC,
+    HEADER_SIZE,
+    LOAD,
+    NOTES,
+    UNWIND_INDEX,
+    Segment,
+    build_id_among,
+)
 from stillframe.attach.process.memory import PAGE, Memory
-from stillframe.attach.process.view import Mapping, ProcessView
-
-DELETED = " (deleted)"
+from stillframe.attach.process.view import DELETED, Mapping, ProcessView
 
 _HASH, _STRINGS, _SYMBOLS, _STRINGS_SIZE, _GNU_HASH = 4, 5, 6, 10, 0x6FFFFEF5
 _MAX_DYNAMIC = 16 * 1024
 _MAX_CHAIN = 1024
 _MAX_COMPARED = 256 << 10
-_HEADER_SIZE = 64
 
 
 class LoadedImage:
@@ -46,9 +52,9 @@ class LoadedImage:
     def build_id(self) -> str:
         for segment in self.segments:
             with suppress(BadElf):
-                if segment.kind == elf_file.NOTES:
-                    notes = self._read_at(segment.address, min(segment.file_size, elf_file.MAX_NOTES))
-                    if found := find_build_id(notes):
+                if segment.type == NOTES:
+                    notes = self._read_at(segment.start, min(segment.stored, elf_file.MAX_NOTES))
+                    if found := build_id_among([notes]):
                         return found
         return ""
 
@@ -59,31 +65,31 @@ class LoadedImage:
         id. Without one it is accepted for a file that the process still had in place, but not for a deleted one.
         """
         segments = read_segments(file.read)
-        base, first = _base(segments), next(each for each in segments if each.kind == elf_file.LOAD)
+        base, first = _base(segments), next(each for each in segments if each.type == LOAD)
         # patchelf can put the dynamic section, which the loader changes, into the first page.
-        size = _HEADER_SIZE if first.flags & elf_file.WRITABLE else min(len(self._head), file.size)
+        size = HEADER_SIZE if first.is_writable else min(len(self._head), file.size)
         if file.read(0, size) != self._head[:size]:
             return False
-        is_whole = size > _HEADER_SIZE
+        is_whole = size > HEADER_SIZE
         if not is_whole and segments != self.segments:
             return False
         compared = False
         for segment in _witnesses(file, segments):
-            stored = file.read(segment.offset, min(segment.file_size, _MAX_COMPARED))
+            stored = file.read(segment.offset, min(segment.stored, _MAX_COMPARED))
             with suppress(BadElf):
-                if self._read(segment.address - base, len(stored)) != stored:
+                if self._read(segment.start - base, len(stored)) != stored:
                     return False
                 compared = True
         return compared or (is_whole and not self.mapping.path.endswith(DELETED))
 
     def exports(self) -> SymbolTable:
         """`.dynsym`, which is loaded with the code. Raises BadElf if it cannot be read."""
-        dynamic = next((segment for segment in self.segments if segment.kind == elf_file.DYNAMIC), None)
+        dynamic = next((segment for segment in self.segments if segment.type == DYNAMIC), None)
         if not dynamic:
             raise BadElf
         tags: dict[int, int] = {}
         for tag, value in struct.iter_unpack(
-            "<QQ", self._read_at(dynamic.address, min(dynamic.size, _MAX_DYNAMIC) & ~15)
+            "<QQ", self._read_at(dynamic.start, min(dynamic.size, _MAX_DYNAMIC) & ~15)
         ):
             if not tag:
                 break
@@ -115,17 +121,15 @@ class LoadedImage:
 def _base(segments: list[Segment]) -> int:
     """The link-time address of the ELF header."""
     for segment in segments:
-        if segment.kind == elf_file.LOAD:
-            return segment.address // PAGE * PAGE
+        if segment.type == LOAD:
+            return segment.start // PAGE * PAGE
     raise BadElf
 
 
 def _witnesses(file: ElfFile, segments: list[Segment]) -> list[Segment]:
     """The parts that tell one build from another: the note with the build id, or else the functions and their index."""
     for each in segments:
-        if each.kind == elf_file.NOTES and find_build_id(
-            file.read(each.offset, min(each.file_size, elf_file.MAX_NOTES))
-        ):
+        if each.type == NOTES and build_id_among([file.read(each.offset, min(each.stored, elf_file.MAX_NOTES))]):
             return [each]
     code = [each for each in segments if each.is_code]
-    return code[:1] + [each for each in segments if each.kind == elf_file.UNWIND_INDEX][:1]
+    return code[:1] + [each for each in segments if each.type == UNWIND_INDEX][:1]

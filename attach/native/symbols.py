@@ -8,12 +8,15 @@ from itertools import product
 from stillframe.attach.cpython.stacks import Frame, Native
 from stillframe.attach.errors import AttachError
 from stillframe.attach.native import elf_file
-from stillframe.attach.native.elf_file import BadElf, ElfFile, Segment, read_segments
-from stillframe.attach.native.loaded import DELETED, LoadedImage
+from stillframe.attach.native.elf_file import BadElf, ElfFile, read_segments
+from stillframe.attach.native.loaded import LoadedImage
 from stillframe.attach.native.names import readable
 from stillframe.attach.native.symbol_table import SymbolTable
+from stillframe.attach.process.elf_headers import (
+    Segment,
+)
 from stillframe.attach.process.memory import PAGE, Descriptor
-from stillframe.attach.process.view import Mapping, ProcessView
+from stillframe.attach.process.view import DELETED, Mapping, ProcessView
 
 DEBUG_ROOT = "/usr/lib/debug"
 _UNUSABLE = BadElf, OSError, AttachError
@@ -106,8 +109,8 @@ class Symbols:
 
 def _as_mapped(segment: Segment) -> tuple[int, int, int]:
     """Its start, end and offset. `go tool pprof` takes the start to be that of a page, though lld's are not."""
-    slack = min(segment.address % PAGE, segment.offset)
-    return segment.address - slack, min(segment.address + segment.size, 2**64 - 1), segment.offset - slack
+    slack = min(segment.start % PAGE, segment.offset)
+    return segment.start - slack, min(segment.start + segment.size, 2**64 - 1), segment.offset - slack
 
 
 @contextmanager

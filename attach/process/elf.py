@@ -5,46 +5,30 @@ lies in another mount namespace, or that we may not open.
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from stillframe.attach.errors import TornRead
+from stillframe.attach.process.elf_headers import DYNAMIC, LOAD, NOTES, build_id_among, segments_of_binary
 from stillframe.attach.process.memory import PAGE, Memory
 
-_MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
-_LOAD, _DYNAMIC, _NOTES = 1, 2, 4
-_BUILD_ID = struct.pack("<I", 3) + b"GNU\0"  # a note's type and owner; the sizes of owner and contents come before
 _HASH, _STRINGS, _SYMBOLS, _GNU_HASH = 4, 5, 6, 0x6FFFFEF5
 _PLT_SIZE, _RELOCATIONS, _RELOCATIONS_SIZE, _PLT_RELOCATIONS = 2, 7, 8, 23
 _VERSIONS = 0x6FFFFFF0
 _TLS_DESCRIPTOR = 36  # on x86-64
-_SEGMENT = struct.Struct("<I12xQ8xQQ8x")  # type, address, size in the file, size in memory
 _SYMBOL = struct.Struct("<I2xHQ8x")  # name, section, value
 _FUNCTION, _INDIRECT = 2, 10
-_MAX_SEGMENTS = 256
 _MAX_ENTRIES = 1024
 _MAX_SECTION = 16 << 20
-
-
-def build_id_among(segments: Iterable[bytes]) -> str:
-    """The build id in the contents of an image's note segments, in hex. It is empty if there is none."""
-    for notes in segments:
-        if (at := notes.find(_BUILD_ID)) >= 8:
-            return notes[at + 8 :][: int.from_bytes(notes[at - 4 : at], "little")].hex()
-    return ""
 
 
 class Image:
     def __init__(self, memory: Memory, start: int) -> None:
         """Raises TornRead if there is no dynamic ELF image at `start`."""
         self._memory = memory
-        header = memory.read(start, 64)
-        table, count = struct.unpack_from("<Q16xH", header, 32)
-        if not header.startswith(_MAGIC) or count > _MAX_SEGMENTS:
-            raise TornRead(start)
-        segments = list(_SEGMENT.iter_unpack(memory.read(start + table, count * _SEGMENT.size)))
-        self._loads = [segment[1:] for segment in segments if segment[0] == _LOAD]
-        self._notes = [segment[1:3] for segment in segments if segment[0] == _NOTES]
-        dynamic = next((segment[1] for segment in segments if segment[0] == _DYNAMIC), None)
+        segments = segments_of_binary(lambda at, size: memory.read(start + at, size))
+        self._loads = [(each.start, each.stored, each.size) for each in segments if each.type == LOAD]
+        self._notes = [(each.start, each.stored) for each in segments if each.type == NOTES]
+        dynamic = next((each.start for each in segments if each.type == DYNAMIC), None)
         if not self._loads or dynamic is None:
             raise TornRead(start)
         self._bias = start - self._loads[0][0] // PAGE * PAGE

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stillframe.attach.errors import AccessDenied, AttachError, OutOfDescriptors, TargetGone
 from stillframe.attach.process.memory import Descriptor, ProcessMemory, has_process_vm_readv
 from stillframe.attach.process.rooted import open_beneath, reopen_regular
-from stillframe.attach.process.view import Identity, Mapping, ProcessView
+from stillframe.attach.process.view import DELETED, Identity, Mapping, ProcessView
 
 _NAME, STATE, _FLAGS, _THREADS, _STACK_START = 2, 3, 9, 20, 28  # fields of `stat`
 _NO_EXEC_SINCE_FORK = 0x40
@@ -193,7 +193,7 @@ class Process(ProcessView):
         # After a chroot, the kernel still shows us the paths of the process's files with that directory before them.
         root = self._locate("root")
         prefix = os.readlink(f"/proc/self/fd/{root}").rstrip("/") + "/"
-        return open_beneath(root, mapping.path.removesuffix(" (deleted)").removeprefix(prefix))
+        return open_beneath(root, mapping.path.removesuffix(DELETED).removeprefix(prefix))
 
     def _locate(self, link: str) -> Descriptor:
         """What a link such as `root` leads to, without opening it. Raises only OSError."""

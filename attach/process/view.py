@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from stillframe.attach.process.memory import Memory
 
+DELETED = " (deleted)"  # what the kernel adds to the path of a file that was removed or replaced
+
 
 class Mapping(NamedTuple):
     start: int

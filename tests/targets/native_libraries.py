@@ -45,7 +45,7 @@ def obey():
 
 threading.Thread(target=obey, daemon=True).start()
 print(json.dumps("ready"), flush=True)
-name = chosen
+name = ""
 while True:
     if name != chosen:
         print(json.dumps(name := chosen), flush=True)

@@ -7,23 +7,20 @@ from functools import cached_property
 
 from stillframe.attach.errors import OutOfDescriptors, TornRead
 from stillframe.attach.process.core.file import CoreFile
-from stillframe.attach.process.core.headers import (
+from stillframe.attach.process.core.notes import MappedFile
+from stillframe.attach.process.elf_headers import (
     HEADER_SIZE,
     LOAD,
-    MAGIC,
     NOTES,
     SEGMENT_SIZE,
     Header,
     Segment,
-    parse_segments,
+    build_id_among,
+    segments_of_binary,
     without_sections,
 )
-from stillframe.attach.process.core.notes import MappedFile
-from stillframe.attach.process.elf import build_id_among
 from stillframe.attach.process.memory import PAGE, Descriptor
-
-DELETED = " (deleted)"  # what the kernel adds to the path of a file that was removed or replaced
-_MAX_SEGMENTS = 256
+from stillframe.attach.process.view import DELETED
 
 
 class Binary:
@@ -33,11 +30,9 @@ class Binary:
         """Raises TornRead unless the core has an ELF header for this mapping."""
         self.path, self._start, self._core, self._open_file = first.path, first.start, core, open_file
         self.problem: str | None = None  # why its file cannot be used, once that has been needed
-        header = Header.parse(start := core.read(first.start, HEADER_SIZE))
-        if not start.startswith(MAGIC) or header.segment_count > _MAX_SEGMENTS:
-            raise TornRead(first.start)
+        header = Header.parse(core.read(first.start, HEADER_SIZE))
         self._table = header.segments_at, header.segment_count * SEGMENT_SIZE
-        segments = parse_segments(core.read(first.start + self._table[0], self._table[1]))
+        segments = segments_of_binary(lambda at, size: core.read(first.start + at, size))
         self._notes = [each for each in segments if each.type == NOTES]
         self._loads = [each for each in segments if each.type == LOAD]
         if not self._loads:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from stillframe.attach.errors import AttachError, TornRead
 from stillframe.attach.process.core.formats import objection_to
-from stillframe.attach.process.core.headers import (
+from stillframe.attach.process.elf_headers import (
     HEADER_SIZE,
     LOAD,
     NOTES,

@@ -2,7 +2,7 @@
 
 import shlex
 
-from stillframe.attach.process.core.headers import HEADER_SIZE, MAGIC, Header
+from stillframe.attach.process.elf_headers import HEADER_SIZE, MAGIC, Header
 
 _CORE, _X86_64, _LITTLE_64 = 4, 62, b"\2\1"
 _MACHINES = {3: "32-bit x86", 8: "MIPS", 21: "POWER", 22: "s390", 40: "32-bit Arm", 183: "AArch64", 243: "RISC-V"}

@@ -8,14 +8,14 @@ from contextlib import suppress
 from functools import cached_property
 
 from stillframe.attach.errors import AttachError, TornRead
-from stillframe.attach.process.core.binaries import DELETED, Binary
+from stillframe.attach.process.core.binaries import Binary
 from stillframe.attach.process.core.file import CoreFile
 from stillframe.attach.process.core.notes import MappedFile, Notes
 from stillframe.attach.process.core.registers import Registers
 from stillframe.attach.process.core.signals import fatal_signal
 from stillframe.attach.process.memory import Descriptor, Memory
 from stillframe.attach.process.rooted import open_beneath
-from stillframe.attach.process.view import Identity, Mapping, ProcessView
+from stillframe.attach.process.view import DELETED, Identity, Mapping, ProcessView
 
 # In the C library's thread descriptor: musl's links in its ring of threads, and where each library has the thread's id.
 _MUSL_PREVIOUS, _MUSL_NEXT, _MUSL_TID, _GLIBC_TID = 16, 24, 48, 720

@@ -8,8 +8,8 @@ from stillframe.attach.errors import AttachError, NotPython, NotReady, TornRead,
 from stillframe.attach.helper.client import Notify
 from stillframe.attach.helper.wire import Settings
 from stillframe.attach.labels.plans import Plan
-from stillframe.attach.process.core.binaries import DELETED
 from stillframe.attach.process.core.process import CoreProcess
+from stillframe.attach.process.view import DELETED
 from stillframe.attach.reference.core.bare import BareThreads
 from stillframe.attach.reference.core.reader import CoreReader
 from stillframe.attach.target.dump import Look

@@ -14,9 +14,10 @@ from collections import Counter
 from pathlib import Path
 
 from stillframe.attach.errors import TornRead
-from stillframe.attach.native.elf_file import LOAD, ElfFile, read_segments
+from stillframe.attach.native.elf_file import ElfFile, read_segments
 from stillframe.attach.native.names import readable
 from stillframe.attach.native.symbols import Symbols
+from stillframe.attach.process.elf_headers import LOAD
 from stillframe.attach.process.memory import PAGE, Memory
 from stillframe.attach.process.view import Mapping, ProcessView
 
@@ -34,7 +35,7 @@ class View(ProcessView, Memory):
 
     def read(self, address, size):
         for each in self.segments:
-            if each.kind == LOAD and 0 <= (at := address - START - each.address) <= max(each.file_size, PAGE) - size:
+            if each.type == LOAD and 0 <= (at := address - START - each.start) <= max(each.stored, PAGE) - size:
                 return bytes(self.loaded[each.offset + at :][:size]).ljust(size, b"\0")
         raise TornRead(address)
 
@@ -69,7 +70,7 @@ def names_from(segments, loaded, stored):
     symbols = Symbols(Mapping(START, START + PAGE, 0, "/lib.so", False, False), view.read(START, PAGE), [view])
     symbols.address_of("allocate")
     code = next(each for each in segments if each.is_code)
-    return {symbols.frame(at, at).function for at in range(code.address, code.address + code.size, 16)}
+    return {symbols.frame(at, at).function for at in range(code.start, code.start + code.size, 16)}
 
 
 def fuzz_file(data):

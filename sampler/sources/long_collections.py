@@ -2,9 +2,9 @@
 
 from stillframe.attach.helper.messages import Batch, Sample
 from stillframe.sampler.model.data import Marker
+from stillframe.sampler.model.frames import COLLECTION_MARKER
 from stillframe.sampler.sources.ticks import ThreadFilter
 
-NAME = "garbage collection"
 # A collection is long if its first and last samples are this many nanoseconds apart. Its marker runs between the two,
 # so it never claims more time than the collection took.
 LONG = 50_000_000
@@ -28,7 +28,7 @@ class LongCollections:
                     marker = None
                 if sample.collection and (not self._wanted or self._wanted(sample.tid, sample.name)):
                     first, last = _ticks_of(sample, batch, not_before)
-                    marker = marker or Marker(NAME, first, last, _payload(sample, batch))
+                    marker = marker or Marker(COLLECTION_MARKER, first, last, _payload(sample, batch))
                     self._open[sample.tid] = sample.collection, marker._replace(end=last)
         silent = [tid for tid, (_, marker) in self._open.items() if _end(marker) < batch.end - _FORGOTTEN_AFTER]
         return _long([*over, *(self._open.pop(tid)[1] for tid in silent)])

@@ -130,21 +130,26 @@ void frames_of_thread(struct walker *w, u64 thread_state, bool borrow) {
         w->stack->frames[innermost].offset = NO_LINE;
 }
 
+bool frames_have_anchors(const struct layout *layout) {
+    return layout->owner_shim != ABSENT || layout->frame_is_entry != ABSENT;
+}
+
 /* From 3.12 on, each call of the evaluation loop links a shim from its own C frame below the frames that it runs.
- * Before that it links a _PyCFrame, which on 3.11 serves the frames down to an entry frame, and on 3.10 only one. */
+ * On 3.11 it links a _PyCFrame, which serves the frames down to an entry frame. */
 void frames_find_anchors(struct walker *w, u64 thread_state, u32 first) {
-    u64 cframe = HAS(w, thread_cframe) ? GET_WORD(w, thread_state, thread_cframe) : 0;
+    if (!frames_have_anchors(w->layout))
+        return;
+    u64 cframe = HAS(w, cframe_frame) ? GET_WORD(w, thread_state, thread_cframe) : 0;
     u64 frame =
         read_word(w, HAS(w, cframe_frame) ? cframe + w->layout->cframe_frame : thread_state + w->layout->thread_frame);
     u32 anchored = first, passed = first;
     for (u32 steps = 0; frame && anchored < w->stack->depth && steps < 2 * MAX_LINKS && !w->torn; steps++) {
         passed += passed < w->stack->depth && w->places[passed].frame == frame;
-        bool is_last = HAS(w, owner_shim)       ? GET_BYTE(w, frame, frame_owner) >= w->layout->owner_shim
-                       : HAS(w, frame_is_entry) ? GET_BYTE(w, frame, frame_is_entry)
-                                                : true;
+        bool is_last = HAS(w, owner_shim) ? GET_BYTE(w, frame, frame_owner) >= w->layout->owner_shim
+                                          : GET_BYTE(w, frame, frame_is_entry);
         while (is_last && anchored < passed)
             w->stack->anchors[anchored++] = HAS(w, owner_shim) ? frame : cframe;
-        if (is_last && cframe && !HAS(w, owner_shim))
+        if (is_last && !HAS(w, owner_shim))
             cframe = GET_WORD(w, cframe, cframe_previous);
         frame = GET_WORD(w, frame, frame_previous);
     }

@@ -89,7 +89,7 @@ struct frame {
 };
 
 /* A frame's *anchor* is an address on the C stack, inside the call of the evaluation loop that runs the frame. It puts
- * Python's frames in order with anything else on that stack. Frames have none on Python 3.9. */
+ * Python's frames in order with anything else on that stack. Frames have them from Python 3.11 on. */
 struct stack {
     u32 depth;
     bool truncated;

@@ -130,11 +130,13 @@ u32 native_number_stack(struct thread *thread) {
     if (captured == NOTHING)
         unwinder_give_up(unwinder);
     send_new_images(thread->target);
-    bool has_anchors = layout->owner_shim != ABSENT || layout->frame_is_entry != ABSENT;
-    struct python_side python = {
-        reading->stack.depth,      reading->stack.truncated,       has_anchors ? reading->stack.anchors : NULL,
-        layout->eval_function,     reading->collection.is_running, reading->collection.inner_frames,
-        reading->collection.anchor};
+    struct python_side python = {reading->stack.depth,
+                                 reading->stack.truncated,
+                                 frames_have_anchors(layout) ? reading->stack.anchors : NULL,
+                                 layout->eval_function,
+                                 reading->collection.is_running,
+                                 reading->collection.inner_frames,
+                                 reading->collection.anchor};
     u32 count = weave(unwinder, &python, woven);
     for (u32 i = 0; i < count; i++)
         frames[i] = frame_of(woven[i]);

@@ -83,6 +83,24 @@ def test_each_function_has_its_true_share(begin, case, host, scale):
     assert profile.sum("cpu", "[unsampled]") < 0.05 * profile.sum("cpu")
 
 
+@pytest.mark.parametrize(
+    ("case", "host"),
+    [
+        everyday(case, host, when=(case, host) == ("one_way", "one CPU"))
+        for case in shares.CASES
+        for host in shares.HOSTS
+    ],
+)
+def test_the_shares_hold_with_native_frames_for_which_every_thread_is_stopped(begin, case, host, scale):
+    with shares.host(host), shares.command_of(case, interpreter("3.12")) as command:
+        target, marks = begin(command), []
+        options = {"rate": 1000, "features": ["native"]}
+        profile = gather(target.pid, scale(1000, 12_000), lambda: marks.append(target.ask()), **options)
+    for sample in profile.samples:  # the C library has a `send` and a `pause` too
+        sample.frames[:] = [frame for frame in sample.frames if frame[1].endswith(".py")]
+    assert_agrees(case, target, profile, *marks)
+
+
 @pytest.mark.parametrize(("case", "mode"), [("round_trip", "cpu"), ("callbacks", "cpu"), ("bursts", "wall")])
 def test_the_shares_hold_where_threads_must_be_stopped_and_in_a_wall_profile(begin, case, mode, scale):
     place = apart() if mode == "cpu" else nullcontext(os.sched_getaffinity(0))

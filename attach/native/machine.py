@@ -1,4 +1,4 @@
-"""Whether native frames can be read here. What is particular to x86-64 is all in attach/c/walk/x86_64.h."""
+"""Whether native frames can be read here. All that is particular to x86-64 is in attach/c/walk/unwind/x86_64.h."""
 
 import os
 

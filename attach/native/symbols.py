@@ -12,9 +12,7 @@ from stillframe.attach.native.elf_file import BadElf, ElfFile, read_segments
 from stillframe.attach.native.loaded import LoadedImage
 from stillframe.attach.native.names import readable
 from stillframe.attach.native.symbol_table import SymbolTable
-from stillframe.attach.process.elf_headers import (
-    Segment,
-)
+from stillframe.attach.process.elf_headers import Segment
 from stillframe.attach.process.memory import PAGE, Descriptor
 from stillframe.attach.process.view import DELETED, Mapping, ProcessView
 

@@ -103,7 +103,7 @@ class HeapSource:
     def _intern(self, entry: Entry) -> _Interned:
         (frames, labels), intern = entry.describe(), self.strings.intern
         return _Interned(
-            [(intern(function), intern(file), *lines) for function, file, *lines in frames[::-1] or [_NO_STACK]],  # type: ignore[misc]
+            [(intern(at.function), intern(at.file), at.line, at.first_line) for at in frames[::-1] or [_NO_STACK]],
             [(intern(key), intern(value)) for key, value in labels],
         )
 
@@ -127,7 +127,7 @@ class HeapSource:
         for (frames, labels), (objects, size) in self._exited.sums.items():
             stack = 0
             for each in frames:
-                stack = profile.call(stack, *each[:4])
+                stack = profile.call(stack, each.function, each.file, each.line, each.first_line)
             values = sums.setdefault((stack, profile.label_set(dict([_EXITED, *labels]).items())), [0.0] * 4)
             values[0] += objects
             values[1] += size

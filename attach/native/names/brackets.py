@@ -6,7 +6,7 @@ from collections.abc import Callable
 HIDDEN = "\1"  # stands for a part of a name that was not expanded
 
 _MAX_ARGUMENTS = 40
-_QUALIFIER = re.compile(r"(?<![\w\1])[\w\1]+::")
+_NEEDLESS = re.compile(r"(?<![\w\1])[\w\1]+::| (?=,|>$)")  # a namespace, or the space before dropped parameters
 # An arrow, or a comparison between spaces, is no bracket.
 _TOKENS = re.compile(r"(->| [<>]{1,2}=? |[<>()])")
 
@@ -27,5 +27,5 @@ def fold(text: str, rewrite: Callable[[str, str], str]) -> str:
 
 def short_arguments(group: str) -> str:
     """The arguments without their namespaces if that is short, as in `<Int64Type, true>`, and else `<...>`."""
-    group = _QUALIFIER.sub("", group)
+    group = _NEEDLESS.sub("", group)
     return group if len(group) <= _MAX_ARGUMENTS and HIDDEN not in group else "<...>"

@@ -13,6 +13,7 @@
 
 #include "helper/python/interpreters.h"
 #include "helper/python/reading.h"
+#include "helper/samples/native.h"
 #include "helper/samples/suspended.h"
 #include "helper/state/outbox.h"
 #include "helper/state/targets.h"
@@ -128,6 +129,7 @@ static void look(char *command, bool after_a_glimpse) {
         for (u32 i = 0; i < target->threads.count; i++) {
             struct thread *thread = target->threads.items[i];
             runtime_is_in_python(thread);
+            native_may_stop(thread);
             if (!runtime_read(thread, i % 2 ? MOVING : STILL, true, true, &seen) || !pass)
                 continue;
             struct sample sample = {

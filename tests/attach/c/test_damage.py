@@ -141,7 +141,8 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     commands = "".join(f"{line}\n" for line in [*map(wire.plan_command, PLANS), facts])
     (tmp_path / "commands").write_text(commands)
 
-    rounds, decoder, whole, outcomes, seen = scale(120, 5000), Decoder(), None, set(), 0
+    rounds = scale(800 if program == "collecting" else 120, 5000)  # most damage leaves its one short stack as it was
+    decoder, whole, outcomes, seen = Decoder(), None, set(), 0
     decoder.has_copies = True
     limits = {**os.environ, "ASAN_OPTIONS": "max_allocation_size_mb=32:hard_rss_limit_mb=600"}
     with (

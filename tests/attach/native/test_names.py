@@ -25,6 +25,7 @@ NAMES = {
     "_Z3fooISt6vectorIiSaIiEES2_EvT_T0_": "foo<...>",
     "_ZN12_GLOBAL__N_13Foo3runEPFviE": "Foo::run",
     "_ZZNK3Foo3runEiENKUliE_clEi": "Foo::run::'lambda'::operator()",
+    "_ZNSt17_Function_handlerIFivEFlvEE3runEv": "std::_Function_handler<int, long>::run",
     "_ZN3FoolsEi": "Foo::operator<<",
     "_ZN3FooltIiEEbT_": "Foo::operator<<int>",
     "_ZN3FooptEv": "Foo::operator->",

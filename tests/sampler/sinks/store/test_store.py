@@ -171,6 +171,15 @@ def test_a_store_of_format_1_opens():
     assert report(ROOT / "tests/stored/v1", "--by", "service")["groups"][0]["label"] == "shop"
 
 
+def test_a_stored_profile_keeps_its_native_frames_in_its_digest_and_in_its_samples():
+    folder, library = ROOT / "tests/stored/native", "/usr/lib/x86_64-linux-gnu/libz.so.1.2.13"
+    row = {"function": "adler32_z", "file": library, "native": True, "self": 215_876_714, "total": 215_876_714}
+    assert report(folder)["groups"][0]["functions"][2] == row
+    samples = [each for each in Profile.load(*folder.iterdir()).samples() if each.stack[0].function == "adler32_z"]
+    assert sum(each.values[1] for each in samples) == row["self"]
+    assert {each.stack[0].native.build_id for each in samples} == {"1f95d5498d283b79505861523e20b3db2afdf518"}
+
+
 def test_times_are_read_as_people_type_them():
     for text in (
         "2026-03-01T14:30Z",

@@ -87,7 +87,7 @@ def _still_its_own(objects: Objects, states: list[ThreadState]) -> Iterator[Thre
             yield state
 
 
-def _holds_gil(objects: Objects, state: ThreadState, own: list[ThreadState]) -> bool:
+def has_gil(objects: Objects, state: ThreadState, own: list[ThreadState]) -> bool:
     """Interpreters can share a GIL, which the thread may have taken with another of its `own` states."""
     is_locked = objects.memory.signed(state.interpreter.gil + objects.layout.gil_locked, 4) > 0
     holder = objects.word(state.interpreter.gil + objects.layout.gil_holder)
@@ -96,7 +96,7 @@ def _holds_gil(objects: Objects, state: ThreadState, own: list[ThreadState]) -> 
 
 def _runs_python(objects: Objects, state: ThreadState, own: list[ThreadState]) -> bool:
     if (attached := objects.layout.thread_attached) is None:
-        return _holds_gil(objects, state, own)
+        return has_gil(objects, state, own)
     return objects.memory.signed(state.address + attached, 4) == _ATTACHED
 
 
@@ -138,7 +138,7 @@ def read_thread(objects: Objects, states: list[ThreadState], plans: Iterable[Pla
         task = running_task(objects, innermost.address, context)
         subject = Subject(subject.places, context, task, innermost.pthread, innermost.address)
     reading = read_subject(objects, subject, plans, with_locals)._replace(
-        holds_gil=any(_holds_gil(objects, state, states) for state in states),
+        holds_gil=any(has_gil(objects, state, states) for state in states),
         in_python=any(_runs_python(objects, state, states) for state in states),
     )
     first = 0

@@ -35,7 +35,7 @@ def salvaged(
     except TornRead:
         reading = threads.read_subject(objects, Subject(places, 0), (), with_locals)
     with suppress(TornRead):
-        return reading._replace(holds_gil=threads._holds_gil(objects, state, states))
+        return reading._replace(holds_gil=threads.has_gil(objects, state, states))
     return reading
 
 

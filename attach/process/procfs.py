@@ -13,7 +13,7 @@ from stillframe.attach.process.rooted import open_beneath, reopen_regular
 from stillframe.attach.process.view import DELETED, Identity, Mapping, ProcessView
 
 _NAME, STATE, _FLAGS, _THREADS, _STACK_START = 2, 3, 9, 20, 28  # fields of `stat`
-_NO_EXEC_SINCE_FORK = 0x40
+_EXITING, _NO_EXEC_SINCE_FORK, _SIGNALED = 0x4, 0x40, 0x400
 INEXACT_SCHEDULER = "this kernel has no /proc/PID/sched, so shares can be off for work that comes in bursts under 1 ms"
 
 
@@ -23,6 +23,7 @@ class Stat(NamedTuple):
     threads: int
     stack_start: int  # an exec changes it; 0 if we may not read the process
     is_fork: bool  # with no exec since
+    may_dump_core: bool  # it has taken a fatal signal, and has not yet begun to exit
 
 
 def has_exact_scheduler() -> bool:
@@ -108,7 +109,8 @@ class Process(ProcessView):
     def stat(self, tid: int | None = None) -> Stat:
         fields = self.stat_fields(f"task/{tid or self.pid}/stat")
         flags, threads, stack_start = (int(fields[number]) for number in (_FLAGS, _THREADS, _STACK_START))
-        return Stat(fields[_NAME], fields[STATE], threads, stack_start, bool(flags & _NO_EXEC_SINCE_FORK))
+        is_fork, may_dump_core = bool(flags & _NO_EXEC_SINCE_FORK), flags & (_SIGNALED | _EXITING) == _SIGNALED
+        return Stat(fields[_NAME], fields[STATE], threads, stack_start, is_fork, may_dump_core)
 
     def stat_fields(self, name: str) -> list[str]:
         """The fields of a `stat` file, each at the index by which proc(5) numbers it."""

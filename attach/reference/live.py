@@ -38,7 +38,7 @@ class _LiveReader(Reader):
                     self._capture(states, lambda: None)
                     return self._read(states), State.RUNNING
                 else:
-                    with stopped(tid):
+                    with stopped(self._process, tid):
                         self._capture(states, lambda: registers_of(tid))
                         return self._read_twice(states), State.RUNNING if before[0] == "R" else State.BLOCKED
             except (TornRead, PtraceError):

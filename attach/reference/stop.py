@@ -15,6 +15,9 @@ from contextlib import contextmanager, suppress
 from ptrace.binding.func import ptrace, ptrace_detach, ptrace_getregs, ptrace_setregs
 from ptrace.error import PtraceError
 
+from stillframe.attach.errors import TargetGone
+from stillframe.attach.process.procfs import Process
+
 _SEIZE, _INTERRUPT = 0x4206, 0x4207
 _ANY_CHILD = 0x40000000
 _RESTART_UNLESS_HANDLED = -514
@@ -27,17 +30,19 @@ class StillTraced(Exception):
 
 
 @contextmanager
-def stopped(tid: int) -> Iterator[None]:
+def stopped(process: Process, tid: int) -> Iterator[None]:
     """Raises PtraceError if the thread cannot be traced."""
     ptrace(_SEIZE, tid)
     try:
+        if process.stat(tid).may_dump_core:
+            raise StillTraced
         ptrace(_INTERRUPT, tid)
         to_pass_on = _await_stop(tid)
         try:
             yield
         finally:
             ptrace_detach(tid, to_pass_on)
-    except (PtraceError, ChildProcessError):
+    except (PtraceError, ChildProcessError, TargetGone):
         raise StillTraced from None
 
 

@@ -29,6 +29,7 @@ enum {
 };
 #define PF_EXITING 0x4
 #define PF_FORKNOEXEC 0x40
+#define PF_SIGNALED 0x400
 
 bool procfs_may_keep(int descriptor) {
     static struct rlimit limit;
@@ -96,6 +97,7 @@ bool procfs_parse_stat(const char *text, struct proc_stat *stat) {
     stat->is_fork = fields[FLAGS] & PF_FORKNOEXEC;
     stat->is_thread = fields[EXIT_SIGNAL] > NSIG; /* a thread's is -1, which parses as a huge number */
     stat->is_exiting = fields[FLAGS] & PF_EXITING;
+    stat->may_dump_core = fields[FLAGS] & PF_SIGNALED && !stat->is_exiting;
     stat->is_realtime = fields[POLICY] == SCHED_FIFO || fields[POLICY] == SCHED_RR || fields[POLICY] == SCHED_DEADLINE;
     stat->ignores_children = fields[IGNORED] >> (SIGCHLD - 1) & 1;
     return true;

@@ -13,6 +13,7 @@ struct proc_stat {
     u64 reaped; /* the CPU time of the children that its process has waited for */
     bool is_fork; /* it was forked, and has not called exec since */
     bool is_thread; /* it is not its process's main thread */
+    bool may_dump_core; /* it has taken a fatal signal, and has not yet begun to exit */
     bool is_exiting, is_realtime, ignores_children;
 };
 

@@ -24,6 +24,7 @@
 
 #define SEIZE_PATIENCE_US 10000
 #define MAX_RELEASES 3
+#define PROBE_AFTER MILLISECOND
 #define STUCK_AFTER (20 * MILLISECOND)
 
 #if defined(__x86_64__)
@@ -66,6 +67,20 @@ static bool request(int what, pid_t tid, long data) {
     return is_done;
 }
 
+static bool read_stat(pid_t leader, pid_t tid, struct proc_stat *stat) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", leader, tid);
+    return procfs_stat(AT_FDCWD, path, stat);
+}
+
+/* Returns false if we do not trace the thread. An interrupt makes the kernel cut off the core file that the thread is
+ * writing, so then it gets none. We look after seizing it, when it cannot take a signal without stopping for us. */
+static bool interrupt(pid_t leader, pid_t tid, struct os_thread *known) {
+    struct proc_stat stat;
+    bool is_read = known ? procfs_parse_stat(thread_read_file(known, STAT), &stat) : read_stat(leader, tid, &stat);
+    return (is_read && stat.may_dump_core) || request(PTRACE_INTERRUPT, tid, 0);
+}
+
 static enum outcome arrived(struct stop *stop, bool is_ptrace_event, int signal) {
     stop->signal = is_ptrace_event || signal >= NSIG ? 0 : signal;
     /* If job control stopped the thread, we did not cause the EINTR, and must leave it. */
@@ -78,11 +93,9 @@ static enum outcome arrived(struct stop *stop, bool is_ptrace_event, int signal)
 static bool is_stuck(struct stop *stop, u64 time) {
     if (time < stop->checked_at + STUCK_AFTER)
         return false;
-    char path[64];
     struct proc_stat stat;
-    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", stop->leader, stop->tid);
     bool was_stopped = stop->seemed_stopped;
-    stop->seemed_stopped = procfs_stat(AT_FDCWD, path, &stat) && stat.state == 't';
+    stop->seemed_stopped = read_stat(stop->leader, stop->tid, &stat) && stat.state == 't';
     stop->checked_at = time;
     return was_stopped && stop->seemed_stopped;
 }
@@ -107,10 +120,11 @@ enum outcome stop_poll(struct stop *stop) {
     if (info.si_pid && info.si_code != CLD_STOPPED)
         launch_reap(stop->tid); /* its real parent is told of the exit only after the tracer has reaped it */
     /* waitid accepts the launched command as our child even if an exec in another thread has ended our tracing. */
-    if ((!is_refused && !info.si_pid && !launch_is_command(stop->tid)) || request(PTRACE_INTERRUPT, stop->tid, 0))
+    bool is_doubtful = launch_is_command(stop->tid) && time > stop->asked_at + PROBE_AFTER;
+    if ((!is_refused && !info.si_pid && !is_doubtful) || interrupt(stop->leader, stop->tid, NULL))
         return PENDING;
     /* A thread that calls exec takes over its leader's id, and stops under that. */
-    if (!is_refused || stop->tid == stop->leader || !request(PTRACE_INTERRUPT, stop->leader, 0))
+    if (!is_refused || stop->tid == stop->leader || !interrupt(stop->leader, stop->leader, NULL))
         return OVER;
     stop->tid = stop->leader;
     return PENDING;
@@ -154,16 +168,16 @@ static int seize(pid_t tid, long options, bool traces_others) {
     return error;
 }
 
-enum outcome stop_request(struct stop *stop, u64 spin, bool traces_others) {
+enum outcome stop_request(struct stop *stop, struct os_thread *known, u64 spin, bool traces_others) {
     int error = seize(stop->tid, 0, traces_others);
     if (error && error != ETIMEDOUT) /* after a timeout we may still have seized it, under its leader's id */
         return error == ESRCH ? OVER : REFUSED;
-    u64 asked = stop->since = stop->checked_at = now();
-    request(PTRACE_INTERRUPT, stop->tid, 0);
+    stop->asked_at = stop->since = stop->checked_at = now();
+    interrupt(stop->leader, stop->tid, known);
     enum outcome outcome;
     do
         outcome = stop_poll(stop);
-    while (outcome == PENDING && stop->since < asked + spin);
+    while (outcome == PENDING && stop->since < stop->asked_at + spin);
     return outcome;
 }
 

@@ -5,13 +5,14 @@
 #pragma once
 #include <sys/types.h>
 
-#include "walk/base.h"
+#include "os_thread.h"
 
 /* After PENDING, call stop_poll again. OVER means that the thread has ended or been released. */
 enum outcome { STOPPED, PENDING, OVER, REFUSED };
 
 struct stop {
     pid_t tid, leader;
+    u64 asked_at;
     u64 since; /* the last time at which it was known not to have stopped */
     int signal; /* a signal that the thread was about to take, which the release passes on */
     bool in_sleep; /* it was stopped in a blocking system call, or by job control */
@@ -21,8 +22,9 @@ struct stop {
 };
 
 void stop_prepare(void); /* call it after blocking all signals: it unblocks SIGALRM */
-/* Requests a stop, and polls for up to `spin` nanoseconds. `traces_others` says that we may trace other threads. */
-enum outcome stop_request(struct stop *stop, u64 spin, bool traces_others);
+/* Requests a stop, and polls for up to `spin` nanoseconds. `traces_others` says that we may trace other threads.
+ * `known` is the thread, if we have its files open, or NULL. One that is dumping core stays PENDING until it ends. */
+enum outcome stop_request(struct stop *stop, struct os_thread *known, u64 spin, bool traces_others);
 enum outcome stop_poll(struct stop *stop);
 /* Detaches. Returns OVER, or PENDING if the thread was killed meanwhile and must still be waited for. */
 enum outcome stop_release(struct stop *stop);

@@ -23,7 +23,7 @@ static int stop_and_release(pid_t child, const volatile u64 *turns) {
     if (!makes_progress(turns))
         return NO_CHILD;
     struct stop stop = {.tid = child, .leader = child};
-    enum outcome outcome = stop_request(&stop, 0, false);
+    enum outcome outcome = stop_request(&stop, NULL, 0, false);
     for (u64 until = now() + PATIENCE; outcome == PENDING && now() < until; outcome = stop_poll(&stop))
         usleep(200);
     if (outcome != STOPPED)

@@ -27,7 +27,7 @@ void sample_forget(struct thread *thread) {
 /* Returns false if the thread cannot be traced. */
 static bool stop_and_sample(struct thread *thread, u64 spin) {
     struct stop stop = {.tid = thread->os.tid, .leader = thread->target->os.pid};
-    enum outcome outcome = stop_request(&stop, spin, pending_exist());
+    enum outcome outcome = stop_request(&stop, &thread->os, spin, pending_exist());
     if (outcome == PENDING)
         pending_add(&stop, thread);
     if (outcome == STOPPED && sample_stopped(&stop, stop.tid == thread->os.tid ? thread : NULL) == PENDING)

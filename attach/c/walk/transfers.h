@@ -5,4 +5,4 @@
 
 /* Whether the thread's innermost frame may be in such a call. It errs on the side of yes: the function may only be
  * waiting on the frame's value stack, while its arguments are computed. */
-bool transfers_may_be_in_one(struct walker *w, u64 thread_state);
+bool transfers_may_be_in_one(struct walker *w, u64 thread_state, bool has_gil);

@@ -15,11 +15,15 @@ from stillframe.attach.process.procfs import Process
 from tests.chance import at_most
 from tests.harness import everyday, gather, interpreter, let_work, status_of, thread_states, wait_until
 
-USUAL = {"readv": "3.9", "readinto": "3.15", "write": "3.11", "send": "3.12", "recv": "3.14t"}
+USUAL = {"readv": "3.9", "readinto": "3.15", "write": "3.11", "send": "3.12", "recv": "3.14t", "recvmsg": "3.10"}
 
 
 @pytest.mark.parametrize(
-    ("call", "version"), [everyday(call, each, when=each == USUAL[call]) for call in USUAL for each in programs.TARGETS]
+    ("call", "version"),
+    [
+        *(everyday(call, each, when=each == USUAL[call]) for call in USUAL for each in programs.TARGETS),
+        *((call, "debian") for call in ("copy_file_range", "getrandom")),  # conda-forge's builds lack these
+    ],
 )
 def test_a_raw_read_or_write_is_not_cut_short(start, call, version):
     target = start(interpreter(version), "long_calls.py", call)

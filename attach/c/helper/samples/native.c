@@ -147,10 +147,11 @@ bool native_may_stop(struct thread *thread) {
     struct target *target = thread->target;
     if (settings.nonblocking || !privileges_allow_stop(&thread->os))
         return false;
-    if (!thread->state_count || runtime_is_in_python(thread))
+    if (!thread->state_count)
         return true;
+    bool is_in_python = runtime_is_in_python(thread);
     snapshot_open(walker, &target->os.memory, &target->layout, &thread->call_prefetch);
-    bool is_at_risk = transfers_may_be_in_one(walker, thread->states->address);
+    bool is_at_risk = transfers_may_be_in_one(walker, thread->states->address, is_in_python);
     snapshot_save_prefetch(walker, &thread->call_prefetch, STILL);
     return !is_at_risk;
 }

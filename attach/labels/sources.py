@@ -39,6 +39,7 @@ def _django_route(route: str) -> str:
 
 _OTEL_SPAN = "variable:current_context prefix:current-span-?"
 _FASTAPI_REQUEST = "variable:current_context prefix:fastapi.request-?"
+_FASTAPI_ROUTE = "frame:handle file:fastapi/routing.py"
 _SENTRY_SPAN = "variable:current_scope _span"
 _STARLETTE_ROUTE = "frame:handle file:starlette/routing.py local:self"
 _DJANGO_REQUEST = "file:django/core/handlers/base.py local:request resolver_match"
@@ -108,8 +109,9 @@ SOURCES = [
         [
             Rule("endpoint", f"{_STARLETTE_ROUTE} having:_base_app path str:", action=Action.GATHER),
             Rule("endpoint", f"{_STARLETTE_ROUTE} having:endpoint path_format str:"),
-            # FastAPI's included routers do not pass through Starlette's `handle`.
-            Rule("endpoint", "frame:handle file:fastapi/routing.py local:effective_context? path_format str:"),
+            # FastAPI's included routers do not pass through Starlette's `handle`, nor in 0.170 do its other routes.
+            Rule("endpoint", f"{_FASTAPI_ROUTE} local:effective_context? path_format str:"),
+            Rule("endpoint", f"{_FASTAPI_ROUTE} local:self having:endpoint path_format str:"),
         ],
     ),
     Source("Django", "django", [Rule("endpoint", f"{path} route str:", _django_route) for path in _DJANGO_MATCHES]),

@@ -12,7 +12,7 @@ from typing import Any
 from stillframe.sampler.model import transform
 from stillframe.sampler.model.comments import comments_of
 from stillframe.sampler.model.data import ProfileData, Table
-from stillframe.sampler.model.frames import COLLECTION_MARKER, NO_FRAMES, Category, category_of
+from stillframe.sampler.model.frames import COLLECTION_MARKER, NO_FRAMES, NO_PYTHON, Category, category_of
 from stillframe.sampler.model.native import abbreviated
 from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import base_of
@@ -20,7 +20,6 @@ from stillframe.sampler.model.units import base_of
 _SOURCES = Path(__file__).with_name("page")
 _SCRIPTS = ("text", "state", "model", "tree", "flame", "labels", "tables", "timeline", "main")
 _NAME_WIDTH = 60
-_NO_PYTHON = "[native]"  # what folding leaves of a stack that has no Python frame
 
 
 def encode(profile: ProfileData) -> bytes:
@@ -54,8 +53,8 @@ def _data(
     ]
     locations[0], no_python = (0, 0), None
     if any(category_of(strings[name], strings[file], flag) == Category.NATIVE for name, file, flag in functions):
-        place = functions.intern((profile.strings.numbers.get(_NO_PYTHON, len(strings)), 0, False)), 0
-        strings.append(_NO_PYTHON)
+        place = functions.intern((profile.strings.numbers.get(NO_PYTHON, len(strings)), 0, False)), 0
+        strings.append(NO_PYTHON)
         locations.append(place)
         no_python = locations.index(place)
     name, unit = profile.value_types[profile.main]

@@ -15,7 +15,7 @@ from stillframe.sampler.model.native import library_name
 class Findings:
     def __init__(self, *pieces: ProfileData) -> None:
         self.total = self.collecting = 0  # in the profile's main value
-        self.triggers: Counter[Function] = Counter()  # `collecting`, by the Python function that set it off
+        self.triggers: Counter[Function] = Counter()  # `collecting`, by the Python function or stand-in that set it off
         self.stacks = self.incomplete = 0  # numbers of samples
         self.ends: Counter[str] = Counter()  # `incomplete`, by the library in which unwinding ended, if that is known
         self.has_native = False
@@ -36,7 +36,7 @@ class Findings:
             self.has_native |= has_native
             if trigger is not None:
                 self.collecting += values[main]
-                if (place := profile.locations[trigger]).file:
+                if trigger and not (place := profile.locations[trigger]).native:
                     function = Function(profile.strings[place.function], profile.strings[place.file], None)
                     self.triggers[function] += values[main]
             if end is not None:
@@ -49,7 +49,7 @@ class _State(NamedTuple):
     """What a stack has. Each of the last two is None if it has no such frame, and 0 if the answer is not known."""
 
     has_native: bool = False
-    trigger: int | None = None  # the location of the Python line that set off its outermost collection
+    trigger: int | None = None  # the Python line that set off its outermost collection, or else the stack's root
     end: int | None = None  # the string that says where unwinding ended, at its innermost gap
 
 
@@ -69,6 +69,7 @@ def _states_of(profile: ProfileData) -> list[_State]:
                 state = _State(True, state.trigger, 0)
                 gaps.add(len(states))
             elif function == collecting and state.trigger is None:
-                state = state._replace(trigger=profile.python_location(caller))
+                root = [0, *profile.locations_of(caller)][-1]
+                state = state._replace(trigger=profile.python_location(caller) or root)
         states.append(state)
     return states

@@ -6,6 +6,7 @@ from enum import IntEnum
 NO_FRAMES = "[no frames]"  # other profilers write samples with an empty stack
 # The samplers put these frames in a stack. They stand for no function.
 COLLECTING, NATIVE_GAP, GENERATED = "[garbage collection]", "[missing native frames]", "[generated code]"
+NO_PYTHON = "[native]"  # what folding leaves of a stack that has no Python frame
 COLLECTION_MARKER = "garbage collection"
 
 _PACKAGE = re.compile(r"[/\\](?:site|dist)-packages[/\\]|/pkg/mod/")

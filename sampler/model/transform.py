@@ -6,6 +6,7 @@ from functools import cache
 from itertools import islice
 
 from stillframe.sampler.model.data import OTHER, Block, Native, ProfileData
+from stillframe.sampler.model.frames import COLLECTING, NO_PYTHON, Category, category_of
 from stillframe.sampler.model.native import anywhere_in
 
 Place = tuple[str, str, int, int, Native | None]  # a Location with text in place of its string numbers
@@ -75,6 +76,22 @@ def without_addresses(source: ProfileData) -> ProfileData:
     copier = Copier(source, source.without_samples(), lambda at: (*at[:4], at[4] and anywhere_in(at[0], at[4])))
     _distribute(source, lambda _: (copier, 0))
     return copier.target
+
+
+def without_native(source: ProfileData) -> ProfileData:
+    """The profile as if it had been recorded without native frames. The timeline and the blocks are left out."""
+    target, strings, folded = source.copy(), source.strings, [0]
+    target.totals, target.timeline, target.blocks = {}, [], []
+    is_kept = [
+        category_of(strings[at[0]], strings[at[1]], bool(at.native)) != Category.NATIVE for at in source.locations
+    ]
+    no_python = target.call(0, NO_PYTHON, "", 0, 0)
+    for caller, location in source.stacks[1:]:
+        stack = folded[caller] or no_python * (strings[source.locations[location].function] == COLLECTING)
+        folded.append(target.stacks.intern((stack, location)) if is_kept[location] else stack)
+    for (stack, label_set), values in source.totals.items():
+        target.add(folded[stack] or no_python, label_set, values)
+    return target
 
 
 def select(source: ProfileData, wanted: Mapping[str, Collection[str | None]]) -> ProfileData:

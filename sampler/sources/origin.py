@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from functools import lru_cache
 
-from stillframe.attach.cpython.stacks import Frame, Labels, Stack
+from stillframe.attach.cpython.stacks import COLLECTING, STAND_INS, Frame, Labels, Stack
 from stillframe.attach.helper.messages import Batch, Sample
 from stillframe.attach.helper.wire import Role
 
@@ -40,15 +40,17 @@ class Origin:
         return self._root or self
 
     def stack_of(self, sample: Sample) -> Stack:
-        """The sample's stack, or a stand-in if it has no frames. Samples must be passed in the order of time."""
+        """The sample's stack, under a stand-in if it has no Python frame. Samples must come in the order of time."""
         runs_script = sample.tid == self.pid and self.is_interpreter
-        if stack := sample.stack:
+        if (stack := sample.stack) and _has_python(stack):
             if runs_script and not self.has_begun:
                 self.has_begun = _is_of_script([*stack][-1])
             return stack
         if sample.role == Role.PYTHON_THREAD and runs_script:
-            return SHUTDOWN if self.has_begun else START_UP
-        return SHUTDOWN if sample.role == Role.SHUTTING_DOWN else NATIVE
+            return _under(SHUTDOWN if self.has_begun else START_UP, stack)
+        if sample.role == Role.SHUTTING_DOWN:
+            return _under(SHUTDOWN, stack)
+        return stack if stack and stack.frame is not COLLECTING else _under(NATIVE, stack)
 
     def unread(self, batch: Batch) -> tuple[Stack, Gap]:
         """The stand-in and the cause for time in which the process was not read. If unchecked, its name decides."""
@@ -56,6 +58,19 @@ class Origin:
         if gap == Gap.NOT_YET_READ:
             return UNSAMPLED, gap
         return _named("not Python" if gap == Gap.NOT_PYTHON else "not readable", batch.name), gap
+
+
+def _has_python(stack: Stack | None) -> bool:
+    while stack and (stack.frame.native or (not stack.frame.file and stack.frame in STAND_INS)):
+        stack = stack.caller
+    return bool(stack)
+
+
+@lru_cache(maxsize=1000)
+def _under(root: Stack, stack: Stack | None) -> Stack:
+    for frame in reversed(list(stack or ())):
+        root = Stack(frame, root)
+    return root
 
 
 def _is_of_script(root: Frame) -> bool:

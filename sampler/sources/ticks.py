@@ -1,10 +1,9 @@
 """CPU, wall and GIL time: from a helper's batches of ticks to weighted samples."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
-from stillframe.attach.cpython.stacks import COLLECTING, Labels, Stack
+from stillframe.attach.cpython.stacks import Labels, Stack
 from stillframe.attach.helper.messages import Batch, Sample
 from stillframe.attach.helper.wire import STATE_NAMES, Mode, Role, State
 from stillframe.sampler.model.data import SAMPLES, ValueType
@@ -43,11 +42,6 @@ class _ThreadLabels:
         merged = self._own.copy()
         merged.update(labels)
         self.latest, self.all = labels, tuple(merged.items())
-
-
-@cache
-def _collecting_in(stand_in: Stack) -> Stack:
-    return Stack(COLLECTING, stand_in)
 
 
 class TickSource:
@@ -114,8 +108,6 @@ class TickSource:
                 yield from self._gap(time, UNSAMPLED, origin, Gap.DROPPED, wall, cpu)
             elif sample.stack or sample.state == State.RUNNING:
                 stack = origin.stack_of(sample)
-                if stack.frame is COLLECTING and not stack.caller:  # as in start-up and shutdown
-                    stack = _collecting_in(origin.stack_of(sample._replace(stack=None)))
                 yield self._weighted(sample, time, stack, origin.labels, self._values(ticks, wall, cpu))
                 missed += ticks * stall if sample.tid else 0
         yield from self._gap(max(batch.end - 1, earliest), UNSAMPLED, origin, Gap.MISSED, round(missed), 0)

@@ -2,19 +2,20 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from stillframe.sampler.cli.display import console
 from stillframe.sampler.cli.display.differences import Heading, as_json, as_text, excesses_of
 from stillframe.sampler.cli.display.tables import MAX_GROUPS
 from stillframe.sampler.cli.steps.inputs import conditions_of, gathering_of, sides_of, warn_of_missing_labels
-from stillframe.sampler.formats.gathering import Gathering
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.comparison.changes import Comparison, Side
 from stillframe.sampler.model.comparison.noise import NOISE, are_one_heap
 from stillframe.sampler.model.comparison.scaling import scaling_of
 from stillframe.sampler.model.data import REQUEST_KEYS, ProfileData
 from stillframe.sampler.model.merging import require_same_types
+from stillframe.sampler.model.transform import without_native
 
 
 def run(arguments: Namespace) -> int:
@@ -23,7 +24,8 @@ def run(arguments: Namespace) -> int:
     # No request is on both sides, so the page has no use for their ids.
     keeps = (lambda key: key not in REQUEST_KEYS) if output else (lambda key: False)
     gatherings = [gathering_of([each], arguments, keeps, has_lines=bool(output)) for each in inputs]
-    sides, wholes = _read(gatherings, by, is_whole=bool(output))
+    streams, folded = _alike([[each.whole()] if output else each.pieces() for each in gatherings])
+    sides, wholes = _read(streams, by, is_whole=bool(output))
     before, after = heads = [each.head for each in sides]
     require_same_types(heads, names := [each.name for each in inputs])
     sums = [each.sieve.sums[after.value_types[after.main].name] for each in gatherings]
@@ -31,7 +33,7 @@ def run(arguments: Namespace) -> int:
     if is_pair := len(wholes) == 2 and scaling.factor == 1 and are_one_heap(*wholes):
         sides = [Side([one], by, other) for one, other in (wholes, wholes[::-1])]
     comparison = Comparison(sides[0], sides[1], scaling.factor)
-    heading = Heading(names, heads, conditions_of(arguments), scaling, arguments.scale, is_pair)
+    heading = Heading(names, heads, conditions_of(arguments), scaling, arguments.scale, is_pair, folded)
 
     has_unknown_keys = warn_of_missing_labels(gatherings, arguments)
     if output:
@@ -43,17 +45,31 @@ def run(arguments: Namespace) -> int:
     return 0 if arguments.threshold is None else _judge(comparison, has_unknown_keys, by, arguments.threshold)
 
 
-def _read(gatherings: Sequence[Gathering], by: str | None, is_whole: bool) -> tuple[list[Side], list[ProfileData]]:
+def _alike(sides: Sequence[Iterable[ProfileData]]) -> tuple[list[Iterator[ProfileData]], int | None]:
+    """If only one side has native frames, they would all look new. Returns the pieces, and the side that was folded."""
+    rests = [*map(iter, sides)]
+    firsts = [*map(next, rests)]
+    streams: list[Iterator[ProfileData]] = [
+        chain(iter([first]), rest) for first, rest in zip(firsts, rests, strict=True)
+    ]
+    if firsts[0].has_native == firsts[1].has_native or not all(each.totals for each in firsts):
+        return streams, None
+    return [map(without_native, each) for each in streams], int(firsts[1].has_native)
+
+
+def _read(
+    streams: Sequence[Iterable[ProfileData]], by: str | None, is_whole: bool
+) -> tuple[list[Side], list[ProfileData]]:
     """Returns both sides, and the profiles behind them if `is_whole` asks for those or they are of live things.
     Other profiles are read in pieces that are let go, to bound memory."""
     wholes = []
 
-    def pieces(gathering: Gathering) -> Iterator[ProfileData]:
-        for piece in [gathering.whole()] if is_whole else gathering.pieces():
+    def pieces(stream: Iterable[ProfileData]) -> Iterator[ProfileData]:
+        for piece in stream:
             wholes.extend([piece] * (is_whole or piece.is_live))
             yield piece
 
-    return [Side(pieces(each), by) for each in gatherings], wholes
+    return [Side(pieces(each), by) for each in streams], wholes
 
 
 def _draw(output: Output, wholes: list[ProfileData], heading: Heading, comparison: Comparison, by: str | None) -> None:

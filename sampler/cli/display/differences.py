@@ -27,6 +27,7 @@ class Heading(NamedTuple):
     scaling: Scaling
     choice: str  # of --scale
     is_pair: bool  # the sides are two snapshots of one heap
+    folded: int | None  # the side whose native frames were left out, as the other has none
 
     def lines(self) -> Iterator[str]:
         for side, name, head in zip(_SIDES, self.names, self.heads, strict=True):
@@ -38,6 +39,8 @@ class Heading(NamedTuple):
         if self.where:
             choices = (f"{key}={' or '.join(map(shortened, values))}" for key, values in self.where.items())
             yield f"Only samples with {', and '.join(choices)}."
+        if self.folded is not None:
+            yield f"Only {_SIDES[self.folded]} has native frames, so they count as the Python lines that called them."
         yield self._scaling()
 
     def _scaling(self) -> str:

@@ -205,6 +205,14 @@ def test_a_launched_command_gets_its_names_though_it_soon_ends(tmp_path):
     assert "libz.so" in done.stderr and re.search(r"<module> [^;]*;zlib_compress", path.read_text())
 
 
+def test_native_frames_at_shutdown_are_under_its_stand_in(tmp_path):
+    code = "import gc\ngc.disable()\nkept = [[] for _ in range(2_000_000)]\nkept.append(kept)"
+    stillframe(
+        "record", "--native", "-r", 1000, "-o", path := tmp_path / "p.folded", "--", interpreter("3.12"), "-c", code
+    )
+    assert re.search(r"^\[interpreter shutdown\];.*\[garbage collection\];.*libpython", path.read_text(), re.MULTILINE)
+
+
 def test_on_musl_which_has_no_unwind_tables_the_python_frames_stay_whole(start):
     profile = gather(start(interpreter("musl"), "busy.py").pid, 100, rate=1000, features=NATIVE)
     assert profile.count("spin") >= 50

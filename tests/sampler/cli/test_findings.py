@@ -5,10 +5,11 @@ import re
 
 import pytest
 
-from stillframe.attach.cpython.stacks import COLLECTING
+from stillframe.attach.cpython.stacks import COLLECTING, NATIVE_GAP
 from stillframe.sampler.cli.display.summary import summarize
 from stillframe.sampler.model.frames import Category, category_of
 from stillframe.sampler.model.native import abbreviated
+from stillframe.sampler.sources.origin import NATIVE, SHUTDOWN
 from tests.harness import stillframe
 from tests.sampler.native_profiles import ARROW, KERNEL, ZLIB, job, native, profile_of, python
 
@@ -30,6 +31,12 @@ def test_the_collector_is_mentioned_over_five_percent_and_counted_once(count):
     summary = summarize(profile_of([(nested, count), ([python("main")], 100 - count)])._data)
     assert ("garbage collection: 6.0% of the CPU time, 100% of it set off in main" in summary) == (count == 6)
     assert summary.count("garbage collection:") == (count == 6) and "native" not in summary
+
+
+def test_collections_outside_any_python_function_are_blamed_on_what_the_interpreter_was_doing():
+    ending = [SHUTDOWN.frame, native("Py_FinalizeEx", ZLIB, 0x1000), COLLECTING]
+    summary = summarize(profile_of([(ending, 9), ([python("main"), COLLECTING], 1)])._data)
+    assert "90% of it set off in [interpreter shutdown]\n" in summary
 
 
 def test_the_summarys_labels_line_up_after_long_names():
@@ -57,6 +64,29 @@ def test_a_diff_follows_a_native_function_into_another_build(tmp_path):
     grown, by_name = group["functions"][0], {each["function"]: each for each in group["functions"]}
     assert (grown["file"], grown["native"], grown["status"]) == (ZLIB, True, None)
     assert (grown["self"]["before"], grown["self"]["after"]) == (3e9, 6e9) and "native" not in by_name["main"]
+
+
+@pytest.mark.parametrize("order", [("plain", "native"), ("native", "plain")])
+def test_native_frames_on_only_one_side_of_a_diff_are_no_change(tmp_path, order):
+    main, inner, below = python("main"), python("key"), native("deflate", ZLIB, 0x1000)
+    stacks = {
+        "plain": [[main], [main, inner], [main, COLLECTING], [NATIVE.frame], [NATIVE.frame, COLLECTING]],
+        "native": [
+            [main, below],
+            [main, below, inner, NATIVE_GAP],
+            [main, COLLECTING, below],
+            [below],
+            [below, COLLECTING],
+        ],
+    }
+    for name, each in stacks.items():
+        profile_of([(stack, 500) for stack in each]).write(tmp_path / f"{name}.pb.gz")
+    flags = *(f"{name}.pb.gz" for name in order), "--threshold", "1%"
+    (group,) = json.loads(stillframe("diff", *flags, "--json", cwd=tmp_path).stdout)["groups"]
+    changes = {each["function"]: each["total"]["after"] - each["total"]["before"] for each in group["functions"]}
+    assert changes == {"main": 0, "key": 0, "[garbage collection]": 0, "[native]": 0}
+    side = "before" if order[0] == "native" else "after"
+    assert f"Only {side} has native frames" in stillframe("diff", *flags, "-o", "d.html", cwd=tmp_path).stdout
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from stillframe.attach.cpython.stacks import Frame
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from stillframe.attach.process.core.signals import Signal
     from stillframe.sampler.api.core import Core
 
+_MAX_REPEATS = 10  # of one native frame
 _MAX_PLAIN_MEMBERS = 5
 
 
@@ -91,10 +93,17 @@ def _as_text(activities: list[Activity], *remarks: str) -> Iterator[str]:
                 yield from _heading(member, *remarks)
         if plain > _MAX_PLAIN_MEMBERS:
             yield f"... and {plain - _MAX_PLAIN_MEMBERS} more with no labels"
-        for index, frame in enumerate(first.frames):
-            yield _frame_as_text(frame)
-            for name, value in first.locals[index].items() if index < len(first.locals) else ():
-                yield f"        {name} = {value}"
+        for line, run in groupby(_stack_as_text(first)):
+            count = sum(1 for _ in run)
+            is_recursion = count > _MAX_REPEATS and line.startswith("  |")
+            yield from [line, f"  | ... {count - 1:,} more of the same"] if is_recursion else [line] * count
+
+
+def _stack_as_text(activity: Activity) -> Iterator[str]:
+    for index, frame in enumerate(activity.frames):
+        yield _frame_as_text(frame)
+        for name, value in activity.locals[index].items() if index < len(activity.locals) else ():
+            yield f"        {name} = {value}"
 
 
 def _heading(activity: Activity, *remarks: str) -> Iterator[str]:

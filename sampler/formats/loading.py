@@ -77,6 +77,8 @@ def _read(file: io.BufferedReader, most: int, sieve: Sieve, tables: ProfileData 
         raise Unreadable("it is a page or JSON, made for a viewer. Give pprof (.pb.gz) or folded text.")
     if _BEFORE_PPROF.match(head):
         raise Unreadable("it is in a format of gperftools or an old Go. Convert it with `go tool pprof -proto` first.")
+    if head.startswith(b"\x7fELF") and head[16:18] == b"\4\0":
+        raise Unreadable("it is a core file. Read it with `stillframe dump --core FILE`.")
     if _BINARY.search(head):
         if head[0] >> 3 not in range(1, 16) or head[0] & 7 not in (0, 2):  # the first byte is no tag of a pprof field
             raise Unreadable("it is neither pprof nor folded text. Give a file that a profiler wrote.")

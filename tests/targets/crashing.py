@@ -42,6 +42,13 @@ def overflow():
     descend(0)
 
 
+def overflow_in_c():
+    nested = ()
+    for _ in range(100_000):
+        nested = map(int, nested)
+    next(nested)
+
+
 def spoil_code():
     """Overwrites the type of a caller's code object, as a stray write of an extension might."""
     ctypes.memset(id(Handler.do_GET.__code__) + object.__basicsize__ - 8, 0, 8)

@@ -14,7 +14,7 @@ def objection_to(path: str, start: bytes) -> str | None:
     quoted = shlex.quote(path)
     for magic, program in _COMPRESSORS.items():
         if start.startswith(magic):
-            return f"is compressed. Unpack it first: {program} -dc {quoted} > unpacked.core"
+            return f"is compressed. If it is a core, unpack it first: {program} -dc {quoted} > unpacked.core"
     if start.startswith(b"ProblemType:"):
         return f"is an apport report. Unpack it with `apport-unpack {quoted} DIR`, and give DIR/CoreDump."
     if not start:

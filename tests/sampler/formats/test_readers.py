@@ -93,6 +93,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, pprof):
         b"main;work 3\nmain;wo": "line 2 ends in 'main;wo'",
         b"main 1.234\n": "not in a whole count",
         b"\x7fELF\x02\x01\x01\0": "neither pprof nor folded",
+        b"\x7fELF\x02\x01\x01".ljust(16, b"\0") + b"\4\0": "dump --core",
         b'{"shared": {}}': "made for a viewer",
         FOLDED.encode("utf-16"): "UTF-16",
     }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import psutil
@@ -164,6 +165,12 @@ def test_a_crashed_thread_with_no_python_is_still_listed_first(start, tmp_path):
 def test_a_thread_that_overflowed_its_stack_names_its_request(start, tmp_path, name):
     first = read(crash(start, tmp_path, "overflow", name))[0].threads[0]
     assert first.labels == {"endpoint": "/crash"} and first.frames[0].function.endswith(("descend", "frames]"))
+
+
+def test_a_recursion_in_c_is_printed_once_with_its_count(start, tmp_path):
+    text = stillframe("dump", "--core", crash(start, tmp_path, "overflow_in_c"), "--native").stdout
+    assert re.search(r"\| map_next .*\n  \| \.\.\. [0-9,]+ more of the same\n(  \|.*\n)*    overflow_in_c ", text)
+    assert text.count("map_next") == 1
 
 
 def test_a_spoilt_frame_is_marked_and_the_others_are_kept(start, tmp_path):

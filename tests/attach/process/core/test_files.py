@@ -221,10 +221,10 @@ def test_a_file_that_is_no_core_is_called_what_it_is(core, tmp_path):
     with open(core, "rb") as file:
         start = file.read(200)
     for contents, words in (
-        (bytes.fromhex("28b52ffd0458"), "Unpack it first: zstd -dc"),
-        (bytes.fromhex("04224d186440"), "Unpack it first: lz4 -dc"),
-        (gzip.compress(start), "Unpack it first: gzip -dc"),
-        (lzma.compress(start), "Unpack it first: xz -dc"),
+        (bytes.fromhex("28b52ffd0458"), "unpack it first: zstd -dc"),
+        (bytes.fromhex("04224d186440"), "unpack it first: lz4 -dc"),
+        (gzip.compress(start), "unpack it first: gzip -dc"),
+        (lzma.compress(start), "unpack it first: xz -dc"),
         (b"ProblemType: Crash\n", "apport-unpack"),
         (b"", "is empty"),
         (bytes(100), "gcore was interrupted"),

@@ -76,6 +76,8 @@ def test_an_installed_copy_records_a_labelled_profile(start, checkout, built, tm
     assert installed_names(tmp_path / "venv") == {"stillframe"}
     in_checkout = run(tmp_path / "venv/bin/python", "-m", "stillframe", "dump", "-p", target.pid, cwd=checkout)
     assert "spin" in in_checkout.stdout
+    with_library = ["dump", "-p", target.pid, "--native", "--engine", "python"]  # it loads _unwinder.so
+    assert "spin" in run(tmp_path / "venv/bin/stillframe", *with_library, cwd=tmp_path).stdout
 
 
 def test_the_readmes_demo_prints_the_hottest_functions_per_endpoint_and_installs_no_stale_file(checkout):

@@ -1,8 +1,8 @@
 """The names of the functions of a loaded program or library."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import product
 
 from stillframe.attach.cpython.stacks import Frame, Native
@@ -13,7 +13,7 @@ from stillframe.attach.native.loaded import LoadedImage
 from stillframe.attach.native.names import readable
 from stillframe.attach.native.symbol_table import SymbolTable
 from stillframe.attach.process.elf_headers import Segment
-from stillframe.attach.process.memory import PAGE, Descriptor
+from stillframe.attach.process.memory import PAGE
 from stillframe.attach.process.view import DELETED, Mapping, ProcessView
 
 DEBUG_ROOT = "/usr/lib/debug"
@@ -69,7 +69,8 @@ class Symbols:
 
     def _from_file(self, image: LoadedImage, views: Sequence[ProcessView]) -> list[SymbolTable]:
         for view in views if self.path.startswith("/") else ():
-            with suppress(*_UNUSABLE), _opened(view.open_mapped(image.mapping)) as file:
+            with suppress(*_UNUSABLE):
+                file = ElfFile.of_descriptor(view.open_mapped(image.mapping))
                 if image.came_from(file):
                     self._segments, self._build_id = read_segments(file.read), file.build_id() or self._build_id
                     return self._tables_of(file, views)
@@ -98,7 +99,8 @@ class Symbols:
                 (name, checksum), directory = link, os.path.dirname(self.path)
                 paths += [f"{place}/{name}" for place in (directory, f"{directory}/.debug", DEBUG_ROOT + directory)]
         for view, path in product(views, paths):
-            with suppress(*_UNUSABLE), _opened(view.open_file(path)) as file:
+            with suppress(*_UNUSABLE):
+                file = ElfFile.of_descriptor(view.open_file(path))
                 matches = file.build_id() == self._build_id if self._build_id else file.checksum() == checksum
                 if matches and (tables := _tables(file, elf_file.SYMTAB)):
                     return tables
@@ -109,15 +111,6 @@ def _as_mapped(segment: Segment) -> tuple[int, int, int]:
     """Its start, end and offset. `go tool pprof` takes the start to be that of a page, though lld's are not."""
     slack = min(segment.start % PAGE, segment.offset)
     return segment.start - slack, min(segment.start + segment.size, 2**64 - 1), segment.offset - slack
-
-
-@contextmanager
-def _opened(descriptor: int) -> Iterator[ElfFile]:
-    try:
-        yield ElfFile.of_descriptor(descriptor)
-    finally:
-        if not isinstance(descriptor, Descriptor):  # which closes itself
-            os.close(descriptor)
 
 
 def _tables(file: ElfFile, kind: int) -> list[SymbolTable]:

@@ -180,10 +180,10 @@ class Process(ProcessView):
 
         return touched_ranges(self.read(self.of_memory("smaps")), lambda: self.open(self.of_memory("pagemap")))
 
-    def open_file(self, path: str) -> int:
+    def open_file(self, path: str) -> Descriptor:
         return open_beneath(self._locate("root"), path)
 
-    def open_mapped(self, mapping: Mapping) -> int:
+    def open_mapped(self, mapping: Mapping) -> Descriptor:
         """`map_files` and `exe` lead to the very file, even a deleted one. The first needs CAP_CHECKPOINT_RESTORE."""
         with suppress(OSError):
             link = f"map_files/{mapping.start:x}-{mapping.end:x}"

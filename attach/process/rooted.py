@@ -9,7 +9,7 @@ from stillframe.attach.process.memory import Descriptor
 _MAX_LINKS = 40
 
 
-def open_beneath(root: int, path: str) -> int:
+def open_beneath(root: int, path: str) -> Descriptor:
     """Opens a regular file for reading. Links and `..` are resolved with the directory `root` as `/`.
 
     Opening a device or a FIFO can have effects or block, so the file's type is checked through an O_PATH descriptor.
@@ -33,8 +33,8 @@ def open_beneath(root: int, path: str) -> int:
     return reopen_regular(parents[-1], path)
 
 
-def reopen_regular(located: int, path: str) -> int:
+def reopen_regular(located: int, path: str) -> Descriptor:
     """Opens for reading the file behind an O_PATH descriptor, provided that it is a regular one."""
     if not stat.S_ISREG(os.fstat(located).st_mode):
         raise OSError(errno.EINVAL, "Not a regular file", path)
-    return os.open(f"/proc/self/fd/{located}", os.O_RDONLY | os.O_NONBLOCK)
+    return Descriptor(os.open(f"/proc/self/fd/{located}", os.O_RDONLY | os.O_NONBLOCK))

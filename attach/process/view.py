@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stillframe.attach.process.memory import Memory
+from stillframe.attach.process.memory import Descriptor, Memory
 
 DELETED = " (deleted)"  # what the kernel adds to the path of a file that was removed or replaced
 
@@ -63,11 +63,11 @@ class ProcessView(ABC):
         """The start and end of each range in which the process may have allocated objects."""
         return ((each.start, each.end) for each in self.mappings() if each.is_writable and each.path[:1] != "/")
 
-    def open_file(self, path: str) -> int:
+    def open_file(self, path: str) -> Descriptor:
         """Opens the regular file that has this path for the process, for reading. Raises OSError if it cannot."""
         raise FileNotFoundError(path)
 
-    def open_mapped(self, mapping: Mapping) -> int:
+    def open_mapped(self, mapping: Mapping) -> Descriptor:
         """Like `open_file`, for the file of a mapping. Either may give a file that has replaced the one meant."""
         return self.open_file(mapping.path)
 

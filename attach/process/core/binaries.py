@@ -26,7 +26,7 @@ from stillframe.attach.process.view import DELETED
 class Binary:
     """One loaded ELF file. All that describes it comes from the core, and its file is opened only when needed."""
 
-    def __init__(self, core: CoreFile, first: MappedFile, open_file: Callable[[str], int]) -> None:
+    def __init__(self, core: CoreFile, first: MappedFile, open_file: Callable[[str], Descriptor]) -> None:
         """Raises TornRead unless the core has an ELF header for this mapping."""
         self.path, self._start, self._core, self._open_file = first.path, first.start, core, open_file
         self.problem: str | None = None  # why its file cannot be used, once that has been needed
@@ -60,7 +60,7 @@ class Binary:
         """Of its file, provided that this is the one that the process had loaded."""
         is_deleted = self.path.endswith(DELETED)
         try:
-            found = Descriptor(self._open_file(self.path.removesuffix(DELETED)))
+            found = self._open_file(self.path.removesuffix(DELETED))
             self.problem = self._difference(found)
         except (FileNotFoundError, NotADirectoryError):
             self.problem = "was deleted while the process ran" if is_deleted else "is missing"

@@ -28,7 +28,7 @@ class CoreFile(Memory):
     def __init__(self, path: str) -> None:
         self.path = path
         try:
-            self._descriptor = Descriptor(reopen_regular(Descriptor(os.open(path, os.O_PATH)), path))
+            self._descriptor = reopen_regular(Descriptor(os.open(path, os.O_PATH)), path)
         except OSError as error:
             remedy = "Save the core to a file, and give that" if error.errno == errno.EINVAL else "Check the path"
             remedy = "Run as its owner" if isinstance(error, PermissionError) else remedy

@@ -155,13 +155,13 @@ class CoreProcess(ProcessView, Memory):
         """A core has only the process's name, which is that of its main thread."""
         return self.notes.name or None if tid == self.pid else None
 
-    def open_file(self, path: str) -> int:
+    def open_file(self, path: str) -> Descriptor:
         return open_beneath(self._root, path)
 
-    def open_mapped(self, mapping: Mapping) -> int:
+    def open_mapped(self, mapping: Mapping) -> Descriptor:
         """Unlike a live process, this gives only a file that has been checked."""
         mapped = self._mapped_at(mapping.start)
         binary = self._binaries.get(mapped) if mapped else None
         if not binary or binary.descriptor is None:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), mapping.path)
-        return os.open(f"/proc/self/fd/{binary.descriptor}", os.O_RDONLY)
+        return binary.descriptor

@@ -18,7 +18,7 @@ from stillframe.attach.native.elf_file import ElfFile, read_segments
 from stillframe.attach.native.names import readable
 from stillframe.attach.native.symbols import Symbols
 from stillframe.attach.process.elf_headers import LOAD
-from stillframe.attach.process.memory import PAGE, Memory
+from stillframe.attach.process.memory import PAGE, Descriptor, Memory
 from stillframe.attach.process.view import Mapping, ProcessView
 
 START = 0x7F00_0000_0000
@@ -43,7 +43,7 @@ class View(ProcessView, Memory):
         if self.stored is None or path != "/lib.so":
             raise FileNotFoundError(path)
         os.write(file := os.memfd_create("fuzz"), self.stored)
-        return file
+        return Descriptor(file)
 
     def memory(self):
         return self

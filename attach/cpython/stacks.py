@@ -32,6 +32,10 @@ GENERATED = Frame("[generated code]")  # machine code that is in no file
 STAND_INS = TRUNCATED, COLLECTING, NATIVE_GAP, GENERATED  # in the order of the wire's StandIn
 
 
+def is_python(frame: Frame) -> bool:
+    return not frame.native and bool(frame.file or frame not in STAND_INS)  # having a file spares the comparisons
+
+
 class Stack:
     """A frame and its callers. Stacks share their callers, and compare by identity."""
 

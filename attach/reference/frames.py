@@ -69,13 +69,18 @@ def places_of_thread(objects: Objects, thread_state: int) -> Iterator[Place]:
         yield place._replace(offset=NO_LINE) if is_compiled and place.frame == frames[0] else place
 
 
+def innermost_of(objects: Objects, state: int) -> tuple[int, int]:
+    """A thread state's innermost frame, and its innermost _PyCFrame, or 0 on a version that has none."""
+    layout = objects.layout
+    cframe = 0 if layout.thread_cframe is None else objects.word(state + layout.thread_cframe)
+    slot = state + layout.thread_frame if layout.cframe_frame is None else cframe + layout.cframe_frame
+    return objects.word(slot), cframe
+
+
 def anchors_of_thread(objects: Objects, thread_state: int) -> dict[int, int]:
     """Each frame's anchor, by the frame's address, from 3.11 on: see attach/c/walk/walker.h."""
     layout, anchors, waiting = objects.layout, dict[int, int](), list[int]()
-    cframe = 0 if layout.thread_cframe is None else objects.word(thread_state + layout.thread_cframe)
-    frame = objects.word(
-        thread_state + layout.thread_frame if layout.cframe_frame is None else cframe + layout.cframe_frame
-    )
+    frame, cframe = innermost_of(objects, thread_state)
     while frame and len(anchors) + len(waiting) < 4 * MAX_DEPTH and frame not in anchors:
         waiting.append(frame)
         if layout.owner_shim is not None and _owner(objects, frame) >= layout.owner_shim:

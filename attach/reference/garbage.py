@@ -8,6 +8,7 @@ from stillframe.attach.cpython.limits import MAX_GC_FRAMES, MAX_GC_STACK
 from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
 from stillframe.attach.errors import TornRead
 from stillframe.attach.process.memory import PAGE
+from stillframe.attach.reference.frames import innermost_of
 
 _LINKS, _LINK_FLAGS = 16, 3
 _BELOW, _ABOVE, _NEARBY = 16 << 10, 2 << 10, 512
@@ -31,8 +32,7 @@ class Garbage(NamedTuple):
 def calls_of(objects: Objects, state: int) -> list[Call]:
     """A thread state's innermost frames, with the evaluation loop's own."""
     layout, calls, anchored = objects.layout, list[Call](), 0
-    cframe = 0 if layout.thread_cframe is None else objects.word(state + layout.thread_cframe)
-    frame = objects.word(state + layout.thread_frame if layout.cframe_frame is None else cframe + layout.cframe_frame)
+    frame, cframe = innermost_of(objects, state)
     while frame and len(calls) < MAX_GC_FRAMES:
         code = objects.word(frame + layout.frame_code) & ~REFERENCE_TAGS
         if layout.owner_shim is None or layout.frame_owner is None:

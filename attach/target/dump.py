@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stillframe.attach.cpython.modules import Modules
 from stillframe.attach.cpython.runtime import Runtime
-from stillframe.attach.cpython.stacks import STAND_INS, Frame, Labels
+from stillframe.attach.cpython.stacks import Frame, Labels, is_python
 from stillframe.attach.errors import AttachError, OutOfDescriptors
 from stillframe.attach.helper.client import Helper, Notify
 from stillframe.attach.helper.messages import Failed, Finished, Lost, Round, Sample
@@ -78,12 +78,8 @@ def arranged(found: Look, process: ProcessView, warn: Notify) -> tuple[list[Acti
     return threads, sorted(found.tasks, key=lambda task: (len(task.name or ""), task.name or ""))
 
 
-def _is_python(frame: Frame) -> bool:
-    return not (frame.native or frame in STAND_INS)
-
-
 def _has_python(thread: Activity) -> bool:
-    return thread.name is not None or not thread.frames or any(map(_is_python, thread.frames))
+    return thread.name is not None or not thread.frames or any(map(is_python, thread.frames))
 
 
 def _with_kernel_name(thread: Activity, process: ProcessView) -> Activity:
@@ -114,7 +110,7 @@ def _by_frame(variables: list[dict[str, str]], frames: list[Frame]) -> Iterator[
     left = variables[::-1]
     for frame in frames:
         if left:
-            yield left.pop() if _is_python(frame) else {}
+            yield left.pop() if is_python(frame) else {}
 
 
 def _activity_of(sample: Sample) -> Activity:

@@ -1,6 +1,5 @@
 """A dump as JSON and as text."""
 
-import os
 from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 from stillframe.attach.cpython.stacks import Frame
 from stillframe.attach.target.dump import Activity
 from stillframe.sampler.api.target import Dump
+from stillframe.sampler.model.native import library_name, unnamed_start
 from stillframe.sampler.model.text import printable
 
 if TYPE_CHECKING:
@@ -71,9 +71,7 @@ def _frame_as_text(frame: Frame) -> str:
     """A native frame has a bar in the margin, where it shows however long the function's name is."""
     if not frame.native:
         return f"    {frame.function}" + f" ({frame.file}{f':{frame.line}' * bool(frame.line)})" * bool(frame.file)
-    library = os.path.basename(frame.file)
-    is_named = frame.function.startswith(f"{library.removesuffix(' (deleted)')}+0x")
-    return f"  | {frame.function}" + f" ({library})" * (not is_named)
+    return f"  | {frame.function}" + f" ({library_name(frame.file)})" * (unnamed_start(frame.function) is None)
 
 
 def _as_text(activities: list[Activity], *remarks: str) -> Iterator[str]:

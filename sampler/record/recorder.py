@@ -96,7 +96,7 @@ class Recorder:
         first = start if totals else max(start, ring.lost_until + 1)
         drops = ring.export(profile, first, start, stop)
         for each in pending if until is None else ():
-            stack = profile.stack_of(profile.location(*frame[:4]) for frame in reversed([*each.stack]))
+            stack = profile.stack_of(profile.location(*frame) for frame in reversed([*each.stack]))
             if totals and not profile.timeline:  # the recording keeps only sums
                 profile.add(stack, profile.label_set(each.labels), each.values)
             else:

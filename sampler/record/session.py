@@ -64,8 +64,15 @@ class Session:
         self._libraries: list[Library] = []
         self._rounds = self._heard_until = 0
         max_hold = round(1e9 * options.max_hold)
-        self._settings = Settings(options.mode, options.period, 0, max_hold, options.nonblocking)._replace(
-            tasks=options.tasks, native=options.native, every=options.every
+        self._settings = Settings(
+            options.mode,
+            options.period,
+            0,
+            max_hold,
+            options.nonblocking,
+            tasks=options.tasks,
+            native=options.native,
+            every=options.every,
         )
         self._messages: deque[messages.Message] = deque()
         self._unweighed: list[tuple[messages.Batch, Member]] = []

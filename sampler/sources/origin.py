@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from functools import lru_cache
 
-from stillframe.attach.cpython.stacks import COLLECTING, STAND_INS, Frame, Labels, Stack
+from stillframe.attach.cpython.stacks import COLLECTING, Frame, Labels, Stack, is_python
 from stillframe.attach.helper.messages import Batch, Sample
 from stillframe.attach.helper.wire import Role
 
@@ -61,7 +61,7 @@ class Origin:
 
 
 def _has_python(stack: Stack | None) -> bool:
-    while stack and (stack.frame.native or (not stack.frame.file and stack.frame in STAND_INS)):
+    while stack and not is_python(stack.frame):
         stack = stack.caller
     return bool(stack)
 

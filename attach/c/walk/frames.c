@@ -130,6 +130,11 @@ void frames_of_thread(struct walker *w, u64 thread_state, bool borrow) {
         w->stack->frames[innermost].offset = NO_LINE;
 }
 
+u64 frames_innermost(struct walker *w, u64 state, u64 *cframe) {
+    *cframe = HAS(w, thread_cframe) ? GET_WORD(w, state, thread_cframe) : 0;
+    return read_word(w, HAS(w, cframe_frame) ? *cframe + w->layout->cframe_frame : state + w->layout->thread_frame);
+}
+
 bool frames_have_anchors(const struct layout *layout) {
     return layout->owner_shim != ABSENT || layout->frame_is_entry != ABSENT;
 }
@@ -139,9 +144,7 @@ bool frames_have_anchors(const struct layout *layout) {
 void frames_find_anchors(struct walker *w, u64 thread_state, u32 first) {
     if (!frames_have_anchors(w->layout))
         return;
-    u64 cframe = HAS(w, cframe_frame) ? GET_WORD(w, thread_state, thread_cframe) : 0;
-    u64 frame =
-        read_word(w, HAS(w, cframe_frame) ? cframe + w->layout->cframe_frame : thread_state + w->layout->thread_frame);
+    u64 cframe, frame = frames_innermost(w, thread_state, &cframe);
     u32 anchored = first, passed = first;
     for (u32 steps = 0; frame && anchored < w->stack->depth && steps < 2 * MAX_LINKS && !w->torn; steps++) {
         passed += passed < w->stack->depth && w->places[passed].frame == frame;

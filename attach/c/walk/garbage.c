@@ -1,5 +1,7 @@
 #include "garbage.h"
 
+#include "frames.h"
+
 #define LINKS 16 /* an object's links come before it: to the next object, and then to the previous one */
 #define BELOW (16 << 10) /* how much C stack may lie between the innermost anchor and the collector */
 #define ABOVE (2 << 10) /* and above the outermost, if the collection began with no Python frame */
@@ -11,8 +13,7 @@
 #define FIRST_SERIAL 1
 
 void garbage_read_chain(struct walker *w, u64 state, struct chain *chain) {
-    u64 cframe = HAS(w, thread_cframe) ? GET_WORD(w, state, thread_cframe) : 0;
-    u64 frame = read_word(w, HAS(w, cframe_frame) ? cframe + w->layout->cframe_frame : state + w->layout->thread_frame);
+    u64 cframe, frame = frames_innermost(w, state, &cframe);
     u32 anchored = chain->count = 0;
     for (; frame && chain->count < MAX_GC_FRAMES && !w->torn; frame = GET_WORD(w, frame, frame_previous)) {
         bool is_shim = HAS(w, owner_shim) && GET_BYTE(w, frame, frame_owner) >= w->layout->owner_shim;

@@ -8,10 +8,12 @@ from pathlib import Path
 from stillframe.attach.cpython import limits
 from stillframe.attach.helper import messages, wire
 from stillframe.attach.labels.plans import Action, Kind
+from stillframe.attach.waits import calls, found
 
 HEADER = Path(__file__).parents[1] / "attach/c/walk/wire.h"
+CALLS_HEADER = HEADER.parents[1] / "kernel/call_table.h"
 C_TYPES = {"B": "u8", "I": "u32", "Q": "u64", "i": "i32", "?": "bool", "16s": "char"}
-ENUMS = wire.Exit, wire.Record, wire.Tag, wire.Mode, wire.State, wire.Role, wire.Drop, Action
+ENUMS = wire.Exit, wire.Record, wire.Tag, wire.Mode, wire.State, wire.Role, wire.Drop, Action, calls.Tells
 START = """\
 /* The helper's protocol, and the limits on what is read. `python -m ci.generate_wire` writes this file from
  * attach/helper/wire.py and messages.py, which say what each name means. Do not edit it. */
@@ -29,6 +31,11 @@ typedef int64_t i64;
 #define AS_FIELD(key) u64 key;
 #define AS_WORD(key) #key " "
 #define AS_EVENT_WORD(key) "event_" #key " "
+"""
+CALLS_START = """\
+/* The system calls in which a thread can sleep, as far as this processor has them. `python -m ci.generate_wire` writes
+ * this file from attach/waits/calls.py. Do not edit it. */
+/* clang-format off */
 """
 
 
@@ -71,6 +78,7 @@ def generate() -> str:
         *map(_enum, ENUMS),
         _enum(Kind, "step_kind", "STEP"),
         _enum(wire.StandIn, "stand_in", "STAND_IN"),
+        _enum(found.Kind, "wait_kind", "WAIT"),
         *map(_struct, structs),
         *(
             f"#define {name}_KEYS(X) " + " ".join(f"X({key})" for key in keys)
@@ -85,9 +93,15 @@ def generate() -> str:
     return START + "".join(f"{_wrap(line)}\n" for line in lines)
 
 
+def generate_calls() -> str:
+    rows = (f"#ifdef SYS_{name}\nCALL({name}, TELLS_{tells.name})\n#endif\n" for name, tells in calls.CALLS.items())
+    return CALLS_START + "".join(rows)
+
+
 def _is_sent(candidate: object) -> bool:
     return isinstance(candidate, type) and issubclass(candidate, tuple) and bool(messages.wire_fields(candidate))
 
 
 if __name__ == "__main__":
     HEADER.write_text(generate())
+    CALLS_HEADER.write_text(generate_calls())

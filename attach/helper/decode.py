@@ -10,13 +10,14 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from stillframe.attach.cpython.objects.lines import LineTable
-from stillframe.attach.cpython.stacks import STAND_INS, Frame, Stack
+from stillframe.attach.cpython.stacks import COLLECTING, STAND_INS, Frame, Stack
 from stillframe.attach.helper import messages, wire
 from stillframe.attach.helper.copies import decode_copy, decode_locals
 from stillframe.attach.helper.label_runs import LabelDecoder
 from stillframe.attach.helper.messages import NO_CONTEXT, Batch, Message, Round, Sample, struct_of
 from stillframe.attach.helper.wire import Record, Tag, Value
 from stillframe.attach.labels.resolve import Resolver
+from stillframe.attach.waits.found import Holder, Kind, Wait
 
 if TYPE_CHECKING:
     from stillframe.attach.helper.native_nodes import NativeNodes
@@ -52,8 +53,16 @@ def _decode_context(body: bytes) -> Mapping[str, object]:
     return MappingProxyType(copies)
 
 
+def _decode_wait(body: bytes) -> Wait | None:
+    if not body:
+        return None
+    kind, is_endless, joined, call = wire.WAIT_HEAD.unpack_from(body)
+    on = "".join(part.text for part in values_in(body, wire.WAIT_HEAD.size))
+    return Wait(Kind(kind), on or None, call.partition(b"\0")[0].decode(), is_endless, joined)
+
+
 class _Runs(dict[int, _Decoded]):
-    """A run of values does not say whether it is labels, a name or locals, so it is decoded at its first use."""
+    """A run of values does not say what it is a run of, so it is decoded at its first use."""
 
     def __init__(self, bodies: list[bytes], decode: Callable[[bytes], _Decoded]) -> None:
         self._bodies, self._decode = bodies, decode
@@ -109,6 +118,14 @@ class Decoder:
         self._labels = _Runs(self._runs, LabelDecoder(self.resolver).decode)
         self._locals = _Runs(self._runs, lambda body: decode_locals(values_in(body)))
         self._contexts = _Runs(self._runs, _decode_context)
+        self._waits, self._holders = _Runs(self._runs, _decode_wait), _Runs(self._runs, self._decode_holder)
+
+    def _decode_holder(self, body: bytes) -> Holder | None:
+        if not body:
+            return None
+        tid, labels, name, code, is_collecting = wire.HOLDER_RUN.unpack(body)
+        frame = COLLECTING if is_collecting else self._codes[code - 1][wire.NO_LINE] if code else None
+        return Holder(tid, dict(self._labels[labels]).get("endpoint") or self._names[name], frame and frame.function)
 
     def feed(self, data: bytes) -> list[Message]:
         data, decoded, at = self._unread + data, [], 0
@@ -169,12 +186,13 @@ class Decoder:
         threads_cpu, self._threads_cpu = self._threads_cpu, {}
         samples: list[Sample] = []
         if rows := body[wire.BATCH_HEAD.size :]:  # a column at a time, so that no Python code runs for each sample
-            time, duration, events, tid, stack, labels, thread, variables, *rest = zip(
+            time, duration, events, tid, stack, labels, thread, variables, wait, holder, *rest = zip(
                 *wire.SAMPLE.iter_unpack(rows), strict=True
             )
             named = (self._stacks, stack), (self._labels, labels), (self._names, thread), (self._locals, variables)
+            waiting = (self._waits, wait), (self._holders, holder)
             contexts = map(self._contexts.__getitem__, labels) if self.has_copies else repeat(NO_CONTEXT)
-            decoded = (map(table.__getitem__, numbers) for table, numbers in named)
+            decoded = (map(table.__getitem__, numbers) for table, numbers in (*named, *waiting))
             columns = time, duration, events, tid, *decoded, *rest, contexts
             samples += map(tuple.__new__, repeat(Sample), zip(*columns, strict=False))
         return tuple.__new__(Batch, (*head, os.fsdecode(name.partition(b"\0")[0]), samples, threads_cpu))

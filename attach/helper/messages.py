@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Annotated, NamedTuple
 
 from stillframe.attach.cpython.stacks import Labels, Stack
+from stillframe.attach.waits.found import Holder, Wait
 
 U8 = Annotated[int, "B"]
 U32 = Annotated[int, "I"]
@@ -32,7 +33,7 @@ def struct_of(message: type) -> Struct:
 
 
 class Sample(NamedTuple):
-    """On the wire, its stack, labels, name and locals are the numbers under which they were sent earlier."""
+    """On the wire, its stack and the five fields after it are the numbers under which they were sent earlier."""
 
     time: U64
     duration: U64  # the time that it stands for, if it is of a suspended task
@@ -42,6 +43,8 @@ class Sample(NamedTuple):
     labels: Annotated[Labels, "I"]
     name: Annotated[str | None, "I"]  # of the thread or greenlet
     locals: Annotated[list[dict[str, str]], "I"]  # by frame, if asked for
+    wait: Annotated[Wait | None, "I"]  # in wall mode, of a thread that is blocked or waits for the GIL, or of a task
+    holder: Annotated[Holder | None, "I"]  # of the GIL or the lock that it waits for
     ticks: U32  # how many it stands for: several for a thread that has not run, and 0 if it only reports a hold
     hold: U32  # for how long we kept the thread from running
     state: U8  # a wire.State
@@ -49,6 +52,7 @@ class Sample(NamedTuple):
     role: U8  # a wire.Role
     drop: U8  # a wire.Drop
     collection: U32 = 0  # the same in all samples of one garbage collection; 0 outside of one, and in gc.callbacks
+    step: U32 = 0  # in wall mode, the same in all samples of one step of an event loop; 0 outside of one
     context: Mapping[str, object] = NO_CONTEXT  # copies for an extractor, by path
 
 

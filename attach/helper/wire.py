@@ -18,7 +18,7 @@ from typing import NamedTuple
 from stillframe.attach.cpython.layout import Layout
 from stillframe.attach.cpython.objects import render
 from stillframe.attach.cpython.runtime import Runtime
-from stillframe.attach.helper.messages import I32, U8, U32, U64, Batch, Flag, Sample, struct_of
+from stillframe.attach.helper.messages import I32, U8, U32, U64, Batch, Flag, Sample, ShortName, struct_of
 from stillframe.attach.labels.plans import Kind, Plan, Step
 
 
@@ -30,7 +30,7 @@ class Exit(IntEnum):
 class Record(IntEnum):
     CODE = 1  # a CodeHead, then three values: name, file and line table
     NODES = 2  # each a Node
-    VALUES = 3  # a run of values: labels' keys and values in turn, a thread's name, or locals
+    VALUES = 3  # a run of values: labels' keys and values in turn, a thread's name, locals, a wait or a holder
     THREADS_CPU = 4  # each a ThreadCpu, for the next batch
     BATCH = 5  # a Batch, then each Sample
     ROUND_END = 6  # the batches since the last one cover the same time
@@ -184,6 +184,25 @@ class Node(NamedTuple):
     offset: I32  # of the instruction, or NO_LINE
 
 
+class WaitHead(NamedTuple):
+    """The start of a wait's run. Values follow, whose texts together are what it waits on: see waits.found.Wait."""
+
+    kind: U8  # a waits.found.Kind
+    is_endless: Flag
+    joined: I32
+    call: ShortName
+
+
+class HolderRun(NamedTuple):
+    """The whole of a holder's run."""
+
+    tid: I32
+    labels: U32  # this and `name` are numbers of runs
+    name: U32
+    code: U32  # of its innermost frame, or 0
+    is_collecting: Flag
+
+
 class ThreadCpu(NamedTuple):
     tid: U64
     cpu: U64
@@ -194,6 +213,7 @@ FIRST_FUNCTION = 2**30
 HEADER, VALUE_HEAD, CODE_HEAD, NODE, THREAD_CPU, BATCH_HEAD, SAMPLE = map(
     struct_of, (RecordHead, ValueHead, CodeHead, Node, ThreadCpu, Batch, Sample)
 )
+WAIT_HEAD, HOLDER_RUN = struct_of(WaitHead), struct_of(HolderRun)
 
 
 class Settings(NamedTuple):

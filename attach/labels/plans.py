@@ -53,6 +53,9 @@ class Action(IntEnum):
     FIND = 3  # as LABEL, from the first start that leads somewhere; later plans of its group are then skipped
     GATHER = 4  # as LABEL, from every start
     BORROW = 5  # it is a task, and later plans start from it and its frames; BORROW plans right after it are skipped
+    # These two give no label, and are run only for a suspended task. The first that finds an int wins.
+    AWAITS_DESCRIPTOR = 6
+    AWAITS_CHILD = 7  # by its PID
 
 
 class Step(NamedTuple):

@@ -15,6 +15,8 @@ from stillframe.attach.labels.resolve import START_MARK
 from stillframe.attach.process.diagnosis import tracer_of
 from stillframe.attach.process.procfs import Process
 from stillframe.attach.process.view import ProcessView
+from stillframe.attach.waits.found import Holder, Wait, blocker_of
+from stillframe.attach.waits.words import explain, own_labels
 
 _PATIENCE = 2.0
 _CLOCKS = {f"{START_MARK}started": time.time_ns, f"{START_MARK}started_monotonic": time.monotonic_ns}
@@ -32,6 +34,12 @@ class Activity(NamedTuple):
     locals: list[dict[str, str]]  # of the innermost frames; empty for those that are not Python's
     age: float | None  # seconds since its request began
     awaited_by: str | None
+    waits_for: str | None = None  # this and the next three are as the labels of these names
+    waits_on: str | None = None
+    held_by: str | None = None
+    held_in: str | None = None
+    blocker: int | None = None  # the id of the thread that it waits for, or whose lock, with no timeout
+    waited: float | None = None  # seconds since a blocked thread fell asleep
 
 
 class Look(NamedTuple):
@@ -94,15 +102,19 @@ def activity(
     found: Labels,
     frames: list[Frame],
     variables: list[dict[str, str]],
+    wait: Wait | None = None,
+    holder: Holder | None = None,
 ) -> Activity:
-    labels = dict(found)
+    words, is_idle = explain(frames, wait, holder, not tid) if wait else ({}, False)
+    labels = dict(own_labels(found) if is_idle else found)
     ages = [(clock() - int(labels.pop(key))) / 1e9 for key, clock in _CLOCKS.items() if key in labels]
     name = labels.pop("task_name", name) if state == State.SUSPENDED else name
     age, awaited_by = max(ages[0], 0) if ages else None, labels.pop("awaited_by", None)
     # A thread that waits for a CPU is shown as running, since it was often stillframe's own start that displaced it.
     state = State.RUNNING if state == State.WAITING_FOR_CPU else state
     variables = list(_by_frame(variables, frames))
-    return Activity(tid or None, name, STATE_NAMES[state], holds_gil, labels, frames, variables, age, awaited_by)
+    plain = Activity(tid or None, name, STATE_NAMES[state], holds_gil, labels, frames, variables, age, awaited_by)
+    return plain._replace(**words, blocker=blocker_of(wait, holder))  # type: ignore[arg-type]
 
 
 def _by_frame(variables: list[dict[str, str]], frames: list[Frame]) -> Iterator[dict[str, str]]:
@@ -115,7 +127,8 @@ def _by_frame(variables: list[dict[str, str]], frames: list[Frame]) -> Iterator[
 
 def _activity_of(sample: Sample) -> Activity:
     frames, state = list(sample.stack or ()), State(sample.state)
-    return activity(sample.tid, sample.name, state, sample.holds_gil, sample.labels, frames, sample.locals)
+    waiting = sample.wait, sample.holder
+    return activity(sample.tid, sample.name, state, sample.holds_gil, sample.labels, frames, sample.locals, *waiting)
 
 
 def _tick(helper: Helper, runtime: Runtime[Process], settings: Settings) -> list[Sample]:

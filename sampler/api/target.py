@@ -1,7 +1,7 @@
 """`Target`, which reads a process once: what its threads are doing, and what it has loaded."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from stillframe.attach.cpython.modules import Modules
@@ -27,6 +27,9 @@ class Dump(NamedTuple):
     free_threaded: bool
     threads: list[Activity]  # the main one first
     tasks: list[Activity]  # suspended tasks and parked greenlets, with the feature `tasks`
+    deadlocks: Sequence[
+        list[int]
+    ] = ()  # each has the ids of threads that wait for the next, and the last for the first
 
 
 class Target:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from stillframe.attach.cpython.stacks import Labels, Stack
 from stillframe.attach.helper.messages import Batch, Sample
 from stillframe.attach.helper.wire import STATE_NAMES, Mode, Role, State
+from stillframe.attach.waits.words import labelled
 from stillframe.sampler.model.data import SAMPLES, ValueType
 from stillframe.sampler.sources.origin import START_UP, UNSAMPLED, Gap, Origin
 from stillframe.sampler.sources.weights import Account, CpuLedger, WallClock
@@ -135,8 +136,11 @@ class TickSource:
     ) -> WeightedSample:
         key = (sample.tid, sample.name, sample.state, of_process)
         thread = self._labels.get(key) or self._labels.setdefault(key, self._labels_of_thread(*key))
-        if thread.latest is not sample.labels:
-            thread.add(sample.labels)
+        own = (
+            labelled(sample.labels, stack, sample.wait, sample.holder, not sample.tid) if sample.wait else sample.labels
+        )
+        if thread.latest is not own:
+            thread.add(own)
         context, labels = None, thread.all
         if self.extract:
             context, more = self.extract(sample.context)

@@ -12,6 +12,7 @@
 
 #include "family.h"
 #include "helper/python/interpreters.h"
+#include "helper/python/reading.h"
 #include "helper/state/outbox.h"
 #include "kernel/affinity.h"
 #include "kernel/launch.h"
@@ -67,6 +68,7 @@ int main(int count, char **arguments) {
     fcntl(records, F_SETFD, FD_CLOEXEC);
     fcntl(records, F_SETFL, O_NONBLOCK);
     walker->on_new_code = outbox_code;
+    runtime_prepare();
     affinity_prepare();
     wake_prepare();
     recording.children = launch_prepare(family_note_exit, report_exit);

@@ -168,6 +168,10 @@ static bool run(struct walker *w, struct plan *plan, u64 value, const struct pla
     } else if (value && plan->action == ACTION_COPY) {
         append_key(w, plan);
         locals_copy(w, value, w->labels);
+    } else if (value && plan->action >= ACTION_AWAITS_DESCRIPTOR) {
+        u64 number = small_int(w, value);
+        if (number != ABSENT && !w->torn)
+            w->awaited = (typeof(w->awaited)){plan->action, number};
     } else if (value && plan->action == ACTION_BORROW) {
         u32 count = w->place_count;
         value = is_task(w, value) && borrow_frames(w, value) ? value : 0;
@@ -216,7 +220,8 @@ static bool copy_record(struct walker *w, const struct plan *plan, u64 pthread) 
 static bool run_from_each_start(struct walker *w, struct plan *plan, const struct gate *gate,
                                 const struct subject *subject) {
     u32 matches = 0, wanted = gate->action == ACTION_FIND || gate->action == ACTION_BORROW ? 1 : MAX_MATCHES;
-    if (gate->ends_in_sender && !any_task_may_run(w))
+    if ((gate->ends_in_sender && !any_task_may_run(w)) ||
+        (gate->action >= ACTION_AWAITS_DESCRIPTOR && (subject->thread_state || w->awaited.action)))
         return false;
     if (gate->root == STEP_TASK)
         return w->task && run(w, plan, w->task, NULL);
@@ -238,7 +243,7 @@ void labels_read(struct walker *w, const struct subject *subject, struct hamt_ty
     w->thread_state = subject->thread_state;
     w->task = subject->task;
     w->first_place = 0;
-    w->label_count = 0;
+    w->label_count = w->awaited.action = 0;
     context_read(w, subject->context, types);
     for (u32 i = 0; i < w->gates.size / sizeof(struct gate) && !w->torn; i++) {
         const struct gate *gate = (const struct gate *)w->gates.data + i;

@@ -149,6 +149,12 @@ static bool int_equals(struct walker *w, u64 object, u64 wanted) {
     return count <= 3 && !rest && negative == (number < 0);
 }
 
+u64 small_int(struct walker *w, u64 object) {
+    bool negative = false;
+    u64 count = kind_of(w, object) == INT ? digit_count(w, object, &negative) : ABSENT;
+    return count > 1 || negative ? ABSENT : count ? (u32)GET_INT(w, object, int_digits) : 0;
+}
+
 static u64 slot_count(struct walker *w, u64 keys) {
     if (HAS(w, keys_slots))
         return bounded(w, GET_WORD(w, keys, keys_slots));

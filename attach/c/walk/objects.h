@@ -20,6 +20,8 @@ u64 type_of(struct walker *w, u64 object);
 u64 size_of(struct walker *w, u64 object);
 u64 object_item(struct walker *w, u64 sequence, enum kind kind, i64 index); /* a negative index counts from the end */
 enum kind kind_of(struct walker *w, u64 object);
+/* Returns the value of an int from 0 to 2^30 - 1, and ABSENT for any other object. */
+u64 small_int(struct walker *w, u64 object);
 bool type_is_named(struct walker *w, u64 type, const char *name);
 bool str_matches(struct walker *w, u64 object, const struct name *name);
 /* These hash the characters, so a string and a name with the same text have the same digest. */

@@ -141,6 +141,10 @@ struct walker {
     u64 thread_state, task; /* the subject's; but once frames are borrowed, `task` is the task that lent them */
     u32 first_place; /* the index of that task's first frame in `places` */
     u32 label_count;
+    struct {
+        enum action action; /* ACTION_AWAITS_DESCRIPTOR or ACTION_AWAITS_CHILD, or else 0 */
+        u32 number;
+    } awaited; /* what the plans have found a suspended task to await */
     u32 values_left, max_items, max_text; /* the limits on the copy that locals.c is making */
 
     /* Each tick finds the processor's caches cold, so the large parts come after all the small ones. */

@@ -55,23 +55,31 @@ enum role { ROLE_PYTHON_THREAD = 0, ROLE_NATIVE_THREAD = 1, ROLE_SHUTTING_DOWN =
 enum drop { DROP_KEPT = 0, DROP_TORN = 1, DROP_UNSTEADY = 2, DROP_REFUSED = 3, DROP_LATE = 4, DROP_MOVED = 5,
     DROP_OUT_OF_REACH = 6, DROP_REPLACED = 7, DROP_END };
 enum action { ACTION_LABEL = 0, ACTION_SPREAD = 1, ACTION_COPY = 2, ACTION_FIND = 3, ACTION_GATHER = 4,
-    ACTION_BORROW = 5, ACTION_END };
+    ACTION_BORROW = 5, ACTION_AWAITS_DESCRIPTOR = 6, ACTION_AWAITS_CHILD = 7, ACTION_END };
+enum tells { TELLS_NOTHING = 0, TELLS_DESCRIPTOR = 1, TELLS_LISTENER = 2, TELLS_FILE_LOCK = 3, TELLS_PATH = 4,
+    TELLS_PATH_AT = 5, TELLS_POLL = 6, TELLS_SELECT = 7, TELLS_EPOLL = 8, TELLS_TIME = 9, TELLS_CHILD = 10,
+    TELLS_CHILD_BY_ID = 11, TELLS_FUTEX = 12, TELLS_RESTART = 13, TELLS_END };
 enum step_kind { STEP_NAME = 0, STEP_NUMBER = 1, STEP_PREFIX = 2, STEP_VARIABLE = 3, STEP_FRAME = 4, STEP_FILE = 5,
     STEP_LOCAL = 6, STEP_TASK = 7, STEP_RECORD = 8, STEP_HAVING = 9, STEP_CLOSURE = 10, STEP_CALLBACK = 11,
     STEP_WAKES = 12, STEP_TASK_NAME = 13, STEP_STR = 14, STEP_INT = 15, STEP_CALLEE = 16, STEP_SENDER = 17, STEP_END
     };
 enum stand_in { STAND_IN_TRUNCATED = 0, STAND_IN_COLLECTING = 1, STAND_IN_NATIVE_GAP = 2, STAND_IN_GENERATED = 3,
     STAND_IN_END };
+enum wait_kind { WAIT_UNKNOWN = 0, WAIT_CALL = 1, WAIT_GIL = 2, WAIT_LOCK = 3, WAIT_SOCKET = 4, WAIT_LISTENER = 5,
+    WAIT_FILE = 6, WAIT_PIPE = 7, WAIT_SLEEP = 8, WAIT_THREAD = 9, WAIT_PROCESS = 10, WAIT_TASK = 11, WAIT_END };
 struct PACKED batch { u64 start; u64 end; u64 stalled; u64 cpu; u64 events; u64 reaped; u64 period; u32 pid;
     u32 ticks; u32 skipped_ticks; u32 late_samples; u8 doublings; bool has_own_sigurg; bool is_last; char name[16]; };
 struct PACKED sample { u64 time; u64 duration; u64 events; u32 tid; u32 stack; u32 labels; u32 name; u32 locals;
-    u32 ticks; u32 hold; u8 state; bool holds_gil; u8 role; u8 drop; u32 collection; };
+    u32 wait; u32 holder; u32 ticks; u32 hold; u8 state; bool holds_gil; u8 role; u8 drop; u32 collection; u32 step;
+    };
 struct PACKED record_head { u32 kind; u32 size; };
 struct PACKED value_head { u8 tag; bool cut; u32 size; };
 struct PACKED code_head { i32 first_line; i32 line_format; };
 struct PACKED image_head { u64 start; u64 end; u64 inode; i32 pid; };
 struct PACKED function_head { u64 start; u32 image; };
 struct PACKED node { u32 caller; u32 code; i32 offset; };
+struct PACKED wait_head { u8 kind; bool is_endless; i32 joined; char call[16]; };
+struct PACKED holder_run { i32 tid; u32 labels; u32 name; u32 code; bool is_collecting; };
 struct PACKED thread_cpu { u64 tid; u64 cpu; };
 struct PACKED found { i32 pid; i32 parent; bool has_layout; };
 struct PACKED failed { i32 pid; i32 error; };

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from ci.generate_wire import HEADER, generate
+from ci.generate_wire import CALLS_HEADER, HEADER, generate, generate_calls
 from stillframe.attach.helper import wire
 from stillframe.attach.helper.client import PROGRAM
 from stillframe.attach.helper.decode import Decoder
@@ -27,7 +27,9 @@ def tell_a_helper(*lines):
 
 
 def test_the_c_side_is_what_the_python_side_generates():
-    assert HEADER.read_text() == generate(), "run `python -m ci.generate_wire`"
+    assert (HEADER.read_text(), CALLS_HEADER.read_text()) == (generate(), generate_calls()), (
+        "run `python -m ci.generate_wire`"
+    )
 
 
 def test_the_helper_accepts_every_key_of_the_verbs_that_describe_a_process():

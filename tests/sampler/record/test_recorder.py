@@ -38,7 +38,7 @@ class Rig:
         """A batch with a tick for each stack, labels and drop. Each weighs 10."""
         start, self.now = self.now, self.now + 10 * len(contents)
         samples = [
-            Sample(start + 10 * n, 0, 0, 7, stack, labels, None, [], 1, 0, 0, True, 0, drop)
+            Sample(start + 10 * n, 0, 0, 7, stack, labels, None, [], None, None, 1, 0, 0, True, 0, drop)
             for n, (stack, labels, drop) in enumerate(contents)
         ]
         self.take(Batch(start, self.now, 0, 0, 0, 0, 10, 1, len(samples), samples=samples))

@@ -15,7 +15,7 @@ MASTER = Origin(1)
 
 def sample(function, tid=1, drop=Drop.KEPT):
     stack = Stack(Frame(function), None)
-    return Sample(1, 0, 0, tid, stack, (), None, [], 1, 0, State.RUNNING, True, Role.PYTHON_THREAD, drop)
+    return Sample(1, 0, 0, tid, stack, (), None, [], None, None, 1, 0, State.RUNNING, True, Role.PYTHON_THREAD, drop)
 
 
 def batch(cpu, *samples, pid=1, reaped=0, ticks=25, **more):

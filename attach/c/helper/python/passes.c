@@ -13,7 +13,7 @@ struct reading *reading = readings;
 
 static bool read_pass(struct thread *thread, enum motion motion) {
     reading = &readings[reading == readings];
-    return runtime_read(thread, motion, settings.mode == MODE_WALL, settings.locals, reading);
+    return runtime_read(thread, motion, reading);
 }
 
 /* Where the collection's frame is in the stack, counted from 1; or 0. Its generation is among the labels. */

@@ -154,12 +154,27 @@ static bool runs_python_in(const struct thread *thread, const struct state_link 
                                         : holds_gil_of(thread, state);
 }
 
-bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait, bool want_locals,
-                  struct reading *reading) {
+static u64 runs_callback; /* the mark of the function in which asyncio's own loop runs each step */
+
+void runtime_prepare(void) {
+    runs_callback = code_add_pattern(walker, (struct name)NAME("_run"), (struct name)NAME("asyncio/events.py"));
+}
+
+/* Every event loop enters a context for each step, and a thread state counts its changes of context in the word after
+ * `context`. So while that count stays, no other step has begun. */
+static u32 step_of(const struct subject *subject) {
+    bool is_in_step = subject->task;
+    for (u32 i = 0; i < walker->stack->depth && !is_in_step; i++)
+        is_in_step = walker->places[i].marks & runs_callback;
+    return is_in_step ? (u32)read_word(walker, subject->thread_state + walker->layout->thread_context + 8) << 1 | 1 : 0;
+}
+
+bool runtime_read(struct thread *thread, enum motion motion, struct reading *reading) {
     struct target *target = thread->target;
     reading->labels.size = reading->name.size = reading->locals.size = 0;
     reading->holds_gil = reading->in_python = reading->has_shared_state = false;
     reading->collection = (struct collection){0};
+    reading->step = 0;
     snapshot_open(walker, &target->os.memory, &target->layout, &thread->prefetch);
     runtime_unlink_states(thread, 0);
     /* Since the refresh, the thread may have entered an interpreter, or got a state for one call from C. */
@@ -194,6 +209,7 @@ bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait,
     if (innermost && HAS(walker, thread_context) && !walker->torn) {
         u64 context = GET_WORD(walker, innermost, thread_context);
         struct subject subject = {context, running_task(walker, innermost, context), thread->pthread, innermost};
+        reading->step = settings.mode == MODE_WALL ? step_of(&subject) : 0;
         labels_read(walker, &subject, &target->hamt_types, &reading->labels);
     }
     reading->is_finalizing = !reading->stack.depth && thread->os.tid == target->os.pid &&
@@ -201,9 +217,9 @@ bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait,
     bool whole = !walker->torn;
     if (whole) {
         read_name(thread, &reading->name);
-        if (want_locals)
+        if (settings.locals)
             locals_read(walker, reading->stack.depth, &reading->locals);
-        reading->waits_for_gil = want_gil_wait && !reading->in_python && waits_on_gil_condition(thread);
+        reading->waits_for_gil = settings.mode == MODE_WALL && !reading->in_python && waits_on_gil_condition(thread);
     }
     if (!whole)
         runtime_doubt_code(target);

@@ -13,17 +13,18 @@ struct reading {
     bool has_shared_state; /* some frames come from a state that any thread may run */
     bool is_finalizing; /* it is the main thread, it has no frames, and Python is shutting down */
     u64 gil_switches; /* the GIL's count of switches; valid only if `holds_gil` */
+    u32 step; /* tells a step of an event loop from those before and after it; 0 outside of one, or of wall mode */
     struct collection collection;
     struct stack stack;
 };
 
+void runtime_prepare(void); /* call it before any code is read */
 /* Call this if a reading may have mixed two moments. The target's cached code is then checked again. */
 void runtime_doubt_code(struct target *target);
 /* Call this if the thread ran during a reading that assumed it was still. It invalidates the other caches too. */
 void runtime_disown_reading(struct target *target);
 bool runtime_is_in_python(const struct thread *thread); /* whether it can be changing its frames right now */
 /* Takes one pass. Returns whether the reading is *whole*, which means not torn. */
-bool runtime_read(struct thread *thread, enum motion motion, bool want_gil_wait, bool want_locals,
-                  struct reading *reading);
+bool runtime_read(struct thread *thread, enum motion motion, struct reading *reading);
 void runtime_read_name(struct thread *thread, struct buffer *out); /* reads only the name, and needs no hold */
 bool runtime_futex_is_gil(const struct thread *thread, u64 futex);

@@ -86,6 +86,7 @@ static void keep(struct thread *thread, enum state state, u64 hold) {
     sample.state = reading->waits_for_gil && state != STATE_RUNNING ? STATE_WAITING_FOR_GIL : state;
     sample.holds_gil = reading->holds_gil;
     sample.collection = reading->collection.number;
+    sample.step = reading->step;
     sample.role = reading->is_finalizing ? ROLE_SHUTTING_DOWN
                   : thread->state_count  ? ROLE_PYTHON_THREAD
                                          : ROLE_NATIVE_THREAD;

@@ -84,17 +84,6 @@ READING = [
     option("--engine", "the stack reader; python is slow, and only for `dump`", values.word, choices=("c", "python")),
     VERBOSE,
 ]
-SAMPLING = [
-    option("-r/--rate HZ", "samples per second", values.rate, default="100"),
-    option(
-        "--mode",
-        "sample threads that use a CPU (default), all threads (default with --tasks), or the GIL's holder",
-        values.word,
-        choices=("cpu", "wall", "gil"),
-    ),
-    option("--max-hold T", "sample less often if thread stops keep exceeding this", values.duration, default="10ms"),
-    *READING,
-]
 _PUSHING = [
     repeatable(
         "--push URL",
@@ -108,7 +97,7 @@ _PUSHING = [
         "--push-omit LABELS",
         "labels that are not sent to Pyroscope and OTLP",
         values.words,
-        default="thread_id,thread_name,task_name,awaited_by,pid",
+        default="thread_id,thread_name,task_name,awaited_by,pid,waits_on,held_by,held_in",
     ),
     switch("--push-trace-ids", "send the label trace_id to Pyroscope, which must be version 2.1 or later"),
     option("--spool-size BYTES", "disk space for each backend's waiting uploads", values.size, default="64MiB"),
@@ -125,5 +114,16 @@ UNATTENDED = [
     option("--pod NAME", "the label `pod` (default: in Kubernetes, this machine's name)", str.strip),
     option("--container NAME", "the label `container` (default: the ID in the target's cgroup)", str.strip),
     *_PUSHING,
-    *SAMPLING,
 ]
+
+
+def sampling(wall_with: str = "--tasks") -> list[Flag]:
+    """`wall_with` names the command's flags that make wall mode the default."""
+    modes = f"sample threads that use a CPU (default), all threads (default with {wall_with}), or the GIL's holder"
+    too_long = "sample less often if thread stops keep exceeding this"
+    return [
+        option("-r/--rate HZ", "samples per second", values.rate, default="100"),
+        option("--mode", modes, values.word, choices=("cpu", "wall", "gil")),
+        option("--max-hold T", too_long, values.duration, default="10ms"),
+        *READING,
+    ]

@@ -33,7 +33,7 @@ _RECORD = [
     *flags.outputs(f"write a {EXTENSIONS} file {_DEFAULT_OUTPUT}"),
     flags.duration("until Ctrl-C or the target's exit"),
     *_FOLLOWING,
-    *flags.SAMPLING,
+    *flags.sampling(),
 ]
 _DUMP = [
     flags.pid(),
@@ -52,7 +52,7 @@ _TOP = [
     option("--window T", "show the samples of this much recent time", values.duration, default="10s"),
     flags.duration("until q, Ctrl-C or the target's exit"),
     *_FOLLOWING,
-    *flags.SAMPLING,
+    *flags.sampling(),
 ]
 _REPORT = [
     option("files FILE", "a pprof file, folded text or a store; several are merged", nargs="+"),
@@ -112,11 +112,16 @@ _AGENT = [
     option("--token-file FILE", "a file with the token for HTTP clients; or set STILLFRAME_TOKEN", values.secret_file),
     option("--flight T", "how much recent time the flight recorder keeps", values.interval, default="60s"),
     option("--trigger-cpu PERCENT", "save the flight recorder when a target exceeds this much of a core", values.load),
+    switch(
+        "--trigger-hang",
+        "save the flight recorder and a dump when an event loop stalls or threads deadlock; needs wall mode",
+    ),
     option("--budget PERCENT", "lower the rate to use at most this much of a core", values.load, default="10%"),
     option("--buffer BYTES", "the memory for recent samples", values.size, default="16MiB"),
     switch("--heap", "also store the heap of targets that `stillframe heap` has started"),
     repeatable("--event app:NAME", "also store the application's own events of this name", values.app_event),
     *flags.UNATTENDED,
+    *flags.sampling("--tasks or --trigger-hang"),
 ]
 _SNAPSHOT = [
     option("-d/--duration T", "how long to sample, such as 30, 30s or 5m", values.duration, default="30s"),
@@ -124,6 +129,7 @@ _SNAPSHOT = [
     option("--timezone ZONE", "the schedule's time zone, such as Europe/Paris (default: the machine's)"),
     option("--jitter T", "start each run up to this much later, at random", values.delay, default=0.0),
     *flags.UNATTENDED,
+    *flags.sampling(),
 ]
 
 SUBCOMMANDS = {

@@ -13,6 +13,7 @@ from stillframe.sampler.model import transform
 from stillframe.sampler.model.comments import comments_of
 from stillframe.sampler.model.data import ProfileData, Table
 from stillframe.sampler.model.frames import COLLECTION_MARKER, NO_FRAMES, NO_PYTHON, Category, category_of
+from stillframe.sampler.model.idle import idle_label_sets
 from stillframe.sampler.model.native import abbreviated
 from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import base_of
@@ -28,6 +29,7 @@ def encode(profile: ProfileData) -> bytes:
     keys = [*untimed, *((each.stack, each.label_set) for each in profile.timeline)]
     weights = [*(values[main] for values in untimed.values()), *(each.values[main] for each in profile.timeline)]
     data = _data(profile, keys, weights, comments_of(profile.facts))
+    data["idle"] = sorted(idle_label_sets(profile))
     data["facts"] = profile.facts.as_json()
     if profile.timeline:
         data["timeline"] = _timeline(profile, first=len(untimed))

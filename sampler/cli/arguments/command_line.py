@@ -84,6 +84,11 @@ def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
         refuse(NO_PYTHON_SAMPLING)
     if "since" in arguments and None not in (arguments.since, arguments.until) and arguments.since >= arguments.until:
         refuse("--since is not before --until. Give the earlier time to --since, as in --since 2h --until 1h")
+    if getattr(arguments, "requests", False):
+        if arguments.lines or arguments.sort or arguments.type not in (None, "wall"):
+            refuse("--requests splits wall time, and lists no functions. Leave out --lines, --sort and --type")
+        if arguments.outputs:
+            refuse("--requests writes no file. Run `report` again without it, with -o and --where trace_id=ID")
     if "command" in arguments:
         if arguments.command and arguments.command[0] != "--":
             refuse(f"unexpected {arguments.command[0]!r}. Put --pid before a PID, and -- before a command")

@@ -64,7 +64,7 @@ VIEWING = [
     option("--type NAME", "the value to show, such as samples (default: the file's main one)", values.word),
     option("--since TIME", "read a store from this time, such as 2h, yesterday or 2026-03-01T14:30Z", values.moment),
     option("--until TIME", "read a store up to this time (default: now)", values.moment),
-    option("--limit N", "how many functions to print for each group; 0 prints everything", values.count),
+    option("--limit N", "how many rows to print for each group; 0 prints everything", values.count),
     JSON,
 ]
 LABELS = [

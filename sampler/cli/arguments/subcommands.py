@@ -58,6 +58,7 @@ _REPORT = [
     option("files FILE", "a pprof file, folded text or a store; several are merged", nargs="+"),
     *flags.VIEWING,
     flags.SORT,
+    switch("--requests", "list the slowest traces, or values of --by, and what each waited for; needs a wall profile"),
     switch("--lines", "give each line of a function its own row"),
     *flags.outputs(f"also write the profile as a {EXTENSIONS} file"),
 ]
@@ -136,7 +137,7 @@ SUBCOMMANDS = {
     "record": Subcommand("sample a process or a command, and write a profile", _RECORD, _PID_OR_COMMAND),
     "dump": Subcommand("print every thread's stack and labels once", _DUMP, _PID_OR_CORE),
     "top": Subcommand("watch a process's hottest functions live", _TOP),
-    "report": Subcommand("print the time per function in profiles, or convert them", _REPORT),
+    "report": Subcommand("print the time per function or request in profiles, or convert them", _REPORT),
     "diff": Subcommand("show what grew and what shrank between two profiles", _DIFF),
     "heap": Subcommand("profile the live memory of a program started with the heap probe", _HEAP, _PID_OR_COMMAND),
     "events": Subcommand(

@@ -1,30 +1,45 @@
-"""`stillframe report`: prints the time per function in stored profiles, or converts them."""
+"""`stillframe report`: prints the time per function or per request in stored profiles, or converts them."""
 
 import json
 from argparse import Namespace
 
-from stillframe.sampler.cli.display import console
+from stillframe.sampler.cli.display import console, requests
 from stillframe.sampler.cli.display.findings import lines_of
 from stillframe.sampler.cli.display.listing import as_json, headline, listing
 from stillframe.sampler.cli.display.tables import share
-from stillframe.sampler.cli.steps.inputs import gathering_of, inputs_of, warn_of_missing_labels
+from stillframe.sampler.cli.display.waits import AWAIT_IS_MISSING, WAITS_ARE_MISSING, all_idle, idle_lines
+from stillframe.sampler.cli.steps.inputs import gathering_of, inputs_of, names_idle, warn_of_missing_labels
 from stillframe.sampler.cli.steps.outputs import write_all
+from stillframe.sampler.cli.steps.requests import read_requests
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.analysis import Analysis, Group, add_up
 from stillframe.sampler.model.comments import caveats_of
 from stillframe.sampler.model.findings import Findings
+from stillframe.sampler.model.idle import WAITS_FOR, without_idle
 from stillframe.sampler.model.text import printable
+
+_REQUESTS = 10
 
 
 def run(arguments: Namespace) -> int:
+    return _of_requests(arguments) if arguments.requests else _of_functions(arguments)
+
+
+def _of_functions(arguments: Namespace) -> int:
     outputs = [*map(Output, arguments.outputs)]
     inputs, writes = inputs_of(arguments.files, arguments), bool(outputs)
-    gathering = gathering_of(inputs, arguments, lambda _: writes, arguments.lines or writes, may_thin=not writes)
+    hides_idle = not (arguments.json or names_idle(arguments))
+    keys = (WAITS_FOR, "state") if hides_idle else ()
+    gathering = gathering_of(
+        inputs, arguments, lambda key: writes or key in keys, arguments.lines or writes, not writes
+    )
     groups: dict[str | None, Group] = {}
-    findings = Findings()
+    findings, total = Findings(), 0
     for profile in [gathering.whole()] if writes else gathering.pieces():
-        add_up(groups, Analysis(profile, arguments.lines).groups(arguments.by).items())
-        findings.add(profile)
+        shown = without_idle(profile) if hides_idle else profile
+        add_up(groups, Analysis(shown, arguments.lines).groups(arguments.by).items())
+        findings.add(shown)
+        total += profile.total()
     groups = dict(sorted(groups.items(), key=lambda item: -item[1].total))
     if inputs[1:] and profile.is_live:
         console.warn(
@@ -33,14 +48,37 @@ def run(arguments: Namespace) -> int:
     warn_of_missing_labels([gathering], arguments)
     if not write_all(profile, outputs, arguments):
         return 1
-    total = sum(each.total for each in groups.values())
     if arguments.json:
         print(json.dumps(as_json(profile, groups, arguments.limit or None, arguments.sort == "total")))
-    else:
-        of_all = f", {share(total, gathering.sieve.sums[profile.value_types[profile.main].name])} of all"
-        head = headline(profile, total) + of_all * bool(arguments.where)
-        rows = {None: 8 if arguments.by else 25, 0: None}.get(arguments.limit, arguments.limit)
-        table = listing(profile, groups, arguments.by, rows, arguments.sort == "total", "--limit 0 shows all")
-        notes = *caveats_of(profile.facts), *lines_of(findings, profile)
-        print("\n".join([head, *(f"  {printable(line)}" for line in notes), *table]))
+        return 0
+    name, unit = profile.value_types[profile.main]
+    head = headline(profile, total) + f", {share(total, gathering.sieve.sums[name])} of all" * bool(arguments.where)
+    rows = {None: 8 if arguments.by else 25, 0: None}.get(arguments.limit, arguments.limit)
+    table = [*listing(profile, groups, arguments.by, rows, arguments.sort == "total", "--limit 0 shows all")]
+    idle = idle_lines(total, findings.total, unit, "--by waits_for shows it")
+    if idle and not findings.stacks:
+        table = ["", all_idle(profile)]
+    _print(head, [*caveats_of(profile.facts), *idle, *lines_of(findings, profile)], table)
     return 0
+
+
+def _of_requests(arguments: Namespace) -> int:
+    rows = (None if arguments.json else _REQUESTS) if arguments.limit is None else arguments.limit or None
+    found = read_requests(arguments, rows)
+    profile, lacks = found.head, [AWAIT_IS_MISSING] * found.lacks_awaits + [WAITS_ARE_MISSING] * found.lacks_waits
+    name, unit = profile.value_types[profile.main]
+    if arguments.json:
+        for line in lacks:
+            console.warn(line)
+        head = {"type": name, "unit": unit, "by": found.key, "total": found.total, "idle": found.total - found.rest}
+        body = {"lacks_awaits": found.lacks_awaits, "requests": requests.as_json(found.splits, rows)}
+        print(json.dumps(head | body | ({"facts": facts} if (facts := profile.facts.as_json()) else {})))
+        return 0
+    of_all = f", {share(found.total, found.unfiltered)} of all" * bool(arguments.where)
+    notes = [*caveats_of(profile.facts), *idle_lines(found.total, found.rest, unit), *lacks]
+    _print(headline(profile, found.total) + of_all, notes, [*requests.as_text(found.splits, found.key, rows, unit)])
+    return 0
+
+
+def _print(head: str, notes: list[str], body: list[str]) -> None:
+    print("\n".join([head, *(f"  {printable(line)}" for line in notes), *body]))

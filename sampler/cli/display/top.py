@@ -18,9 +18,11 @@ from stillframe.sampler.cli.display.tables import (
     share,
     shortened,
 )
+from stillframe.sampler.cli.display.waits import all_idle, idle_lines
 from stillframe.sampler.model.analysis import Analysis, ranked
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.findings import Findings
+from stillframe.sampler.model.idle import WAITS_FOR, without_idle
 from stillframe.sampler.model.merging import merge
 from stillframe.sampler.model.transform import without_addresses
 
@@ -70,6 +72,9 @@ class View:
         keys = [None, *sorted(found, key=lambda key: (key != "endpoint", key.endswith("_id"), key))]
         self.by = keys[(keys.index(self.by) + 1) % len(keys)] if self.by in keys else None
 
+    def _shown(self, profile: ProfileData) -> ProfileData:
+        return profile if self.by == WAITS_FOR else without_idle(profile)
+
     def header(self) -> list[str]:
         title = f"Process {self.profiler.pid}" + "  PAUSED" * self.profiler.is_paused
         if not (profile := self._profile):
@@ -78,11 +83,15 @@ class View:
         changes = ([after - before for before, after in zip(*each[1:], strict=True)] for each in self._intervals)
         counts = Statistics._make(map(sum, zip(*changes, strict=True)))
         gil = f"GIL held {share(counts.gil_ticks, counts.ticks)}"
+        findings, unit = Findings(self._shown(profile)), profile.value_types[profile.main].unit
+        idle = idle_lines(profile.total(), findings.total, unit, "Group by waits_for to see it")
         return [
             f"{title}  {quantity_of(profile)} {share(profile.total(), span)} of the last {span / 1e9:.0f} s  {gil}",
             f"{counts.taken} samples, {counts.dropped} dropped  "
             f"Our overhead: CPU {share(counts.cpu, span)}, target held {counts.held / span:.2%}",
-            *lines_of(Findings(profile), profile),
+            *idle,
+            *lines_of(findings, profile),
+            *([all_idle(profile)] if idle and not findings.stacks else []),
         ]
 
     def rows(self, room: int, width: int) -> Iterator[tuple[str, ...]]:
@@ -90,8 +99,9 @@ class View:
 
         `width` is the room for a function's name.
         """
-        if not (profile := self._profile):
+        if not self._profile:
             return
+        profile = self._shown(self._profile)
         whole, unit = profile.total(), profile.value_types[profile.main].unit
         groups = [*Analysis(profile).groups(self.by).items()][: max(room // 3, 1)]
         spare = room - 3 * len(groups)
@@ -124,7 +134,7 @@ def print_plain(view: View, interval: float, endings: list[int]) -> None:
             f"{own:>7} {total:>7} {spent:>9}  {name:<{width}}  {file}".rstrip()
             for own, total, spent, name, file in rows
         ]
-        print("\n".join([*view.header(), *lines, ""]), flush=True)
+        print("\n".join([*view.header(), *(lines if rows[1:] else []), ""]), flush=True)
         if ended:
             return
 

@@ -14,16 +14,23 @@ from stillframe.sampler.formats.gathering import Gathering, Input
 from stillframe.sampler.formats.loading import load
 from stillframe.sampler.formats.sieve import Sieve
 from stillframe.sampler.model.data import REQUEST_KEYS
-from stillframe.sampler.sinks.store.query import Catalogue, Window
+from stillframe.sampler.model.idle import WAITS_FOR
+from stillframe.sampler.sinks.store.query import Catalogue, Window, profiles_in
 
+NEEDS_WALL = "--requests needs the time that threads wait: record with --mode wall."
 _SUGGESTIONS = 8
 
 
-def inputs_of(paths: Sequence[str], arguments: Namespace) -> list[Input]:
+def inputs_of(paths: Sequence[str], arguments: Namespace, needs_wall: bool = False) -> list[Input]:
     window = Window(arguments.since, arguments.until)
     if window != Window() and not any(map(_is_store, paths)):
         raise ProfileError("--since and --until choose among a store's files. Give its directory.")
-    return [_stored(path, arguments.type, window) if _is_store(path) else Input(path, [path]) for path in paths]
+    wanted = "wall" if needs_wall else arguments.type
+    for store in filter(_is_store, paths if needs_wall else ()):
+        with suppress(OSError):  # the catalogue explains that
+            if (kinds := {each.kind for each in profiles_in(os.path.expanduser(store))}) and wanted not in kinds:
+                raise ProfileError(f"{store} has no wall profiles. {NEEDS_WALL}")
+    return [_stored(path, wanted, window) if _is_store(path) else Input(path, [path]) for path in paths]
 
 
 def _stored(directory: str, wanted: str | None, window: Window) -> Input:
@@ -58,6 +65,11 @@ def conditions_of(arguments: Namespace) -> dict[str, list[str]]:
     return dict(wanted)
 
 
+def names_idle(arguments: Namespace) -> bool:
+    """Whether --by or --where asks about waits, so that idle time is not to be set aside."""
+    return WAITS_FOR in (arguments.by, *conditions_of(arguments))
+
+
 def gathering_of(
     inputs: Sequence[Input], arguments: Namespace, keeps: Callable[[str], bool], has_lines: bool, may_thin: bool = True
 ) -> Gathering:
@@ -73,12 +85,12 @@ def warn_of_missing_labels(gatherings: Sequence[Gathering], arguments: Namespace
     """Call this after reading. Returns whether --by or --where names a key that no sample has."""
     keys = set().union(*(each.sieve.keys for each in gatherings))
     for key in (missing := sorted({*conditions_of(arguments), arguments.by} - keys - {None})):
-        known = f"There are {_some(sorted(keys))}" if keys else "There are no labels"
+        known = f"There are {some(sorted(keys))}" if keys else "There are no labels"
         console.warn(f"no sample has the label {shortened(key)}. {known}.")
     for key, value in sorted(set.intersection(*(each.sieve.unseen for each in gatherings))):
         if key in keys:
             verb = "The latest are" if any(each.paths[1:] for one in gatherings for each in one.inputs) else "There are"
-            known = f" {verb} {_some(values)}." if (values := _latest_values(gatherings, key)) else ""
+            known = f" {verb} {some(values)}." if (values := _latest_values(gatherings, key)) else ""
             console.warn(f"no sample has {shortened(key)}={shortened(value)}.{known}")
     return bool(missing)
 
@@ -94,6 +106,6 @@ def _latest_values(gatherings: Sequence[Gathering], key: str) -> list[str]:
     return [value for value, _ in amounts.most_common()]
 
 
-def _some(texts: Sequence[str]) -> str:
+def some(texts: Sequence[str]) -> str:
     more = len(texts) - _SUGGESTIONS
     return ", ".join(map(shortened, texts[:_SUGGESTIONS])) + f" and {more} more" * (more > 0)

@@ -3,8 +3,9 @@
 const VALUES_AT_FIRST = 8;
 const MAX_KEYS = 100;
 const LAST_KEYS = ["task_name", "awaited_by", "thread_name", "trace_id", "span_id", "thread_id"];
+const KEY_ORDER = ["state", WAITS_FOR, "waits_on", "held_by", "held_in", ...LAST_KEYS]; // after the application's own
 const labelKeys = [...new Set(labelSets.flatMap((labels) => [...labels.keys()]))].sort(
-  (a, b) => (b === "endpoint") - (a === "endpoint") || LAST_KEYS.indexOf(a) - LAST_KEYS.indexOf(b) || a.localeCompare(b),
+  (a, b) => (b === "endpoint") - (a === "endpoint") || KEY_ORDER.indexOf(a) - KEY_ORDER.indexOf(b) || a.localeCompare(b),
 );
 const openKeys = new Set(labelKeys.filter((key, at) => !at || !LAST_KEYS.includes(key)));
 const shownValues = new Map();
@@ -23,18 +24,21 @@ function sumsByValue({ misses, byLabelSet }) {
   return [...keys].map(([key, values]) => [key, [...values].sort((a, b) => b[1].weight - a[1].weight)]);
 }
 
+const isSetAside = (key, value) => key === WAITS_FOR && value === WORK && hidesIdle(state);
+
 function valueButton(key, value, sum, whole) {
   const name = value === NO_LABEL ? faint("(none)") : element("span", {}, value || '""');
-  const size = isDiff ? element("span", { className: trendOf(sum) }, signed(sum)) : element("span", {}, percent(sum.weight, whole));
+  const share = isSetAside(key, value) ? faint("set aside") : element("span", {}, percent(sum.weight, whole));
+  const size = isDiff ? element("span", { className: trendOf(sum) }, signed(sum)) : share;
   const title = `${value ?? "(none)"}: ${isDiff ? describeChange(sum) : amount(sum.weight)}`;
   const properties = { className: "value", title, ariaPressed: state.filters.get(key) === value };
   const made = button(JSON.stringify([key, value]), () => toggleFilter(key, value), properties, name, size);
-  made.style.setProperty("--share", percent(sum.weight, whole));
+  if (!isSetAside(key, value)) made.style.setProperty("--share", percent(sum.weight, whole));
   return made;
 }
 
 function keyPanel(key, values, wanted) {
-  const whole = values.reduce((all, [, sum]) => all + sum.weight, 0);
+  const whole = values.reduce((all, [value, sum]) => (isSetAside(key, value) ? all : all + sum.weight), 0);
   const found = wanted ? values.filter(([value]) => value?.toLowerCase().includes(wanted)) : values;
   if (!found.some(([value]) => value !== NO_LABEL)) return [];
   const limit = shownValues.get(key) ?? VALUES_AT_FIRST;

@@ -16,21 +16,26 @@ const selectionOf = memoized(select);
 const treeOf = memoized((selection, inverted) => new Tree(selection, inverted));
 const searchOf = memoized(search);
 const valuesOf = memoized(sumsByValue);
-const barsOf = memoized((misses) => timeline.count(misses));
+const barsOf = memoized((selection) => timeline.count(selection));
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
-function showSelection({ whole }) {
+function showSelection({ whole, idle, withoutIdle }) {
   const chip = (text, onclick) => button(text, onclick, { ariaPressed: true, title: `Remove ${text}` }, `× ${text}`);
   const chips = [...state.filters].map(([key, value]) => chip(value === NO_LABEL ? `no ${key}` : `${key}=${value}`, () => toggleFilter(key, value)));
   if (state.range) chips.push(chip(`${state.range.map((time) => time.toFixed(2)).join(" to ")} s`, () => change({ range: null })));
   refill(byId("filters"), chips);
-  const share = chips.length ? `, ${percent(whole.weight, grandTotal)} of all` : "";
+  const share = chips.length ? `, ${percent(whole.weight, grandTotal - (withoutIdle ? idleTotal : 0))} of all${withoutIdle ? " but idle" : ""}` : "";
   byId("share").textContent = isDiff ? describeChange(whole) : amount(whole.weight) + share;
+  const idleTime = `${amount(idle)} (${percent(idle, whole.weight + (withoutIdle ? idle : 0))})`;
+  const note = withoutIdle ? `${idleTime} of waiting for work is set aside.` : `${idleTime} of this is waiting for work.`;
+  byId("idleness").textContent = isAllIdle ? "Every thread was waiting for work, so this shows where they idle." : idle ? note : "";
+  byId("idle").hidden = !idle || isAllIdle || state.filters.has(WAITS_FOR);
+  byId("idle").ariaPressed = state.idle;
 }
 
 function render() {
   document.documentElement.dataset.theme = state.theme ?? (prefersDark.matches ? "dark" : "light");
-  const selection = selectionOf(shapeOf(state.folded), state.filters, state.range);
+  const selection = selectionOf(shapeOf(state.folded), state.filters, state.range, hidesIdle(state));
   const found = searchOf(state.search, selection);
   if (byId("search").value !== state.search) byId("search").value = state.search;
   byId("invert").ariaPressed = state.inverted;
@@ -41,7 +46,7 @@ function render() {
   showLabels(valuesOf(selection));
   showFunctions(selection, found?.matches);
   showLines(selection);
-  if (data.timeline) timeline.show(barsOf(selection.misses, innerWidth));
+  if (data.timeline) timeline.show(barsOf(selection, innerWidth));
   flame.show(treeOf(selection, state.inverted), state.zoom, found?.matches);
 }
 
@@ -61,6 +66,7 @@ const SHORTCUTS = new Map([
   ["g", () => flame.canvas.focus()],
   ["i", () => byId("invert").click()],
   ["n", () => byId("fold").hidden || byId("fold").click()],
+  ["w", () => byId("idle").hidden || byId("idle").click()],
   ["t", () => byId("theme").click()],
 ]);
 
@@ -72,6 +78,7 @@ byId("fold").onclick = () => {
   const stays = (id) => functions[id]?.category !== NATIVE;
   change({ folded: !state.folded, zoom: state.zoom.filter(stays), chosen: stays(state.chosen) ? state.chosen : null });
 };
+byId("idle").onclick = () => change({ idle: !state.idle, zoom: [] });
 byId("theme").onclick = () => change({ theme: isDark() ? "light" : "dark" }, { typed: true });
 byId("reset").onclick = () => {
   byId("find").value = byId("found").textContent = "";

@@ -85,6 +85,14 @@ const labelSets = data.labelSets.map((strings) => {
   return labels;
 });
 
+const [WAITS_FOR, WORK] = ["waits_for", "work"];
+const idleSets = new Set(data.idle);
+const idleTotal = data.weights.reduce((sum, weight, sample) => (idleSets.has(data.labels[sample]) ? sum + weight : sum), 0);
+const isAllIdle = idleTotal > 0 && idleTotal === grandTotal;
+
+/** Idle time is set aside unless the view asks for it, or there is nothing else to show. */
+const hidesIdle = ({ idle, filters }) => idleTotal > 0 && !isAllIdle && !idle && filters.get(WAITS_FOR) !== WORK;
+
 /** A sample's start and end in seconds. A parked thread's sample lasts for several ticks; any other is an instant. */
 function intervalOf(sample) {
   const { first, times, lengths } = data.timeline;
@@ -98,11 +106,16 @@ function shareInRange(sample, range) {
   return Math.max(Math.min(end, range[1]) - Math.max(start, range[0]), 0) / (end - start);
 }
 
-/** All sums for the samples in view. `misses` has, for each label set, the filters that it fails. */
-function select(stacks, filters, range) {
+/**
+ * All sums for the samples in view. `misses` has, for each label set, the filters that it fails. Setting idle time aside
+ * counts as a filter on `waits_for`, so the label panel still offers `work`.
+ */
+function select(stacks, filters, range, withoutIdle) {
   const { callerOf, placeOf, functionOf, homeOf, opensFunction, opensLine } = stacks;
   const wanted = [...filters];
   const misses = labelSets.map((labels) => wanted.filter(([key, value]) => (labels.get(key) ?? NO_LABEL) !== value));
+  const idleInView = [...idleSets].filter((set) => !misses[set].length);
+  if (withoutIdle && !filters.has(WAITS_FOR)) for (const set of idleSets) misses[set].push([WAITS_FOR]);
   const self = new Sums(stackCount);
   const byLabelSet = new Sums(labelSets.length);
   for (let sample = 0; sample < data.stacks.length; sample++) {
@@ -124,7 +137,8 @@ function select(stacks, filters, range) {
     if (opensLine[stack]) byLine.total.add(placeOf[stack], total, stack);
   }
   byFunction.total.add(0, self, 0);
-  return { stacks, misses, self, total, byLabelSet, byFunction, byLine, whole: total.at(0) };
+  const idle = idleInView.reduce((sum, set) => sum + byLabelSet.weight[set], 0);
+  return { stacks, misses, withoutIdle, idle, self, total, byLabelSet, byFunction, byLine, whole: total.at(0) };
 }
 
 /** Finds the functions whose name or file contains the text, and sums the samples that pass through any of them. */

@@ -17,6 +17,7 @@ function readState() {
     range: data.timeline && range.length === 2 && range[0] < range[1] ? range : null, // in seconds
     inverted: given.has("inverted"),
     folded: given.has("folded") && data.noPython !== null, // whether native frames count as their Python caller
+    idle: given.has("idle"), // whether idle time is shown
     zoom: numbers("zoom", "."), // the functions on the path from the root to the zoomed box
     search: given.get("search") ?? "",
     chosen: data.functions[chosen] ? chosen : null,
@@ -31,6 +32,7 @@ function fragmentOf(view) {
     time: view.range?.join("_"),
     inverted: view.inverted && "1",
     folded: view.folded && "1",
+    idle: view.idle && "1",
     zoom: view.zoom.join("."),
     search: view.search,
     function: view.chosen?.toString(),

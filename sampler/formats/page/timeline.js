@@ -13,12 +13,13 @@ const timeline = {
   bars: null,
   dragged: null,
 
-  /** For each bar, the weight of all samples, and of those that the labels select. */
-  count(misses) {
+  /** For each bar, the weight of all samples that are not set aside, and of those that the labels select. */
+  count({ misses, withoutIdle }) {
     const length = Math.max(Math.min(this.canvas.clientWidth / BAR, ((this.end - this.start) * 1e6) / (4 * data.timeline.period)), 1);
     const [all, selected] = [0, 1].map(() => new Float64Array(Math.floor(length)));
     const perSecond = all.length / (this.end - this.start);
     for (let sample = data.timeline.first; sample < data.stacks.length; sample++) {
+      if (withoutIdle && idleSets.has(data.labels[sample])) continue;
       const [from, to] = intervalOf(sample).map((time) => (time - this.start) * perSecond);
       for (let bar = Math.max(Math.floor(from), 0); bar < Math.min(to, all.length); bar++) {
         const weight = (data.weights[sample] * (Math.min(to, bar + 1) - Math.max(from, bar))) / (to - from);
@@ -85,7 +86,8 @@ const timeline = {
   markerButton([name, start, end, payload], at, markers) {
     const until = end > start ? end : (markers.slice(at + 1).find((next) => next[1] > start)?.[1] ?? this.end * 1e6 + 1);
     const title = `${name} at ${(start / 1e6).toFixed(3)} s ${payload === "{}" ? "" : payload}`;
-    return element("button", { title, onclick: () => change({ range: [start / 1e6, until / 1e6] }) }, name);
+    const length = end > start ? [" ", faint(amount(1000 * (end - start), "nanoseconds"))] : [];
+    return element("button", { title, onclick: () => change({ range: [start / 1e6, until / 1e6] }) }, name, ...length);
   },
 
   collectionAt({ offsetX }) {

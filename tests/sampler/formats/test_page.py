@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from stillframe import Marker, Profiler
 from stillframe.sampler.model.data import Timed
 from tests.harness import interpreter, made_profile, sampled, stillframe, wait_until
+from tests.sampler import wall_profiles
 from tests.sampler.native_profiles import ARROW, KERNEL, job
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
@@ -260,3 +261,24 @@ def test_the_timeline_marks_long_collections(visit, tmp_path):
     expect(said).to_have_text("Garbage collection, generation 0, thread 7: at least 10.0 ms, from 2.000 s")
     said.click()
     assert [name for name, *_ in rows(page)] == ["f5"] and page.locator("#markers button").count() == 0
+
+
+def test_idle_time_is_set_aside_until_it_is_asked_for(visit, tmp_path):
+    wall_profiles.wall_profile(wall_profiles.SHOP).write(tmp_path / "p.html")
+    page = visit(tmp_path / "p.html")
+    expect(page.locator("#idleness")).to_have_text("27.0 s (90.0%) of waiting for work is set aside.")
+    expect(page.locator("#labels .value", has_text="/checkout")).to_contain_text("66.7%")
+    assert "next_job" not in [name for name, *_ in rows(page)]
+    choose(page, "work")
+    assert rows(page)[0] == ("next_job", "app.py", "100.0%", "100.0%")
+    page.go_back()
+    page.locator("#idle").click()
+    page.reload()
+    assert rows(page)[0] == ("next_job", "app.py", "90.0%", "90.0%")
+
+
+def test_a_page_with_nothing_but_idle_time_shows_it(visit, tmp_path):
+    wall_profiles.wall_profile(wall_profiles.SHOP[-1:]).write(tmp_path / "p.html")
+    page = visit(tmp_path / "p.html")
+    expect(page.locator("#idleness")).to_contain_text("Every thread was waiting for work")
+    assert rows(page)[0][0] == "next_job"

@@ -1,0 +1,83 @@
+"""How idle time, and the parts into which wall time is split, are put into words."""
+
+from stillframe.sampler.cli.display.tables import amount, share, shortened
+from stillframe.sampler.model.data import OTHER, ProfileData
+from stillframe.sampler.model.splits import Cause, Kind, Part, Split, lacks_awaits, main_parts
+
+AWAIT_IS_MISSING = "await: time in `await` or in parked greenlets was not recorded. Record with --tasks to include it."
+WAITS_ARE_MISSING = (
+    "waits: no sample says what it waited for, as in an earlier release's profiles. Record again, and if this stays, "
+    "run `stillframe doctor --pid PID`."
+)
+SIDE_BY_SIDE = "work done side by side adds up"
+_WIDTH = 60
+_NEARLY_ALL = 0.9
+_KINDS = {
+    Kind.CPU: "its own CPU",
+    Kind.COLLECTOR: "collecting garbage",
+    Kind.GIL: "waiting for the GIL",
+    Kind.CPU_WAIT: "waiting for a CPU",
+    Kind.BLOCKED: "blocked on something unknown",
+    Kind.SUSPENDED: "waiting for its event loop or an unknown await",
+    Kind.UNKNOWN: "unknown",
+}
+# For each value of `waits_for`: the words for an unnamed one, for a named one, and for several.
+_THINGS = {
+    "lock": ("a lock", "the lock {}", "various locks"),
+    "socket": ("a socket", "the socket to {}", "various sockets"),
+    "file": ("a file", "the file {}", "various files"),
+    "pipe": ("a pipe", "the pipe {}", "various pipes"),
+    "thread": ("a thread", "the thread {}", "various threads"),
+    "process": ("a child process", "process {}", "various processes"),
+    "task": ("other tasks", "the task {}", "other tasks"),
+    "work": ("work", "work", "work"),
+}
+
+
+def idle_lines(total: float, rest: float, unit: str, remedy: str = "") -> list[str]:
+    """`rest` is what remains of `total` without the idle time. `remedy` says how to see that."""
+    if rest == total:
+        return []
+    line = f"idle: {amount(total - rest, unit)} ({share(total - rest, total)}) of waiting for work is set aside"
+    return [line + f", which leaves {amount(rest, unit)}" * bool(rest) + f". {remedy}." * bool(remedy)]
+
+
+def all_idle(profile: ProfileData) -> str:
+    if lacks_awaits(profile):
+        return "Every thread was waiting for work. Requests may be waiting in `await`: --tasks shows them."
+    return "Every thread was waiting for work. Profile the program while it has requests or jobs to serve."
+
+
+def described(split: Split, most: int | None, least_share: float) -> list[tuple[int, str]]:
+    """The time of each main part, and its share and cause in words. With no `most`, every part is given."""
+    parts, total = split.parts(), split.total
+    rows = [(part.time, _words(part)) for part in (main_parts(parts, most, least_share) if most else parts)]
+    if (rest := total - sum(time for time, _ in rows)) >= total / 200:
+        rows.append((rest, "other"))
+    return [(time, f"{time / total:4.0%} {words}") for time, words in rows if time > 0]
+
+
+def _words(part: Part) -> str:
+    words = _KINDS.get(part.cause.kind) or _wait(part.cause)
+    if not (holder := part.holder):
+        return words
+    name, where = shortened(holder.name or "another thread", _WIDTH), ""
+    if holder.function:
+        where = " most often" * (holder.function_time < _NEARLY_ALL * holder.time)
+        where += f" in {shortened(holder.function, _WIDTH)}"
+    if holder.time >= _NEARLY_ALL * part.time:
+        return f"{words} that {name} holds{where}"
+    return f"{words} ({holder.time / part.time:.0%} of it held by {name}{where})"
+
+
+def _wait(cause: Cause) -> str:
+    what, on = cause.waits_for or "", cause.waits_on
+    if what == "sleep":
+        return "sleeping"
+    if (what, on) == ("socket", "client"):
+        return "waiting for the socket to its client"
+    name = on if not on or len(on) <= _WIDTH else "…" + on[1 - _WIDTH :]  # a path says most at its end
+    if what not in _THINGS:
+        return f"waiting in {shortened(what, _WIDTH)}()" + (f" on {shortened(name)}" if name and on != OTHER else "")
+    unnamed, named, several = _THINGS[what]
+    return "waiting for " + (unnamed if not name else several if on == OTHER else named.format(shortened(name)))

@@ -9,18 +9,25 @@ from contextlib import suppress
 from functools import cache
 from typing import Literal, NamedTuple
 
-from stillframe.attach.errors import AttachError, TargetGone
+from stillframe.attach.errors import AccessDenied, AttachError, TargetGone
 from stillframe.attach.process.procfs import INEXACT_SCHEDULER, Process, has_exact_scheduler
 
 _CAP_SYS_PTRACE = 1 << 19
 _PTRACE_SEIZE = 0x4206
 _TRACER_PATIENCE = 1.0
+UNREAD_SLEEPERS = "sleeping threads show neither what they wait for nor their native frames"
 
 _GET_CAPABILITY = (
     'shell: run with sudo, as in `sudo "$(command -v stillframe)" ...`',
     "Docker: add `--cap-add SYS_PTRACE` to the container that runs stillframe",
     'Kubernetes: set `securityContext: {runAsUser: 0, capabilities: {add: ["SYS_PTRACE"]}}` on that container',
 )
+_GET_READ_SEARCH = (
+    "shell: run with sudo; under systemd, add it to the unit's `AmbientCapabilities` and `CapabilityBoundingSet`",
+    "Docker: add `--cap-add DAC_READ_SEARCH` to the container that runs stillframe",
+    'Kubernetes: add "DAC_READ_SEARCH" to `securityContext.capabilities.add` of that container',
+)
+_LEAVE_SANDBOX = ("run the target on a Linux kernel, and not in a sandbox such as gVisor",)
 _ALLOW_PTRACE = (
     "shell: under systemd, add `SystemCallFilter=@debug` to the unit; or use --nonblocking, which needs no ptrace",
     "Docker: add `--cap-add SYS_PTRACE`, or allow ptrace and process_vm_readv in your seccomp profile",
@@ -82,6 +89,23 @@ def check_scheduler() -> Finding:
     if has_exact_scheduler():
         return Finding("scheduler", "ok", "the kernel tells which thread was on a CPU")
     return Finding("scheduler", "warning", INEXACT_SCHEDULER)
+
+
+def check_sleepers(target: Process) -> Finding:
+    """A sleeping thread is never stopped, so only its `syscall` file tells where it stands and what it waits for. That
+    file and `fd` belong to the target's user, and CAP_SYS_PTRACE does not open them."""
+    try:
+        thread = f"task/{target.living_thread()}"
+        target.read(f"{thread}/syscall")
+        os.close(target.open(f"{thread}/fd"))
+    except AccessDenied:
+        text = "/proc/PID/syscall or /proc/PID/fd is denied. Run as the target's user, or add CAP_DAC_READ_SEARCH"
+        return Finding("waits", "warning", f"{UNREAD_SLEEPERS}: {text}", _GET_READ_SEARCH)
+    except TargetGone:
+        if not os.path.exists("/proc/self/syscall"):
+            text = "this kernel has no /proc/PID/syscall"
+            return Finding("waits", "warning", f"{UNREAD_SLEEPERS}: {text}", _LEAVE_SANDBOX)
+    return Finding("waits", "ok", "the kernel tells what a sleeping thread waits for")
 
 
 def obstacles_to_stopping(target: Process) -> list[Finding]:

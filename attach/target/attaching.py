@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from stillframe.attach.cpython.runtime import Runtime, find_runtime
-from stillframe.attach.errors import AccessDenied, AttachError, NotPython, NotReady, OutOfDescriptors, TargetGone
+from stillframe.attach.errors import AccessDenied, AttachError, NotPython, NotReady, OutOfDescriptors
 from stillframe.attach.process import diagnosis
 from stillframe.attach.process.procfs import Process
 
@@ -21,17 +21,10 @@ def attach_to(process: Process, nonblocking: bool) -> Runtime[Process]:
     return runtime
 
 
-def obstacle_to_unwinding_sleepers(process: Process) -> str | None:
-    """A sleeping thread is never stopped, so only its `syscall` file tells where it stands."""
-    try:
-        process.read(f"task/{process.living_thread()}/syscall")
-    except AccessDenied:
-        remedy = "Run as its user, or add CAP_DAC_READ_SEARCH."
-        return f"sleeping threads of process {process.pid} get no native frames: its `syscall` file is denied. {remedy}"
-    except TargetGone:
-        if process.is_alive():
-            return "sleeping threads get no native frames, because this kernel has no /proc/PID/syscall."
-    return None
+def obstacle_to_reading_sleepers(process: Process) -> str | None:
+    """A warning for wall mode and dumps, if waits and the native frames of sleeping threads cannot be read."""
+    finding = diagnosis.check_sleepers(process)
+    return None if finding.verdict == "ok" else f"{finding.text}."
 
 
 def open_process(pid: int) -> Process:

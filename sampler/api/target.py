@@ -11,7 +11,7 @@ from stillframe.attach.labels.resolve import START_LABELS
 from stillframe.attach.native.machine import is_supported
 from stillframe.attach.target.attaching import (
     attach_to,
-    obstacle_to_unwinding_sleepers,
+    obstacle_to_reading_sleepers,
     open_process,
     python_descendants,
 )
@@ -84,7 +84,7 @@ class Target:
         runtime = attach_to(self._process, nonblocking)
         for warning in runtime.warnings:
             warn(warning)
-        if "native" in wanted and (obstacle := obstacle_to_unwinding_sleepers(self._process)):
+        if obstacle := obstacle_to_reading_sleepers(self._process):
             warn(obstacle)
         settings = Settings(nonblocking=nonblocking, tasks="tasks" in wanted, locals=locals, native="native" in wanted)
         inform(f"engine: {chosen.capitalize()}")

@@ -24,7 +24,7 @@ from stillframe.attach.errors import (
 from stillframe.attach.helper.client import Helper, Notify
 from stillframe.attach.helper.wire import Mode
 from stillframe.attach.process.procfs import Process, cpu_time
-from stillframe.attach.target.attaching import denied, obstacle_to_unwinding_sleepers
+from stillframe.attach.target.attaching import denied, obstacle_to_reading_sleepers
 from stillframe.sampler.record.options import Options
 from stillframe.sampler.sources.origin import Gap, Origin
 
@@ -87,7 +87,7 @@ class Follower:
         self.search: Search | None = None  # a session that searches never ends by itself
         self._next_search = self._next_check = 0.0
         self._has_warned_of_descriptors = False
-        self._wants_sleepers = options.native and options.mode == Mode.WALL
+        self._wants_sleepers = options.mode == Mode.WALL
         if self.takes_descendants or event:  # even if their events are not taken, we say that they are left out
             helper.follow_descendants()
 
@@ -267,7 +267,7 @@ class Follower:
         self._inform(f"attached to process {member.pid}: {runtime.description}")
         for warning in runtime.warnings if member.modules else ():
             self._warn(warning)
-        if self._wants_sleepers and (obstacle := obstacle_to_unwinding_sleepers(member.process)):
+        if self._wants_sleepers and (obstacle := obstacle_to_reading_sleepers(member.process)):
             self._wants_sleepers = False  # its workers would only repeat the warning
             self._warn(obstacle)
 

@@ -47,10 +47,13 @@ def after_attaching(findings: list[Finding], process: Process) -> tuple[list[Fin
     except AccessDenied:
         causes = [cause for cause in diagnosis.obstacles_to_reading(process.pid) if cause not in findings]
         return [*findings, *causes, Finding("version", "problem", "unknown, as the process may not be read")], []
+    # A server's master may run as another user than its workers, so the worst finding counts.
+    of_sleepers = [diagnosis.check_sleepers(each.process) for each in runtimes[:_MAX_SURVEYED]]
+    worst = sorted(of_sleepers, key=lambda each: each.verdict == "ok")[:1]
     waived = Finding("", "ok", "does not keep us from this process")
     return [
         waived._replace(check=each.check) if each.verdict == "problem" and each.check in ("Yama", "user") else each
-        for each in (*findings, last, *of_children)
+        for each in (*findings, *worst, last, *of_children)
     ], runtimes
 
 

@@ -1,9 +1,18 @@
 """Turns the flags that say how a target is read into the library's keyword arguments."""
 
 from argparse import Namespace
+from functools import cache
 from typing import Any
 
+from stillframe.attach.process.diagnosis import UNREAD_SLEEPERS
 from stillframe.sampler.cli.display import console
+
+_warn_once = cache(console.warn)
+
+
+def _warn(text: str) -> None:
+    """One command can take many dumps and recordings, and each would repeat what we lack to read sleeping threads."""
+    (_warn_once if text.startswith(UNREAD_SLEEPERS) else console.warn)(text)
 
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:
@@ -14,7 +23,7 @@ def reading_options(arguments: Namespace) -> dict[str, Any]:
         "labels": arguments.labels,
         "nonblocking": arguments.nonblocking,
         "engine": arguments.engine,
-        "on_warning": console.warn,
+        "on_warning": _warn,
         "on_progress": console.say if arguments.verbose else lambda _: None,
     }
 

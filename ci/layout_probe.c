@@ -184,6 +184,15 @@ static void locals(void)
     FIELD(descriptor_owner, PyDescrObject, d_type);
     FIELD(method_name, PyMethodDef, ml_name);
     FIELD(code_stack_size, PyCodeObject, co_stacksize);
+    FIELD(method_self, PyMethodObject, im_self);
+    FIELD(code_names, PyCodeObject, co_names);
+#if SINCE(11)
+    FIELD(code_handlers, PyCodeObject, co_exceptiontable);
+#else
+    FIELD(frame_block_count, PyFrameObject, f_iblock);
+    FIELD(frame_block_level, PyFrameObject, f_blockstack[0].b_level);
+    VALUE(block_size, sizeof(PyTryBlock));
+#endif
 }
 
 static void coroutines(void)

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from stillframe.attach.cpython.stacks import Frame
+from stillframe.attach.cpython.stacks import Frame, is_python
 from stillframe.attach.target.dump import Activity
 from stillframe.sampler.api.target import Dump
+from stillframe.sampler.model.awaited import phrase_for
+from stillframe.sampler.model.frames import Category, category_of
 from stillframe.sampler.model.native import library_name, unnamed_start
 from stillframe.sampler.model.text import printable
 
@@ -16,12 +18,14 @@ if TYPE_CHECKING:
 
 _MAX_REPEATS = 10  # of one native frame
 _MAX_PLAIN_MEMBERS = 5
+_WAITING = "state", "waits_for", "waits_on", "held_by", "held_in"
 
 
 def as_json(dump: Dump, with_tasks: bool, core: "Core | None" = None) -> dict[str, object]:
     described: dict[str, object] = {"pid": dump.pid, "python": dump.python or None}
     if core:
         described |= {"signal": core.signal and _signal_as_json(core.signal), "cut_off": core.is_cut_off}
+    described["deadlocks"] = [*dump.deadlocks]
     described["threads"] = [*map(_as_json, dump.threads)]
     return described | ({"tasks": [*map(_as_json, dump.tasks)]} if with_tasks else {})
 
@@ -29,11 +33,42 @@ def as_json(dump: Dump, with_tasks: bool, core: "Core | None" = None) -> dict[st
 def as_text(dump: Dump, core: "Core | None" = None) -> str:
     lines = [f"Process {dump.pid}" + f": Python {dump.python}" * bool(dump.python)]
     lines[0] += " (free-threaded)" * dump.free_threaded + ", from a cut-off core" * bool(core and core.is_cut_off)
-    threads = dump.threads
+    threads, by_id = dump.threads, {thread.id: thread for thread in dump.threads}
+    for cycle in dump.deadlocks:
+        lines += _deadlock_as_text([by_id[tid] for tid in cycle])
     if core and (signal := core.signal):  # its thread is the first, and is not grouped with others
-        lines += [_signal_as_text(signal), *_as_text(threads[:1], f"took {signal.name}")]
+        lines = [lines[0], _signal_as_text(signal), *lines[1:], *_as_text(threads[:1], f"took {signal.name}")]
         threads = threads[1:]
     return "\n".join(map(printable, [*lines, *_as_text(threads), *_as_text(dump.tasks)]))
+
+
+def _deadlock_as_text(cycle: list[Activity]) -> Iterator[str]:
+    yield ""
+    yield (
+        f"Deadlock: {len(cycle)} threads wait for each other." if cycle[1:] else "Deadlock: a thread waits for itself."
+    )
+    for thread, following in zip(cycle, [*cycle[1:], cycle[0]], strict=True):
+        holder = "it holds itself" if following is thread else f"thread {_called(following)} holds"
+        what = (
+            f"thread {_called(following)} to end"
+            if thread.waits_for == "thread"
+            else f"{_awaited(thread)}, which {holder}"
+        )
+        yield f"  Thread {_called(thread)}, in {_frame_as_text(_own_frame(thread)).strip()}, waits for {what}."
+
+
+def _own_frame(thread: Activity) -> Frame:
+    """The innermost frame that is outside the standard library, if there is one."""
+    python = [*filter(is_python, thread.frames)]
+    return next((each for each in python if category_of(*each[:2], False) != Category.STANDARD_LIBRARY), python[0])
+
+
+def _called(thread: Activity) -> str:
+    return f"{thread.id}" + f' "{thread.name}"' * (thread.name is not None)
+
+
+def _awaited(activity: Activity) -> str:
+    return phrase_for(activity.waits_for or "", activity.waits_on)
 
 
 def _signal_as_json(signal: "Signal") -> dict[str, object]:
@@ -56,8 +91,9 @@ def _as_json(activity: Activity) -> dict[str, object]:
     if activity.id:
         running = activity.state == "running"
         head = {"id": activity.id, "name": activity.name, "running": running, "gil": activity.holds_gil}
-    age = {} if activity.age is None else {"age": round(activity.age, 3)}
-    return {**head, "labels": activity.labels, **age, "frames": frames}
+    waiting = {key: value for key in _WAITING if (value := getattr(activity, key)) is not None}
+    seconds = {key: round(value, 3) for key in ("waited", "age") if (value := getattr(activity, key)) is not None}
+    return {**head, **waiting, "labels": activity.labels, **seconds, "frames": frames}
 
 
 def _frame_as_json(frame: Frame) -> dict[str, object]:
@@ -106,7 +142,16 @@ def _stack_as_text(activity: Activity) -> Iterator[str]:
 
 def _heading(activity: Activity, *remarks: str) -> Iterator[str]:
     name = "" if activity.name is None else f' "{activity.name}"'
-    details = [*remarks, activity.state, *["holds the GIL"] * activity.holds_gil]
+    state = activity.state if activity.waited is None else f"{activity.state} for {activity.waited:.2f} s"
+    details = [*remarks, state, *["holds the GIL"] * activity.holds_gil]
+    if activity.waits_for:
+        details.append(f"waiting for {_awaited(activity)}")
+    if activity.held_by or activity.held_in:
+        details.append(
+            "held"
+            + f" by {activity.held_by}" * bool(activity.held_by)
+            + f" in {activity.held_in}" * bool(activity.held_in)
+        )
     if activity.awaited_by is not None:
         details.append(f'awaited by "{activity.awaited_by}"')
     if activity.age is not None:

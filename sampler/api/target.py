@@ -1,7 +1,9 @@
 """`Target`, which reads a process once: what its threads are doing, and what it has loaded."""
 
 import copy
+import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from stillframe.attach.cpython.modules import Modules
@@ -15,7 +17,8 @@ from stillframe.attach.target.attaching import (
     open_process,
     python_descendants,
 )
-from stillframe.attach.target.dump import Activity, arranged, look
+from stillframe.attach.target.dump import Activity, Look, arranged, look
+from stillframe.attach.target.hangs import proven_deadlocks, with_times_waited
 from stillframe.sampler.model.data import Library
 from stillframe.sampler.record import options
 from stillframe.sampler.sources.libraries import libraries_of
@@ -88,12 +91,17 @@ class Target:
             warn(obstacle)
         settings = Settings(nonblocking=nonblocking, tasks="tasks" in wanted, locals=locals, native="native" in wanted)
         inform(f"engine: {chosen.capitalize()}")
-        if chosen == "python":
-            from stillframe.attach import reference
 
-            found = reference.look(runtime, plans, settings)
-        else:
+        def take(settings: Settings) -> Look:
+            if chosen == "python":
+                from stillframe.attach import reference
+
+                return reference.look(runtime, plans, settings)
             with Helper(plans, warn) as helper:
-                found = look(helper, runtime, settings, self._is_descendant)
-        threads, tasks = arranged(found, self._process, warn)
-        return Dump(self.pid, str(runtime.version), runtime.version.free_threaded, threads, tasks)
+                return look(helper, runtime, settings, self._is_descendant)
+
+        began = time.monotonic()
+        threads, tasks = arranged(take(settings), self._process, warn)
+        threads = with_times_waited(self._process, threads, began)
+        deadlocks = proven_deadlocks(self._process, threads, partial(take, Settings(nonblocking=nonblocking)))
+        return Dump(self.pid, str(runtime.version), runtime.version.free_threaded, threads, tasks, deadlocks)

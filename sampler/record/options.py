@@ -10,6 +10,7 @@ from stillframe.attach.helper.client import Notify
 from stillframe.attach.helper.wire import Mode
 from stillframe.attach.labels.plans import Plan, compile_label
 from stillframe.attach.labels.resolve import REQUEST_LABELS, TASK_LABELS, plans_for
+from stillframe.attach.waits import awaits
 from stillframe.sampler.record.limits import MAX_RATE, MIN_RATE
 from stillframe.sampler.sources.ticks import ThreadFilter
 
@@ -111,7 +112,9 @@ def label_plans(features: Collection[str], labels: LabelPaths, more: Collection[
         raise ValueError(f"too many labels. Give at most {MAX_LABELS}")
     automatic = REQUEST_LABELS | set(more) if "auto_labels" in features else set()
     explicit = [plan for key, path in pairs for plan in compile_label(key, path)]
-    return plans_for(explicit, automatic | TASK_LABELS if "tasks" in features else automatic, "labels" in features)
+    if "tasks" in features:
+        explicit, automatic = awaits.plans() + explicit, automatic | TASK_LABELS
+    return plans_for(explicit, automatic, "labels" in features)
 
 
 def thread_filter(threads: Iterable[str | int] | None) -> ThreadFilter | None:

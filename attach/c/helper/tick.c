@@ -9,6 +9,7 @@
 #include "helper/samples/catch.h"
 #include "helper/samples/holds.h"
 #include "helper/samples/pending.h"
+#include "helper/samples/samples.h"
 #include "helper/samples/suspended.h"
 #include "helper/state/targets.h"
 #include "helper/state/threads.h"
@@ -75,6 +76,7 @@ static bool take_if_elsewhere(struct thread *thread) {
     if (!is_due(thread))
         return false;
     thread->visited_in = turn();
+    thread->visited_at = tick.number;
     thread_has_run(&thread->os);
     if (settings.mode == MODE_GIL && !runtime_is_in_python(thread))
         return false;
@@ -188,8 +190,9 @@ static bool take_displaced(void) {
 static void cool(struct target *target) {
     for (u32 i = 0; i < target->hot.count; i++) {
         struct thread *thread = target->hot.items[i];
-        bool is_idle =
-            (thread->os.parked || settings.mode == MODE_GIL) && tick.time > thread->os.active_at + COOL_AFTER;
+        bool is_in_step = thread->has_last_sample && thread->last_sample.step; /* its end must be seen in time */
+        bool is_idle = !is_in_step && (thread->os.parked || settings.mode == MODE_GIL) &&
+                       tick.time > thread->os.active_at + COOL_AFTER;
         if (thread->os.gone)
             sample_forget(thread);
         else
@@ -201,6 +204,8 @@ static void cool(struct target *target) {
 static void take_the_rest(struct target *target) {
     refresh_unless_gil_is_kept(target);
     search(target, take_if_elsewhere, 0);
+    if (target->has_layout && !target->os.lost)
+        samples_name_holders(target);
     family_find_children(target);
     if (tick.is_main) {
         cool(target);

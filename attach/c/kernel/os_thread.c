@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 void thread_init(struct os_thread *thread, struct os_process *process, pid_t tid) {
@@ -21,7 +20,7 @@ void thread_find_inner_tid(struct os_thread *thread) {
 
 /* Opening costs more than reading, so files stay open, but only in the first third of the descriptors. */
 const char *thread_read_file(struct os_thread *thread, enum thread_file which) {
-    static const char *const names[] = {"schedstat", "sched", "stat", "status", "children", "syscall"};
+    static const char *const names[] = {"schedstat", "sched", "stat", "status", "children", "syscall", "wchan"};
     int file = thread->files[which];
     if (file < 0) {
         char path[32];
@@ -31,7 +30,7 @@ const char *thread_read_file(struct os_thread *thread, enum thread_file which) {
     ssize_t size = -1;
     const char *text = file < 0 ? NULL : procfs_read(file, &size);
     thread->gone |= size < 0 && (errno == ENOENT || errno == ESRCH) && which < CHILDREN;
-    if (file >= 0 && which != SYSCALL && procfs_may_keep(3 * file))
+    if (file >= 0 && procfs_may_keep(3 * file))
         thread->files[which] = file;
     else if (file >= 0)
         close(file);
@@ -56,6 +55,7 @@ bool thread_stat(struct os_thread *thread, struct proc_stat *stat) {
     thread->scheduling.processor = stat->processor;
     thread->scheduling.is_realtime = stat->is_realtime;
     thread->gone |= stat->state == 'X';
+    thread->is_suspended = stat->state == 'T' || stat->state == 't';
     process->lost |= process->image_file >= 0 && stat->stack_start && stat->stack_start != process->stack_start;
     return stat->state != 'Z' && stat->state != 'X';
 }
@@ -63,14 +63,6 @@ bool thread_stat(struct os_thread *thread, struct proc_stat *stat) {
 bool thread_has_signal(struct os_thread *thread, const char *set, int signal) {
     const char *text = thread_read_file(thread, STATUS), *at = text ? strstr(text, set) : NULL;
     return at && strtoull(at + strlen(set), NULL, 16) >> (signal - 1) & 1;
-}
-
-long thread_call(struct os_thread *thread, u64 *first_argument) {
-    char *at;
-    const char *text = thread_read_file(thread, SYSCALL) ?: "";
-    long call = strtol(text, &at, 10);
-    *first_argument = strtoull(at, NULL, 16);
-    return at == text ? -1 : call;
 }
 
 /* They are the file's last two numbers, also for a thread that sleeps outside a system call. */
@@ -82,9 +74,4 @@ bool thread_sleeps_at(struct os_thread *thread, u64 *stack_pointer, u64 *program
         *program_counter = strtoull(at, &at, 16);
     }
     return *stack_pointer;
-}
-
-u64 thread_futex(struct os_thread *thread) {
-    u64 address;
-    return thread_call(thread, &address) == SYS_futex ? address : 0;
 }

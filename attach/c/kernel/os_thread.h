@@ -5,7 +5,7 @@
 
 #define NO_PROCESSOR -1
 
-enum thread_file { SCHEDSTAT, SCHED, STAT, STATUS, CHILDREN, SYSCALL, THREAD_FILES };
+enum thread_file { SCHEDSTAT, SCHED, STAT, STATUS, CHILDREN, SYSCALL, WCHAN, THREAD_FILES };
 
 /* The scheduler's counters of a thread, as far as this kernel shows them. scheduler.h explains the terms. */
 struct scheduling {
@@ -32,7 +32,12 @@ struct os_thread {
     u64 runtime_reported; /* its run time as of the last batch */
     u64 runtime_credited, departures_credited; /* its counters when they were last passed to affinity_credit */
     u64 active_at; /* when it was last seen to have run, or to be the GIL's last holder */
+    struct {
+        int descriptor;
+        u64 until;
+    } crowded_epoll; /* a set that it waits on, and that is too large to list: see calls.c */
     bool parked; /* *parked*: it was seen off its CPU and has not run since, so it need not be read again */
+    bool is_suspended; /* its last `stat` showed it stopped, by job control or a tracer, and so in no call */
     bool may_have_forked; /* it has run since its children were last listed */
     bool gone; /* it no longer exists */
 };
@@ -46,8 +51,5 @@ void thread_close_files(struct os_thread *thread, enum thread_file from);
 bool thread_stat(struct os_thread *thread, struct proc_stat *stat);
 /* Whether a signal set in `status` has the signal. `set` is the start of its line, such as "\nSigBlk:". */
 bool thread_has_signal(struct os_thread *thread, const char *set, int signal);
-/* Returns the system call in which the thread sleeps, or -1 if there is none or we may not read it. */
-long thread_call(struct os_thread *thread, u64 *first_argument);
 /* Gives where a sleeping thread left user space. Returns false if it can run, or we may not read that. */
 bool thread_sleeps_at(struct os_thread *thread, u64 *stack_pointer, u64 *program_counter);
-u64 thread_futex(struct os_thread *thread); /* the address that it waits on in futex(2), or 0 */

@@ -108,6 +108,15 @@ u64 now(void) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
+bool allowance_has_room(const struct allowance *allowance, u64 time) {
+    return time >= allowance->paid_until;
+}
+
+void allowance_charge(struct allowance *allowance, u64 start) {
+    u64 from = MAX(allowance->paid_until + allowance->credit, start) - allowance->credit;
+    allowance->paid_until = from + allowance->share * (now() - start);
+}
+
 u64 random_below(u64 *state, u64 limit) {
     return (*state = mix(*state + 1, now())) % limit;
 }

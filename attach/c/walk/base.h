@@ -48,6 +48,13 @@ u64 mix(u64 a, u64 b); /* hashes two words */
 u64 read_clock(clockid_t clock); /* in nanoseconds; 0 on failure, as for the clock of a process that is gone */
 u64 now(void); /* monotonic nanoseconds */
 
+/* Keeps optional work to one part in `share` of the time. Up to `credit` of time without such work counts for it. */
+struct allowance {
+    u64 share, credit, paid_until;
+};
+bool allowance_has_room(const struct allowance *allowance, u64 time);
+void allowance_charge(struct allowance *allowance, u64 start); /* call it after work that began at `start` */
+
 /* `state` is the caller's random generator, and may start at 0. */
 u64 random_below(u64 *state, u64 limit);
 /* Poisson sampling by weight, such as bytes: draws the number of units up to and including the next sampled one. */

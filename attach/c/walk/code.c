@@ -39,6 +39,8 @@ u64 code_new_check(struct walker *w) {
 void code_forget_all(struct walker *w) {
     table_clear(&w->code_numbers);
     table_clear(&w->descriptions);
+    table_clear(&w->guarded_depths);
+    table_clear(&w->name_paths);
     w->codes.size = 0;
 }
 

@@ -1,5 +1,6 @@
 #include "coroutines.h"
 
+#include "locals.h"
 #include "objects.h"
 
 #define MAX_WRAPPERS 4
@@ -32,34 +33,32 @@ u64 suspended_frame(struct walker *w, u64 object) {
     return frame && GET_WORD(w, frame, frame_stack_top) ? frame : 0;
 }
 
+static u64 saved_top(struct walker *w, u64 frame, u64 base) {
+    if (HAS(w, frame_stack_top))
+        return GET_WORD(w, frame, frame_stack_top);
+    return (HAS(w, frame_stack_base) ? base : frame + w->layout->frame_locals) +
+           8 * (u64)GET_INT(w, frame, frame_stack_count);
+}
+
+u32 suspended_depth(struct walker *w, const struct place *place) {
+    u64 base = value_stack_base(w, place);
+    return (saved_top(w, place->frame, base) - base) / 8;
+}
+
+struct place place_of_frame(struct walker *w, u64 frame) {
+    return (struct place){.frame = frame, .code = GET_WORD(w, frame, frame_code) & ~(u64)REFERENCE_TAGS};
+}
+
 /* The awaited object is on top of the value stack. Some versions keep an empty or tagged slot above it. */
 u64 awaited_in(struct walker *w, u64 frame) {
-    u64 base, top;
-    if (HAS(w, frame_stack_base)) {
-        base = top = GET_WORD(w, frame, frame_stack_base);
-    } else {
-        u64 code = GET_WORD(w, frame, frame_code) & ~(u64)REFERENCE_TAGS;
-        top = frame + w->layout->frame_locals;
-        base = top + 8 * (u64)GET_INT(w, code, code_local_count);
-    }
-    top = HAS(w, frame_stack_top) ? GET_WORD(w, frame, frame_stack_top)
-                                  : top + 8 * (u64)GET_INT(w, frame, frame_stack_count);
+    struct place place = place_of_frame(w, frame);
+    u64 base = value_stack_base(w, &place), top = saved_top(w, frame, base);
     for (int i = 0; i < 2 && top > base; i++) {
         u64 slot = read_word(w, top -= 8);
         if (slot > REFERENCE_TAGS && (slot & REFERENCE_TAGS) != REFERENCE_TAGS)
             return slot & ~(u64)REFERENCE_TAGS;
     }
     return 0;
-}
-
-static bool derives_from(struct walker *w, u64 object, const char *name) {
-    u64 type = type_of(w, object), bases = 0;
-    for (i64 i = 1; type && i <= MAX_BASES && !w->torn; type = bases ? object_item(w, bases, TUPLE, i++) : 0) {
-        if (type_is_named(w, type, name))
-            return true;
-        bases = bases ? bases : GET_WORD(w, type, type_mro);
-    }
-    return false;
 }
 
 bool is_task(struct walker *w, u64 object) {
@@ -105,6 +104,16 @@ u64 future_callback(struct walker *w, u64 future, u32 index) {
         return first;
     u64 pair = rest ? object_item(w, rest, LIST, index - (first != 0)) : 0;
     return pair ? object_item(w, pair, TUPLE, 0) : 0;
+}
+
+/* That is the field before the task's coroutine. */
+u64 future_awaited_by(struct walker *w, u64 task) {
+    return read_word(w, task + w->layout->task_coroutine - 8);
+}
+
+bool callback_cancels_executor_job(struct walker *w, u64 callback) {
+    u64 code = type_of(w, callback) == w->layout->function_type ? GET_WORD(w, callback, function_code) : 0;
+    return code && str_ends_in(w, GET_WORD(w, code, code_name), '.', &(struct name)NAME("_call_check_cancel"));
 }
 
 u64 task_woken_by(struct walker *w, u64 callback) {

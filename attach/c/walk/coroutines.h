@@ -5,6 +5,8 @@
 /* Returns the frame of a coroutine or generator, or of one that `object` wraps. Returns 0 if it is running or done. */
 u64 suspended_frame(struct walker *w, u64 object);
 u64 awaited_in(struct walker *w, u64 frame); /* the object that a suspended frame awaits, or 0 */
+struct place place_of_frame(struct walker *w, u64 frame);
+u32 suspended_depth(struct walker *w, const struct place *place); /* of a suspended frame's value stack */
 
 bool is_task(struct walker *w, u64 object);
 /* Returns the task that the thread is running, if `context` is that task's or was entered from it; otherwise 0. */
@@ -14,3 +16,5 @@ bool is_future(struct walker *w, u64 object);
 /* A future's done callbacks, by index, and the task that such a callback resumes. Each returns 0 if there is none. */
 u64 future_callback(struct walker *w, u64 future, u32 index);
 u64 task_woken_by(struct walker *w, u64 callback);
+u64 future_awaited_by(struct walker *w, u64 task); /* 0 if the task is ready to run */
+bool callback_cancels_executor_job(struct walker *w, u64 callback); /* so its future is one of run_in_executor's */

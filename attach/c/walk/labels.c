@@ -169,8 +169,8 @@ static bool run(struct walker *w, struct plan *plan, u64 value, const struct pla
         append_key(w, plan);
         locals_copy(w, value, w->labels);
     } else if (value && plan->action >= ACTION_AWAITS_DESCRIPTOR) {
-        u64 number = small_int(w, value);
-        if (number != ABSENT && !w->torn)
+        u64 number = unsigned_int(w, value);
+        if (number <= INT32_MAX && !w->torn)
             w->awaited = (typeof(w->awaited)){plan->action, number};
     } else if (value && plan->action == ACTION_BORROW) {
         u32 count = w->place_count;

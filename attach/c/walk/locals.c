@@ -14,7 +14,7 @@ static u64 index_of(struct walker *w, u64 names, struct name *name) {
     return ABSENT;
 }
 
-static u64 slot_value(struct walker *w, u64 frame, u64 index) {
+u64 local_at(struct walker *w, u64 frame, u64 index) {
     u64 value = read_word(w, frame + w->layout->frame_locals + 8 * index) & ~(u64)REFERENCE_TAGS;
     return value && type_of(w, value) == w->layout->cell_type ? GET_WORD(w, value, cell_value) : value;
 }
@@ -29,16 +29,39 @@ static int name_tuples(struct walker *w, u64 code, u64 *tuples) {
     return count;
 }
 
+u64 local_name_at(struct walker *w, u64 code, u64 index) {
+    u64 tuples[3];
+    for (int i = 0, count = name_tuples(w, code, tuples); i < count; index -= size_of(w, tuples[i++]))
+        if (index < size_of(w, tuples[i]))
+            return object_item(w, tuples[i], TUPLE, index);
+    return 0;
+}
+
+u64 value_stack_base(struct walker *w, const struct place *place) {
+    return HAS(w, frame_stack_base)
+               ? GET_WORD(w, place->frame, frame_stack_base)
+               : place->frame + w->layout->frame_locals + 8 * (u64)GET_INT(w, place->code, code_local_count);
+}
+
+u32 value_stack_copy(struct walker *w, const struct place *place, u32 most, u64 slots[MAX_STACK_SLOTS]) {
+    u32 count = MIN((u32)GET_INT(w, place->code, code_stack_size), MIN(most, MAX_STACK_SLOTS));
+    read_bytes(w, value_stack_base(w, place), slots, count * sizeof *slots);
+    for (u32 i = 0; i < count; i++)
+        snapshot_expect(w, slots[i] &= ~(u64)REFERENCE_TAGS, w->layout->descriptor_method + 8);
+    snapshot_fetch_expected(w);
+    return count;
+}
+
 bool local_named(struct walker *w, const struct place *place, struct name *name, u64 *value) {
     u64 tuples[3], first = 0, index;
     struct name_cache *cache = name_cache(w, name);
     bool named = place->identity && place->identity == cache->code.identity;
-    if ((*value = named ? slot_value(w, place->frame, cache->code.index) : 0))
+    if ((*value = named ? local_at(w, place->frame, cache->code.index) : 0))
         return true;
     for (int i = 0, count = name_tuples(w, place->code, tuples); i < count && !*value; first += size_of(w, tuples[i++]))
         if ((index = index_of(w, tuples[i], name)) != ABSENT) {
             named = true;
-            *value = slot_value(w, place->frame, first + index);
+            *value = local_at(w, place->frame, first + index);
             cache->code = (typeof(cache->code)){w->torn ? 0 : place->identity, first + index};
         }
     return named;
@@ -105,7 +128,7 @@ static void copy_frame(struct walker *w, const struct place *place, struct buffe
     for (int i = 0, count = name_tuples(w, place->code, tuples); i < count; i++)
         for (u64 at = 0; at < size_of(w, tuples[i]) && slot < MAX_SCAN && shown < MAX_LOCALS && w->values_left; at++) {
             size_t start = out->size;
-            u64 value = slot_value(w, place->frame, slot++);
+            u64 value = local_at(w, place->frame, slot++);
             if (value) {
                 copy_str(w, object_item(w, tuples[i], TUPLE, at), MAX_LOCAL_TEXT, out);
                 copy_object(w, value, 0, out);

@@ -50,6 +50,16 @@ bool type_is_named(struct walker *w, u64 type, const char *name) {
     return true;
 }
 
+bool derives_from(struct walker *w, u64 object, const char *name) {
+    u64 type = type_of(w, object), bases = 0;
+    for (i64 i = 1; type && i <= MAX_BASES && !w->torn; type = bases ? object_item(w, bases, TUPLE, i++) : 0) {
+        if (type_is_named(w, type, name))
+            return true;
+        bases = bases ? bases : GET_WORD(w, type, type_mro);
+    }
+    return false;
+}
+
 static u64 bounded(struct walker *w, u64 length) {
     w->torn |= length > MAX_LENGTH;
     return w->torn ? 0 : length;
@@ -96,6 +106,15 @@ bool str_matches(struct walker *w, u64 object, const struct name *name) {
     struct text text = text_of(w, object);
     return (name->is_prefix ? text.length >= name->length : text.length == name->length) &&
            text_starts_with(w, text, name);
+}
+
+u32 str_copy_chars(struct walker *w, u64 object, u32 *chars, u32 most) {
+    struct text text = kind_of(w, object) == STR ? text_of(w, object) : (struct text){0};
+    for (u64 i = 0; i < text.length && text.length <= most; i++) {
+        chars[i] = 0;
+        read_bytes(w, text.data + i * text.width, &chars[i], text.width);
+    }
+    return text.length <= most ? text.length : 0;
 }
 
 u64 str_digest(struct walker *w, u64 object) {
@@ -149,10 +168,14 @@ static bool int_equals(struct walker *w, u64 object, u64 wanted) {
     return count <= 3 && !rest && negative == (number < 0);
 }
 
-u64 small_int(struct walker *w, u64 object) {
+u64 unsigned_int(struct walker *w, u64 object) {
     bool negative = false;
     u64 count = kind_of(w, object) == INT ? digit_count(w, object, &negative) : ABSENT;
-    return count > 1 || negative ? ABSENT : count ? (u32)GET_INT(w, object, int_digits) : 0;
+    if (count > 2 || negative)
+        return ABSENT;
+    u32 digits[2] = {0};
+    read_bytes(w, object + w->layout->int_digits, digits, count * sizeof *digits);
+    return (u64)digits[1] << 30 | digits[0];
 }
 
 static u64 slot_count(struct walker *w, u64 keys) {

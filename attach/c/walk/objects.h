@@ -20,9 +20,11 @@ u64 type_of(struct walker *w, u64 object);
 u64 size_of(struct walker *w, u64 object);
 u64 object_item(struct walker *w, u64 sequence, enum kind kind, i64 index); /* a negative index counts from the end */
 enum kind kind_of(struct walker *w, u64 object);
-/* Returns the value of an int from 0 to 2^30 - 1, and ABSENT for any other object. */
-u64 small_int(struct walker *w, u64 object);
+u64 unsigned_int(struct walker *w, u64 object); /* the value of an int from 0 to 2^60 - 1, or else ABSENT */
 bool type_is_named(struct walker *w, u64 type, const char *name);
+bool derives_from(struct walker *w, u64 object, const char *name); /* whether its type or a base has this name */
+/* Copies a string's characters and returns their count, or 0 if there are more than `most`. */
+u32 str_copy_chars(struct walker *w, u64 object, u32 *chars, u32 most);
 bool str_matches(struct walker *w, u64 object, const struct name *name);
 /* These hash the characters, so a string and a name with the same text have the same digest. */
 u64 str_digest(struct walker *w, u64 object);

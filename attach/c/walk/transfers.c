@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#define MAX_SLOTS 64
+#include "locals.h"
+
 #define MAX_ARGUMENTS 4 /* with `self` */
 #define NEVER_SPLIT 4096 /* PIPE_BUF: a write up to this size is done whole or not at all */
 #define WAIT_FOR_ALL 0x100 /* MSG_WAITALL: without it, a socket's `recv` may give less anyway */
@@ -62,14 +63,8 @@ bool transfers_may_be_in_one(struct walker *w, u64 thread_state, bool has_gil) {
     struct place inner;
     if (!frames_peek(w, thread_state, &inner, 1) || w->torn)
         return false;
-    u64 slots[MAX_SLOTS], count = MIN((u32)GET_INT(w, inner.code, code_stack_size), MAX_SLOTS);
-    u64 base = HAS(w, frame_stack_base)
-                   ? GET_WORD(w, inner.frame, frame_stack_base)
-                   : inner.frame + w->layout->frame_locals + 8 * (u64)GET_INT(w, inner.code, code_local_count);
-    read_bytes(w, base, slots, count * sizeof *slots);
-    for (u32 i = 0; i < count; i++)
-        snapshot_expect(w, slots[i] &= ~(u64)REFERENCE_TAGS, w->layout->descriptor_method + 8);
-    snapshot_fetch_expected(w);
+    u64 slots[MAX_STACK_SLOTS];
+    u32 count = value_stack_copy(w, &inner, MAX_STACK_SLOTS, slots);
     for (u32 i = 0; i < count; i++) {
         w->torn = false;
         enum transfer transfer = slots[i] ? transfer_of(w, slots[i]) : NO_TRANSFER;

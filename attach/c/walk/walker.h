@@ -131,6 +131,8 @@ struct walker {
     struct table descriptions; /* maps a description's hash and size to its number */
     struct buffer codes; /* an array of struct code */
     struct buffer description; /* of the code that was read last: its first line, name, file and line table */
+    /* These two map a description's number and an offset to what locks.c and naming.c have worked out for it. */
+    struct table guarded_depths, name_paths;
     /* frames.c and context.c */
     struct stack *stack;
     struct evidence evidence;

@@ -26,6 +26,7 @@ class Layout:
     cell_type: int
     function_type: int
     builtin_type: int
+    method_type: int
     frame_type: int
     set_type: int
     coroutine_type: int
@@ -158,7 +159,13 @@ class Layout:
     descriptor_method: int
     descriptor_owner: int
     method_name: int
+    method_self: int  # of a bound method
     code_stack_size: int
+    code_names: int  # the globals and attributes that it mentions
+    code_handlers: int | None = None  # its exception table; without one, a frame has a stack of blocks
+    frame_block_count: int
+    frame_block_level: int  # of the first block: the depth of the value stack at its start
+    block_size: int  # a size
     set_mask: int
     set_table: int
     set_used: int

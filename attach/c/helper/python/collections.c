@@ -22,12 +22,12 @@ static u64 clearance_for(const struct thread *thread, const struct collection *f
 
 /* A search takes 30 microseconds for each thread, while one is held. If there is no time for it, there may be one. */
 static bool may_have_rival(const struct suspect *suspect) {
-    static u64 paid_until;
+    static struct allowance allowance = {SEARCH_SHARE, SEARCH_CREDIT, 0};
     u64 start = now();
-    if (start < paid_until && !settings.once)
+    if (!allowance_has_room(&allowance, start) && !settings.once)
         return true;
     bool has_rival = collector_has_rival(walker, suspect);
-    paid_until = MAX(paid_until + SEARCH_CREDIT, start) - SEARCH_CREDIT + SEARCH_SHARE * (now() - start);
+    allowance_charge(&allowance, start);
     return has_rival;
 }
 

@@ -176,13 +176,16 @@ static struct thread *owner_of(const struct threads *list, u64 state) {
     return NULL;
 }
 
+struct thread *runtime_thread_of(const struct target *target, u64 state) {
+    return owner_of(&target->hot, state) ?: owner_of(&target->threads, state);
+}
+
 /* The GIL's last holder may have released it to work in C, so it is made hot even if the GIL is free. */
 static void warm_holder(struct target *target, struct interpreter *interpreter, u64 time) {
     u64 holder = interpreter->gil ? GET_WORD(walker, interpreter->gil, gil_holder) : 0;
     interpreter->is_locked = holder && GET_INT(walker, interpreter->gil, gil_locked) > 0;
     if (holder != interpreter->holder) {
-        struct thread *thread = owner_of(&target->hot, holder);
-        thread = thread ? thread : owner_of(&target->threads, holder);
+        struct thread *thread = runtime_thread_of(target, holder);
         interpreter->holder = holder;
         interpreter->holder_tid = thread ? thread->os.tid : 0;
         if (!thread && interpreter->is_locked && GET_WORD(walker, holder, thread_interp) == interpreter->address)

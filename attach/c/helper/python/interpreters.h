@@ -6,6 +6,7 @@
 extern struct walker walker[1];
 
 void runtime_refresh(struct target *target); /* a *refresh* reads all this again, and makes each GIL's holder hot */
+struct thread *runtime_thread_of(const struct target *target, u64 state); /* NULL if no thread has that state */
 bool runtime_had_gil(const struct thread *thread); /* whether it held the GIL at the last refresh */
 /* Whether the GIL is free, and has not changed hands since the last refresh. */
 bool runtime_gil_is_untouched(const struct target *target);

@@ -4,6 +4,7 @@
 
 #define STOPPED_PASSES 4
 #define MOVING_PASSES 5
+#define GLIMPSE_PASSES 6
 #define AGREEMENTS 16
 #define PROVEN_READINGS 4096
 
@@ -54,7 +55,7 @@ bool passes_read_still(struct thread *thread) {
     for (int pass = 0; pass < STOPPED_PASSES && read_pass(thread, STILL); pass++) {
         /* One pass is enough, with two exceptions. Unless the thread holds the GIL, others may be changing its labels.
          * And a shared state's frames may be those of a thread that entered or left it during the pass. */
-        bool is_certain = (reading->holds_gil || !reading->has_changing_labels) && !reading->has_shared_state;
+        bool is_certain = (reading->held_gil || !reading->has_changing_labels) && !reading->has_shared_state;
         if (is_certain || (pass && passes_agree(true)))
             return true;
     }
@@ -78,6 +79,21 @@ bool passes_read_outside_python(struct thread *thread) {
     }
     reading_prove(digest);
     return true;
+}
+
+/* Two whole passes must agree on all but the frames. An innermost function is one that ran just now in any case. */
+bool passes_read_for_glimpse(struct thread *thread) {
+    u64 previous = 0;
+    for (int pass = 0; pass < GLIMPSE_PASSES; pass++) {
+        if (!read_pass(thread, MOVING))
+            continue;
+        u64 digest = mix(labels_digest(), hash_bytes((u8 *)reading->held.locks, reading->held.count * sizeof(u64)));
+        if (digest == previous)
+            return true;
+        previous = digest;
+    }
+    runtime_doubt_code(thread->target);
+    return false;
 }
 
 /* Like reading_digest, but ignores the innermost frame's instruction. */

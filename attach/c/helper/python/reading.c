@@ -1,6 +1,7 @@
 #include "reading.h"
 
 #include "collections.h"
+#include "helper/state/timer.h"
 #include "interpreters.h"
 #include "walk/coroutines.h"
 #include "walk/frames.h"
@@ -74,11 +75,11 @@ bool runtime_is_in_python(const struct thread *thread) {
     return false;
 }
 
-static bool is_in_gil(const struct thread *thread, u64 address) {
+static u64 gil_around(const struct thread *thread, u64 address) {
     for (u32 i = 0; i < thread->state_count; i++)
         if (address - thread->states[i].gil < thread->target->layout.gil_size)
-            return true;
-    return false;
+            return thread->states[i].gil;
+    return 0;
 }
 
 /* Finding the thread's object takes a third of a reading, so the slot that had its name is tried first. */
@@ -121,27 +122,28 @@ void runtime_read_name(struct thread *thread, struct buffer *out) {
 
 /* glibc's pthread_cond_timedwait registers a clean-up handler, whose argument's second word is
  * the condition. Unlike /proc/TID/syscall, that can be read across user ids. */
-static bool waits_on_gil_condition(const struct thread *thread) {
+static u64 gil_of_condition(const struct thread *thread) {
     u64 handler =
         HAS(walker, pthread_cleanup) && thread->pthread ? GET_WORD(walker, thread->pthread, pthread_cleanup) : 0;
-    bool waits = handler && is_in_gil(thread, read_word(walker, read_word(walker, handler + 8) + 8));
+    u64 gil = handler ? gil_around(thread, read_word(walker, read_word(walker, handler + 8) + 8)) : 0;
     walker->torn = false;
-    return waits;
+    return gil;
 }
 
 /* On musl a waiter's futex is in a list node of its own. The list's head is in the condition variable, in the GIL. */
-bool runtime_futex_is_gil(const struct thread *thread, u64 futex) {
-    if (!futex || is_in_gil(thread, futex))
-        return futex;
+u64 runtime_gil_of_futex(const struct thread *thread, u64 futex) {
+    if (gil_around(thread, futex))
+        return gil_around(thread, futex);
     snapshot_open(walker, &thread->target->os.memory, &thread->target->layout, NULL);
     u64 node = futex - MUSL_WAITER_FUTEX;
     for (u64 steps = 0, newer; steps < MAX_WAITERS && (newer = read_word(walker, node)); steps++)
         node = newer;
+    walker->torn = false;
     for (u32 i = 0; i < thread->state_count; i++)
         for (u64 at = 0; at < walker->layout->gil_size; at += 8)
             if (read_word(walker, thread->states[i].gil + at) == node)
-                return true;
-    return false;
+                return thread->states[i].gil;
+    return 0;
 }
 
 static bool holds_gil_of(const struct thread *thread, const struct state_link *state) {
@@ -158,6 +160,7 @@ static u64 runs_callback; /* the mark of the function in which asyncio's own loo
 
 void runtime_prepare(void) {
     runs_callback = code_add_pattern(walker, (struct name)NAME("_run"), (struct name)NAME("asyncio/events.py"));
+    locks_prepare(walker);
 }
 
 /* Every event loop enters a context for each step, and a thread state counts its changes of context in the word after
@@ -169,10 +172,19 @@ static u32 step_of(const struct subject *subject) {
     return is_in_step ? (u32)read_word(walker, subject->thread_state + walker->layout->thread_context + 8) << 1 | 1 : 0;
 }
 
+static void read_waiting(const struct thread *thread, struct reading *reading) {
+    reading->awaited_gil = reading->in_python ? 0 : gil_of_condition(thread);
+    reading->awaited_gil_is_free = reading->awaited_gil && GET_INT(walker, reading->awaited_gil, gil_locked) <= 0;
+    reading->knows_locks = tick.time < thread->target->wants_locks_until;
+    if (reading->knows_locks)
+        locks_find_held(walker, &reading->held);
+}
+
 bool runtime_read(struct thread *thread, enum motion motion, struct reading *reading) {
     struct target *target = thread->target;
     reading->labels.size = reading->name.size = reading->locals.size = 0;
-    reading->holds_gil = reading->in_python = reading->has_shared_state = false;
+    reading->in_python = reading->has_shared_state = false;
+    reading->held_gil = reading->awaited_gil = reading->held.count = 0;
     reading->collection = (struct collection){0};
     reading->step = 0;
     snapshot_open(walker, &target->os.memory, &target->layout, &thread->prefetch);
@@ -201,10 +213,10 @@ bool runtime_read(struct thread *thread, enum motion motion, struct reading *rea
         }
         if (!innermost && reading->stack.depth)
             innermost = state->address;
-        reading->holds_gil |= holds_gil_of(thread, state);
+        reading->held_gil = reading->held_gil ?: holds_gil_of(thread, state) ? state->gil : 0;
         reading->in_python |= runs_python_in(thread, state);
     }
-    if (reading->holds_gil && thread->states->gil)
+    if (reading->held_gil && thread->states->gil)
         reading->gil_switches = GET_WORD(walker, thread->states->gil, gil_switches);
     if (innermost && HAS(walker, thread_context) && !walker->torn) {
         u64 context = GET_WORD(walker, innermost, thread_context);
@@ -219,7 +231,8 @@ bool runtime_read(struct thread *thread, enum motion motion, struct reading *rea
         read_name(thread, &reading->name);
         if (settings.locals)
             locals_read(walker, reading->stack.depth, &reading->locals);
-        reading->waits_for_gil = settings.mode == MODE_WALL && !reading->in_python && waits_on_gil_condition(thread);
+        if (settings.mode == MODE_WALL)
+            read_waiting(thread, reading);
     }
     if (!whole)
         runtime_doubt_code(target);
@@ -227,7 +240,7 @@ bool runtime_read(struct thread *thread, enum motion motion, struct reading *rea
         snapshot_save_prefetch(walker, &thread->prefetch, motion);
     reading->has_changing_labels = reading->labels.size;
     if (whole) { /* last, so that what a collection needs is not prefetched once it is over */
-        u64 switches = reading->holds_gil && motion == STILL ? reading->gil_switches : ABSENT;
+        u64 switches = reading->held_gil && motion == STILL ? reading->gil_switches : ABSENT;
         reading->collection = collections_find(thread, suspects, suspect_count, switches);
         collections_append_label(&reading->collection, &reading->labels);
     }

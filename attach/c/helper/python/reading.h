@@ -7,12 +7,16 @@
 struct reading {
     struct buffer labels, name, locals;
     bool has_changing_labels; /* some of its labels come from objects, which other threads can change */
-    bool holds_gil;
+    u64 held_gil; /* the address of the GIL that it holds, or 0 */
     bool in_python; /* it holds the GIL or, in a free-threaded build, its state is attached */
-    bool waits_for_gil;
+    u64 awaited_gil; /* in wall mode: the address of the GIL that it waits for, or 0 */
+    bool awaited_gil_is_free;
+    bool knows_locks; /* `held` has been looked for */
+    struct held held;
     bool has_shared_state; /* some frames come from a state that any thread may run */
     bool is_finalizing; /* it is the main thread, it has no frames, and Python is shutting down */
-    u64 gil_switches; /* the GIL's count of switches; valid only if `holds_gil` */
+    u64 gil_switches; /* the GIL's count of switches; valid only if `held_gil` */
+    u64 task; /* if the reading is of a suspended task: its address */
     u32 step; /* tells a step of an event loop from those before and after it; 0 outside of one, or of wall mode */
     struct collection collection;
     struct stack stack;
@@ -27,4 +31,4 @@ bool runtime_is_in_python(const struct thread *thread); /* whether it can be cha
 /* Takes one pass. Returns whether the reading is *whole*, which means not torn. */
 bool runtime_read(struct thread *thread, enum motion motion, struct reading *reading);
 void runtime_read_name(struct thread *thread, struct buffer *out); /* reads only the name, and needs no hold */
-bool runtime_futex_is_gil(const struct thread *thread, u64 futex);
+u64 runtime_gil_of_futex(const struct thread *thread, u64 futex); /* the GIL that a sleeper on it waits for, or 0 */

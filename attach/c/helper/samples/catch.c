@@ -13,6 +13,7 @@
 #include "native.h"
 #include "pending.h"
 #include "samples.h"
+#include "waits.h"
 
 #define SPIN (60 * MICROSECOND) /* a thread on another CPU stops sooner than we could sleep and wake */
 #define ATTEMPTS 3
@@ -57,6 +58,17 @@ static bool stop_for_registers(struct thread *thread, enum state state, u64 held
     return stop_and_sample(thread, 0);
 }
 
+/* Only glibc's thread descriptor shows a wait for the GIL. With another C library, the futex does. */
+static void capture_wait(struct thread *thread) {
+    struct call call;
+    if (reading->awaited_gil || !call_read(&thread->os, &call))
+        return;
+    if (call.tells == TELLS_FUTEX && thread->target->layout.pthread_cleanup == ABSENT)
+        reading->awaited_gil = runtime_gil_of_futex(thread, *call.arguments);
+    if (!reading->awaited_gil)
+        waits_capture_sleeper(thread, &call);
+}
+
 /* A thread that is off its CPU is as still as a stopped one. Returns false if its counters show that it got a CPU
  * during the reading. `held_since` is when we displaced it, or 0 if it is not waiting for us. */
 static bool take_while_off_cpu(struct thread *thread, enum state state, u64 held_since) {
@@ -71,9 +83,12 @@ static bool take_while_off_cpu(struct thread *thread, enum state state, u64 held
     bool whole = passes_read_still(thread);
     if (whole && settings.native && state == STATE_BLOCKED)
         native_capture_sleeper(thread);
+    if (whole && settings.mode == MODE_WALL && state == STATE_BLOCKED && !thread->os.is_suspended)
+        capture_wait(thread);
     u64 time = now();
     if (thread_has_run(&thread->os)) {
         native_discard();
+        waits_discard();
         runtime_disown_reading(thread->target);
         return false;
     }
@@ -81,11 +96,8 @@ static bool take_while_off_cpu(struct thread *thread, enum state state, u64 held
     u64 hold = held_since && !settings.nonblocking ? wake_kept_since(held_since) : 0;
     if (hold)
         holds_note(thread->target, hold);
-    if (whole && state == STATE_BLOCKED && settings.mode == MODE_WALL &&
-        thread->target->layout.pthread_cleanup == ABSENT)
-        reading->waits_for_gil = runtime_futex_is_gil(thread, thread_futex(&thread->os));
     sample_conclude(thread, whole, state, DROP_TORN, hold);
-    thread->os.parked = whole && state != STATE_RUNNING;
+    thread->os.parked = whole && state != STATE_RUNNING && !waits_lack_a_peer();
     return true;
 }
 

@@ -11,6 +11,7 @@
 #include "helper/python/passes.h"
 #include "helper/state/targets.h"
 #include "helper/state/threads.h"
+#include "kernel/calls.h"
 #include "kernel/launch.h"
 #include "kernel/scheduler.h"
 #include "native.h"
@@ -226,9 +227,9 @@ static bool is_off_cpu(struct thread *thread) {
 }
 
 static bool has_held_still(struct thread *thread, const struct overflow *overflow) {
-    u64 argument;
+    struct call call;
     bool is_there = thread->target->event.type == PERF_TYPE_TRACEPOINT
-                        ? thread_call(&thread->os, &argument) == overflow->call
+                        ? call_read(&thread->os, &call) && call.number == overflow->call
                         : is_off_cpu(thread);
     return is_there && counter_read(&thread->counter) == overflow->count;
 }

@@ -4,10 +4,12 @@
 #include "helper/python/passes.h"
 #include "helper/state/outbox.h"
 #include "helper/state/timer.h"
+#include "holders.h"
 #include "holds.h"
 #include "kernel/affinity.h"
 #include "names.h"
 #include "native.h"
+#include "waits.h"
 
 static void emit(struct thread *thread, const struct sample *sample) {
     buffer_append(&thread->target->samples, sample, sizeof *sample);
@@ -28,6 +30,32 @@ static void emit_last_sample(struct thread *thread, u64 until_tick) {
 void sample_close_last(struct thread *thread) {
     emit_last_sample(thread, thread->target->ticks - (thread->target->counted_period == tick.period_number));
     thread->has_last_sample = false;
+}
+
+/* A waiter that another tick of this period has sampled keeps the holder of that tick. */
+static void name_holder(struct thread *waiter) {
+    if (waiter->sampled_at != tick.number && (!tick.is_main || waiter->sampled_in == tick.period_number))
+        return;
+    u32 holder = holders_find(waiter);
+    if (holder == waiter->last_sample.holder || !waiter->has_last_sample)
+        return;
+    sample_close_last(waiter);
+    waiter->last_sample.holder = holder;
+    waiter->last_sample.time = waiter->sampled_at == tick.number ? waiter->last_sample.time : tick.time;
+    waiter->has_last_sample = true;
+}
+
+void samples_name_holders(struct target *target) {
+    u32 kept = 0;
+    for (u32 i = 0; i < target->waiters.count; i++) {
+        struct thread *thread = target->waiters.items[i];
+        thread->is_waiter = thread->has_last_sample && thread->awaited.address && !thread->os.gone;
+        if (thread->is_waiter) {
+            target->waiters.items[kept++] = thread;
+            name_holder(thread);
+        }
+    }
+    target->waiters.count = kept;
 }
 
 void sample_complete(struct thread *thread) {
@@ -72,6 +100,18 @@ static u32 number_of_stack(void) {
     return outbox_stack(frames, stack->depth + 1, stack->truncated);
 }
 
+/* A thread that has been woken to take a free GIL lacks only a CPU. */
+static enum state refined(enum state state) {
+    bool waits = state == STATE_BLOCKED || (state == STATE_WAITING_FOR_CPU && !reading->awaited_gil_is_free);
+    return waits && reading->awaited_gil ? STATE_WAITING_FOR_GIL : state;
+}
+
+static void add_waiting(struct thread *thread, struct sample *sample) {
+    bool is_for_gil = sample->state == STATE_WAITING_FOR_GIL;
+    sample->wait = waits_number(thread->target, sample->state);
+    holders_note(thread, sample, is_for_gil ? (struct awaited_lock){reading->awaited_gil, THE_GIL} : waits_lock());
+}
+
 static void keep(struct thread *thread, enum state state, u64 hold) {
     struct target *target = thread->target;
     if (settings.mode == MODE_GIL && !reading->in_python) {
@@ -83,18 +123,20 @@ static void keep(struct thread *thread, enum state state, u64 hold) {
     sample.labels = outbox_values(&reading->labels);
     sample.name = names_number(thread, &reading->name);
     sample.locals = outbox_values(&reading->locals);
-    sample.state = reading->waits_for_gil && state != STATE_RUNNING ? STATE_WAITING_FOR_GIL : state;
-    sample.holds_gil = reading->holds_gil;
+    sample.state = refined(state);
+    sample.holds_gil = reading->held_gil;
     sample.collection = reading->collection.number;
     sample.step = reading->step;
     sample.role = reading->is_finalizing ? ROLE_SHUTTING_DOWN
                   : thread->state_count  ? ROLE_PYTHON_THREAD
                                          : ROLE_NATIVE_THREAD;
-    if (reading->holds_gil && state == STATE_RUNNING && runtime_had_gil(thread) &&
+    if (reading->held_gil && state == STATE_RUNNING && runtime_had_gil(thread) &&
         reading->gil_switches == target->gil_switches) {
         target->is_gil_kept = true;
         target->gil_seen_at = sample.time;
     }
+    if (settings.mode == MODE_WALL)
+        add_waiting(thread, &sample);
     add(thread, &sample);
 }
 
@@ -131,6 +173,7 @@ void sample_conclude(struct thread *thread, bool whole, enum state state, enum d
     else if (state != STATE_RUNNING || !sample_keep_unread(thread))
         sample_drop(thread, state, cause, hold);
     native_discard();
+    waits_discard();
 }
 
 /* The thread is released before its reading is turned into a sample, to keep the hold short. */

@@ -8,6 +8,7 @@
 #include "helper/python/passes.h"
 #include "helper/state/outbox.h"
 #include "pending.h"
+#include "waits.h"
 #include "walk/coroutines.h"
 #include "walk/frames.h"
 #include "walk/labels.h"
@@ -113,6 +114,7 @@ static void begin(struct target *target, bool recheck, struct reading *into) {
 }
 
 static bool finish(struct target *target, const struct subject *subject, struct reading *into) {
+    into->task = subject->task;
     if (!walker->torn && HAS(walker, thread_context))
         labels_read(walker, subject, &target->hamt_types, &into->labels);
     if (!walker->torn && settings.locals)
@@ -155,6 +157,10 @@ static void emit(struct target *target, u64 duration, bool whole) {
         sample.labels = outbox_values(&reading->labels);
         sample.name = outbox_values(&reading->name);
         sample.locals = outbox_values(&reading->locals);
+        if (reading->task)
+            waits_capture_task(target, reading->task);
+        sample.wait = waits_number(target, STATE_SUSPENDED);
+        waits_discard();
     }
     sample.drop = whole ? DROP_KEPT : DROP_UNSTEADY;
     buffer_append(&target->samples, &sample, sizeof sample);

@@ -47,6 +47,9 @@ struct target {
 
     struct threads threads; /* sorted by tid */
     struct threads hot;
+    struct threads
+        waiters; /* it has every thread whose last sample waits for the GIL, or for a lock that has holders */
+    u64 wants_locks_until; /* until then each reading looks for the locks that its thread holds */
     u64 searched_cpu; /* its CPU clock when it was last searched for a displaced thread */
     bool was_displaced; /* the last search found one */
     u64 visited_in; /* the number of the tick that last handled it as dormant */

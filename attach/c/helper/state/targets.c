@@ -122,6 +122,7 @@ void target_close(struct target *target) {
     close(target->os.directory);
     free(target->threads.items);
     free(target->hot.items);
+    free(target->waiters.items);
     free(target->interpreters);
     free(target->prefetch.data);
     free(target->samples.data);

@@ -2,12 +2,27 @@
 #pragma once
 #include "kernel/counter.h"
 #include "kernel/os_thread.h"
+#include "walk/locks.h"
 
 #define MAX_STATES 64
 
 /* One PyThreadState. A thread has one for each interpreter that it has entered. */
 struct state_link {
     u64 address, serial, interpreter, interpreter_id, gil; /* `serial` is its id, which reveals a reused address */
+};
+
+struct awaited_lock {
+    u64 address; /* 0 if the thread waits for nothing that has a holder */
+    enum { THE_GIL, AN_RLOCK, A_LOCK } kind;
+};
+
+/* What a waiter needs to know of a holder: see samples/holders.h. */
+struct glimpse {
+    u64 tick; /* the number of the tick in which it was taken */
+    u64 gil; /* the address of the GIL that the thread held, or 0 */
+    struct holder_run run;
+    bool knows_locks; /* `held` was looked for */
+    struct held held;
 };
 
 struct thread {
@@ -40,6 +55,11 @@ struct thread {
     struct sample last_sample;
     bool has_last_sample;
     u64 since_tick;
+
+    u64 visited_at, sampled_at, sampled_in; /* the last ticks that visited and sampled it, and the latter's period */
+    bool is_waiter; /* it is on its target's list of waiters */
+    struct awaited_lock awaited; /* as of its last sample */
+    struct glimpse glimpse;
 
     struct counter counter;
     bool is_traced; /* it stays seized, for perf events */

@@ -14,10 +14,20 @@ static void insert(struct threads *list, u32 at, struct thread *thread) {
     list->items[at] = thread;
 }
 
+void threads_append(struct threads *list, struct thread *thread) {
+    insert(list, list->count, thread);
+}
+
 void thread_warm(struct thread *thread) {
     if (!thread->hot)
-        insert(&thread->target->hot, thread->target->hot.count, thread);
+        threads_append(&thread->target->hot, thread);
     thread->hot = true;
+}
+
+void thread_list_as_waiter(struct thread *thread) {
+    if (!thread->is_waiter)
+        threads_append(&thread->target->waiters, thread);
+    thread->is_waiter = true;
 }
 
 static u32 position(const struct threads *list, pid_t tid) {
@@ -69,6 +79,13 @@ struct thread *thread_by_inner_tid(struct target *target, pid_t inner_tid) {
     return NULL;
 }
 
+struct thread *thread_by_pthread(const struct target *target, u64 pthread) {
+    for (u32 i = target->threads.count; pthread && i--;)
+        if (target->threads.items[i]->pthread == pthread && !target->threads.items[i]->os.gone)
+            return target->threads.items[i];
+    return NULL;
+}
+
 static void listed(void *target, pid_t tid) {
     thread_numbered(target, tid);
 }
@@ -91,6 +108,11 @@ void threads_sweep(struct target *target) {
     target->hot.count = kept;
     if (!any_gone)
         return;
+    kept = 0;
+    for (u32 i = 0; i < target->waiters.count; i++)
+        if (!target->waiters.items[i]->os.gone)
+            target->waiters.items[kept++] = target->waiters.items[i];
+    target->waiters.count = kept;
     kept = 0;
     for (u32 i = 0; i < target->threads.count; i++) {
         struct thread *thread = target->threads.items[i];

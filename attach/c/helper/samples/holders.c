@@ -1,0 +1,157 @@
+#include "holders.h"
+
+#include "helper/python/interpreters.h"
+#include "helper/python/passes.h"
+#include "helper/state/outbox.h"
+#include "helper/state/threads.h"
+#include "helper/state/timer.h"
+#include "kernel/scheduler.h"
+#include "names.h"
+#include "pending.h"
+
+#define REREAD_SHARE 50 /* searching for a Lock's holder may take one part in this many of the time */
+#define WANTED_FOR (10 * SECOND) /* how long readings go on to look for held locks after the last wait for one */
+#define REMEMBERED 64
+
+static void take_glimpse(struct thread *thread, u32 labels, u32 name) {
+    const struct stack *stack = &reading->stack;
+    bool is_collecting = reading->collection.is_running && !reading->collection.inner_frames;
+    thread->glimpse = (struct glimpse){
+        .tick = tick.number,
+        .run = {thread->os.tid, labels, name, stack->depth && !is_collecting ? stack->frames->code : 0, is_collecting},
+        .gil = reading->held_gil,
+        .knows_locks = reading->knows_locks,
+        .held = reading->held};
+}
+
+void holders_note(struct thread *thread, const struct sample *sample, struct awaited_lock lock) {
+    take_glimpse(thread, sample->labels, sample->name);
+    thread->sampled_at = tick.number;
+    thread->sampled_in = tick.period_number;
+    thread->awaited = lock;
+    if (lock.address)
+        thread_list_as_waiter(thread);
+}
+
+/* A hot thread that belongs to another processor's tick may have run unnoticed. */
+static bool has_fresh_glimpse(struct thread *thread) {
+    return thread->glimpse.tick == tick.number ||
+           (thread->os.parked && thread->has_last_sample &&
+            (!thread->hot || thread->visited_at == tick.number || !thread_has_run(&thread->os)));
+}
+
+static bool reread(struct thread *thread) {
+    pending_serve();
+    if (!passes_read_for_glimpse(thread) || !process_confirm(&thread->target->os))
+        return false;
+    take_glimpse(thread, outbox_values(&reading->labels), names_number(thread, &reading->name));
+    return true;
+}
+
+static bool fetch_word(const struct target *target, u64 address, u64 *word) {
+    return READ_PROCESS(&target->os, word, sizeof *word, &(struct iovec){(void *)address, sizeof *word}, 1) ==
+           sizeof *word;
+}
+
+/* A thread that was sampled with the GIL in this tick is preferred, so that the samples of one tick agree. */
+static struct thread *holder_of_gil(struct target *target, u64 gil) {
+    for (u32 i = 0; i < target->hot.count; i++)
+        if (target->hot.items[i]->glimpse.tick == tick.number && target->hot.items[i]->glimpse.gil == gil)
+            return target->hot.items[i];
+    u64 state;
+    struct thread *last =
+        fetch_word(target, gil + target->layout.gil_holder, &state) ? runtime_thread_of(target, state) : NULL;
+    return last && runtime_is_in_python(last) && reread(last) && last->glimpse.gil == gil ? last : NULL;
+}
+
+static struct thread *owner_of_rlock(struct target *target, u64 lock) {
+    u64 pthread, after, field = lock_owner_field(&target->layout, lock);
+    struct thread *owner = fetch_word(target, field, &pthread) ? thread_by_pthread(target, pthread) : NULL;
+    if (!owner || has_fresh_glimpse(owner))
+        return owner;
+    return reread(owner) && fetch_word(target, field, &after) && after == pthread ? owner : NULL;
+}
+
+static bool holds(const struct thread *thread, u64 lock) {
+    for (u32 i = 0; i < thread->glimpse.held.count; i++)
+        if (thread->glimpse.held.locks[i] == lock)
+            return true;
+    return false;
+}
+
+/* Once a tick, the threads are sorted into those that hold any lock, and those of which that is not known. */
+static struct {
+    const struct target *target;
+    u64 tick;
+    struct threads holding, unknown;
+} sorted;
+
+static void sort_threads(struct target *target) {
+    if (sorted.target == target && sorted.tick == tick.number)
+        return;
+    sorted.target = target;
+    sorted.tick = tick.number;
+    sorted.holding.count = sorted.unknown.count = 0;
+    for (u32 i = 0; i < target->threads.count; i++) {
+        struct thread *thread = target->threads.items[i];
+        if (!thread->state_count || thread->os.gone)
+            continue;
+        if (!thread->glimpse.knows_locks || !has_fresh_glimpse(thread))
+            threads_append(&sorted.unknown, thread);
+        else if (thread->glimpse.held.count)
+            threads_append(&sorted.holding, thread);
+    }
+}
+
+static struct thread *only_holder(u64 lock) {
+    struct thread *holder = NULL;
+    for (u32 i = 0; i < sorted.holding.count; i++)
+        if (holds(sorted.holding.items[i], lock)) {
+            if (holder)
+                return NULL;
+            holder = sorted.holding.items[i];
+        }
+    return holder;
+}
+
+/* Threads that held a lock when they were last seen are tried first. */
+static struct thread *holder_of_lock(struct target *target, u64 lock) {
+    static struct allowance allowance = {REREAD_SHARE, SECOND, 0};
+    target->wants_locks_until = tick.time + WANTED_FOR;
+    sort_threads(target);
+    struct thread *holder = only_holder(lock);
+    for (int is_likely = 2; is_likely--;)
+        for (u32 i = sorted.unknown.count; i-- && !holder;) {
+            struct thread *thread = sorted.unknown.items[i];
+            u64 start = now();
+            if (is_likely ? !holds(thread, lock) : !settings.once && !allowance_has_room(&allowance, start))
+                continue;
+            sorted.unknown.items[i] = sorted.unknown.items[--sorted.unknown.count];
+            if (reread(thread) && thread->glimpse.held.count)
+                threads_append(&sorted.holding, thread);
+            allowance_charge(&allowance, start);
+            holder = only_holder(lock);
+        }
+    return holder;
+}
+
+/* The holder of the GIL or an RLock can seem to be the waiter itself only because the wait has just ended. */
+u32 holders_find(struct thread *waiter) {
+    static struct {
+        u64 key;
+        struct thread *holder;
+        u32 run;
+    } remembered[REMEMBERED];
+    struct target *target = waiter->target;
+    struct awaited_lock lock = waiter->awaited;
+    u64 key = mix(mix(target->layout.serial, lock.address), tick.number);
+    typeof(*remembered) *found = &remembered[key % REMEMBERED];
+    if (found->key != key) {
+        struct thread *holder = (lock.kind == THE_GIL    ? holder_of_gil
+                                 : lock.kind == AN_RLOCK ? owner_of_rlock
+                                                         : holder_of_lock)(target, lock.address);
+        struct buffer run = {holder ? (u8 *)&holder->glimpse.run : NULL, holder ? sizeof(struct holder_run) : 0, 0};
+        *found = (typeof(*remembered)){key, holder, outbox_values(&run)};
+    }
+    return found->holder == waiter && lock.kind != A_LOCK ? 0 : found->run;
+}

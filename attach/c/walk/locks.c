@@ -1,0 +1,149 @@
+#include "locks.h"
+
+#include "code.h"
+#include "coroutines.h"
+#include "locals.h"
+
+#define WORD 8
+#define MORE_BITS 64 /* in a number of an exception table */
+
+static u64 waiting_mark(struct walker *w) {
+    return code_add_pattern(w, (struct name)NAME("wait"), (struct name)NAME("threading.py"));
+}
+
+void locks_prepare(struct walker *w) {
+    waiting_mark(w);
+}
+
+/* The object of a method on a value stack. From Python 3.14 on, `with` keeps the two in two slots, as calls do. */
+static u64 object_of_method(struct walker *w, const u64 *slots, u32 at, u32 count) {
+    u64 type = slots[at] ? type_of(w, slots[at]) : 0;
+    if (type == w->layout->builtin_type || type == w->layout->method_type)
+        return read_word(w, slots[at] +
+                                (type == w->layout->method_type ? w->layout->method_self : w->layout->builtin_self));
+    bool is_unbound = type == w->layout->method_descriptor_type || type == w->layout->function_type;
+    return is_unbound && at + 1 < count ? slots[at + 1] : 0;
+}
+
+/* Each such object begins with a pointer to its semaphore, or else with a byte on which its waiters are parked. A
+ * parked thread's semaphore follows that byte's address. Slots above the stack's top are stale, so the lowest match
+ * wins. */
+u64 lock_slept_on(struct walker *w, u64 futex) {
+    u64 slots[MAX_STACK_SLOTS], found = 0, parked_on = read_word(w, futex - WORD);
+    w->torn = false;
+    u32 count = w->stack->depth ? value_stack_copy(w, w->places, MAX_STACK_SLOTS, slots) : 0;
+    for (u32 i = 0; i < 2 * count && !found; i++) {
+        u64 object = i % 2 ? object_of_method(w, slots, i / 2, count) : slots[i / 2];
+        if (object && (object + w->layout->object_header == parked_on || GET_WORD(w, object, object_header) == futex))
+            found = object;
+        w->torn = false;
+    }
+    return found;
+}
+
+static bool is_in_condition_wait(struct walker *w, const struct place *place) {
+    return place->marks && place->marks & waiting_mark(w);
+}
+
+/* Condition.wait sleeps on a lock of its own making, which stands for a notification. */
+enum ownership lock_ownership(struct walker *w, u64 lock) {
+    u64 waiter = 0;
+    if (is_in_condition_wait(w, w->places))
+        local_named(w, w->places, &(struct name)NAME("waiter"), &waiter);
+    enum ownership ownership = lock == waiter                                       ? NO_OWNER
+                               : type_is_named(w, type_of(w, lock), "_thread.lock") ? OWNED_BY_BLOCK
+                               : derives_from(w, lock, "_thread.RLock")             ? OWNED_BY_RECORD
+                                                                                    : NO_OWNER;
+    ownership = w->torn ? NO_OWNER : ownership;
+    w->torn = false;
+    return ownership;
+}
+
+u64 lock_owner_field(const struct layout *layout, u64 lock) {
+    return lock + layout->object_header + WORD;
+}
+
+static u64 next_number(struct walker *w, u64 *at, u64 end) {
+    u64 number = 0;
+    for (u8 byte = MORE_BITS; byte & MORE_BITS && *at < end;)
+        number = number << 6 | ((byte = read_byte(w, (*at)++)) & (MORE_BITS - 1));
+    return number;
+}
+
+/* An entry of the table is a range of instructions, its handler, and twice the depth that the handler keeps. */
+static u32 depth_in_table(struct walker *w, u64 code, u64 instruction) {
+    u64 table = GET_WORD(w, code, code_handlers), at = table + w->layout->bytes_data;
+    for (u64 end = at + MIN(size_of(w, table), MAX_HANDLER_TABLE); at < end && !w->torn;) {
+        u64 start = next_number(w, &at, end), length = next_number(w, &at, end);
+        next_number(w, &at, end);
+        u64 depth = next_number(w, &at, end) >> 1;
+        if (instruction < start + length)
+            return instruction >= start && !w->torn ? MIN(depth, MAX_STACK_SLOTS) : 0;
+    }
+    return 0;
+}
+
+/* How many slots of its value stack the frame would keep if an exception came now. Each `with` block that has been
+ * entered, and not left, has its slots among those. */
+static u32 guarded_depth(struct walker *w, const struct place *place, struct frame frame) {
+    if (!HAS(w, code_handlers)) {
+        u32 count = GET_INT(w, place->frame, frame_block_count);
+        return count ? GET_INT(w, place->frame + (count - 1) * w->layout->block_size, frame_block_level) : 0;
+    }
+    const u32 *known = table_find(&w->guarded_depths, frame.code, frame.offset);
+    u32 depth = known ? *known - 1 : frame.offset < 0 ? 0 : depth_in_table(w, place->code, frame.offset / CODE_UNIT);
+    if (!known && !w->torn)
+        *table_entry(&w->guarded_depths, frame.code, frame.offset) = depth + 1;
+    return depth;
+}
+
+static bool mentions_release(struct walker *w, u64 code) {
+    u64 names = GET_WORD(w, code, code_names), name;
+    const struct name release = NAME("release");
+    for (u32 i = 0; i < MAX_SCAN && (name = object_item(w, names, TUPLE, i)); i++)
+        if (str_matches(w, name, &release))
+            return true;
+    return w->torn;
+}
+
+static u64 lock_of_condition(struct walker *w, u64 condition) {
+    return object_attribute(w, condition, &(struct name)NAME("_lock"));
+}
+
+/* A `contextmanager` is suspended inside its own `with` blocks for as long as its user is in the outer one. */
+static void add_held(struct walker *w, const struct place *place, u32 depth, int nesting, struct held *held) {
+    u64 slots[MAX_STACK_SLOTS];
+    u32 count = depth ? value_stack_copy(w, place, depth, slots) : 0, before = held->count;
+    for (u32 i = 0; i < count; i++) {
+        w->torn = false;
+        u64 manager = object_of_method(w, slots, i, count), frame;
+        if (manager && type_is_named(w, type_of(w, manager), "Condition"))
+            manager = lock_of_condition(w, manager);
+        if (manager && type_is_named(w, type_of(w, manager), "_thread.lock") && held->count < MAX_HELD_LOCKS)
+            held->locks[held->count++] = manager;
+        else if (manager && nesting < MAX_NESTING &&
+                 type_is_named(w, type_of(w, manager), "_GeneratorContextManager") &&
+                 (frame = suspended_frame(w, object_attribute(w, manager, &(struct name)NAME("gen"))))) {
+            struct place inner = place_of_frame(w, frame);
+            add_held(w, &inner, suspended_depth(w, &inner), nesting + 1, held);
+        }
+    }
+    w->torn = false;
+    if (held->count > before && mentions_release(w, place->code))
+        held->count = before;
+}
+
+void locks_find_held(struct walker *w, struct held *held) {
+    held->count = 0;
+    for (u32 i = 0; i < w->stack->depth; i++, w->torn = false)
+        add_held(w, &w->places[i], guarded_depth(w, &w->places[i], w->stack->frames[i]), 0, held);
+    for (u32 i = 0; i < w->stack->depth && held->count; i++, w->torn = false) {
+        u64 condition = 0;
+        if (is_in_condition_wait(w, &w->places[i]))
+            local_named(w, &w->places[i], &(struct name)NAME("self"), &condition);
+        u64 released = condition ? lock_of_condition(w, condition) : 0;
+        for (u32 at = held->count; at--;)
+            if (held->locks[at] == released || w->torn)
+                held->locks[at] = held->locks[--held->count];
+    }
+}

@@ -19,7 +19,7 @@ from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.idle import WAITS_FOR, without_idle
 from stillframe.sampler.model.splits import KEYS, TASK_KEYS, Kind, Splits, has_event_loop
 
-_PIECE_SIZE = 40_000  # less than for functions, as nearly every sum has labels of its own
+_PIECE_SIZE = 20_000  # less than for functions, as nearly every sum has labels of its own
 _KEPT = 1_000
 
 

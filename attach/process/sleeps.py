@@ -33,7 +33,7 @@ def seconds_asleep(process: Process, tids: Iterable[int]) -> dict[int, float]:
             at, fields = _left_at(process, tid), process.stat_fields(f"task/{tid}/stat")
             if at and fields[STATE] in "SD":
                 left.setdefault(int(fields[_PROCESSOR]), {})[tid] = at
-    seconds, allowed = {}, os.sched_getaffinity(0)
+    seconds, allowed = dict[int, float](), os.sched_getaffinity(0)
     for processor in allowed & left.keys():
         with suppress(AttachError, OSError):
             now = _clock_of(processor, allowed)

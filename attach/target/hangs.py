@@ -19,7 +19,7 @@ def cycles_among(threads: Iterable[Activity]) -> list[list[int]]:
 def proven_deadlocks(process: Process, threads: list[Activity], look_again: Callable[[], Look]) -> list[list[int]]:
     """A dump's threads are read one after another, so a busy program can seem to have a cycle. One is proved by a
     second pass that finds it again, and during which none of its threads wakes."""
-    suspects, proven = cycles_among(threads), []
+    suspects, proven = cycles_among(threads), list[list[int]]()
     for _ in range(_ATTEMPTS):
         if not suspects:
             break

@@ -18,13 +18,17 @@ import sys
 import threading
 import time
 from concurrent.futures import Future
+from importlib.util import find_spec
 
 scratch = sys.argv[1]
 expected, kept = {}, []
+threading.stack_size(4 << 20)  # the C library musl gives too little for an import
 
 
-def case(waits_for, waits_on=None, held_by=None, held_in=None):
+def case(waits_for, waits_on=None, held_by=None, held_in=None, needs="os"):
     def start(job):
+        if not find_spec(needs):
+            return None
         words = {"waits_for": waits_for, "waits_on": waits_on, "held_by": held_by, "held_in": held_in}
         expected[job.__name__] = {key: value for key, value in words.items() if value}
         thread = threading.Thread(target=job, name=job.__name__, daemon=True)
@@ -45,7 +49,7 @@ def keep(thing):
 
 
 server = socket.create_server(("127.0.0.1", 0))
-PEER = "127.0.0.1:%d" % server.getsockname()[1]
+PEER = f"127.0.0.1:{server.getsockname()[1]}"
 
 
 def link(timeout=None):
@@ -92,11 +96,18 @@ def epolls_beside_a_wake_up_channel():
     selector.select()
 
 
-@case("socket", PEER)
+@case("socket", PEER, needs="_ssl")
 def shakes_hands():
     import ssl
 
     ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_socket(link(), server_hostname="localhost")
+
+
+@case("socket", PEER, needs="_ctypes")
+def connects_through_libpq():
+    import ctypes
+
+    ctypes.CDLL("libpq.so.5").PQconnectdb(b"host=127.0.0.1 port=%d" % server.getsockname()[1])
 
 
 @case("socket", PEER)
@@ -125,6 +136,15 @@ def serves():
     accepted(keep(socket.create_server(("127.0.0.1", 0)))).recv(1)
 
 
+@case("socket")
+def serves_after_its_listener_has_closed():
+    for port in range(20000, 30000):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)) as listener:
+            connection = accepted(listener)
+            break
+    connection.recv(1)
+
+
 @case("socket", "client")
 def serves_locally():
     accepted(unix_server("served")).recv(1)
@@ -132,10 +152,10 @@ def serves_locally():
 
 @case("socket", os.path.join(scratch, "database"))
 def receives_locally():
-    accepted_link = socket.socket(socket.AF_UNIX)
-    accepted_link.connect((listener := unix_server("database")).getsockname())
+    connection = socket.socket(socket.AF_UNIX)
+    connection.connect((listener := unix_server("database")).getsockname())
     keep(listener.accept())
-    accepted_link.recv(1)
+    connection.recv(1)
 
 
 @case("work")
@@ -148,7 +168,7 @@ def reads_a_pipe():
     os.read(os.pipe()[0], 1)
 
 
-@case("poll")
+@case("ppoll" if sys.version_info >= (3, 15) else "poll")
 def polls_a_pipe_and_a_socket():
     poll = select.poll()
     poll.register(os.pipe()[0], select.POLLIN)
@@ -382,7 +402,7 @@ def waits_for_a_future():
     future.result()
 
 
-@case("lock", "shared")
+@case("lock", "shared", needs="_multiprocessing")
 def waits_for_another_process():
     shared = multiprocessing.get_context("fork").Lock()
     with shared, shared:

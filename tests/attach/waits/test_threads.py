@@ -1,0 +1,89 @@
+"""What a blocked thread waits for, in a dump and in wall mode."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from ci import programs
+from stillframe import Target
+from tests.harness import gather, interpreter, matrix, require_root, thread_states, tool, wait_until, wait_until_parked
+
+WORDS = "waits_for", "waits_on", "held_by", "held_in"
+
+
+@pytest.fixture
+def waiting(start, tmp_path):
+    def waiting(version="3.12", **options):
+        target = start(interpreter(version), "waiting.py", tmp_path, **options)
+        wait_until_parked(target.pid)
+        assert len(target.said) > 40
+        return target
+
+    return waiting
+
+
+def dumped(target, **options):
+    threads = Target(target.pid).dump(**options).threads
+    found = {each.name: {key: getattr(each, key) for key in WORDS if getattr(each, key)} for each in threads}
+    return {name: found[name] for name in target.said}
+
+
+def switches(pid):
+    return {tid: Path(f"/proc/{pid}/task/{tid}/schedstat").read_text() for tid in os.listdir(f"/proc/{pid}/task")}
+
+
+@pytest.mark.parametrize("version", [*programs.TARGETS, "musl"])
+def test_a_dump_says_what_each_thread_waits_for_and_no_more_than_can_be_proved(waiting, version):
+    target = waiting(version)
+    assert dumped(target) == target.said
+
+
+@pytest.mark.parametrize("version", matrix(programs.TARGETS, ["3.12"]))
+def test_wall_mode_says_the_same_and_wakes_nobody(waiting, version):
+    target = waiting(version)
+    before, found = switches(target.pid), {}
+    for sample in gather(target.pid, 2000, mode="wall").samples:
+        words = {key: sample.labels[key] for key in WORDS if key in sample.labels}
+        found.setdefault(sample.labels.get("thread_name"), []).append((sample.count, len(words), words))
+    # A search that has no time in one tick is made in a later one. Until then less is said, but nothing false.
+    assert {name: max(found[name], key=lambda each: each[1])[2] for name in target.said} == target.said
+    assert all(words.items() <= truth.items() for name, truth in target.said.items() for *_, words in found[name])
+    assert switches(target.pid) == before
+
+
+def test_calls_that_a_stop_has_interrupted_are_still_known_and_a_stopped_thread_is_in_none(waiting):
+    target = waiting("3.11")
+    target.send_signal(signal.SIGSTOP)
+    wait_until(lambda: thread_states(target.pid) == {"T"})
+    assert dumped(target)["receives_with_timeout"] == {}
+    target.send_signal(signal.SIGCONT)
+    wait_until_parked(target.pid)
+    assert dumped(target) == target.said
+
+
+def test_peers_are_found_in_another_network_namespace(waiting):
+    require_root()
+    loopback = (
+        "import fcntl,socket; fcntl.ioctl(socket.socket(), 0x8914, b'lo'.ljust(16, b'\\0') + b'\\x41' + bytes(23))"
+    )
+    script = f'"$0" -c "{loopback}" && exec "$0" "$@"'
+    target = waiting(prefix=[tool("unshare"), "--net", "sh", "-c", script])
+    found = dumped(target)
+    # Only sock_diag shows a Unix socket's peer, and only in our own namespace.
+    for name in "serves_locally", "receives_locally", "epolls_beside_a_wake_up_channel":
+        assert found.pop(name) == {"waits_for": "socket"}
+    assert found.items() <= target.said.items()
+
+
+def test_a_dump_says_how_long_a_thread_has_waited(waiting):
+    began = time.monotonic()
+    target = waiting()
+    parked = time.monotonic()
+    time.sleep(0.3)
+    asked = time.monotonic()
+    times = [thread.waited for thread in Target(target.pid).dump().threads]
+    # The scheduler's clock leaves out the time that a hypervisor takes, so only the upper bound is tight.
+    assert (asked - parked) / 4 < min(times) and max(times) < time.monotonic() - began

@@ -19,6 +19,7 @@ from stillframe.attach.reference.copies import copy_value, scalar
 from stillframe.attach.reference.frames import Place, chain_of_thread, places_of
 
 _TRACE_IDS = 24  # the bytes of a trace id and a span id. The byte after them is 1 while they are valid.
+_AWAITS = Action.AWAITS_DESCRIPTOR, Action.AWAITS_CHILD
 
 
 class Subject(NamedTuple):
@@ -34,7 +35,7 @@ class Subject(NamedTuple):
 def labels_of(objects: Objects, subject: Subject, plans: Iterable[Plan]) -> tuple[Value, ...]:
     """What the plans find, as alternating keys and values."""
     run, answered, borrowed = _Run(objects, subject), set(), False
-    for plan in plans:
+    for plan in (plan for plan in plans if plan.action not in _AWAITS):
         borrowed &= plan.action == Action.BORROW
         if plan.group in answered or borrowed or not run.from_each_start(plan):
             continue
@@ -44,9 +45,19 @@ def labels_of(objects: Objects, subject: Subject, plans: Iterable[Plan]) -> tupl
     return tuple(run.found)
 
 
+def awaited_number(objects: Objects, task: Subject, plans: Iterable[Plan]) -> tuple[Action, int] | None:
+    """The descriptor or the child's PID that a suspended task awaits."""
+    run = _Run(objects, task._replace(context=0))
+    for plan in plans:
+        if plan.action in _AWAITS and run.from_each_start(plan):
+            return plan.action, run.number
+    return None
+
+
 class _Run:
     def __init__(self, objects: Objects, subject: Subject) -> None:
         self.found: list[Value] = []
+        self.number = 0  # what a plan of _AWAITS has found
         self._objects, self._subject = objects, subject
         self._variables = context.variables(objects, subject.context) if subject.context else []
 
@@ -131,6 +142,11 @@ class _Run:
             if places := list(places_of(objects, frames)):
                 self._subject = self._subject._replace(places=places, task=value)
             return bool(places)
+        if plan.action in _AWAITS:
+            if (number := objects.integer(value)) is None or not 0 <= number < 2**31:
+                return False
+            self.number = number
+            return True
         if plan.action == Action.COPY:
             self.found += Value.of(plan.key), copy_value(objects, value)
             return True

@@ -76,7 +76,9 @@ def _of_requests(arguments: Namespace) -> int:
         return 0
     of_all = f", {share(found.total, found.unfiltered)} of all" * bool(arguments.where)
     notes = [*caveats_of(profile.facts), *idle_lines(found.total, found.rest, unit), *lacks]
-    _print(headline(profile, found.total) + of_all, notes, [*requests.as_text(found.splits, found.key, rows, unit)])
+    is_idle = found.rest == 0 < found.total
+    body_lines = ["", all_idle(profile)] if is_idle else [*requests.as_text(found.splits, found.key, rows, unit)]
+    _print(headline(profile, found.total) + of_all, notes, body_lines)
     return 0
 
 

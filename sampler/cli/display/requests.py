@@ -17,7 +17,7 @@ def as_text(splits: Splits, key: str, rows: int | None, unit: str) -> Iterator[s
         yield f"\nThere are no {plural} among these samples."
         return
     of_all = f" of {len(values):,}" * (not splits.is_thinned)
-    which = f"The {len(shown)} slowest{of_all}" if len(shown) < len(values) else "All"
+    which = f"The{f' {len(shown)}' * bool(shown[1:])} slowest{of_all}" if len(shown) < len(values) else "All"
     yield f"\n{which} {plural}, by the time of their threads and tasks ({SIDE_BY_SIDE}):"
     for value, split in shown:
         yield f"\n{group_name(key, value)}: {amount(split.total, unit)}{_endpoints(split) * (key != 'endpoint')}"

@@ -146,6 +146,8 @@ def _labels(profile: ProfileData, times: Counter[int], unshown: tuple[str, ...])
             if key not in unshown:
                 shares[key, value] += time
     total = times.total()
+    for lesser in [label for label, _ in shares.most_common() if label[0] in ("state", WAITS_FOR)][1:]:
+        del shares[lesser]  # the splits have those, and they would crowd out the application's labels
     return ", ".join(
         f"{_short(key)}={_short(value)}" + f" {time / total:.0%}" * (time < total)
         for (key, value), time in shares.most_common(_LABELS)

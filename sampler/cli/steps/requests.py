@@ -46,7 +46,8 @@ def read_requests(arguments: Namespace, rows: int | None) -> Requests:
         total, rest, has_loop = total + piece.total(), rest + shown.total(), has_loop or has_event_loop(piece)
     if sieve.keys and "state" not in sieve.keys:
         raise ProfileError(f"no sample has the label state, which says whether a thread ran or waited. {NEEDS_WALL}")
-    if not arguments.by and key not in sieve.keys:
+    is_idle = rest == 0 < total
+    if not (arguments.by or key in sieve.keys or is_idle):
         raise ProfileError(_no_traces(sieve.keys))
     warn_of_missing_labels([gathering], arguments)
     lacks_awaits = (has_loop or "task_name" in sieve.keys) and not sieve.has_suspended
@@ -57,5 +58,5 @@ def read_requests(arguments: Namespace, rows: int | None) -> Requests:
 
 def _no_traces(keys: set[str]) -> str:
     others = sorted(keys - KEYS - {"thread_id", "gc_generation"} | keys & {"endpoint", "task_name"})
-    remedy = f"Give --by with a label that tells requests apart. There are {some(others)}."
+    remedy = f"Give --by with a label that tells requests apart. The samples have {some(others)}."
     return f"no sample has a trace_id. {remedy if others else 'Record while the program serves traced requests.'}"

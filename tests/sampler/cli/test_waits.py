@@ -79,7 +79,7 @@ def test_requests_as_json_are_merged_filtered_and_limited(report):
 
 def test_merged_traces_are_no_request(report):
     said = report([*SHOP, ("serve", 900, RUNNING | {"trace_id": "[other]"})], "--requests", "--limit", "1")
-    assert "The 1 slowest of 2 traces" in said and "trace_id=a1" in said and "Another 9.00 s is of traces" in said
+    assert "The slowest of 2 traces" in said and "trace_id=a1" in said and "Another 9.00 s is of traces" in said
 
 
 def test_a_stores_requests_come_from_its_wall_profiles_in_the_window(report, tmp_path):
@@ -101,7 +101,7 @@ def test_a_profile_that_cannot_answer_says_what_to_do(report):
     for path in "cpu.pb.gz", shutil.copy(ROOT / "tests/stored/released/gil.pb.gz", "."):
         with pytest.raises(ProfileError, match="record with --mode wall"):
             report(path, "--requests")
-    with pytest.raises(ProfileError, match=r"no sample has a trace_id. Give --by.* There are endpoint, job."):
+    with pytest.raises(ProfileError, match=r"no sample has a trace_id. Give --by.* The samples have endpoint, job."):
         report([("main", 1, RUNNING | {"job": "7", "endpoint": "/"})], "--requests")
     said = report([("main", 1, BLOCKED | CHECKOUT)], "--requests")
     assert "an earlier release's" in said and "100% blocked on something unknown" in said
@@ -144,7 +144,7 @@ def test_only_the_text_of_a_report_sets_idle_time_aside_and_not_when_asked_about
 @pytest.mark.parametrize(("stack", "advice"), [("next_job", "while it has requests"), (LOOP, "--tasks")])
 def test_an_idle_process_gets_advice_and_no_table(report, stack, advice):
     samples = [(stack, 100, IDLE)]
-    for said in report(samples), summarize(wall_profile(samples)._data):
+    for said in report(samples), report(samples, "--requests"), summarize(wall_profile(samples)._data):
         assert "Every thread was waiting for work" in said and advice in said and "function" not in said
 
 

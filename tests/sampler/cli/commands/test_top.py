@@ -87,3 +87,12 @@ def test_piped_it_prints_plain_tables(start):
     text = stillframe("top", "--pid", target.pid, "-d", 2, "--interval", 0.4, "-r", 500, "--by", "tenant").stdout
     assert "\x1b" not in text and re.search(r"([\d.]+%) .* tenant=acme\n +\1 +\1 .* spin ", text)
     assert text.count("Our overhead") > 1
+
+
+def test_an_idle_process_is_called_so_until_it_is_grouped_by_what_it_waits_for(spawn):
+    program = "import socket\ndef serve(): print(0, flush=True); listener.accept()\n"
+    target = spawn(interpreter("3.12"), "-c", f"{program}listener = socket.create_server(('127.0.0.1', 0)); serve()")
+    target.hear()
+    top = Top(spawn, target.pid, "--mode", "wall", "--window", "0.3", "--by", "thread_name")
+    assert "accept" not in top.shows(r"idle: .* set aside.*Every thread was waiting for work").string
+    top.shows(r"waits_for=work.*accept", after="g")

@@ -15,7 +15,8 @@ import redis
 from flask import Flask
 from werkzeug.serving import make_server
 
-app, database, stock, totals = Flask(__name__), redis.Redis("127.0.0.1", int(sys.argv[1])), threading.Lock(), Counter()
+app, stock, totals = Flask(__name__), threading.Lock(), Counter()
+database = redis.Connection(host="127.0.0.1", port=int(sys.argv[1]))
 released_at = 0
 
 
@@ -31,9 +32,9 @@ def timed_work():
     began, cpu = time.monotonic_ns(), time.thread_time_ns()
     for _ in range(600_000):
         pass
-    pipeline = database.pipeline(transaction=False)
-    before, _, after = pipeline.time().execute_command("DEBUG", "SLEEP", 0.035).time().execute()
-    totals["socket"] += 10**9 * (after[0] - before[0]) + 1000 * (after[1] - before[1])
+    database.send_packed_command(database.pack_commands([("DEBUG", "SLEEP", 0.035), ("TIME",)]))
+    sent, _, (seconds, microseconds) = time.time_ns(), database.read_response(), database.read_response()
+    totals["socket"] += max(10**9 * int(seconds) + 1000 * int(microseconds) - sent, 0)
     asked = time.monotonic_ns()
     with stock:
         totals["lock"] += max(released_at - asked, 0)
@@ -74,7 +75,7 @@ def export():
 
 
 logging.getLogger("werkzeug").disabled = True
-database.ping()
+database.connect()
 server = make_server("127.0.0.1", 0, app, threaded=True)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 print(server.server_port, flush=True)

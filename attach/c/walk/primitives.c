@@ -1,5 +1,6 @@
 #include "primitives.h"
 
+#include "code.h"
 #include "locals.h"
 #include "naming.h"
 
@@ -14,6 +15,22 @@ static const struct {
              PATH("multiprocessing/synchronize.py"),
              PATH("asyncio/locks.py"),
              PATH("asyncio/queues.py")};
+
+static u64 polling_mark(struct walker *w) {
+    return code_add_pattern(w, (struct name)NAME("_wait"), (struct name)NAME("subprocess.py"));
+}
+
+void primitives_prepare(struct walker *w) {
+    polling_mark(w);
+}
+
+u32 primitive_polled_child(struct walker *w) {
+    u64 self = 0;
+    if (w->stack->depth && w->places->marks && w->places->marks & polling_mark(w))
+        local_named(w, w->places, &(struct name)NAME("self"), &self);
+    u64 pid = self ? unsigned_int(w, object_attribute(w, self, &(struct name)NAME("pid"))) : 0;
+    return w->torn || pid > INT32_MAX ? 0 : pid;
+}
 
 static bool is_in_primitive(struct walker *w, u32 at) {
     struct name path = {0};

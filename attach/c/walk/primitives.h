@@ -9,6 +9,9 @@ struct primitive {
     u64 joined; /* the pthread_t of a thread that is joined, or 0 */
 };
 
+void primitives_prepare(struct walker *w); /* call it before any code is read */
+/* Popen.wait with a timeout sleeps between looks at its child. Returns that child's PID, or 0 in any other place. */
+u32 primitive_polled_child(struct walker *w);
 bool primitive_is_entered(struct walker *w); /* whether the innermost place is in one */
 /* Works on the walker's places. `lock` is what the innermost is known to wait for, or 0. Appends the name of the
  * primitive, the lock or the joined thread, if it finds one. */

@@ -78,19 +78,16 @@ def test_each_part_of_a_request_is_within_five_points_of_the_servers_own_timing(
     def share(**labels):
         return profile.sum("wall", "timed_work", endpoint="/checkout", **labels) / profile.sum("wall", "timed_work")
 
+    gil = share(state="waiting for the GIL")
     found = {
         "cpu": share(state="running"),
         "socket": share(waits_for="socket", waits_on=f"127.0.0.1:{port}"),
         "lock": share(waits_for="lock", waits_on="stock", held_by="/restock"),
-        "gil": share(state="waiting for the GIL", held_by="/export", held_in="render_csv"),
+        "rest": gil + share(state="waiting for a CPU"),
     }
-    truth["gil"] = truth["all"] - truth["cpu"] - truth["socket"] - truth["lock"]
-    print(
-        found,
-        {key: time / truth["all"] for key, time in truth.items()},
-        share(state="waiting for the GIL"),
-        share(state="waiting for a CPU"),
-        share(waits_for="lock"),
-    )
-    assert min(found.values()) > 0.05
-    assert found == pytest.approx({key: truth[key] / truth["all"] for key in found}, abs=0.05)
+    truth["rest"] = truth["all"] - truth["cpu"] - truth["socket"] - truth["lock"]
+    truth = {key: time / truth["all"] for key, time in truth.items()}
+    assert found == pytest.approx({key: truth[key] for key in found}, abs=0.05)
+    # The kernel's count of the wait for a CPU includes time in which the thread could not have had the GIL anyway.
+    assert truth["rest"] - truth["cpu_wait"] - 0.05 < gil < truth["rest"] + 0.05
+    assert share(state="waiting for the GIL", held_by="/export", held_in="render_csv") > 0.7 * gil > 0

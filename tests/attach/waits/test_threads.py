@@ -1,15 +1,27 @@
 """What a blocked thread waits for, in a dump and in wall mode."""
 
 import os
+import re
 import signal
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from ci import programs
 from stillframe import Target
-from tests.harness import gather, interpreter, matrix, require_root, thread_states, tool, wait_until, wait_until_parked
+from tests.harness import (
+    gather,
+    interpreter,
+    matrix,
+    record,
+    require_root,
+    thread_states,
+    tool,
+    wait_until,
+    wait_until_parked,
+)
 
 WORDS = "waits_for", "waits_on", "held_by", "held_in"
 
@@ -52,6 +64,27 @@ def test_wall_mode_says_the_same_and_wakes_nobody(waiting, version):
     assert {name: max(found[name], key=lambda each: each[1])[2] for name in target.said} == target.said
     assert all(words.items() <= truth.items() for name, truth in target.said.items() for *_, words in found[name])
     assert switches(target.pid) == before
+
+
+def test_a_sleeper_is_read_once_for_each_sleep_and_its_descriptors_are_never_opened(start, tmp_path):
+    target = start(interpreter("3.12"), "deadlocked.py", "stuck")
+    wait_until_parked(target.pid)
+    calls = "trace=pread64,openat,pidfd_getfd"
+    tracing = tool("strace"), "-f", "--seccomp-bpf", "-y", "-e", calls, "-o", tmp_path / "calls"
+    assert record("--pid", target.pid, "--mode", "wall", "-d", 1, prefix=tracing).taken > 50
+    calls = (tmp_path / "calls").read_text()
+    reads = Counter(re.findall(r"pread64\(\d+</proc/\d+/task/(\d+)/syscall>", calls))
+    assert reads.keys() == {*os.listdir(f"/proc/{target.pid}/task")}
+    assert max(reads.values()) <= 2  # once more if the target's imports become known after the first tick
+    assert not re.search(r"pidfd_getfd|openat\(.*/fd/\d", calls)
+
+
+def test_a_wait_for_a_child_with_a_timeout_is_no_sleep(spawn, python):
+    script = "import subprocess as s; child = s.Popen('cat'); print(child.pid, flush=True); child.wait(6000)"
+    child = (target := spawn(python, "-c", script)).hear()
+    wait_until(
+        lambda: (main := Target(target.pid).dump().threads[0]).waits_for == "process" and main.waits_on == str(child)
+    )
 
 
 def test_calls_that_a_stop_has_interrupted_are_still_known_and_a_stopped_thread_is_in_none(waiting):

@@ -7,6 +7,7 @@
 #include "walk/frames.h"
 #include "walk/labels.h"
 #include "walk/locals.h"
+#include "walk/primitives.h"
 
 #define MAX_WAITERS 4096
 #define MUSL_WAITER_FUTEX 20
@@ -161,6 +162,7 @@ static u64 runs_callback; /* the mark of the function in which asyncio's own loo
 void runtime_prepare(void) {
     runs_callback = code_add_pattern(walker, (struct name)NAME("_run"), (struct name)NAME("asyncio/events.py"));
     locks_prepare(walker);
+    primitives_prepare(walker);
 }
 
 /* Every event loop enters a context for each step, and a thread state counts its changes of context in the word after

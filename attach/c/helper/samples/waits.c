@@ -108,6 +108,9 @@ void waits_capture_sleeper(struct thread *thread, const struct call *call) {
     default:
         break;
     }
+    u32 child = captured.head.kind == WAIT_SLEEP ? primitive_polled_child(walker) : 0;
+    if (child)
+        capture_child(child);
     walker->torn = false;
 }
 

@@ -87,7 +87,8 @@ def main(programs_at: Path, scratch: Path, stack: ExitStack) -> None:
     debug = recipe.replace("POD", "shop").replace(" -it", "").replace("docs/deploy", str(DEPLOY)).split()[1:]
     kubectl(*debug)
     (debugger,) = json.loads(kubectl("get", "pod", "shop", "-o", "json"))["spec"]["ephemeralContainers"]
-    assert debugger["securityContext"]["capabilities"]["add"] == ["SYS_PTRACE"] and debugger["targetContainerName"]
+    assert debugger["securityContext"]["capabilities"]["add"] == ["SYS_PTRACE", "DAC_READ_SEARCH"]
+    assert debugger["targetContainerName"]
     print("pod/shop has the debug container")
 
     for level in "baseline", "restricted":

@@ -16,8 +16,7 @@ from ci.containers import ROOT, prepare
 from stillframe import Profile
 
 EXAMPLES = ROOT / "docs/examples"
-
-
+ADDRESS = "127.0.0.1:8000"
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -32,30 +31,37 @@ def main(scratch: Path, manifest: str) -> None:
     if not capabilities and YAMA.exists() and int(YAMA.read_text()):
         print(f"{manifest} is not run, as Yama forbids tracing without a capability on this machine.")
         return
-    (store := scratch / "store").mkdir()
-    store.chmod(0o777)  # as an emptyDir is
 
-    script = 'python3 "$0/load.py" 8000 60 & exec python3 "$0/shop.py" 8000'
+    def run_agent(name: str, beside: int, *flags: str) -> Profile:
+        (store := scratch / f"{name}-store").mkdir()
+        store.chmod(0o777)  # as an emptyDir is
+        command = [sys.executable, "-m", "stillframe", *sidecar["args"], "--period", "1s", *flags]
+        volumes = {sidecar["volumeMounts"][0]["mountPath"]: store}
+        with subprocess.Popen(
+            prepare(scratch / name, command, uid, capabilities, beside, environment, volumes)
+        ) as agent:
+            patience = time.monotonic() + 60
+            while len([*store.glob("*.pb.gz")]) < 2 and agent.poll() is None and time.monotonic() < patience:
+                time.sleep(0.1)
+            agent.terminate()
+        assert agent.returncode == 0, "the agent failed"
+        first, *others = map(Profile.load, store.glob("*.pb.gz"))
+        return first.merge(*others).filter(container="shop", pod="from-the-cluster")
+
+    script = 'python3 "$0/load.py" 8000 120 & exec python3 "$0/shop.py" 8000'
     words = prepare(scratch / "shop", ["sh", "-c", script, EXAMPLES], shop_uid)
     with subprocess.Popen(words, stdout=subprocess.PIPE) as application:
         assert application.stdout and application.stdout.readline(), "the shop did not start"
         shop = psutil.Process(application.pid).children()[0]
         try:
-            command = [sys.executable, "-m", "stillframe", *sidecar["args"], "--period", "1s"]
-            volumes = {sidecar["volumeMounts"][0]["mountPath"]: store}
-            words = prepare(scratch / "agent", command, uid, capabilities, shop.pid, environment, volumes)
-            with subprocess.Popen(words) as agent:
-                patience = time.monotonic() + 60
-                while len([*store.glob("*.pb.gz")]) < 2 and agent.poll() is None and time.monotonic() < patience:
-                    time.sleep(0.1)
-                agent.terminate()
+            cpu, wall = run_agent("cpu", shop.pid).filter(service="shop"), run_agent("wall", shop.pid, "--trigger-hang")
         finally:
             shop.kill()
-    assert agent.returncode == 0, "the agent failed"
-    first, *others = map(Profile.load, store.glob("*.pb.gz"))
-    profile = first.merge(*others).filter(service="shop", container="shop", pod="from-the-cluster")
-    assert {"/checkout", "/search"} <= profile.group_by("endpoint").keys(), "the profile lacks the shop's endpoints"
-    print(f"{manifest} stored {profile.total / 1e9:.1f} s of the shop's CPU time.")
+    assert {"/checkout", "/search"} <= cpu.group_by("endpoint").keys(), "the profile lacks the shop's endpoints"
+    waiting = wall.filter(waits_for="socket", waits_on=ADDRESS).total
+    assert waiting and wall.filter(waits_for="work").total, "the profile lacks the client's waits or the shop's"
+    print(f"{manifest} stored {cpu.total / 1e9:.1f} s of the shop's CPU time.")
+    print(f"{manifest} saw its client wait {waiting / 1e9:.1f} s for {ADDRESS}.")
 
 
 for name in "sidecar.yaml", "sidecar-restricted.yaml":

@@ -29,7 +29,8 @@ spec:
                 - {name: STILLFRAME_HOST, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
               securityContext:
                 runAsUser: 0
-                capabilities: {drop: [ALL], add: [SYS_PTRACE]}
+                # DAC_READ_SEARCH shows what another user's threads wait for. See deploy.md for what else it grants.
+                capabilities: {drop: [ALL], add: [SYS_PTRACE, DAC_READ_SEARCH]}
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true
               # Request a quarter of the target's CPU request, so that the scheduler runs stillframe on time.

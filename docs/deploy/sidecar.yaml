@@ -28,7 +28,8 @@ spec:
             - {name: STILLFRAME_TOKEN, valueFrom: {secretKeyRef: {name: stillframe, key: token}}}
           securityContext:
             runAsUser: 0 # Kubernetes gives added capabilities only to root.
-            capabilities: {drop: [ALL], add: [SYS_PTRACE]}
+            # DAC_READ_SEARCH shows what another user's threads wait for. See deploy.md for what else it grants.
+            capabilities: {drop: [ALL], add: [SYS_PTRACE, DAC_READ_SEARCH]}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
           # Request a quarter of the shop's CPU request, so that the scheduler runs the agent on time.

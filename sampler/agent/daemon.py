@@ -12,7 +12,9 @@ from stillframe.attach.errors import TargetGone
 from stillframe.sampler.agent.budget import Budget
 from stillframe.sampler.agent.extras import Extras
 from stillframe.sampler.agent.flight import FlightRecorder, HotProcesses, Incidents
+from stillframe.sampler.agent.hangs import HangTrigger
 from stillframe.sampler.api.profiler import Profiler
+from stillframe.sampler.api.target import Dump
 from stillframe.sampler.record.session import Session
 from stillframe.sampler.sinks.archive import Archive
 from stillframe.sampler.sinks.store.directory import FLIGHT
@@ -28,11 +30,18 @@ class Settings(NamedTuple):
     budget: float
     flight: float
     trigger_cpu: float | None
+    trigger_hang: bool
 
 
 class Agent:
     def __init__(
-        self, profiler: Profiler, archive: Archive, settings: Settings, extras: Extras, warn: Callable[[str], None]
+        self,
+        profiler: Profiler,
+        archive: Archive,
+        settings: Settings,
+        extras: Extras,
+        dump: Callable[[int], Dump],
+        warn: Callable[[str], None],
     ) -> None:
         self.extras = extras
         self.profiler, self.archive, self.settings, self.warn = profiler, archive, settings, warn
@@ -43,6 +52,7 @@ class Agent:
         self.is_ending = threading.Event()
         self.cutting = threading.Lock()  # held while a period is in neither the recording nor the store
         self._hot, self._incidents = HotProcesses(settings.trigger_cpu), Incidents(self.flight, archive, settings.mode)
+        self._hangs = HangTrigger(profiler, self.flight, archive, dump, warn) if settings.trigger_hang else None
         self._ticks = 0
         extras.begin(profiler.pids, archive.store.directory)
 
@@ -92,3 +102,5 @@ class Agent:
 
     def _save_triggered(self) -> None:
         self._incidents.save(self.profiler._call(Session.take_endings, []), self._hot.check(self.profiler.pids))
+        if self._hangs:
+            self._hangs.check(is_last=self.is_ending.is_set())

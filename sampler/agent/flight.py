@@ -13,7 +13,7 @@ from stillframe.sampler.api.profiler import Profiler
 from stillframe.sampler.model import transform
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.sinks.archive import Archive
-from stillframe.sampler.sinks.store.directory import FLIGHT
+from stillframe.sampler.sinks.store.directory import FLIGHT, Store
 
 _MAX_TRIGGERS, _TRIGGER_WINDOW = 10, 60.0
 _UNKNOWN, _KEPT_UNKNOWN = "unknown-exit", 5
@@ -34,6 +34,14 @@ class FlightRecorder:
         end = None if until is None else now + round(1e9 * (until - time.time()))
         with self._lock:
             return self._recordings[0].profile(since=now - round(1e9 * seconds), until=end)._data
+
+    def of_process(self, recent: ProfileData, pid: int) -> ProfileData:
+        """That process's part of what `last` has returned. A filter alone would keep the hangs of the others."""
+        profile = transform.select(recent, {"pid": [str(pid)]})
+        stalls = self._profiler._call(lambda each: each.hangs.stalls_in(recent, pid) if each.hangs else None, None)
+        deadlocks = tuple(each for each in recent.facts.deadlocks if each.pid == pid)
+        profile.facts = profile.facts._replace(stalls=stalls, deadlocks=deadlocks)
+        return profile
 
     def advance(self) -> None:
         with self._lock:
@@ -60,7 +68,7 @@ class HotProcesses:
         return self._hot - was_hot
 
 
-class _RateLimit:
+class RateLimit:
     """Limits the saves in each minute, so that a crash loop cannot fill the store."""
 
     def __init__(self) -> None:
@@ -80,15 +88,15 @@ class Incidents:
     def __init__(self, flight: FlightRecorder, archive: Archive, mode: str) -> None:
         self._flight, self._archive, self._mode = flight, archive, mode
         # Most unknown endings are routine, and must not keep a crash from being saved.
-        self._for_known, self._for_unknown = _RateLimit(), _RateLimit()
+        self._for_known, self._for_unknown = RateLimit(), RateLimit()
 
     def save(self, endings: Sequence[tuple[int, Ending]], hot: Iterable[int]) -> None:
         recent = cache(lambda: self._flight.last(self._flight.seconds))
 
-        def keep(pid: int, what: str, limit: _RateLimit, ending: Ending | None = None) -> None:
+        def keep(pid: int, what: str, limit: RateLimit, ending: Ending | None = None) -> None:
             if not limit.has_room:
                 return
-            profile = transform.select(recent(), {"pid": [str(pid)]})
+            profile = self._flight.of_process(recent(), pid)
             profile.facts = profile.facts._replace(endings=(ending.cause,) if ending else ())
             if profile.totals or (ending and ending.returncode is not None):  # a crash is saved even with no sample
                 limit.spend()
@@ -102,11 +110,11 @@ class Incidents:
         if unknown := [pid for pid, ending in endings if ending.returncode is None]:
             for pid in unknown[-_MAX_TRIGGERS:]:
                 keep(pid, _UNKNOWN, self._for_unknown, Ending(None))
-            self._delete_older_unknown()
+            keep_latest(self._archive.store, _OF_UNKNOWN, _KEPT_UNKNOWN)
 
-    def _delete_older_unknown(self) -> None:
-        """Keeps only the latest few files of unknown endings, counting those of the agent's earlier runs too."""
-        store = self._archive.store
-        names = [each for each in store.names(FLIGHT) if _OF_UNKNOWN.fullmatch(each.kind)]
-        for name in sorted(names, key=lambda each: (each.end, each.serial))[:-_KEPT_UNKNOWN]:
-            store.delete(name, FLIGHT)
+
+def keep_latest(store: Store, kinds: re.Pattern[str], count: int) -> None:
+    """Deletes the flight recorder's older files of these kinds, counting those of the agent's earlier runs too."""
+    names = [each for each in store.names(FLIGHT) if kinds.fullmatch(each.kind)]
+    for name in sorted(names, key=lambda each: (each.end, each.serial))[:-count]:
+        store.delete(name, FLIGHT)

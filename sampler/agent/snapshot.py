@@ -65,9 +65,13 @@ def take(
         pids = profiler.pids
     for pid in pids:
         try:
-            data = json.dumps(dumps.as_json(taken := dump(pid), bool(taken.tasks))).encode()
-            archive.put(archive.store.name(time.time_ns(), 0, f"dump-{pid}", DUMP), data)
+            store_dump(archive, dump(pid), f"dump-{pid}")
         except TargetGone:
             continue
         except AttachError as error:
             yield str(error)
+
+
+def store_dump(archive: Archive, dump: Dump, kind: str, folder: str = "") -> None:
+    data = json.dumps(dumps.as_json(dump, bool(dump.tasks))).encode()
+    archive.put(archive.store.name(time.time_ns(), 0, kind, DUMP), data, folder)

@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from stillframe.sampler.model.facts import Facts, Method
+from stillframe.sampler.model.frames import short_path
+from stillframe.sampler.model.hangs import Deadlock, DeadlockedThread, StallPlace, StallSum
+from stillframe.sampler.model.text import printable
 
 _WARNING_SHARE = 0.1  # a larger share of missing or late samples earns a warning
 # For each cause of dropped samples, and below of unsampled time: what happened, and the remedy.
@@ -33,6 +36,8 @@ GAPS = {
     "not_python": ("programs that are not Python used it", "--no-subprocesses leaves them out"),
 }
 _UNKNOWN = "could not be read", "Record again"
+_SHOWN_PLACES, _SHOWN_DEADLOCKS, _SHOWN_THREADS = 3, 3, 6
+_WIDTH = 80  # of one of the target's names
 
 
 def comments_of(facts: Facts) -> list[str]:
@@ -43,12 +48,23 @@ def comments_of(facts: Facts) -> list[str]:
 def details_of(facts: Facts) -> list[str]:
     """Every line but those about the method and the shortfall."""
     merged = [f"merged from {facts.parts} profiles"] * (facts.parts > 1)
-    return [*_count(facts), *_causes(facts), *_cost(facts), *_warnings(facts), *merged, *facts.notes]
+    return [*_count(facts), *_causes(facts), *_cost(facts), *_warnings(facts), *merged, *facts.notes, *hangs_of(facts)]
 
 
 def caveats_of(facts: Facts) -> list[str]:
     """The lines that a reader needs in order to judge the profile's figures."""
-    return [*shortfall_of(facts), *_count(facts), *_warnings(facts), *_noted_warnings(facts)]
+    return [*shortfall_of(facts), *_count(facts), *_warnings(facts), *_noted_warnings(facts), *hangs_of(facts)]
+
+
+def hangs_of(facts: Facts) -> list[str]:
+    """The lines about deadlocks and stalls."""
+    lines = [*map(_deadlock, facts.deadlocks[:_SHOWN_DEADLOCKS])]
+    if more := facts.deadlocks[_SHOWN_DEADLOCKS:]:
+        lines.append(f"deadlocks: {len(more)} more, in process {_listed([str(each.pid) for each in more])}")
+    if stalls := facts.stalls:
+        lines.append(f"event loop stalls: {_lengths(stalls.sum)}")
+        lines += (f"stalled: {_lengths(each.sum)}, {_place(each.place)}" for each in stalls.places[:_SHOWN_PLACES])
+    return lines
 
 
 def shortfall_of(facts: Facts) -> list[str]:
@@ -142,3 +158,56 @@ def _noted_warnings(facts: Facts) -> Iterator[str]:
     for start in "incomplete: ", "late: ":
         if note := next((each for each in facts.notes if each.startswith(start)), None):
             yield note + " That is of one of the merged profiles." * (facts.parts > 1)
+
+
+def _deadlock(deadlock: Deadlock) -> str:
+    threads, pid = deadlock.threads, deadlock.pid
+    waits = []
+    for thread, blocker in zip(threads[:_SHOWN_THREADS], threads[1:] + threads[:1], strict=False):
+        lock = f"the lock {_shown(thread.waits_on)}" if thread.waits_on else "a lock"
+        what = f"{lock}, held by {_thread(blocker)}" if thread.waits_for == "lock" else f"{_thread(blocker)} to end"
+        waits.append(f"{_thread(thread)} waits for {what}")
+    waits += [f"and so on, for {len(threads)} threads"] * (len(threads) > _SHOWN_THREADS)
+    return f"deadlock: {'; '.join(waits)}. `stillframe dump --pid {pid}` shows where."
+
+
+def _thread(thread: DeadlockedThread) -> str:
+    return f'"{_shown(thread.name)}"' if thread.name else f"thread {thread.id}"
+
+
+def _listed(texts: list[str]) -> str:
+    distinct = [*dict.fromkeys(texts)]
+    return ", ".join(distinct[:_SHOWN_THREADS]) + ", ..." * (len(distinct) > _SHOWN_THREADS)
+
+
+def _lengths(stalls: StallSum) -> str:
+    text = f"{stalls.count} for at least {_time(stalls.total)}"
+    if stalls.longest > stalls.total:
+        return f"{text} (longest {_time(stalls.longest)}, with its time before this profile)"
+    return text + f" (longest {_time(stalls.longest)})" * (stalls.count > 1)
+
+
+def _time(time: int) -> str:
+    """Rounds down, so that a lower bound stays one."""
+    return f"{time // 10**6} ms" if time < 10**9 else f"{time // 10**7 / 100:.2f} s"
+
+
+def _place(place: StallPlace) -> str:
+    doing = "computing" if place.state == "running" else _shown(place.state)
+    if what := " ".join(_shown(each) for each in (place.waits_for, place.waits_on) if each):
+        doing += f" on {what}"
+    doing += f" held by {_shown(place.held_by)}" * bool(place.held_by)
+    where = f"{doing} in {_code(place.function, place.file, place.line)}"
+    where += f", calling {_code(place.callee, place.callee_file, 0)}" * bool(place.callee)
+    labels = ("endpoint", place.endpoint), ("task_name", place.task_name)
+    return ", ".join([where, *(f"{key}={_shown(value)}" for key, value in labels if value)])
+
+
+def _code(function: str, file: str, line: int) -> str:
+    """A package's file is named with its directory, since `api.py` or `__init__.py` alone would say little."""
+    name = short if (short := short_path(file)) != file else file.rpartition("/")[2]
+    return _shown(function) + f" ({_shown(name)}{f':{line}' * bool(line)})" * bool(file)
+
+
+def _shown(text: str) -> str:
+    return printable(text if len(text) <= _WIDTH else f"{text[: _WIDTH - 3]}...")

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from stillframe.sampler.model.hangs import Deadlock, Stalls
+
 MAX_LISTED = 256  # the most methods, keys or notes that are kept, however many profiles are merged
 
 
@@ -55,6 +57,9 @@ class Facts(NamedTuple):
 
     notes: tuple[str, ...] = ()  # other producers' comments, and those of older files that no field can hold
 
+    stalls: Stalls | None = None  # of event loops, if there were any; this and the next are wall mode's
+    deadlocks: tuple[Deadlock, ...] = ()
+
     @property
     def dropped(self) -> int:
         return sum(self.drops.values()) + self.unrecorded
@@ -75,8 +80,7 @@ class Facts(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         """The facts as files hold them. Fields that have their default value are left out."""
-        fields = self._replace(methods=tuple(map(_changed_fields, self.methods)))  # type: ignore[arg-type]
-        return _changed_fields(fields)
+        return _changed_fields(self)
 
 
 def _sum(one: Any, other: Any) -> Any:
@@ -84,11 +88,19 @@ def _sum(one: Any, other: Any) -> Any:
         return other if one is None else one
     if isinstance(one, bool):
         return one or other
+    if isinstance(one, Stalls):
+        return one.plus(other)
     if isinstance(one, Mapping):
         return dict(Counter(one) + Counter(other))
     return tuple(dict.fromkeys(one + other))[:MAX_LISTED] if isinstance(one, tuple) else one + other
 
 
-def _changed_fields(record: Facts | Method) -> dict[str, Any]:
-    defaults = record._field_defaults
-    return {name: value for name, value in record._asdict().items() if name not in defaults or value != defaults[name]}
+def _changed_fields(record: Any) -> dict[str, Any]:
+    defaults, fields = record._field_defaults, record._asdict().items()
+    return {name: _as_json(value) for name, value in fields if name not in defaults or value != defaults[name]}
+
+
+def _as_json(value: Any) -> Any:
+    if hasattr(value, "_fields"):
+        return _changed_fields(value)
+    return tuple(map(_as_json, value)) if isinstance(value, tuple) else value

@@ -7,9 +7,11 @@ from stillframe.attach.cpython.stacks import Labels
 from stillframe.attach.helper.messages import Batch
 from stillframe.sampler.model.data import ProfileData, Timed
 from stillframe.sampler.model.facts import Facts
+from stillframe.sampler.model.hangs import Stalls, stalls_of
 from stillframe.sampler.record.ring import Dropped, Ring
 from stillframe.sampler.record.tally import Tally, by_cause
 from stillframe.sampler.record.totals import Linked, Totals
+from stillframe.sampler.sources.stalls import Stall
 from stillframe.sampler.sources.ticks import WeightedSample
 
 _NEVER = 1 << 63
@@ -23,6 +25,7 @@ class OpenRecording:
         self.start = start
         self.totals = totals  # the sums of the samples that the ring has evicted, if the recording keeps them
         self.tally = Tally()
+        self.stalls: Stalls | None = None  # the sum of those that are over
 
 
 class Recorder:
@@ -70,6 +73,12 @@ class Recorder:
         if self.recordings and start >= self.recordings[0].start:
             self.ring.add_marker(name, start, end, payload, time.monotonic_ns())
 
+    def add_stalls(self, stalls: Sequence[Stall]) -> None:
+        for recording in self.recordings if stalls else ():
+            recording.stalls = stalls_of([recording.stalls, *(each.summed(recording.start, _NEVER) for each in stalls)])
+        for stall in stalls if self.recordings and self.ring.capacity else ():
+            self.ring.add_stall(stall)
+
     def _spill(self, at: int, stack: Linked, labels: Labels, values: tuple[int, ...]) -> None:
         for recording in self.recordings:
             if recording.totals and at >= recording.start:
@@ -82,10 +91,12 @@ class Recorder:
         since: int = 0,
         until: int | None = None,
         pending: Sequence[WeightedSample] = (),
+        lasting: Sequence[Stall] | None = None,
     ) -> ProfileData:
         """The whole recording up to `end`, or as much of the window from `since` to `until` as the ring still has.
 
         `pending` is CPU time that has no sample yet. It is shown as unsampled, though a later sample may stand for it.
+        `lasting` are the stalls that are not over, or None if none are looked for.
         """
         start, stop, ring = max(recording.start, since), _NEVER if until is None else until, self.ring
         is_whole = start == recording.start and until is None
@@ -104,11 +115,15 @@ class Recorder:
         profile.clock_start, profile.duration = first, max(min(end, stop) - first, 0)
         profile.start_time = first + self._clock_offset()
 
+        stalls = [] if lasting is None else [*ring.stalls(), *lasting]
+        profile.markers += (each.marker(first, stop) for each in stalls if ring.capacity and each.overlaps(first, stop))
         if is_whole and not has_lost_start:
-            facts = recording.tally.facts(self._rate)
+            facts, over, stalls = recording.tally.facts(self._rate), recording.stalls, [*(lasting or ())]
         else:
             facts = Facts(taken=sum(each.values[self._count_index] for each in profile.timeline), drops=by_cause(drops))
+            over = None
         profile.facts = facts._replace(
+            stalls=stalls_of([over, *(each.summed(first, stop) for each in stalls)]),
             lost_start=first - start if has_lost_start else None,
             lost_markers=bool(totals) and ring.marker_lost_at >= start,
             folded_keys=totals.folded_keys if totals else (),

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from stillframe.attach.cpython.stacks import Frame, Labels, Native, Stack
 from stillframe.sampler.model.data import Marker, ProfileData, Timed
 from stillframe.sampler.model.strings import StringStore, bytes_in_use
+from stillframe.sampler.sources.stalls import Stall
 from stillframe.sampler.sources.ticks import WeightedSample
 
 # The bytes that CPython spends on each kind of object, including its share of the tables that hold it.
@@ -71,7 +72,13 @@ class Dropped(NamedTuple):
     ticks: int
 
 
-_Entry = _Sample | _Marker | Dropped
+class _Stalled(NamedTuple):
+    time: int  # its end, since it is needed by every recording that began before then
+    stall: Stall
+    size: int
+
+
+_Entry = _Sample | _Marker | _Stalled | Dropped
 Spill = Callable[[int, _Node, Labels, tuple[int, ...]], None]
 
 
@@ -111,6 +118,15 @@ class Ring:
         self._entries.append(_Marker(start, end, self.strings.intern(name), self.strings.intern(payload), now))
         self._bytes += _ENTRY_BYTES
         self._make_room()
+
+    def add_stall(self, stall: Stall) -> None:
+        size = 2 * _ENTRY_BYTES + sum(map(sys.getsizeof, stall.place))
+        self._entries.append(_Stalled(stall.end, stall, size))
+        self._bytes += size
+        self._make_room()
+
+    def stalls(self) -> list[Stall]:
+        return [each.stall for each in self._entries if type(each) is _Stalled]
 
     def discard_before(self, time: int) -> None:
         while self._entries and self._entries[0].time < time:
@@ -193,6 +209,8 @@ class Ring:
             entry = self._entries.popleft()
             if isinstance(entry, _Marker):
                 self.marker_lost_at = max(self.marker_lost_at, min(entry.time, entry.added))
+            elif isinstance(entry, _Stalled):
+                self.marker_lost_at = max(self.marker_lost_at, entry.time)
             else:
                 self.lost_until = max(self.lost_until, entry.time)
             if isinstance(entry, _Sample):
@@ -203,7 +221,7 @@ class Ring:
 
     def _release(self, entry: _Entry) -> None:
         if not isinstance(entry, _Sample):
-            self._bytes -= _ENTRY_BYTES
+            self._bytes -= entry.size if isinstance(entry, _Stalled) else _ENTRY_BYTES
             self.strings.unintern_all((entry.name, entry.payload) if isinstance(entry, _Marker) else ())
             return
         self._bytes -= entry.size

@@ -10,7 +10,7 @@ from contextlib import suppress
 from stillframe.attach.errors import AttachError, LaunchError, NotPython, OutOfDescriptors, TargetGone, Unsupported
 from stillframe.attach.helper import messages
 from stillframe.attach.helper.client import Helper, HelperDied, Notify
-from stillframe.attach.helper.wire import Drop, Settings
+from stillframe.attach.helper.wire import Drop, Mode, Settings
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.process.endings import Ending
 from stillframe.attach.process.procfs import Process, has_exact_scheduler
@@ -21,6 +21,7 @@ from stillframe.sampler.model.facts import Method
 from stillframe.sampler.model.strings import StringStore
 from stillframe.sampler.record.command import ENDING_SIGNALS
 from stillframe.sampler.record.follow import Follower, Member
+from stillframe.sampler.record.hangs import Hangs
 from stillframe.sampler.record.late_labels import LateLabels
 from stillframe.sampler.record.options import Options
 from stillframe.sampler.record.recorder import OpenRecording, Recorder
@@ -60,6 +61,7 @@ class Session:
         blank.main = self._source.main
         self.recorder = Recorder(blank, options.buffer, None if options.event else options.rate)
         self._collections = LongCollections(options.threads)
+        self.hangs = Hangs(self.recorder, options.threads) if options.mode == Mode.WALL else None
         self._launched_at = 0.0
         self._libraries: list[Library] = []
         self._rounds = self._heard_until = 0
@@ -127,7 +129,8 @@ class Session:
     def profile(self, recording: OpenRecording, since: int = 0, until: int | None = None) -> ProfileData:
         """The recording's samples up to `caught_up_to`, or those of a window in it."""
         options, pending = self.options, self._source.pending(self.caught_up_to - 1)
-        data = self.recorder.profile(recording, self.caught_up_to, since, until, pending)
+        lasting = self.hangs.lasting_stalls() if self.hangs else None
+        data = self.recorder.profile(recording, self.caught_up_to, since, until, pending, lasting)
         running = (each for each in self._collections.pending() if data.clock_start <= each.start)
         data.markers += (each for each in running if until is None or each.start < until)
         data.markers.sort(key=lambda marker: marker.start)
@@ -137,6 +140,7 @@ class Session:
             methods=(method,),
             whole_runs=int(until is None and self._covers_the_command(data)),
             is_inexact=not options.event and not has_exact_scheduler(),
+            deadlocks=self.hangs.deadlocks_in(data) if self.hangs else (),
         )
         data.libraries = self._refresh_libraries()
         self._late_labels.add_to(data)
@@ -223,6 +227,11 @@ class Session:
         self.recorder.take((), self._source.write_off(self.caught_up_to - 1))
         self._mark(self._collections.close())
 
+    def _end_sampling(self) -> None:
+        self._write_off()
+        if self.hangs:
+            self.hangs.close(self.caught_up_to)
+
     def _mark(self, markers: list[Marker]) -> None:
         for name, start, end, payload in markers:
             self.recorder.mark(name, start, end, json.dumps(payload))
@@ -256,7 +265,7 @@ class Session:
         self.caught_up_to = max(self.caught_up_to, self._heard_until)
         self.failure, self.is_sampling, self.has_ended = failure, False, True
         self._messages.clear()
-        self._write_off()
+        self._end_sampling()
         self.close()
 
     def _await(self, is_answered: Callable[[], bool]) -> bool:
@@ -316,7 +325,7 @@ class Session:
                 self.is_sampling, self.caught_up_to = False, at
                 self._was_interrupted |= self._runs_on
                 self.has_ended |= 0 < self._deadline <= at
-                self._write_off()
+                self._end_sampling()
                 self._source.reset()
 
     def _weigh(self) -> None:
@@ -325,6 +334,8 @@ class Session:
         self.recorder.take([batch for batch, member in members if member.is_python], samples)
         for batch, _ in members if self.options.buffer else ():
             self._mark(self._collections.take(batch, self.caught_up_to))
+        if self.hangs:
+            self.hangs.take(batch for batch, member in members if member.is_python)
         late = self._late_labels
         if self._source.has_descendants and self.pid and not self.options.subprocesses and not late.root_pid:
             late.root_pid = self.pid

@@ -13,6 +13,11 @@ from stillframe.sampler.sinks.store.directory import FLIGHT
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.trigger_hang:
+        if arguments.mode not in (None, "wall"):
+            console.error("only wall mode sees stalls and deadlocks. Use --trigger-hang with --mode wall, or no --mode")
+            return 2
+        arguments.mode = "wall"
     signals = BlockedSignals(ENDING | SAVE_FLIGHT)
     token = arguments.token_file or os.environ.get("STILLFRAME_TOKEN", "").strip()
     if arguments.listen:
@@ -28,10 +33,11 @@ def run(arguments: Namespace) -> int:
     archive.store.require(FLIGHT)
     settings = Settings(mode_of(arguments), *(getattr(arguments, name) for name in Settings._fields[1:]))
     extras = Extras(arguments.heap, arguments.event, partial(process_labels, arguments), console.warn)
+    dump = partial(dump_of, arguments)
     with profiler:
-        agent = Agent(profiler, archive, settings, extras, console.warn)
+        agent = Agent(profiler, archive, settings, extras, dump, console.warn)
         if arguments.listen:
-            server.serve(listener, routes.Routes(agent, partial(dump_of, arguments)).table(), token)
+            server.serve(listener, routes.Routes(agent, dump).table(), token)
             host, port = listener.getsockname()[:2]
             console.say(f"Listening on http://{f'[{host}]' if ':' in host else host}:{port}/")
         waiting = " No Python process matches yet." * (not profiler.pids)

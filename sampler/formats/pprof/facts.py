@@ -31,7 +31,7 @@ _hints = cache(get_type_hints)
 def _checked(value: Any, kind: Any) -> Any:
     """Converts JSON to the type `kind`, or raises TypeError. Unknown fields, as from a later release, are ignored."""
     shape, parts = get_origin(kind), get_args(kind)
-    if kind in (Facts, Method) and isinstance(value, dict):
+    if hasattr(kind, "_fields") and isinstance(value, dict):
         return kind(**{name: _checked(value[name], each) for name, each in _hints(kind).items() if name in value})
     if shape is UnionType:
         return None if value is None else _checked(value, parts[0])

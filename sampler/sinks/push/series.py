@@ -3,6 +3,7 @@
 Pyroscope makes a series for each value type and set of labels, and keeps only one profile per series and millisecond.
 """
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator
 from itertools import islice
@@ -43,7 +44,7 @@ class SeriesBackend(Backend):
         return transform.relabelled(profile, lambda labels: {k: v for k, v in labels.items() if k not in self._omitted})
 
     def _parts(self, profile: ProfileData) -> Iterator[bytes]:
-        return (part.data for part in in_parts(profile, _MAX_SAMPLES, self._max_bytes(profile)))
+        return (part.data for part in in_parts(_without_hangs_details(profile), _MAX_SAMPLES, self._max_bytes(profile)))
 
     def send(self, name: Name, data: bytes) -> None:
         """An upload is one request, unless the run that spooled it had other limits or omitted other labels."""
@@ -64,6 +65,13 @@ class SeriesBackend(Backend):
             if arrived:
                 self._arrived[name] = arrived
             raise
+
+
+def _without_hangs_details(profile: ProfileData) -> ProfileData:
+    """Facts name tasks, threads, locks and addresses, which would get past --push-omit in an upload's comments."""
+    facts, profile = profile.facts, copy.copy(profile)
+    profile.facts = facts._replace(stalls=facts.stalls and facts.stalls._replace(places=()), deadlocks=())
+    return profile
 
 
 def is_outage(answer: str) -> bool:

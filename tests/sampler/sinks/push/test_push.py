@@ -1,6 +1,7 @@
 """Pushing: to moto's S3, and to receivers that decode and check what the other protocols get."""
 
 import base64
+import gzip
 import json
 import os
 import ssl
@@ -19,6 +20,7 @@ from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.formats.loading import unpack
 from stillframe.sampler.formats.pprof import write
 from stillframe.sampler.model.data import ValueType
+from stillframe.sampler.model.hangs import Deadlock, DeadlockedThread, StallPlace, Stalls, StallsAt, StallSum
 from stillframe.sampler.sinks.push import retries
 from stillframe.sampler.sinks.push.addresses import backend_at, protocol_of
 from stillframe.sampler.sinks.push.backend import Access, Postponed
@@ -94,6 +96,18 @@ def pushing(tmp_path):
 def snapshot(target, tmp_path):
     flags = "snapshot", "--pid", target.pid, "--store", tmp_path / "s", "-d", 0.3
     return lambda *more, **options: stillframe(*flags, *more, **options)
+
+
+@pytest.mark.parametrize("protocol", ["pyroscope", "otlp"])
+def test_the_names_and_addresses_in_hangs_are_not_uploaded(receive, pushing, protocol):
+    data, one = period([("work", 1)]), StallSum(1, 123_456_789, 123_456_789)
+    place = StallPlace("view", state="blocked", waits_on="private:5432", held_by="private", task_name="private")
+    deadlock = Deadlock(7, (DeadlockedThread(8, "private", "lock", "private"),))
+    facts = data.facts = data.facts._replace(stalls=Stalls(one, (StallsAt(place, one),)), deadlocks=(deadlock,))
+    receiver = receive(lambda path, query, headers, body: gzip.decompress(body))
+    pushing(f"{protocol}+http://{receiver.place}").push(data)
+    (sent,) = receiver.taken
+    assert b"private" not in sent and b"123456789" in sent and data.facts == facts
 
 
 def test_pyroscope_gets_every_sample_within_its_limits(receive, pushing):

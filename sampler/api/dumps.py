@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from stillframe.attach.cpython.stacks import Frame, is_python
 from stillframe.attach.target.dump import Activity
 from stillframe.sampler.api.target import Dump
-from stillframe.sampler.model.awaited import phrase_for
+from stillframe.sampler.model.awaited import thing_awaited, waiting
 from stillframe.sampler.model.frames import Category, category_of
 from stillframe.sampler.model.native import library_name, unnamed_start
 from stillframe.sampler.model.text import printable
@@ -44,16 +44,12 @@ def as_text(dump: Dump, core: "Core | None" = None) -> str:
 
 def _deadlock_as_text(cycle: list[Activity]) -> Iterator[str]:
     yield ""
-    yield (
-        f"Deadlock: {len(cycle)} threads wait for each other." if cycle[1:] else "Deadlock: a thread waits for itself."
-    )
+    yield "Deadlock: " + (f"{len(cycle)} threads wait for each other." if cycle[1:] else "a thread waits for itself.")
     for thread, following in zip(cycle, [*cycle[1:], cycle[0]], strict=True):
         holder = "it holds itself" if following is thread else f"thread {_called(following)} holds"
-        what = (
-            f"thread {_called(following)} to end"
-            if thread.waits_for == "thread"
-            else f"{_awaited(thread)}, which {holder}"
-        )
+        what = f"{thing_awaited('lock', thread.waits_on)}, which {holder}"
+        if thread.waits_for == "thread":
+            what = f"thread {_called(following)} to end"
         yield f"  Thread {_called(thread)}, in {_frame_as_text(_own_frame(thread)).strip()}, waits for {what}."
 
 
@@ -65,10 +61,6 @@ def _own_frame(thread: Activity) -> Frame:
 
 def _called(thread: Activity) -> str:
     return f"{thread.id}" + f' "{thread.name}"' * (thread.name is not None)
-
-
-def _awaited(activity: Activity) -> str:
-    return phrase_for(activity.waits_for or "", activity.waits_on)
 
 
 def _signal_as_json(signal: "Signal") -> dict[str, object]:
@@ -91,9 +83,9 @@ def _as_json(activity: Activity) -> dict[str, object]:
     if activity.id:
         running = activity.state == "running"
         head = {"id": activity.id, "name": activity.name, "running": running, "gil": activity.holds_gil}
-    waiting = {key: value for key in _WAITING if (value := getattr(activity, key)) is not None}
+    words = {key: value for key in _WAITING if (value := getattr(activity, key)) is not None}
     seconds = {key: round(value, 3) for key in ("waited", "age") if (value := getattr(activity, key)) is not None}
-    return {**head, **waiting, "labels": activity.labels, **seconds, "frames": frames}
+    return {**head, **words, "labels": activity.labels, **seconds, "frames": frames}
 
 
 def _frame_as_json(frame: Frame) -> dict[str, object]:
@@ -145,12 +137,10 @@ def _heading(activity: Activity, *remarks: str) -> Iterator[str]:
     state = activity.state if activity.waited is None else f"{activity.state} for {activity.waited:.2f} s"
     details = [*remarks, state, *["holds the GIL"] * activity.holds_gil]
     if activity.waits_for:
-        details.append(f"waiting for {_awaited(activity)}")
+        details.append(waiting(activity.waits_for, activity.waits_on))
     if activity.held_by or activity.held_in:
         details.append(
-            "held"
-            + f" by {activity.held_by}" * bool(activity.held_by)
-            + f" in {activity.held_in}" * bool(activity.held_in)
+            f"held by {activity.held_by or 'another thread'}" + f" in {activity.held_in}" * bool(activity.held_in)
         )
     if activity.awaited_by is not None:
         details.append(f'awaited by "{activity.awaited_by}"')

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from stillframe.attach.cpython.stacks import Labels, Stack
 from stillframe.attach.helper.messages import Batch, Sample
 from stillframe.attach.helper.wire import STATE_NAMES, Mode, Role, State
-from stillframe.attach.waits.words import labelled
+from stillframe.attach.waits.words import IDLE, labelled
 from stillframe.sampler.model.data import SAMPLES, ValueType
 from stillframe.sampler.sources.origin import START_UP, UNSAMPLED, Gap, Origin
 from stillframe.sampler.sources.weights import Account, CpuLedger, WallClock
@@ -92,7 +92,7 @@ class TickSource:
         self, batch: Batch, origin: Origin, interval: float, cpus: list[int], earliest: int
     ) -> Iterator[WeightedSample]:
         """A parked thread's sample keeps the time of its reading, but stands for this batch's ticks."""
-        missed, stall = 0.0, batch.stalled / batch.ticks if batch.ticks else 0
+        missed, stall = [0.0, 0.0], batch.stalled / batch.ticks if batch.ticks else 0
         for sample, cpu in zip(batch.samples, cpus, strict=True):
             ticks = sample.ticks
             if not ticks or (self._wanted and not self._is_wanted(sample)):
@@ -109,9 +109,15 @@ class TickSource:
                 yield from self._gap(time, UNSAMPLED, origin, Gap.DROPPED, wall, cpu)
             elif sample.stack or sample.state == State.RUNNING:
                 stack = origin.stack_of(sample)
-                yield self._weighted(sample, time, stack, origin.labels, self._values(ticks, wall, cpu))
-                missed += ticks * stall if sample.tid else 0
-        yield from self._gap(max(batch.end - 1, earliest), UNSAMPLED, origin, Gap.MISSED, round(missed), 0)
+                yield (weighted := self._weighted(sample, time, stack, origin.labels, self._values(ticks, wall, cpu)))
+                if stall and sample.tid:
+                    missed[IDLE in weighted.labels] += ticks * stall
+        # The share of the idle threads is set aside with their samples, or it would drown that of the others.
+        for time_missed, more in zip(missed, ((), (IDLE,)), strict=True):
+            for gap_sample in self._gap(
+                max(batch.end - 1, earliest), UNSAMPLED, origin, Gap.MISSED, round(time_missed), 0
+            ):
+                yield gap_sample._replace(labels=gap_sample.labels + more)
 
     def _of_unsampled(self, unsampled: Iterable[Account], time: int) -> list[WeightedSample]:
         """Unsampled time belongs to no thread, so a filter on threads leaves it out."""

@@ -396,7 +396,7 @@ def waits_for_a_semaphore():
         pass
 
 
-@case("lock", "future")
+@case("thread")
 def waits_for_a_future():
     future = Future()
     future.result()

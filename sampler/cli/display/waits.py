@@ -1,7 +1,8 @@
 """How idle time, and the parts into which wall time is split, are put into words."""
 
 from stillframe.sampler.cli.display.tables import amount, share, shortened
-from stillframe.sampler.model.data import OTHER, ProfileData
+from stillframe.sampler.model.awaited import waiting
+from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.splits import Cause, Kind, Part, Split, lacks_awaits, main_parts
 
 AWAIT_IS_MISSING = "await: time in `await` or in parked greenlets was not recorded. Record with --tasks to include it."
@@ -20,17 +21,6 @@ _KINDS = {
     Kind.BLOCKED: "blocked on something unknown",
     Kind.SUSPENDED: "waiting for its event loop or an unknown await",
     Kind.UNKNOWN: "unknown",
-}
-# For each value of `waits_for`: the words for an unnamed one, for a named one, and for several.
-_THINGS = {
-    "lock": ("a lock", "the lock {}", "various locks"),
-    "socket": ("a socket", "the socket to {}", "various sockets"),
-    "file": ("a file", "the file {}", "various files"),
-    "pipe": ("a pipe", "the pipe {}", "various pipes"),
-    "thread": ("a thread", "the thread {}", "various threads"),
-    "process": ("a child process", "process {}", "various processes"),
-    "task": ("other tasks", "the task {}", "other tasks"),
-    "work": ("work", "work", "work"),
 }
 
 
@@ -71,13 +61,6 @@ def _words(part: Part) -> str:
 
 
 def _wait(cause: Cause) -> str:
-    what, on = cause.waits_for or "", cause.waits_on
-    if what == "sleep":
-        return "sleeping"
-    if (what, on) == ("socket", "client"):
-        return "waiting for the socket to its client"
-    name = on if not on or len(on) <= _WIDTH else "…" + on[1 - _WIDTH :]  # a path says most at its end
-    if what not in _THINGS:
-        return f"waiting in {shortened(what, _WIDTH)}()" + (f" on {shortened(name)}" if name and on != OTHER else "")
-    unnamed, named, several = _THINGS[what]
-    return "waiting for " + (unnamed if not name else several if on == OTHER else named.format(shortened(name)))
+    on = cause.waits_on or ""
+    name = on if len(on) <= _WIDTH else "…" + on[1 - _WIDTH :]  # a path says most at its end
+    return waiting(shortened(cause.waits_for or "", _WIDTH), shortened(name))

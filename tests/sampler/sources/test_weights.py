@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from stillframe.attach.cpython.stacks import Frame, Stack
 from stillframe.attach.helper.messages import Batch, Sample
 from stillframe.attach.helper.wire import Drop, Mode, Role, State
+from stillframe.attach.waits.found import Kind, Wait
 from stillframe.sampler.sources.origin import Origin
 from stillframe.sampler.sources.ticks import TickSource
 
@@ -98,3 +99,12 @@ def test_every_nanosecond_is_given_once(rounds):
     weighed = [*(each for batches in rounds for each in source.weigh(batches, 0)), *source.write_off(0)]
     assert min((each.values[2] for each in weighed), default=0) >= 0
     assert sum(each.values[2] for each in weighed) == sum(b.cpu + b.reaped for each in rounds for b, _ in each)
+
+
+def test_the_time_that_idle_threads_missed_while_we_were_stalled_is_idle_too():
+    asleep = sample("main")._replace(state=State.BLOCKED, ticks=10)
+    samples = [asleep._replace(tid=tid, wait=Wait(Kind.LISTENER if tid > 1 else Kind.SLEEP)) for tid in (1, 2, 3)]
+    made, origin = batch(0, *samples, ticks=10)
+    weighted = TickSource(Mode.WALL).weigh([(made._replace(stalled=150 * MS), origin)], 0)
+    missed = {dict(each.labels).get("waits_for"): each.values[1] for each in weighted if each.gap}
+    assert missed == {None: 150 * MS, "work": 300 * MS}

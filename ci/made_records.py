@@ -19,7 +19,7 @@ class MadeRecords:
                 (Record.NODES, wire.NODE.pack(0, number, 0)),
                 (Record.VALUES, Value.of("trace_id").encode() + Value.of(f"{n:032x}").encode()),
             ]
-            rows += wire.SAMPLE.pack(n, 0, 0, 7, number, number, 0, 0, 0, 0, 1, 0, 0, True, 0, 0, 0, 0)
+            rows += wire.SAMPLE.pack(n, 0, 0, 7, number, number, 0, 0, 0, 0, 1, 0, 0, True, 0, 0, 0, 0, 0)
         head = wire.BATCH_HEAD.pack(first, first + count, 0, 0, 0, 0, 1, 1, count, 0, 0, 0, False, False, b"python")
         records += [(Record.BATCH, head + rows), (Record.ROUND_END, b"")]
         return b"".join(wire.HEADER.pack(kind, len(body)) + body for kind, body in records)

@@ -53,6 +53,7 @@ class Sample(NamedTuple):
     drop: U8  # a wire.Drop
     collection: U32 = 0  # the same in all samples of one garbage collection; 0 outside of one, and in gc.callbacks
     step: U32 = 0  # in wall mode, the same in all samples of one step of an event loop; 0 outside of one
+    seen_at: U64 = 0  # in a step or a collection, the start of the last tick that found the thread as it was read
     context: Mapping[str, object] = NO_CONTEXT  # copies for an extractor, by path
 
 

@@ -27,7 +27,8 @@ class LongCollections:
                     over.append(marker)
                     marker = None
                 if sample.collection and (not self._wanted or self._wanted(sample.tid, sample.name)):
-                    first, last = _ticks_of(sample, batch, not_before)
+                    first = max(sample.time, not_before)
+                    last = max(first, sample.seen_at)
                     marker = marker or Marker(COLLECTION_MARKER, first, last, _payload(sample, batch))
                     self._open[sample.tid] = sample.collection, marker._replace(end=last)
         silent = [tid for tid, (_, marker) in self._open.items() if _end(marker) < batch.end - _FORGOTTEN_AFTER]
@@ -41,12 +42,6 @@ class LongCollections:
         """Like `pending`, but later samples of these collections start new markers."""
         markers, self._open = self.pending(), {}
         return markers
-
-
-def _ticks_of(sample: Sample, batch: Batch, not_before: int) -> tuple[int, int]:
-    """The times of its first and last tick. A parked thread's sample stands for several, maybe in a later batch."""
-    first = max(sample.time, batch.start, not_before)
-    return first, max(first, min(first + (sample.ticks - 1) * batch.period, batch.end))
 
 
 def _payload(sample: Sample, batch: Batch) -> dict[str, object]:

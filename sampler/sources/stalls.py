@@ -16,9 +16,6 @@ from stillframe.sampler.model.hangs import STALL_MARKER, StallPlace, Stalls, Sta
 from stillframe.sampler.sources.ticks import ThreadFilter
 
 STALL = 100_000_000  # nanoseconds
-# N ticks span more than N - 4 periods. The first and the last fall anywhere in theirs, and a helper that is late
-# catches up on as many as two (attach/c/helper/state/timer.c).
-_UNPROVED_PERIODS = 4
 _OVER_AFTER = 200_000_000  # nanoseconds of ticks with no sample of the step
 _MAX_PLACES = 1000  # in one step
 _RUNS_CALLBACK = "asyncio/events.py:_run"
@@ -56,21 +53,17 @@ class Stall(NamedTuple):
 class _Step:
     """The samples of one thread that have the same `step`."""
 
-    __slots__ = ("counted", "end", "first", "latest", "samples", "seen", "ticks")
+    __slots__ = ("end", "first", "samples", "seen", "ticks")
 
     def __init__(self, first: Sample) -> None:
         self.first = first
-        self.end = self.latest = self.counted = self.seen = first.time
+        self.end = self.seen = first.time
         self.samples: list[Sample] = []  # those that are not yet in `ticks`, as most steps never need their places
         self.ticks: dict[StallPlace, int] = {}
 
     def add(self, sample: Sample, batch: Batch) -> None:
-        """A sample gets its time after its reading, maybe long after. So that time proves only when the step had begun,
-        until a later reading finds the step again. Ticks are counted too, as a sleeper is read only once."""
-        if sample.time > self.latest:
-            self.end, self.latest = max(self.end, self.latest), sample.time
-        self.counted = max(self.counted, sample.time, batch.start) + sample.ticks * batch.period
-        self.end = max(self.end, min(self.counted - _UNPROVED_PERIODS * batch.period, batch.end))
+        """The step had begun by its first sample's time, which is taken after the reading."""
+        self.end = max(self.end, sample.seen_at)
         self.seen = batch.end
         self.samples.append(sample)
 

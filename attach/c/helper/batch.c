@@ -50,11 +50,12 @@ static void add_up_equal_samples(struct target *target) {
     u32 kept = 0;
     for (size_t i = 0; i < target->samples.size / sizeof *samples; i++) {
         struct sample key = samples[i];
-        key.time = key.ticks = 0;
+        key.time = key.seen_at = key.ticks = 0;
         u32 *row =
             key.stack && !key.hold && !key.duration ? table_entry(&rows, hash_bytes((u8 *)&key, sizeof key), 0) : NULL;
         if (row && *row) {
             samples[*row - 1].ticks += samples[i].ticks;
+            samples[*row - 1].seen_at = samples[i].seen_at;
             continue;
         }
         samples[kept++] = samples[i];

@@ -1,6 +1,7 @@
 #include "dormant.h"
 
 #include "helper/python/interpreters.h"
+#include "helper/samples/samples.h"
 #include "helper/state/threads.h"
 #include "kernel/scheduler.h"
 
@@ -55,7 +56,8 @@ void dormant_review(struct target *target, u64 time) {
     bool is_idle = !settings.tasks && target->os.has_switches && is_simple &&
                    (target->threads.count <= ALWAYS_HOT || goes_by_gil(target));
     for (u32 i = 0; i < target->hot.count && is_idle; i++)
-        is_idle = target->hot.items[i]->os.parked && !target->hot.items[i]->stopping;
+        is_idle = target->hot.items[i]->os.parked && !target->hot.items[i]->stopping &&
+                  !sample_is_timed(target->hot.items[i]);
     if (!is_idle || (target->idle_ticks && clock_has_moved(target, time, target->threads.count * SCAN_PAUSE)))
         target->active_at = time;
     /* If the clock is ahead of the run times that we have read, a thread that is not hot has run. */

@@ -190,8 +190,7 @@ static bool take_displaced(void) {
 static void cool(struct target *target) {
     for (u32 i = 0; i < target->hot.count; i++) {
         struct thread *thread = target->hot.items[i];
-        bool is_in_step = thread->has_last_sample && thread->last_sample.step; /* its end must be seen in time */
-        bool is_idle = !is_in_step && (thread->os.parked || settings.mode == MODE_GIL) &&
+        bool is_idle = !sample_is_timed(thread) && (thread->os.parked || settings.mode == MODE_GIL) &&
                        tick.time > thread->os.active_at + COOL_AFTER;
         if (thread->os.gone)
             sample_forget(thread);

@@ -74,7 +74,7 @@ struct PACKED batch { u64 start; u64 end; u64 stalled; u64 cpu; u64 events; u64 
     u32 ticks; u32 skipped_ticks; u32 late_samples; u8 doublings; bool has_own_sigurg; bool is_last; char name[16]; };
 struct PACKED sample { u64 time; u64 duration; u64 events; u32 tid; u32 stack; u32 labels; u32 name; u32 locals;
     u32 wait; u32 holder; u32 ticks; u32 hold; u8 state; bool holds_gil; u8 role; u8 drop; u32 collection; u32 step;
-    };
+    u64 seen_at; };
 struct PACKED record_head { u32 kind; u32 size; };
 struct PACKED value_head { u8 tag; bool cut; u32 size; };
 struct PACKED code_head { i32 first_line; i32 line_format; };

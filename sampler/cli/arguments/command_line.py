@@ -48,6 +48,10 @@ def _check_unattended(arguments: Namespace, refuse: Callable[[str], NoReturn]) -
         refuse("give either --pid PID or --match REGEX")
     if not arguments.store:
         refuse("give --store DIR, the directory for the profiles")
+    if getattr(arguments, "trigger_hang", False):
+        if arguments.mode not in (None, "wall"):
+            refuse("only wall mode sees stalls and deadlocks. Use --trigger-hang with --mode wall, or no --mode")
+        arguments.mode = "wall"
     hosts = {url.netloc for protocol, url in arguments.push if protocol != "s3"}
     if len(hosts) > 1 and (arguments.push_header or arguments.push_header_file):
         refuse("the headers would go to several hosts. Put each one's credentials in its URL, or run two agents")

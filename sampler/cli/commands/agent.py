@@ -13,11 +13,6 @@ from stillframe.sampler.sinks.store.directory import FLIGHT
 
 
 def run(arguments: Namespace) -> int:
-    if arguments.trigger_hang:
-        if arguments.mode not in (None, "wall"):
-            console.error("only wall mode sees stalls and deadlocks. Use --trigger-hang with --mode wall, or no --mode")
-            return 2
-        arguments.mode = "wall"
     signals = BlockedSignals(ENDING | SAVE_FLIGHT)
     token = arguments.token_file or os.environ.get("STILLFRAME_TOKEN", "").strip()
     if arguments.listen:

@@ -111,23 +111,23 @@ WORK = Stack(Frame("work", "/srv/app.py", 3), RUN)
 
 
 def lengths_from(*batches):
-    """Each batch lasts 250 ms at 100 Hz, and has rows of a time in ms, a stack, a state and ticks."""
+    """Each batch lasts 250 ms at 100 Hz, and has rows of a time in ms, a stack, a state and when it was last seen."""
     finder = StallFinder()
     for number, rows in enumerate(batches):
         samples = [
-            Sample(at * MS, 0, 0, 7, stack, (), None, [], None, None, ticks, 0, state, False, 0, 0, step=5)
-            for at, stack, state, ticks in rows
+            Sample(at * MS, 0, 0, 7, stack, (), None, [], None, None, 1, 0, state, False, 0, 0, 0, 5, seen * MS)
+            for at, stack, state, seen in rows
         ]
         finder.take(Batch(250 * number * MS, 250 * (number + 1) * MS, 0, 0, 0, 0, 10 * MS, 1, 25, samples=samples))
     return [(each.end - each.start) // MS for each in finder.close()]
 
 
 def test_only_what_the_ticks_prove_counts():
-    assert lengths_from([(10, WORK, State.BLOCKED, 14)]) == []
-    assert lengths_from([(10, WORK, State.BLOCKED, 15)]) == [110]
-    assert lengths_from([(200, WORK, State.BLOCKED, 5)], [(200, WORK, State.BLOCKED, 20)]) == [210]
+    assert lengths_from([(10, WORK, State.BLOCKED, 110)]) == []
+    assert lengths_from([(10, WORK, State.BLOCKED, 111)]) == [101]
+    assert lengths_from([(200, WORK, State.BLOCKED, 245)], [(200, WORK, State.BLOCKED, 410)]) == [210]
 
 
 def test_asyncios_own_frame_between_two_steps_is_no_step():
-    assert lengths_from([(at, RUN, State.WAITING_FOR_GIL, 2) for at in (0, 200, 220)]) == []
-    assert lengths_from([(0, RUN, State.BLOCKED, 20)]) == [160]
+    assert lengths_from([(at, RUN, State.WAITING_FOR_GIL, at + 10) for at in (0, 200, 220)]) == []
+    assert lengths_from([(0, RUN, State.BLOCKED, 160)]) == [160]

@@ -178,10 +178,15 @@ static bool is_unchanged_since_last_sample(struct thread *thread) {
 }
 
 void sample_off_cpu(struct thread *thread) {
-    if (settings.mode == MODE_CPU || !thread->target->has_layout)
+    if (settings.mode == MODE_CPU || !thread->target->has_layout) {
         thread->os.parked = true;
-    if (settings.mode == MODE_CPU || !thread->target->has_layout || is_unchanged_since_last_sample(thread))
         return;
+    }
+    if (is_unchanged_since_last_sample(thread)) {
+        if (sample_is_timed(thread))
+            thread->last_sample.seen_at = tick.time;
+        return;
+    }
     struct proc_stat stat;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         bool is_there = thread_stat(&thread->os, &stat);

@@ -58,6 +58,10 @@ void samples_name_holders(struct target *target) {
     target->waiters.count = kept;
 }
 
+bool sample_is_timed(const struct thread *thread) {
+    return thread->has_last_sample && thread->last_sample.seen_at;
+}
+
 void sample_complete(struct thread *thread) {
     emit_last_sample(thread, thread->target->ticks);
     names_fill_in(thread);
@@ -127,6 +131,7 @@ static void keep(struct thread *thread, enum state state, u64 hold) {
     sample.holds_gil = reading->held_gil;
     sample.collection = reading->collection.number;
     sample.step = reading->step;
+    sample.seen_at = sample.step || sample.collection ? tick.time : 0;
     sample.role = reading->is_finalizing ? ROLE_SHUTTING_DOWN
                   : thread->state_count  ? ROLE_PYTHON_THREAD
                                          : ROLE_NATIVE_THREAD;

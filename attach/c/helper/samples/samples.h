@@ -9,6 +9,9 @@ void sample_conclude(struct thread *thread, bool whole, enum state state, enum d
 void sample_drop(struct thread *thread, enum state state, enum drop cause, u64 hold);
 bool sample_keep_unread(struct thread *thread);
 void sample_close_last(struct thread *thread); /* in wall mode: its last sample stands for no further tick */
+/* Whether its last sample is in an event loop's step or a collection. Each tick must then look at the thread, and keep
+ * the sample's `seen_at` up to date. */
+bool sample_is_timed(const struct thread *thread);
 /* Samples `thread`, unless it is NULL, and releases the stop. */
 enum outcome sample_stopped(struct stop *stop, struct thread *thread);
 

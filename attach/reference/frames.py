@@ -9,7 +9,7 @@ from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import NO_LINE
 
-_CODE_UNIT = 2
+CODE_UNIT = 2
 
 
 class Code(NamedTuple):
@@ -25,6 +25,14 @@ class Place(NamedTuple):
     code: Code
     offset: int  # into its bytecode
 
+    def runs(self, function: str) -> bool:
+        """The name may leave out the function's class."""
+        return f".{self.code.name}".endswith(f".{function}")
+
+    def is_in(self, file: str) -> bool:
+        """The path may leave out outer directories."""
+        return f"/{self.code.file}".endswith(f"/{file}")
+
 
 def places_of(objects: Objects, frames: Iterable[int]) -> Iterator[Place]:
     layout = objects.layout
@@ -38,10 +46,10 @@ def places_of(objects: Objects, frames: Iterable[int]) -> Iterator[Place]:
             yield Place(frame, codes[address], lasti * layout.lasti_unit)
             continue
         offset = objects.word(frame + layout.frame_instruction) - _bytecode(objects, frame, address)
-        if not -_CODE_UNIT <= offset <= _CODE_UNIT * objects.size_of(address):
+        if not -CODE_UNIT <= offset <= CODE_UNIT * objects.size_of(address):
             raise TornRead(frame)
         # Python's own tracebacks leave out a frame that has not started, and so do we.
-        started = offset >= _CODE_UNIT * objects.memory.signed(address + layout.code_first_traceable, 4)
+        started = offset >= CODE_UNIT * objects.memory.signed(address + layout.code_first_traceable, 4)
         if started or _owner(objects, frame) == layout.owner_generator:
             yield Place(frame, codes[address], offset)
 

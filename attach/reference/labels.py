@@ -78,10 +78,7 @@ class _Run:
         if root.kind == Kind.VARIABLE:
             return (value for name, value in self._variables if matches(self._objects, name, root.text))
         frames = (
-            place.frame
-            for place in self._subject.places
-            if f".{place.code.name}".endswith(f".{root.text}")
-            and f"/{place.code.file}".endswith(f"/{plan.steps[1].text}")
+            each.frame for each in self._subject.places if each.runs(root.text) and each.is_in(plan.steps[1].text)
         )
         return islice(frames, MAX_MATCHES)
 

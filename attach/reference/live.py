@@ -5,42 +5,58 @@ This runs as a process of its own, which takes a request from stdin and writes w
 
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ptrace.error import PtraceError
+from ptrace.syscall import SYSCALL_NAMES
 
 from stillframe.attach.cpython.objects.states import ThreadState
 from stillframe.attach.errors import AccessDenied, AttachError, TargetGone, TornRead
-from stillframe.attach.helper.wire import State
+from stillframe.attach.helper.wire import Settings
+from stillframe.attach.labels.plans import Plan
 from stillframe.attach.process.procfs import Process
 from stillframe.attach.reference import threads
 from stillframe.attach.reference.reader import ATTEMPTS, Reader
 from stillframe.attach.reference.stop import StillTraced, registers_of, stopped
+from stillframe.attach.reference.waits import sleepers
+from stillframe.attach.reference.waits.calls import Call
+from stillframe.attach.reference.waits.descriptors import Descriptors
+from stillframe.attach.reference.waits.sleepers import Status
+from stillframe.attach.waits.calls import Tells
+
+_RESTARTED = "futex", "nanosleep", "poll"
 
 
 class _LiveReader(Reader):
     _process: Process
     _may_stop = True
 
-    def _observe(self, tid: int, states: list[ThreadState]) -> tuple[threads.Reading, State]:
+    def __init__(self, process: Process, facts: list[tuple[str, int]], plans: Sequence[Plan], settings: Settings):
+        super().__init__(process, facts, plans, settings)
+        self._descriptors = Descriptors(process)
+
+    def _observe(self, tid: int, states: list[ThreadState]) -> tuple[threads.Reading, Status]:
         for _ in range(ATTEMPTS if self._may_stop else 0):
             try:
                 before = self._switches(tid)
                 # Job control stops a thread at any instruction, where unwinding may need any register.
                 needs_stop = before[0] == "R" or (before[0] == "T" and self._native and not self._settings.nonblocking)
                 if not needs_stop:
-                    observed = self._read_twice(states), self._sleeping_state(tid, states)
+                    reading = self._read_twice(states)
+                    call = None if before[0] in ("T", "t") else self._call_of(tid)  # a stopped thread is in none
+                    status = self._asleep(states, reading, call)
                     self._capture(states, lambda: self._sleeps_at(tid))
                     if self._switches(tid) == before:  # it has not run meanwhile
-                        return observed
+                        return reading, status
                 elif self._settings.nonblocking:
                     self._capture(states, lambda: None)
-                    return self._read(states), State.RUNNING
+                    return self._read(states), sleepers.RUNNING
                 else:
                     with stopped(self._process, tid):
                         self._capture(states, lambda: registers_of(tid))
-                        return self._read_twice(states), State.RUNNING if before[0] == "R" else State.BLOCKED
+                        reading = self._read_twice(states)
+                        return reading, sleepers.RUNNING if before[0] == "R" else self._asleep(states, reading, None)
             except (TornRead, PtraceError):
                 continue
             except StillTraced:
@@ -72,16 +88,19 @@ class _LiveReader(Reader):
         status = self._process.status(tid)
         return status["State"][0], status.get("voluntary_ctxt_switches"), status.get("nonvoluntary_ctxt_switches")
 
-    def _sleeping_state(self, tid: int, states: list[ThreadState]) -> State:
-        waits = threads.waits_for_gil(self._objects(), states)
-        if self._layout.pthread_cleanup is None:  # the C library is not glibc
-            from ptrace.syscall import SYSCALL_NAMES
-
-            with suppress(AccessDenied, ValueError):
-                call, address = self._process.read(f"task/{tid}/syscall").split()[:2]
-                is_futex = SYSCALL_NAMES.get(int(call)) == "futex"
-                waits = is_futex and threads.futex_is_gil(self._objects(), states, int(address, 16))
-        return State.WAITING_FOR_GIL if waits else State.BLOCKED
+    def _call_of(self, tid: int) -> Call | None:
+        try:
+            number, *registers = self._process.read(f"task/{tid}/syscall").split()
+            if int(number) < 0:
+                return None
+            call = Call.numbered(int(number), [int(each, 16) for each in registers[:6]], SYSCALL_NAMES)
+        except (AccessDenied, TargetGone, ValueError):  # it says `running`
+            return None
+        if call.tells == Tells.RESTART:  # the kernel function in which it sleeps tells which of three calls that is
+            with suppress(AccessDenied, TargetGone):
+                function = self._process.read(f"task/{tid}/wchan")
+                return next((call._replace(name=name) for name in _RESTARTED if name in function), call)
+        return call
 
 
 def main() -> None:

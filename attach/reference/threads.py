@@ -16,8 +16,9 @@ from stillframe.attach.helper.wire import Value
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.reference.collector import Collection, find_collection
 from stillframe.attach.reference.copies import copy_locals
-from stillframe.attach.reference.frames import Code, places_of_thread
+from stillframe.attach.reference.frames import Place, places_of_thread
 from stillframe.attach.reference.labels import Subject, labels_of
+from stillframe.attach.reference.waits.locks import held_in
 
 _ATTACHED = 1
 _FIRST_SERIAL = 1
@@ -27,12 +28,13 @@ _MAX_MODULES = 65_536
 
 
 class Reading(NamedTuple):
-    frames: list[tuple[Code, int]]  # innermost first; one more than MAX_DEPTH if there are more
+    places: list[Place]  # innermost first; one more than MAX_DEPTH if there are more
     labels: tuple[Value, ...]
     locals: tuple[Value, ...]
     holds_gil: bool = False
     in_python: bool = False
     collection: Collection | None = None
+    held: frozenset[int] = frozenset()  # the addresses of the Locks and the GIL that it holds
 
     def agrees_with(self, other: "Reading") -> bool:
         """Locals are not compared, because other threads may keep changing the objects in them."""
@@ -100,16 +102,16 @@ def _runs_python(objects: Objects, state: ThreadState, own: list[ThreadState]) -
     return objects.memory.signed(state.address + attached, 4) == _ATTACHED
 
 
-def waits_for_gil(objects: Objects, states: list[ThreadState]) -> bool:
+def awaited_gil(objects: Objects, states: list[ThreadState]) -> int:
     """glibc's pthread_cond_timedwait registers a clean-up handler, whose argument names the awaited condition."""
     with suppress(TornRead):
         if states and objects.layout.pthread_cleanup is not None:
             handler = objects.word(states[0].pthread + objects.layout.pthread_cleanup)
-            return _is_in_gil(objects, states, objects.word(objects.word(handler + 8) + 8))
-    return False
+            return _gil_around(objects, states, objects.word(objects.word(handler + 8) + 8))
+    return 0
 
 
-def futex_is_gil(objects: Objects, states: list[ThreadState], futex: int) -> bool:
+def gil_of_futex(objects: Objects, states: list[ThreadState], futex: int) -> int:
     """In musl, each waiter sleeps on a futex in its own list node, and the condition points to the list's head."""
     node = futex - _MUSL_WAITER_FUTEX
     with suppress(TornRead):
@@ -117,14 +119,15 @@ def futex_is_gil(objects: Objects, states: list[ThreadState], futex: int) -> boo
             if not (newer := objects.word(node)):
                 break
             node = newer
-        gils = (objects.memory.read(state.interpreter.gil, objects.layout.gil_size) for state in states)
-        if any(node in memoryview(gil).cast("Q") for gil in gils):
-            return True
-    return _is_in_gil(objects, states, futex)
+        for gil in (state.interpreter.gil for state in states):
+            if node in memoryview(objects.memory.read(gil, objects.layout.gil_size)).cast("Q"):
+                return gil
+    return _gil_around(objects, states, futex)
 
 
-def _is_in_gil(objects: Objects, states: list[ThreadState], address: int) -> bool:
-    return any(0 <= address - state.interpreter.gil < objects.layout.gil_size for state in states)
+def _gil_around(objects: Objects, states: list[ThreadState], address: int) -> int:
+    gils = (state.interpreter.gil for state in states)
+    return next((gil for gil in gils if 0 <= address - gil < objects.layout.gil_size), 0)
 
 
 def read_thread(objects: Objects, states: list[ThreadState], plans: Iterable[Plan], with_locals: bool) -> Reading:
@@ -137,8 +140,10 @@ def read_thread(objects: Objects, states: list[ThreadState], plans: Iterable[Pla
         context = context_of(objects, innermost.address)
         task = running_task(objects, innermost.address, context)
         subject = Subject(subject.places, context, task, innermost.pthread, innermost.address)
+    gils = {state.interpreter.gil for state in states if has_gil(objects, state, states)}
     reading = read_subject(objects, subject, plans, with_locals)._replace(
-        holds_gil=any(has_gil(objects, state, states) for state in states),
+        holds_gil=bool(gils),
+        held=frozenset(gils | held_in(objects, subject.places)),
         in_python=any(_runs_python(objects, state, states) for state in states),
     )
     first = 0
@@ -155,7 +160,7 @@ def read_subject(objects: Objects, subject: Subject, plans: Iterable[Plan], with
     places = subject.places[: MAX_DEPTH + 1]
     variables = tuple(copy_locals(objects, (place.frame for place in places))) if with_locals else ()
     labels = labels_of(objects, subject, plans) if places else ()
-    return Reading([(place.code, place.offset) for place in places], labels, variables)
+    return Reading(places, labels, variables)
 
 
 def thread_names(objects: Objects, interpreter: int) -> dict[int, str]:

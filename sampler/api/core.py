@@ -9,6 +9,7 @@ from stillframe.attach.process.core.process import CoreProcess
 from stillframe.attach.process.core.signals import Signal
 from stillframe.attach.reference.core import look
 from stillframe.attach.target.dump import arranged
+from stillframe.attach.target.hangs import cycles_among
 from stillframe.sampler.api.target import Dump
 from stillframe.sampler.record import options
 
@@ -40,11 +41,12 @@ class Core:
         locals: bool = False,
         on_warning: Notify | None = None,
     ) -> Dump:
-        """Like `Target.dump`, with the thread that took the signal first. A core has no clock, so it gives no ages."""
+        """Like `Target.dump`, with the thread that took the signal first. A core has no clock, so it gives no times."""
         wanted, (warn, _) = options.checked_features(features), options.listeners(on_warning, None)
         settings = Settings(tasks="tasks" in wanted, locals=locals, native="native" in wanted)
         runtime, found = look(self._process, options.label_plans(wanted, labels), settings, warn)
         threads, tasks = arranged(found, self._process, warn)
         threads.sort(key=lambda thread: not (self.signal and thread.id == self.signal.thread))
         version = runtime.version if runtime else None
-        return Dump(self.pid, str(version or ""), bool(version and version.free_threaded), threads, tasks)
+        deadlocks = cycles_among(threads)  # a core is one instant, so it needs no second pass
+        return Dump(self.pid, str(version or ""), bool(version and version.free_threaded), threads, tasks, deadlocks)

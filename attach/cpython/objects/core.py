@@ -41,6 +41,12 @@ class Objects:
     def type_is_named(self, type_: int, name: str) -> bool:
         return self.memory.holds_c_string(self.word(type_ + self.layout.type_name), name)
 
+    def has_type(self, value: int, name: str) -> bool:
+        return self.type_is_named(self.type_of(value), name)
+
+    def derives_from(self, value: int, name: str) -> bool:
+        return any(self.type_is_named(base, name) for base in self.bases(self.type_of(value)))
+
     def type_name(self, value: int, limit: int = 100) -> bytes:
         return self.memory.c_string(self.word(self.type_of(value) + self.layout.type_name), limit)
 

@@ -7,6 +7,7 @@ from stillframe.attach.cpython.limits import MAX_SUSPENDED
 from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
 from stillframe.attach.cpython.objects.dicts import Entries
 from stillframe.attach.cpython.objects.states import thread_states
+from stillframe.attach.cpython.objects.variables import saved_depth, stack_base
 from stillframe.attach.errors import TornRead
 
 MAX_AWAITS = 1000
@@ -18,22 +19,22 @@ WRAPPERS = ("async_generator_asend", "async_generator_athrow", "coroutine_wrappe
 
 def await_chain(objects: Objects, awaitable: int) -> Iterator[int]:
     """The frames of a suspended coroutine and of what it awaits, outermost first."""
-    layout = objects.layout
     for _ in range(MAX_AWAITS):
-        type_ = awaitable and objects.type_of(awaitable)
-        if type_ in (layout.coroutine_type, layout.generator_type, layout.async_generator_type):
-            if not (frame := _suspended_frame(objects, awaitable)):
-                return
+        if frame := suspended_frame(objects, awaitable):
             yield frame
             awaitable = _awaited_in(objects, frame)
-        elif type_ and any(objects.type_is_named(type_, name) for name in WRAPPERS):
-            awaitable = objects.word(awaitable + layout.object_header)
+        elif awaitable and any(objects.has_type(awaitable, name) for name in WRAPPERS):
+            awaitable = objects.word(awaitable + objects.layout.object_header)
         else:
             return
 
 
-def _suspended_frame(objects: Objects, generator: int) -> int:
+def suspended_frame(objects: Objects, generator: int) -> int:
+    """0 unless the object is a generator or a coroutine, and is suspended."""
     layout = objects.layout
+    types = layout.coroutine_type, layout.generator_type, layout.async_generator_type
+    if not generator or objects.type_of(generator) not in types:
+        return 0
     if layout.generator_state is not None:
         state = objects.memory.signed(generator + layout.generator_state, 1)
         return generator + layout.generator_frame if state < layout.state_executing else 0
@@ -45,28 +46,15 @@ def _suspended_frame(objects: Objects, generator: int) -> int:
 
 def _awaited_in(objects: Objects, frame: int) -> int:
     """What a frame awaits is on top of its value stack, in some versions under an empty or tagged slot."""
-    layout = objects.layout
-    if layout.frame_stack_base is not None:
-        base = origin = objects.word(frame + layout.frame_stack_base)
-    else:
-        code, origin = objects.word(frame + layout.frame_code) & ~REFERENCE_TAGS, frame + layout.frame_locals
-        base = origin + 8 * objects.memory.signed(code + layout.code_local_count, 4)
-    if layout.frame_stack_top is not None:
-        top = objects.word(frame + layout.frame_stack_top)
-    else:
-        top = origin + 8 * objects.memory.signed(frame + layout.frame_stack_count, 4)
-    for slot in (objects.word(at) for at in (top - 8, top - 16) if at >= base):
+    base, depth = stack_base(objects, frame), saved_depth(objects, frame)
+    for slot in (objects.word(base + 8 * at) for at in (depth - 1, depth - 2) if at >= 0):
         if slot > REFERENCE_TAGS and slot & REFERENCE_TAGS != REFERENCE_TAGS:
             return slot & ~REFERENCE_TAGS
     return 0
 
 
-def _derives_from(objects: Objects, value: int, name: str) -> bool:
-    return any(objects.type_is_named(base, name) for base in objects.bases(objects.type_of(value)))
-
-
 def is_task(objects: Objects, value: int) -> bool:
-    return bool(value and objects.layout.task_coroutine) and _derives_from(objects, value, "_asyncio.Task")
+    return bool(value and objects.layout.task_coroutine) and objects.derives_from(value, "_asyncio.Task")
 
 
 def all_tasks(objects: Objects) -> Iterator[int]:
@@ -112,9 +100,14 @@ def running_task(objects: Objects, thread_state: int, context: int) -> int:
     return 0
 
 
+def future_awaited_by(objects: Objects, task: int) -> int:
+    """That is the field before the task's coroutine."""
+    return objects.word(task + (objects.layout.task_coroutine or 0) - 8)
+
+
 def future_callbacks(objects: Objects, future: int) -> list[int]:
     """A future has a field for its first callback, one for that one's context, and a list of further such pairs."""
-    if not _derives_from(objects, future, "_asyncio.Future"):
+    if not objects.derives_from(future, "_asyncio.Future"):
         return []
     first, rest = (objects.word(future + objects.layout.future_callback + at) for at in (0, 16))
     pairs = (objects.item(rest, i) for i in range(MAX_CALLBACKS)) if rest else ()

@@ -1,4 +1,4 @@
-"""The variables of frames and closures."""
+"""The variables of frames and closures, and frames' value stacks."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,41 @@ def _names(objects: Objects, code: int) -> list[int]:
     return [objects.item(names, i) for names in tuples for i in range(min(objects.size_of(names), MAX_SCAN))]
 
 
+def code_of(objects: Objects, frame: int) -> int:
+    return objects.word(frame + objects.layout.frame_code) & ~REFERENCE_TAGS
+
+
+def mentioned_by(objects: Objects, frame: int) -> Iterator[int]:
+    """The names of the globals and attributes that the frame's code uses."""
+    names = objects.word(code_of(objects, frame) + objects.layout.code_names)
+    return (objects.item(names, i) for i in range(min(objects.size_of(names), MAX_SCAN)))
+
+
+def stack_base(objects: Objects, frame: int) -> int:
+    layout = objects.layout
+    if layout.frame_stack_base is not None:
+        return objects.word(frame + layout.frame_stack_base)
+    return frame + layout.frame_locals + 8 * objects.memory.signed(code_of(objects, frame) + layout.code_local_count, 4)
+
+
+def saved_depth(objects: Objects, frame: int) -> int:
+    """The depth of a suspended frame's value stack. A frame that is running does not keep it up to date."""
+    layout, base = objects.layout, stack_base(objects, frame)
+    if layout.frame_stack_top is not None:
+        return (objects.word(frame + layout.frame_stack_top) - base) // 8
+    origin = frame + layout.frame_locals if layout.frame_stack_base is None else base
+    return (origin - base) // 8 + objects.memory.signed(frame + layout.frame_stack_count, 4)
+
+
+def value_stack(objects: Objects, frame: int, depth: int) -> list[int]:
+    """The lowest slots of a frame's value stack."""
+    if depth <= 0:
+        return []
+    base = stack_base(objects, frame)
+    size = objects.memory.signed(code_of(objects, frame) + objects.layout.code_stack_size, 4)
+    return [objects.word(base + 8 * at) & ~REFERENCE_TAGS for at in range(min(depth, size))]
+
+
 def value_in(objects: Objects, slot: int) -> int:
     """The object in a slot or, if that is a cell, the object in the cell."""
     value = objects.word(slot) & ~REFERENCE_TAGS
@@ -23,8 +58,7 @@ def value_in(objects: Objects, slot: int) -> int:
 
 def variables_of(objects: Objects, frame: int) -> Iterator[tuple[int, int]]:
     """Each variable's name, and the address of its slot."""
-    code = objects.word(frame + objects.layout.frame_code) & ~REFERENCE_TAGS
-    for index, name in enumerate(_names(objects, code)):
+    for index, name in enumerate(_names(objects, code_of(objects, frame))):
         yield name, frame + objects.layout.frame_locals + 8 * index
 
 

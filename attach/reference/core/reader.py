@@ -3,17 +3,25 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from ptrace.syscall.linux.x86_64 import SYSCALL_NAMES
+
 from stillframe.attach.cpython.objects.states import ThreadState, thread_states
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.client import Notify
-from stillframe.attach.helper.wire import Settings, State
+from stillframe.attach.helper.wire import Settings
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.process.core.process import CoreProcess
+from stillframe.attach.process.memory import PAGE
 from stillframe.attach.reference import threads
 from stillframe.attach.reference.core.bare import BareThreads
 from stillframe.attach.reference.core.salvage import salvaged
-from stillframe.attach.reference.reader import Reader, activity_of
-from stillframe.attach.target.dump import Activity, Look
+from stillframe.attach.reference.reader import Reader, Seen, seen_as
+from stillframe.attach.reference.waits import sleepers
+from stillframe.attach.reference.waits.calls import Call
+from stillframe.attach.reference.waits.sleepers import Status
+from stillframe.attach.target.dump import Look
+from stillframe.attach.waits.calls import Tells
+from stillframe.attach.waits.found import Kind
 
 
 class CoreReader(Reader):
@@ -61,27 +69,32 @@ class CoreReader(Reader):
             self._warn("Python's list of threads is broken, so its older threads are missing")
         return found
 
-    def _thread(self, tid: int, states: list[ThreadState]) -> Activity:
+    def _thread(self, tid: int, states: list[ThreadState]) -> Seen:
         name = self._name(states)
         try:
             reading = self._read(states)
             self._capture_still(tid, states)
-            return activity_of(tid, name, self._state(tid, states), reading, self._native)
+            return seen_as(tid, name, self._status(tid, states, reading), reading, self._native)
         except TornRead:
             if not states:
                 raise
         reading = salvaged(self._objects(), states, self._plans, self._settings.locals, self._process.file)
-        found = activity_of(tid, name, self._state(tid, states), reading)
         self._torn.append(tid)
-        native = self._bare.frames_beneath_python(tid, self._layout.eval_function)
-        return found._replace(frames=native + found.frames, locals=found.locals and [{} for _ in native] + found.locals)
+        # The lost frames may be a request's, so what is left cannot show that the thread is idle.
+        status = Status(self._status(tid, states, reading).state)
+        return seen_as(
+            tid, name, status, reading, beneath=self._bare.frames_beneath_python(tid, self._layout.eval_function)
+        )
 
-    def _state(self, tid: int, states: list[ThreadState]) -> State:
+    def _status(self, tid: int, states: list[ThreadState], reading: threads.Reading) -> Status:
         registers = self._process.registers_of(tid)
         if not registers.was_asleep:
-            return State.RUNNING
-        if self._layout.pthread_cleanup is None:  # the C library is not glibc
-            waits = registers.futex is not None and threads.futex_is_gil(self._objects(), states, registers.futex)
-        else:
-            waits = threads.waits_for_gil(self._objects(), states)
-        return State.WAITING_FOR_GIL if waits else State.BLOCKED
+            return sleepers.RUNNING
+        call = Call.numbered(registers.system_call, registers.arguments, SYSCALL_NAMES)
+        if call.tells != Tells.RESTART:
+            return self._asleep(states, reading, call)
+        # An earlier stop has hidden which call this is. Its arguments may still prove it a wait for a lock or a thread.
+        status = self._asleep(states, reading, call._replace(name="futex")) if call.arguments[0] >= PAGE else None
+        return (
+            status if status and status.wait and status.wait.kind != Kind.CALL else self._asleep(states, reading, None)
+        )

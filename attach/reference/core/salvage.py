@@ -35,7 +35,8 @@ def salvaged(
     except TornRead:
         reading = threads.read_subject(objects, Subject(places, 0), (), with_locals)
     with suppress(TornRead):
-        return reading._replace(holds_gil=threads.has_gil(objects, state, states))
+        if threads.has_gil(objects, state, states):
+            return reading._replace(holds_gil=True, held=frozenset([state.interpreter.gil]))
     return reading
 
 

@@ -76,7 +76,7 @@ def walk(memory, layout, greenlet_pages):
     for listed in suspended.list_all(objects, greenlet_pages):
         with suppress(TornRead):
             reading = threads.read_subject(objects, suspended.subject_of(objects, *listed)[0], PLANS, True)
-            found += [(0, reading)] * bool(reading.frames)
+            found += [(0, reading)] * bool(reading.places)
     return found
 
 
@@ -159,7 +159,7 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
                 assert seen % 2 or Counter(found) == Counter(whole)  # every other look follows damage that is gone
     assert (walker.returncode, seen) == (0, 2 * (rounds + 1))
     assert sorted((tid, len(stack), labels) for tid, stack, labels in whole) == sorted(
-        (tid, len(reading.frames), resolved(reading.labels)) for tid, reading in readings
+        (tid, len(reading.places), resolved(reading.labels)) for tid, reading in readings
     )
     assert len(outcomes) > 15  # the damage reached what is read
 

@@ -49,8 +49,9 @@ _AWAITS = Places(
     ("asyncio/base_events.py:start_tls", _through_transport("transport")),
     *(
         (f"asyncio/selector_events.py:sock_{name}", _BARE_SOCKET)
-        for name in ("connect", "recv", "recv_into", "recvfrom", "recvfrom_into", "sendall", "sendto", "accept")
+        for name in ("connect", "recv", "recv_into", "recvfrom", "recvfrom_into", "sendall", "sendto")
     ),
+    ("asyncio/selector_events.py:sock_accept", _SOCKET),
     ("asyncio/streams.py:open_connection", _SOCKET),  # it is innermost only under uvloop
     ("asyncio/streams.py:_wait_for_data", _OWN_TRANSPORT),
     ("asyncio/streams.py:drain", _OWN_TRANSPORT),
@@ -81,6 +82,7 @@ _AWAITS = Places(
     ("aiohttp/web_ws.py:receive", _through_transport("self _writer transport")),
     ("aiohttp/connector.py:_wait_for_available_connection", _LOCK),
     ("aiohttp/connector.py:connect", _LOCK),  # where older versions wait for the pool
+    ("aiohttp/connector.py:_wrap_create_connection", _SOCKET),
     ("aiohttp/connector.py:_resolve_host", _TASK),
     # asyncpg's protocol is in Cython, so these are its innermost frames. redis.asyncio uses asyncio's streams.
     ("asyncpg/connection.py:execute", _OWN_TRANSPORT),
@@ -89,10 +91,18 @@ _AWAITS = Places(
     ("asyncpg/prepared_stmt.py:__do_execute", _through_transport("self _connection _transport")),
     ("asyncpg/cursor.py:_exec", _through_transport("self _connection _transport")),
     ("asyncpg/cursor.py:_bind_exec", _through_transport("self _connection _transport")),
-    ("asyncpg/connect_utils.py:_create_ssl_connection", _SOCKET),
-    ("asyncpg/connect_utils.py:__connect_addr", _SOCKET),
+    ("asyncpg/connect_utils.py:_create_ssl_connection", _through_transport("tr")),
+    ("asyncpg/connect_utils.py:__connect_addr", _through_transport("tr")),
     ("psycopg/waiting.py:wait_async", Await(Kind.SOCKET, ("fileno",))),
     ("psycopg/waiting.py:wait_conn_async", Await(Kind.SOCKET, ("fileno",))),
+    # gevent's parked greenlets, for which the readers follow no path
+    ("gevent/hub.py:sleep", Await(Kind.SLEEP)),
+    ("gevent/thread.py:acquire", _LOCK),
+    *(
+        (f"gevent/_socketcommon.py:{name}", _SOCKET)
+        for name in ("_internal_connect", "recv", "recv_into", "recvfrom", "recvfrom_into", "send", "sendto")
+    ),
+    *((f"gevent/ssl.py:{name}", _SOCKET) for name in ("do_handshake", "read", "write", "send")),
 )
 # Libraries build their own waits from these, so the frame that called them knows better.
 _MEANS = any_of(

@@ -49,7 +49,6 @@ _LOOPS = Places(
     ("multiprocessing/pool.py:_handle_tasks", Loop()),
     ("multiprocessing/pool.py:_handle_results", Loop()),
     ("multiprocessing/pool.py:_handle_results", _MESSAGE),
-    ("multiprocessing/pool.py:_wait_for_updates", Loop()),
     ("multiprocessing/pool.py:_wait_for_updates", _CONNECTIONS),
     ("multiprocessing/forkserver.py:main", _SELECT),
     ("multiprocessing/resource_tracker.py:main", Loop()),
@@ -72,6 +71,7 @@ _LOOPS = Places(
     ("gevent/hub.py:run", Loop()),
     ("gevent/hub.py:run", Loop("gevent/libuv/loop.py:run")),
     ("gevent/hub.py:run", Loop("gevent/libev/corecffi.py:run")),
+    ("gevent/_socket3.py:accept", Loop()),
     ("gevent/baseserver.py:serve_forever", Loop()),
     ("gevent/pywsgi.py:read_requestline", Loop("socket.py:readinto")),
     ("gevent/threadpool.py:run", Loop("gevent/_threading.py:get")),
@@ -139,9 +139,10 @@ _LOOPS = Places(
     ("sentry_sdk/sessions.py:_thread", _EVENT),
     ("sentry_sdk/_batcher.py:_flush_loop", _EVENT),
     ("sentry_sdk/_span_batcher.py:_flush_loop", _EVENT),
-    ("psycopg_pool/pool.py:worker", _QUEUE),
+    ("psycopg_pool/pool.py:worker", Loop("psycopg_pool/_acompat.py:get")),
     ("psycopg_pool/pool_async.py:worker", Loop("asyncio/queues.py:get")),
     ("psycopg_pool/sched.py:run", _EVENT),
+    ("psycopg_pool/sched_async.py:run", Loop(f"psycopg_pool/_acompat.py:wait_timeout {_ANYTHING}")),
 )
 _PLUMBING = re.compile(
     r"/(?:(?:threading|queue|selectors|socket|ssl|asyncio/locks|grpc/_common|gunicorn/http/unreader)\.py$"
@@ -191,7 +192,7 @@ _FORKS = any_of(
 def is_idle(frames: Sequence[Frame], wait: Wait) -> bool:
     """`frames` are Python's alone, innermost first."""
     is_in_c_loop = wait.call in _EPOLL and (not frames or frames[0] in _RUNNERS)
-    if (is_in_c_loop or wait.kind == Kind.LISTENER) and not _is_in_request(frames[1:]):
+    if (is_in_c_loop or wait.kind == Kind.LISTENER) and not _is_in_request(frames):
         return True
     if frames and is_at(_COOPERATIVE_SLEEP, frames[0]):
         frames = frames[1:]

@@ -8,8 +8,10 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
+import psutil
 import pytest
 
 from ci import programs
@@ -132,6 +134,36 @@ def assert_labelled(profile, endpoints):
     assert "warning:" not in profile.stderr
 
 
+def activities(pid):
+    found = Target(pid).dump(features=["labels", "auto_labels", "tasks"])
+    return found.threads + found.tasks
+
+
+def assert_becomes_idle(pid):
+    def others():
+        return [each for each in activities(pid) if each.waits_for != "work" or each.labels]
+
+    deadline = time.monotonic() + 60
+    while (left := others()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert left == []
+
+
+def assert_idle_only_between_requests(port, pid):
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/items/1")
+        connection.getresponse().read()
+        assert_becomes_idle(pid)  # most servers keep the connection open meanwhile
+
+    def waiting():
+        found = [each for each in activities(pid) if each.labels.get("endpoint") == "/looks-idle"]
+        return [each for each in found if each.frames[0].function.rpartition(".")[2] in ("select", "wait", "acquire")]
+
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(b"GET /looks-idle HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert "work" not in {each.waits_for for each in wait_until(waiting, "the request to wait, with its label")}
+
+
 SERVERS = [
     *(
         ("gunicorn", worker, app, ANGLED)
@@ -151,6 +183,9 @@ def test_each_endpoints_function_carries_its_route_and_no_other(serve, server, v
         profile = sample_each(pid, endpoints, scale(40, 500))
         assert_engines_agree(pid)
     assert_labelled(profile, endpoints)
+    if server == "gunicorn":
+        assert_becomes_idle(psutil.Process(pid).ppid())
+    assert_idle_only_between_requests(port, pid)
 
 
 @pytest.mark.parametrize(
@@ -190,6 +225,8 @@ def test_a_celery_workers_samples_carry_the_tasks_name(run, spawn, tmp_path):
     broker = {"BROKER": f"redis://127.0.0.1:{port}"}
     worker = run("-m", "celery", "-A", "celery_app", "worker", "-c", 2, "--without-mingle", C_FORCE_ROOT="1", **broker)
     wait_until(lambda: len(worker.descendants()) == 2, "the pool")
+    for each in worker, *worker.descendants():
+        assert_becomes_idle(each.pid)
     assert run("celery_app.py", **broker).wait() == 0
     profile = sample_each(worker.pid, ["burn_item", "burn_order"], 40)
     assert_labelled(profile, {"burn_item": "shop.item", "burn_order": "shop.order"})
@@ -217,6 +254,8 @@ def test_dump_says_which_requests_are_stuck_where_and_for_how_long(serve, server
     assert len({each["labels"]["trace_id"] for each in requests}) == 2
     for each in requests:
         assert each["labels"]["endpoint"] == "/stuck" and "stuck" in functions(each) and 0.5 <= each["age"] < 300
+    stuck = [each for each in activities(pid) if each.labels.get("span_name") == "waiting"]
+    assert [each.waits_for for each in stuck] == ["sleep"] * 2
     text = stillframe("dump", "--pid", pid, "--tasks").stdout
     assert f"2 {kind} with the same stack" in text and text.count("    stuck (") == 1 and "in flight for" in text
     profile = sample_each(pid, ["stuck"], 30, features=["auto_labels", "tasks"])

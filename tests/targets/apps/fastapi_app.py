@@ -38,6 +38,11 @@ async def stuck():
         await asyncio.sleep(1000)
 
 
+@app.get("/looks-idle")
+def looks_idle():
+    work.run_a_loop()
+
+
 app.include_router(reports, prefix="/api")
 
 

@@ -33,4 +33,9 @@ def stuck():
         time.sleep(1000)
 
 
+@app.get("/looks-idle")
+def looks_idle():
+    work.run_a_loop()
+
+
 app.register_blueprint(reports)

@@ -3,6 +3,7 @@
 Every finished span is logged to $SPANS, by the tracer's own exporter, as its trace id, span id and name.
 """
 
+import asyncio
 import contextlib
 import os
 import time
@@ -101,6 +102,11 @@ def burn_thread():
 
 def burn_stream():
     _spin()
+
+
+def run_a_loop():
+    """Its stack ends as that of an idle server does."""
+    asyncio.run(asyncio.sleep(1000))
 
 
 def serve(burn):

@@ -65,8 +65,10 @@ _AWAITS = Places(
     (f"{_ANYIO}:acquire", _LOCK),
     (f"{_ANYIO}:acquire_on_behalf_of", _LOCK),
     (f"{_ANYIO}:__aexit__", _TASK),
-    ("starlette/middleware/base.py:call_next", _TASK),
-    ("starlette/middleware/base.py:body_stream", _TASK),
+    *(
+        (f"starlette/middleware/base.py:{name}", _TASK)
+        for name in ("call_next", "body_stream", "wrap", "close_recv_stream_on_response_sent")
+    ),
     ("asgiref/sync.py:__call__", _THREAD),
     # Servers
     ("uvicorn/protocols/http/h11_impl.py:receive", _through_transport("self transport")),

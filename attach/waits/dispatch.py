@@ -119,6 +119,7 @@ _LOOPS = Places(
     ("rq/worker/base.py:dequeue_job_and_maintain_ttl", Loop(f"rq/queue.py:dequeue_any {_ANYTHING}")),
     ("rq/scheduler.py:work", Loop()),
     ("rq/worker_pool.py:start", Loop()),
+    ("rq/worker_pool.py:start", Loop("worker_pool.py:check_workers worker_pool.py:reap_workers process.py:join")),
     ("redis/client.py:run", Loop("redis/client.py:get_message")),  # a subscriber's thread, which RQ has too
     ("dramatiq/worker.py:run", _QUEUE),
     ("dramatiq/worker.py:run", Loop("dramatiq/brokers/redis.py:__next__")),
@@ -174,12 +175,8 @@ _REQUESTS = any_of(
     "aiohttp/web_protocol.py:_handle_request",
     "celery/app/trace.py:trace_task",
     "rq/job.py:perform",
-    # A server in C, such as uWSGI, has no frame of its own.
     "flask/app.py:wsgi_app",
     "django/core/handlers/wsgi.py:__call__",
-    "bottle.py:wsgi",
-    "falcon/app.py:__call__",
-    "pyramid/router.py:__call__",
 )
 # A forked child starts here. The frames outside are what its parent was doing.
 _FORKS = any_of(
@@ -187,17 +184,19 @@ _FORKS = any_of(
     "billiard/process.py:_bootstrap",
     "gunicorn/arbiter.py:spawn_worker",
 )
+# The stack of a thread that Python started begins in one of these. Any other may be a request from a server in C.
+_STARTS = "<module>", "_run_module_as_main", "_bootstrap"
 
 
 def is_idle(frames: Sequence[Frame], wait: Wait) -> bool:
     """`frames` are Python's alone, innermost first."""
     is_in_c_loop = wait.call in _EPOLL and (not frames or frames[0] in _RUNNERS)
-    if (is_in_c_loop or wait.kind == Kind.LISTENER) and not _is_in_request(frames):
+    if (is_in_c_loop or wait.kind == Kind.LISTENER) and not _is_in_request(frames, wait):
         return True
     if frames and is_at(_COOPERATIVE_SLEEP, frames[0]):
         frames = frames[1:]
     return any(
-        _is_waiting(loop, frame, frames[:at][::-1]) and not _is_in_request(frames[at + 1 :], loop.part_of)
+        _is_waiting(loop, frame, frames[:at][::-1]) and not _is_in_request(frames[at + 1 :], wait, loop.part_of)
         for at, frame in enumerate(frames)
         for loop in _LOOPS.of(frame)
     )
@@ -214,13 +213,14 @@ def _is_waiting(loop: Loop, frame: Frame, inner: Sequence[Frame]) -> bool:
     return bool(callees) and all(_PLUMBING.search(f"/{each.file}") for each in rest)
 
 
-def _is_in_request(outer: Sequence[Frame], excused: str = "") -> bool:
+def _is_in_request(outer: Sequence[Frame], wait: Wait, excused: str = "") -> bool:
     for at, frame in enumerate(outer):
         if frame in _FORKS:
-            break
+            return False
         if frame in _REQUESTS and frame.function.rpartition(".")[2] != excused:
             return True
         # AnyIO has three functions `run` in one file: its pool's loop, and two that `anyio.run` calls.
         if frame in _LOOPS and not any(is_at("anyio/_core/_eventloop.py:run", each) for each in outer[at + 1 : at + 3]):
             return True
-    return False
+    # Only a thread is in a system call. Tasks and greenlets begin anywhere.
+    return bool(wait.call and outer) and outer[-1].function.rpartition(".")[2] not in _STARTS

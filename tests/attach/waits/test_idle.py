@@ -84,6 +84,17 @@ def test_wall_samples_of_idle_threads_have_no_labels_left_over(pools):
     assert seen == {(each.name, each.name not in busy, each.name in busy) for each in pools.threads}
 
 
+def test_an_event_loop_in_a_function_that_c_called_may_be_a_request_as_under_uwsgi(spawn):
+    code = "_thread.start_new_thread(lambda: asyncio.run(asyncio.sleep(1000)), ()); print(0, flush=True); input()"
+    (target := spawn(interpreter("3.12"), "-c", f"import _thread, asyncio; {code}")).hear()
+
+    def looping():
+        return [each for each in parked_threads(target.pid) if each.frames and innermost(each) == "select"]
+
+    (thread,) = wait_until(looping)
+    assert thread.waits_for not in (None, "work")
+
+
 def test_a_signal_handler_that_hangs_on_top_of_an_idle_loop_is_not_idle(pools):
     """It comes last, because it changes the target."""
     assert ctypes.CDLL(None).tgkill(pools.pid, pools.pid, signal.SIGUSR1) == 0

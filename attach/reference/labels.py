@@ -45,12 +45,12 @@ def labels_of(objects: Objects, subject: Subject, plans: Iterable[Plan]) -> tupl
     return tuple(run.found)
 
 
-def awaited_number(objects: Objects, task: Subject, plans: Iterable[Plan]) -> tuple[Action, int] | None:
-    """The descriptor or the child's PID that a suspended task awaits."""
+def awaited_number(objects: Objects, task: Subject, plans: Iterable[Plan]) -> tuple[Plan, int] | None:
+    """The descriptor or the child's PID that a suspended task awaits, after the plan that has found it."""
     run = _Run(objects, task._replace(context=0))
     for plan in plans:
         if plan.action in _AWAITS and run.from_each_start(plan):
-            return plan.action, run.number
+            return plan, run.number
     return None
 
 

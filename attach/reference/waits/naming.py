@@ -19,12 +19,13 @@ _MAX_ATTRIBUTES = 2
 _PLAIN = Flag.INT | Flag.LIST | Flag.TUPLE | Flag.BYTES | Flag.STR | Flag.DICT
 
 _Path = tuple[str, ...]
+_Reached = tuple[_Path, int]  # and the object that it leads to, or 0
 
 
 def name_of(objects: Objects, frame: int, wanted: int) -> str | None:
     """A local or a global, with attributes that the code mentions. Shorter names come first, and containers last."""
     with suppress(TornRead):
-        reached: list[tuple[_Path, int]] = []
+        reached: list[_Reached] = []
         for path, value in _paths(objects, frame, reached):
             if value == wanted:
                 return ".".join(path)
@@ -34,17 +35,16 @@ def name_of(objects: Objects, frame: int, wanted: int) -> str | None:
     return None
 
 
-def _paths(objects: Objects, frame: int, reached: list[tuple[_Path, int]]) -> Iterator[tuple[_Path, int]]:
+def _paths(objects: Objects, frame: int, reached: list[_Reached]) -> Iterator[_Reached]:
     """Goes on from each path that the caller adds to `reached`."""
     for name, slot in islice(variables_of(objects, frame), _MAX_MENTIONED):
         yield (objects.text(name, MAX_LOCAL_TEXT),), _or_nothing(value_in, objects, slot)
-    names = [objects.text(name, MAX_LOCAL_TEXT) for name in islice(mentioned_by(objects, frame), _MAX_MENTIONED)]
-    variables = _globals_in(objects, objects.word(frame + objects.layout.frame_globals))
-    yield from (((name,), variables.get(name, 0)) for name in names)
+    names = {objects.text(key, MAX_LOCAL_TEXT): key for key in islice(mentioned_by(objects, frame), _MAX_MENTIONED)}
+    yield from _globals_in(objects, objects.word(frame + objects.layout.frame_globals), (), names)
     yield from islice(_attributes(objects, reached, names), _MAX_LOOKUPS)
 
 
-def _attributes(objects: Objects, reached: list[tuple[_Path, int]], names: list[str]) -> Iterator[tuple[_Path, int]]:
+def _attributes(objects: Objects, reached: list[_Reached], names: dict[str, int]) -> Iterator[_Reached]:
     layout = objects.layout
     for path, value in reached:
         with suppress(TornRead):
@@ -53,16 +53,19 @@ def _attributes(objects: Objects, reached: list[tuple[_Path, int]], names: list[
             if len(path) > _MAX_ATTRIBUTES or is_plain or value == layout.none:
                 continue
             if objects.has_type(value, "module"):
-                variables = _globals_in(objects, objects.word(value + objects.word(type_ + layout.type_dictoffset)))
-                yield from (((*path, name), variables.get(name, 0)) for name in names)
+                mapping = objects.word(value + objects.word(type_ + layout.type_dictoffset))
+                yield from _globals_in(objects, mapping, path, names)
             else:
                 start = (objects.type_name(value, 64).decode(errors="replace"),) if path == ("self",) else path
                 yield from (((*start, name), _or_nothing(attribute, objects, value, name)) for name in names)
 
 
-def _globals_in(objects: Objects, mapping: int) -> dict[str, int]:
+def _globals_in(objects: Objects, mapping: int, module: _Path, names: dict[str, int]) -> Iterator[_Reached]:
+    """A module has many names, so they are compared by their hashes, which every key and every name in code has."""
     items = entries.items(_MAX_GLOBALS) if (entries := Entries.of(objects, mapping)) else ()
-    return {objects.text(key, MAX_LOCAL_TEXT): value for key, value in items if objects.is_a(key, Flag.STR)}
+    by_hash = {objects.word(key + objects.layout.str_hash): value for key, value in items}
+    for name, key in names.items():
+        yield (*module, name), by_hash.get(objects.word(key + objects.layout.str_hash), 0)
 
 
 def _contains(objects: Objects, container: int, wanted: int) -> bool:

@@ -45,7 +45,10 @@ def in_call(objects: Objects, places: Sequence[Place], call: Call, descriptors: 
         if wait.kind != Kind.UNKNOWN:
             mark = locks.mark_of_owner(objects, places[0], lock) if wait.kind == Kind.LOCK else joined
             return Status(State.BLOCKED, wait._replace(call=call.name, is_endless=not call.arguments[3]), mark)
-    return Status(State.BLOCKED, wait_in(call, objects.memory, descriptors))
+    wait = wait_in(call, objects.memory, descriptors)
+    if wait.kind == Kind.SLEEP and places and (child := primitives.polled_child(objects, places[0])):
+        wait = for_child(child)._replace(call=call.name)
+    return Status(State.BLOCKED, wait)
 
 
 def of_suspended(
@@ -58,10 +61,12 @@ def of_suspended(
         future = coroutines.future_awaited_by(objects, subject.task)
         if callbacks := future and coroutines.future_callbacks(objects, future):
             match awaited_number(objects, subject, plans):
-                case Action.AWAITS_CHILD, pid:
+                case Plan(Action.AWAITS_CHILD), pid:
                     return for_child(pid)
-                case Action.AWAITS_DESCRIPTOR, number:
-                    return (descriptors and descriptors.wait_on([number])) or _UNKNOWN
+                case Plan(), number if descriptors:
+                    return descriptors.wait_on([number]) or _UNKNOWN
+                case Plan(steps=steps), _:  # only a pipe's transport has this attribute
+                    return Wait(Kind.PIPE if any(step.text == "_fileno" for step in steps) else Kind.SOCKET)
             return _for_future(objects, subject.places, future, callbacks[0])
     return None
 

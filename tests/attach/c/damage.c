@@ -12,11 +12,15 @@
 #include <unistd.h>
 
 #include "helper/python/interpreters.h"
-#include "helper/python/reading.h"
+#include "helper/python/passes.h"
+#include "helper/samples/holders.h"
 #include "helper/samples/native.h"
 #include "helper/samples/suspended.h"
+#include "helper/samples/waits.h"
 #include "helper/state/outbox.h"
 #include "helper/state/targets.h"
+#include "helper/state/threads.h"
+#include "helper/state/timer.h"
 #include "walk/code.h"
 
 #define MAX_DAMAGE 6
@@ -94,13 +98,22 @@ static void toggle_damage(void) {
         *damage[i].word ^= damage[i].value;
 }
 
-static struct reading seen;
+/* The futexes in which the threads sleep are the live process's. No other call leads into Python's objects. */
+static bool read_with_wait(struct thread *thread, enum motion motion) {
+    struct call call;
+    waits_discard();
+    if (!runtime_read(thread, motion, reading))
+        return false;
+    if (call_read(&thread->os, &call) && call.tells == TELLS_FUTEX)
+        waits_capture_sleeper(thread, &call);
+    return true;
+}
 
 static void glimpse_damage(struct target *target) {
     runtime_refresh(target);
     toggle_damage();
     if (target->threads.count)
-        runtime_read(target->threads.items[pick(target->threads.count)], STILL, true, true, &seen);
+        read_with_wait(target->threads.items[pick(target->threads.count)], STILL);
     runtime_disown_reading(target);
     toggle_damage();
     /* Damage can make a live thread state look dead, which a running thread cannot, so all states are found again. */
@@ -122,6 +135,8 @@ static void look(char *command, bool after_a_glimpse) {
         !process_open_memory(&target->os)) /* the image's process is still running, with the same threads */
         abort();
     target->os.memory.read = read_image;
+    target->wants_locks_until = UINT64_MAX;
+    tick.number++;
     if (after_a_glimpse)
         glimpse_damage(target);
     for (int pass = 0; pass < 2; pass++) { /* the second follows the prefetch lists of the first */
@@ -130,20 +145,28 @@ static void look(char *command, bool after_a_glimpse) {
             struct thread *thread = target->threads.items[i];
             runtime_is_in_python(thread);
             native_may_stop(thread);
-            if (!runtime_read(thread, i % 2 ? MOVING : STILL, true, true, &seen) || !pass)
+            if (!read_with_wait(thread, i % 2 ? MOVING : STILL) || !pass)
                 continue;
             struct sample sample = {
                 .tid = thread->os.tid,
-                .stack = outbox_stack(seen.stack.frames, seen.stack.depth, seen.stack.truncated),
-                .labels = outbox_values(&seen.labels),
-                .locals = outbox_values(&seen.locals),
-                .name = outbox_values(&seen.name),
+                .stack = outbox_stack(reading->stack.frames, reading->stack.depth, reading->stack.truncated),
+                .labels = outbox_values(&reading->labels),
+                .locals = outbox_values(&reading->locals),
+                .name = outbox_values(&reading->name),
+                .wait = waits_number(target, STATE_BLOCKED),
             };
+            holders_note(thread, &sample, waits_lock());
             buffer_append(&target->samples, &sample, sizeof sample);
             if (thread->state_count && collector_is_running(walker, thread->states->interpreter))
                 collector_has_rival(walker, &(struct suspect){thread->states->address, thread->states->interpreter});
-            runtime_futex_is_gil(thread, words[pick(word_count)]);
+            runtime_gil_of_futex(thread, words[pick(word_count)]);
         }
+    }
+    waits_discard();
+    for (struct sample *each = (struct sample *)target->samples.data;
+         each && (u8 *)each < target->samples.data + target->samples.size; each++) {
+        struct thread *thread = thread_numbered(target, each->tid);
+        each->holder = thread->awaited.address ? holders_find(thread) : 0;
     }
     suspended_sample(target, true);
     outbox_batch(&(struct batch){0}, &target->samples);
@@ -160,11 +183,12 @@ int main(int count, char **arguments) {
     fread(pages = zeroed(page_count * sizeof *pages), sizeof *pages, page_count, image);
     word_count = fread(words = zeroed(page_count * PAGE), 8, page_count * PAGE / 8, image);
 
+    runtime_prepare();
     static char line[1 << 16];
     struct command command;
     while (scanf("%65535[^\n]\n", line) == 1 && !strncmp(line, "plan ", 5) && !command_parse(line, &command))
         labels_add_plan(walker, &command.plan);
-    settings = (struct settings){.once = true, .locals = true};
+    settings = (struct settings){.mode = MODE_WALL, .once = true, .locals = true};
     walker->on_new_code = outbox_code;
     for (int round = 0; round <= atoi(arguments[2]); round++) {
         alarm(60);

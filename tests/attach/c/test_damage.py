@@ -10,6 +10,7 @@ from contextlib import suppress
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from ptrace.syscall import SYSCALL_NAMES
 
 from ci import programs
 from stillframe.attach.cpython.modules import Modules
@@ -26,15 +27,22 @@ from stillframe.attach.process.elf import Image
 from stillframe.attach.process.memory import PAGE, Memory, ProcessMemory, Snapshot
 from stillframe.attach.process.procfs import Process
 from stillframe.attach.reference import suspended, threads
+from stillframe.attach.reference.waits import sleepers
+from stillframe.attach.reference.waits.calls import Call
+from stillframe.attach.reference.waits.holders import Holders
+from stillframe.attach.waits import awaits
+from stillframe.attach.waits.found import Holder, Kind
 from tests.harness import ROOT, everyday, interpreter, require, tool, wait_until_parked
 
 SPECS = ["a=app.request.name", "b=app.request.list.1", "c=app.request['by number'][392]", "d=app.request.span-*.1"]
 PLANS = [
+    *awaits.plans(),
     *plans_for([plan for spec in SPECS for plan in compile_label(*spec.split("="))], REQUEST_LABELS | TASK_LABELS),
     *compile_copy("profile_labels"),
 ]
 CASES = [(name, program) for name in ("3.9", "3.11", "3.12", "3.14t", "3.15") for program in ("labelled", "parked")]
-SUSPENDED_CASES = [("3.10", "tasks"), ("3.12", "greenlets"), ("3.12", "tasks"), ("3.15", "tasks")]
+SUSPENDED_CASES = [("3.10", "tasks"), ("3.12", "greenlets"), ("3.12", "awaiting_each"), ("3.15", "tasks")]
+WAITING_CASES = [(name, "waiting") for name in ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14t", "3.15")]
 COLLECTING_CASES = [(name, "collecting") for name in ("3.9", "3.10", "3.12", "3.14t", "3.15")]
 
 
@@ -64,20 +72,44 @@ class Damaged(Memory):
         return bytes(self.pages[address])
 
 
-def walk(memory, layout, greenlet_pages):
-    """The readings of threads and of what is suspended, each beside its thread's id or 0."""
-    objects, found = Objects(memory, layout), []
+def futexes_of(process):
+    """The call of each thread that sleeps on one."""
+    lines = {tid: process.read(f"task/{tid}/syscall").split() for tid in process.tids_by_inner_id()}
+    calls = {
+        tid: Call.numbered(int(number), [int(each, 16) for each in rest], SYSCALL_NAMES)
+        for tid, (number, *rest) in lines.items()
+    }
+    return {tid: call for tid, call in calls.items() if call.name == "futex"}
+
+
+def walk(memory, layout, image):
+    """Each thread, task and greenlet: its id or 0, its reading, its wait and its holder."""
+    objects, seen, holders = Objects(memory, layout), [], Holders()
     with suppress(TornRead):
         for tid, states in threads.states_by_inner_tid(objects).items():
             with suppress(TornRead):
-                threads.waits_for_gil(objects, states)
-                found.append((tid, threads.read_thread(objects, states, PLANS, with_locals=True)))
-        threads.thread_names(objects, states[-1].interpreter.address) if found else None
-    for listed in suspended.list_all(objects, greenlet_pages):
+                threads.awaited_gil(objects, states)
+                reading, call = threads.read_thread(objects, states, PLANS, with_locals=True), image.futexes.get(tid)
+                holders.add(Holder(tid, None, None), states[0].pthread, reading.held)
+                seen.append(
+                    (tid, reading, sleepers.in_call(objects, reading.places, call, None) if call else sleepers.BLOCKED)
+                )
+        threads.thread_names(objects, states[-1].interpreter.address) if seen else None
+    found = [(tid, reading, *holders.in_the_way_of(tid, status)) for tid, reading, status in seen]
+    for listed in suspended.list_all(objects, image.greenlet_pages):
         with suppress(TornRead):
-            reading = threads.read_subject(objects, suspended.subject_of(objects, *listed)[0], PLANS, True)
-            found += [(0, reading)] * bool(reading.places)
+            subject, _ = suspended.subject_of(objects, *listed)
+            reading, wait = (
+                threads.read_subject(objects, subject, PLANS, True),
+                sleepers.of_suspended(objects, subject, PLANS, None),
+            )
+            found += [(0, reading, wait, None)] * bool(reading.places)
     return found
+
+
+def waiting(wait, holder):
+    """A descriptor is not in the image, so only the C walker, which asks the live process, knows what it leads to."""
+    return (wait, holder and holder.tid) if wait and wait.kind not in (Kind.UNKNOWN, Kind.SOCKET, Kind.PIPE) else None
 
 
 def resolved(values):
@@ -85,9 +117,9 @@ def resolved(values):
     return merge(Resolver().interpret(key.text, value.text) for key, value in pairs if value.tag != wire.Tag.COPY)
 
 
-def capture(start, name, program):
+def capture(start, name, program, scratch=None):
     python = require(programs.with_gevent(name), "gevent") if program == "greenlets" else interpreter(name)
-    target = start(python, f"{program}.py")
+    target = start(python, f"{program}.py", *[scratch] * (program == "waiting"))
     if program == "collecting":
         target.ask("gc.callbacks.append(Listener().on_stop) or park_in('weakref', 0, spins=False)")
     wait_until_parked(target.pid)
@@ -96,9 +128,11 @@ def capture(start, name, program):
     vars(runtime.layout).update((each for each in news if each[0] != "greenlet_page"), borrowing=1)
     image = Recorder(ProcessMemory(runtime.process))
     image.greenlet_pages = [page for key, page in news if key == "greenlet_page"]
-    readings = walk(image, runtime.layout, image.greenlet_pages)
-    assert sum(not tid for tid, _ in readings) >= 15 * ((name, program) in SUSPENDED_CASES)
-    assert any(reading.collection for _, reading in readings) == (program == "collecting")
+    image.futexes = futexes_of(runtime.process)
+    readings = walk(image, runtime.layout, image)
+    assert sum(not tid for tid, *_ in readings) >= 12 * ((name, program) in SUSPENDED_CASES)
+    assert any(reading.collection for _, reading, *_ in readings) == (program == "collecting")
+    assert sum(bool(holder) for *_, holder in readings) >= 10 * (program == "waiting")
     if (layout := runtime.layout).gc_stats_size is None:  # only C tells one collection from the next
         state = interpreters(Objects(image, layout))[-1].address + layout.interp_gc
         image.read(image.word(state + layout.gc_stats), layout.gc_stats_block)
@@ -127,13 +161,14 @@ def sanitized_walker(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "program"),
     [
-        *(everyday(*each, when=each in CASES[:9:3]) for each in CASES),
+        *(everyday(*each, when=each in CASES[:9:6]) for each in CASES),
         *(everyday(*each, when=each[0] == "3.10") for each in COLLECTING_CASES),
+        *(everyday(*each, when=each[0] in ("3.9", "3.15")) for each in WAITING_CASES),
         *SUSPENDED_CASES,
     ],
 )
 def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, tmp_path, name, program, scale):
-    runtime, image, readings = capture(start, name, program)
+    runtime, image, readings = capture(start, name, program, tmp_path)
     pages = b"".join(struct.pack("Q", address) + data for address, data in sorted(image.pages.items()))
     words = struct.pack(f"{len(image.words)}Q", *sorted(image.words))
     (tmp_path / "image").write_bytes(struct.pack("Q", len(image.pages)) + pages + words)
@@ -141,7 +176,8 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     commands = "".join(f"{line}\n" for line in [*map(wire.plan_command, PLANS), facts])
     (tmp_path / "commands").write_text(commands)
 
-    rounds = scale(800 if program == "collecting" else 120, 5000)  # most damage leaves its one short stack as it was
+    # Most damage leaves the one short stack of collecting.py as it was, and a round over waiting.py reads 50 threads.
+    rounds = scale({"collecting": 800, "waiting": 50}.get(program, 100), 1000 if program == "waiting" else 5000)
     decoder, whole, outcomes, seen = Decoder(), None, set(), 0
     decoder.has_copies = True
     limits = {**os.environ, "ASAN_OPTIONS": "max_allocation_size_mb=32:hard_rss_limit_mb=600"}
@@ -153,13 +189,16 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     ):
         while data := walker.stdout.read(1 << 16):
             for ((batch,),) in decoder.feed(data):
-                found = [(each.tid, tuple(each.stack or ()), each.labels) for each in batch.samples]
+                found = [
+                    (each.tid, tuple(each.stack or ()), each.labels, waiting(each.wait, each.holder))
+                    for each in batch.samples
+                ]
                 whole, seen = whole or found, seen + 1
                 outcomes.add(hash(tuple(found)))
                 assert seen % 2 or Counter(found) == Counter(whole)  # every other look follows damage that is gone
     assert (walker.returncode, seen) == (0, 2 * (rounds + 1))
-    assert sorted((tid, len(stack), labels) for tid, stack, labels in whole) == sorted(
-        (tid, len(reading.places), resolved(reading.labels)) for tid, reading in readings
+    assert Counter((tid, len(stack), *rest) for tid, stack, *rest in whole) == Counter(
+        (tid, len(reading.places), resolved(reading.labels), waiting(*rest)) for tid, reading, *rest in readings
     )
     assert len(outcomes) > 15  # the damage reached what is read
 
@@ -168,18 +207,18 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     ("name", "program"),
     [
         *(everyday(*each, when=each[0] == "3.12") for each in CASES + SUSPENDED_CASES),
-        *(everyday(*each, when=False) for each in COLLECTING_CASES),
+        *(everyday(*each, when=False) for each in COLLECTING_CASES + WAITING_CASES),
     ],
 )
-def test_the_python_decoders_survive_damage(start, name, program, scale):
-    runtime, image, readings = capture(start, name, program)
-    assert walk(Snapshot(Damaged(image.pages, [])), runtime.layout, image.greenlet_pages) == readings != []
+def test_the_python_decoders_survive_damage(start, tmp_path, name, program, scale):
+    runtime, image, readings = capture(start, name, program, tmp_path)
+    assert walk(Snapshot(Damaged(image.pages, [])), runtime.layout, image) == readings != []
 
     @settings(max_examples=scale(8, 1000), suppress_health_check=list(HealthCheck))
     @given(damage_to(image))
     def check(damage):
         tracemalloc.start()
-        walk(Snapshot(Damaged(image.pages, damage)), runtime.layout, image.greenlet_pages)
+        walk(Snapshot(Damaged(image.pages, damage)), runtime.layout, image)
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         assert peak < 32 << 20

@@ -119,7 +119,8 @@ def assert_engines_agree(pid):
 
     wait_until(freeze)
     fast, slow = (
-        [each._replace(age=None) for each in Target(pid).dump(engine=name).threads] for name in ("c", "python")
+        [each._replace(age=None, waited=None) for each in Target(pid).dump(engine=name).threads]
+        for name in ("c", "python")
     )
     os.kill(pid, signal.SIGCONT)
     assert fast == slow

@@ -70,7 +70,7 @@ def test_a_sleeper_has_both_kinds_of_frame_in_their_true_order_and_is_not_woken(
     process = start(interpreter(version), "native.py", library, "parked")
     thread = asleep(process, "parked")["parked"]
     before = Path(f"/proc/{process.pid}/task/{thread.id}/schedstat").read_text()
-    assert threads_of(process, locals=True, engine="python")["parked"] == thread
+    assert threads_of(process, locals=True, engine="python")["parked"]._replace(waited=thread.waited) == thread
     assert ours(thread.frames) == PARKED and thread.labels == {"tenant": "acme"}
     names = [frame.function for frame in thread.frames]
     assert thread.locals[names.index("key")]["secret"] == "'in key'"

@@ -31,7 +31,16 @@ VERSIONS = [*programs.TARGETS, "musl"]
 
 def live_dump(pid):
     wait_until_parked(pid)
-    return Target(pid).dump(**EVERYTHING)
+    return as_a_core_knows_it(Target(pid).dump(**EVERYTHING))
+
+
+def as_a_core_knows_it(live):
+    """A core has no clock, and no descriptors: these programs' main threads read a pipe, and it has only the call."""
+    threads = [
+        each._replace(waited=None, waits_for={"pipe": "read"}.get(each.waits_for, each.waits_for))
+        for each in live.threads
+    ]
+    return live._replace(threads=threads)
 
 
 def as_in(live, core):
@@ -220,7 +229,9 @@ def test_registers_tell_running_and_blocked_threads_from_one_that_waits_for_the_
     wait_until(lambda: sorted(states(Target(target.pid).dump()).values()) == wanted)
     live = states(Target(target.pid).dump())
     target.send_signal(signal.SIGABRT)
-    assert states(read(left_by(target, tmp_path / "cores"))[0]) == live
+    found, _ = read(left_by(target, tmp_path / "cores"))
+    assert states(found) == live
+    assert [each.held_by for each in found.threads if each.state == "waiting for the GIL"] == ["MainThread"]
 
 
 def test_a_request_has_no_age_as_a_core_has_no_clock(start, tmp_path):

@@ -12,7 +12,7 @@ _TUPLE_GETTERS = ("_collections._tuplegetter", "collections._tuplegetter")
 
 def attribute(objects: Objects, value: int, name: str) -> int:
     layout, type_ = objects.layout, objects.type_of(value)
-    if found := own_attribute(objects, value, name):
+    if (own := _own(objects, value, type_)) and (found := own.by_name(name)):
         return found
     if not objects.word(type_ + layout.type_flags) & Flag.HEAP_TYPE.value:
         return _c_member(objects, value, type_, name)
@@ -21,12 +21,6 @@ def attribute(objects: Objects, value: int, name: str) -> int:
         if is_class and (found := lookup(objects, objects.word(base + layout.type_dict), name)):
             return _bind(objects, found, value)
     return 0
-
-
-def own_attribute(objects: Objects, value: int, name: str) -> int:
-    """One that is in the instance's dict."""
-    own = _own(objects, value, objects.type_of(value))
-    return own.by_name(name) if own else 0
 
 
 def own_attributes(objects: Objects, value: int) -> Iterator[tuple[int, int]]:

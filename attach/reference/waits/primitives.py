@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from stillframe.attach.cpython.limits import MAX_LABEL
 from stillframe.attach.cpython.objects.core import Objects
-from stillframe.attach.cpython.objects.instances import attribute, own_attribute
+from stillframe.attach.cpython.objects.instances import attribute
 from stillframe.attach.cpython.objects.variables import local_named
 from stillframe.attach.errors import TornRead
 from stillframe.attach.reference.frames import Place
@@ -43,7 +43,7 @@ def describe(objects: Objects, places: Sequence[Place], lock: int) -> tuple[Wait
             if at < _MAX_INNER_FRAMES and is_in_primitive(place):
                 # A thread's own methods are in threading.py too. Apart from `join` they are like the program's code.
                 own = local_named(objects, place.frame, "self")
-                identity = own and own_attribute(objects, own, "_ident")
+                identity = own and attribute(objects, own, "_ident")
                 if identity and any(each.runs("join") for each in places[at : at + 2]):
                     name = objects.text(attribute(objects, own, "_name"), MAX_LABEL)
                     return Wait(Kind.THREAD, name or None), objects.integer(identity) or 0

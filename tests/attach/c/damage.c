@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "helper/python/interpreters.h"
@@ -42,6 +43,20 @@ static u8 *find(u64 address) {
     return page ? page->data + address % PAGE : NULL;
 }
 
+/* The image has what the reference reader has read. Until the first damage, the process gives what else the C reads. */
+static bool is_complete;
+
+static bool add_page(pid_t pid, u64 address) {
+    struct image_page page = {address / PAGE * PAGE};
+    struct iovec local = {page.data, PAGE}, remote = {(void *)page.address, PAGE};
+    if (is_complete || process_vm_readv(pid, &local, 1, &remote, 1, 0) != PAGE)
+        return false;
+    pages = realloc(pages, ++page_count * sizeof *pages);
+    pages[page_count - 1] = page;
+    qsort(pages, page_count, sizeof *pages, compare);
+    return true;
+}
+
 static size_t read_image(const struct memory *memory, void *into, size_t size, const struct iovec *ranges,
                          size_t count) {
     size_t done = 0;
@@ -50,7 +65,7 @@ static size_t read_image(const struct memory *memory, void *into, size_t size, c
             part = MIN(left, PAGE - at % PAGE);
             if (done + part > size)
                 abort();
-            if (!find(at))
+            if (!find(at) && !add_page(((const struct os_process *)memory)->pid, at))
                 return done;
             memcpy((u8 *)into + done, find(at), part);
             done += part;
@@ -196,6 +211,7 @@ int main(int count, char **arguments) {
         look(line, false);
         toggle_damage();
         look(line, true);
+        is_complete = true;
         plan_damage();
     }
 }

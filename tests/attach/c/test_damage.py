@@ -136,9 +136,6 @@ def capture(start, name, program, scratch=None):
     if (layout := runtime.layout).gc_stats_size is None:  # only C tells one collection from the next
         state = interpreters(Objects(image, layout))[-1].address + layout.interp_gc
         image.read(image.word(state + layout.gc_stats), layout.gc_stats_block)
-    for page in [page + side for page in image.pages for side in (-PAGE, PAGE)]:  # C reads a few more fields
-        with suppress(TornRead):
-            Snapshot.read(image, page, 1)
     return runtime, image, readings
 
 

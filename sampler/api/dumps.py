@@ -50,7 +50,8 @@ def _deadlock_as_text(cycle: list[Activity]) -> Iterator[str]:
         what = f"{thing_awaited('lock', thread.waits_on)}, which {holder}"
         if thread.waits_for == "thread":
             what = f"thread {_called(following)} to end"
-        yield f"  Thread {_called(thread)}, in {_frame_as_text(_own_frame(thread)).strip()}, waits for {what}."
+        serving = f"serving {thread.labels['endpoint']} " if "endpoint" in thread.labels else ""
+        yield f"  Thread {_called(thread)}, {serving}in {_frame_as_text(_own_frame(thread)).strip()}, waits for {what}."
 
 
 def _own_frame(thread: Activity) -> Frame:

@@ -91,7 +91,7 @@ def selects():
 @case("socket", PEER)
 def epolls_beside_a_wake_up_channel():
     selector = selectors.EpollSelector()
-    for each in link(), keep(socket.socketpair())[0]:
+    for each in link(), keep(socket.socketpair())[0], os.pipe()[0]:
         selector.register(each, selectors.EVENT_READ)
     selector.select()
 
@@ -383,10 +383,21 @@ def waits_for_a_pool():
     connections.get(timeout=6000)
 
 
+class Patient(queue.Queue):
+    def get(self):
+        return super().get(timeout=6000)
+
+
+@case("lock", "patient")
+def waits_in_a_subclass():
+    patient = Patient()
+    patient.get()
+
+
 @case("lock", "jobs")
 def waits_for_a_simple_queue():
     jobs = queue.SimpleQueue()
-    jobs.get()
+    jobs.get(block=True)
 
 
 @case("lock", "slots")

@@ -18,9 +18,10 @@ void locks_prepare(struct walker *w) {
 /* The object of a method on a value stack. From Python 3.14 on, `with` keeps the two in two slots, as calls do. */
 static u64 object_of_method(struct walker *w, const u64 *slots, u32 at, u32 count) {
     u64 type = slots[at] ? type_of(w, slots[at]) : 0;
-    if (type == w->layout->builtin_type || type == w->layout->method_type)
-        return read_word(w, slots[at] +
-                                (type == w->layout->method_type ? w->layout->method_self : w->layout->builtin_self));
+    if (type == w->layout->builtin_type || type == w->layout->builtin_method_type)
+        return GET_WORD(w, slots[at], builtin_self);
+    if (type == w->layout->method_type)
+        return GET_WORD(w, slots[at], method_self);
     bool is_unbound = type == w->layout->method_descriptor_type || type == w->layout->function_type;
     return is_unbound && at + 1 < count ? slots[at + 1] : 0;
 }

@@ -5,31 +5,34 @@
 #include "naming.h"
 
 #define MAX_INNER_FRAMES 8
+#define MAX_POLLING_FRAMES 3 /* the function that polls, `connection.wait`, and a selector's `select` */
 #define PATH(text) {U"" text, sizeof(text) - 1}
 
 static const struct {
     u32 chars[32], length;
-} FILES[] = {PATH("threading.py"),
-             PATH("queue.py"),
-             PATH("concurrent/futures/_base.py"),
-             PATH("multiprocessing/synchronize.py"),
-             PATH("asyncio/locks.py"),
+} FILES[] = {PATH("threading.py"), PATH("queue.py"), PATH("multiprocessing/synchronize.py"), PATH("asyncio/locks.py"),
              PATH("asyncio/queues.py")};
 
-static u64 polling_mark(struct walker *w) {
-    return code_add_pattern(w, (struct name)NAME("_wait"), (struct name)NAME("subprocess.py"));
+#define PATTERN(function, file) code_add_pattern(w, (struct name)NAME(function), (struct name)NAME(file))
+
+static u64 polling_marks(struct walker *w) {
+    return PATTERN("_wait", "subprocess.py") | PATTERN("wait", "multiprocessing/popen_fork.py") |
+           PATTERN("poll", "multiprocessing/popen_forkserver.py");
 }
 
 void primitives_prepare(struct walker *w) {
-    polling_mark(w);
+    polling_marks(w);
 }
 
 u32 primitive_polled_child(struct walker *w) {
     u64 self = 0;
-    if (w->stack->depth && w->places->marks && w->places->marks & polling_mark(w))
-        local_named(w, w->places, &(struct name)NAME("self"), &self);
+    for (u32 i = 0; i < MIN(w->stack->depth, MAX_POLLING_FRAMES) && !self; i++)
+        if (w->places[i].marks && w->places[i].marks & polling_marks(w))
+            local_named(w, &w->places[i], &(struct name)NAME("self"), &self);
     u64 pid = self ? unsigned_int(w, object_attribute(w, self, &(struct name)NAME("pid"))) : 0;
-    return w->torn || pid > INT32_MAX ? 0 : pid;
+    pid = w->torn || pid > INT32_MAX ? 0 : pid;
+    w->torn = false;
+    return pid;
 }
 
 static bool is_in_primitive(struct walker *w, u32 at) {
@@ -62,13 +65,16 @@ static struct primitive join_of(struct walker *w, u64 thread, u64 identity, stru
     return (struct primitive){WAIT_THREAD, w->torn || pthread == ABSENT ? 0 : pthread};
 }
 
-/* A thread's own methods are in threading.py too. Apart from `join` they are like the program's code. */
+/* A subclass's methods are part of the primitive. A thread's are in threading.py, but apart from `join` they are like
+ * the program's code. */
 static struct primitive describe(struct walker *w, u64 object, struct buffer *name) {
     const struct name join = NAME("join"), shutdown = NAME("_shutdown");
     u32 at = 0;
-    for (; at < MAX_INNER_FRAMES && is_in_primitive(w, at); at++) {
+    for (; at < MIN(w->stack->depth, MAX_INNER_FRAMES); at++) {
         u64 self = 0;
         local_named(w, &w->places[at], &(struct name)NAME("self"), &self);
+        if (!is_in_primitive(w, at) && (!self || self != object))
+            break;
         u64 identity = self ? object_attribute(w, self, &(struct name)NAME("_ident")) : 0;
         if (identity && (runs(w, at, &join) || runs(w, at + 1, &join)))
             return join_of(w, self, identity, name);

@@ -1,5 +1,5 @@
 /* Says what a thread or task waits for, if it is inside one of the standard library's *primitives*: a condition, an
- * event, a semaphore, a queue, a future or a thread. What matters is then the outermost of them, which the program
+ * event, a semaphore, a queue or a thread. What matters is then the outermost of them, which the program
  * knows by a name, and not the lock deep inside it. */
 #pragma once
 #include "objects.h"
@@ -10,7 +10,8 @@ struct primitive {
 };
 
 void primitives_prepare(struct walker *w); /* call it before any code is read */
-/* Popen.wait with a timeout sleeps between looks at its child. Returns that child's PID, or 0 in any other place. */
+/* Some waits for a child sleep between looks at it, or poll a pipe that it has. Returns its PID, or 0 in any other
+ * place. */
 u32 primitive_polled_child(struct walker *w);
 bool primitive_is_entered(struct walker *w); /* whether the innermost place is in one */
 /* Works on the walker's places. `lock` is what the innermost is known to wait for, or 0. Appends the name of the

@@ -100,8 +100,8 @@ struct PACKED flushed { u64 time; };
 #define EVENT_KEYS(X) X(type) X(config) X(address) X(user_only) X(is_quiet) X(is_known)
 #define LAYOUT_KEYS(X) X(runtime) X(none) X(true_object) X(code_type) X(str_type) X(int_type) X(bool_type) \
     X(float_type) X(dict_type) X(context_type) X(var_type) X(member_descriptor_type) X(method_descriptor_type) \
-    X(cell_type) X(function_type) X(builtin_type) X(method_type) X(frame_type) X(set_type) X(coroutine_type) \
-    X(generator_type) X(async_generator_type) X(eval_function) X(pthread_tid) X(pthread_cleanup) \
+    X(cell_type) X(function_type) X(builtin_type) X(builtin_method_type) X(method_type) X(frame_type) X(set_type) \
+    X(coroutine_type) X(generator_type) X(async_generator_type) X(eval_function) X(pthread_tid) X(pthread_cleanup) \
     X(runtime_interpreters) X(runtime_finalizing) X(runtime_gil) X(interp_gil) X(interp_next) X(interp_id) \
     X(interp_threads) X(interp_modules) X(interp_code_generation) X(interp_code_counter) X(gil_holder) X(gil_locked) \
     X(gil_switches) X(gil_size) X(thread_next) X(thread_interp) X(thread_serial) X(thread_pthread) X(thread_bound) \

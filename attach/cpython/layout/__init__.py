@@ -31,6 +31,7 @@ SYMBOLS = {
     "cell_type": "PyCell_Type",
     "function_type": "PyFunction_Type",
     "builtin_type": "PyCFunction_Type",
+    "builtin_method_type": "PyCMethod_Type",
     "method_type": "PyMethod_Type",
     "frame_type": "PyFrame_Type",
     "set_type": "PySet_Type",

@@ -26,6 +26,7 @@ class Layout:
     cell_type: int
     function_type: int
     builtin_type: int
+    builtin_method_type: int  # a subtype of that, for methods that know their class
     method_type: int
     frame_type: int
     set_type: int

@@ -79,8 +79,18 @@ def test_a_sleeper_is_read_once_for_each_sleep_and_its_descriptors_are_never_ope
     assert not re.search(r"pidfd_getfd|openat\(.*/fd/\d", calls)
 
 
-def test_a_wait_for_a_child_with_a_timeout_is_no_sleep(spawn, python):
-    script = "import subprocess as s; child = s.Popen('cat'); print(child.pid, flush=True); child.wait(6000)"
+@pytest.mark.parametrize(
+    ("begin", "wait"),
+    [
+        ("s.Popen('cat')", "wait(6000)"),
+        ("m.get_context('fork').Process(target=t.sleep, args=[6000]); child.start()", "join(6000)"),
+        ("m.get_context('forkserver').Process(target=t.sleep, args=[6000]); child.start()", "join()"),
+    ],
+)
+@pytest.mark.parametrize("version", matrix(programs.TARGETS, ["3.12"]))
+def test_a_wait_for_a_child_that_polls_is_no_sleep_and_no_pipe(spawn, version, begin, wait):
+    python, imports = interpreter(version), "import multiprocessing as m, subprocess as s, time as t"
+    script = f"{imports}; child = {begin}; print(child.pid, flush=True); child.{wait}"
     child = (target := spawn(python, "-c", script)).hear()
     wait_until(
         lambda: (main := Target(target.pid).dump().threads[0]).waits_for == "process" and main.waits_on == str(child)
@@ -106,8 +116,8 @@ def test_peers_are_found_in_another_network_namespace(waiting):
     target = waiting(prefix=[tool("unshare"), "--net", "sh", "-c", script])
     found = dumped(target)
     # Only sock_diag shows a Unix socket's peer, and only in our own namespace.
-    for name in "serves_locally", "receives_locally", "epolls_beside_a_wake_up_channel":
-        assert found.pop(name) == {"waits_for": "socket"}
+    assert found.pop("serves_locally") == found.pop("receives_locally") == {"waits_for": "socket"}
+    assert found.pop("epolls_beside_a_wake_up_channel") == {"waits_for": "epoll_wait"}
     assert found.items() <= target.said.items()
 
 

@@ -75,6 +75,12 @@ void waits_capture_sleeper(struct thread *thread, const struct call *call) {
     int numbers[MAX_WATCHED] = {arguments[0]}, count;
     captured.head.kind = WAIT_CALL;
     memcpy(captured.head.call, call->name, sizeof call->name);
+    bool may_poll = call->tells == TELLS_TIME || call->tells == TELLS_POLL || call->tells == TELLS_SELECT;
+    u32 child = may_poll ? primitive_polled_child(walker) : 0;
+    if (child) {
+        capture_child(child);
+        return;
+    }
     switch (call->tells) {
     case TELLS_DESCRIPTOR:
         capture_descriptors(thread->target, numbers, 1, false);
@@ -108,9 +114,6 @@ void waits_capture_sleeper(struct thread *thread, const struct call *call) {
     default:
         break;
     }
-    u32 child = captured.head.kind == WAIT_SLEEP ? primitive_polled_child(walker) : 0;
-    if (child)
-        capture_child(child);
     walker->torn = false;
 }
 
@@ -146,17 +149,20 @@ static void find_peer(const struct target *target, struct descriptor *socket) {
     allowance_charge(&allowance, start);
 }
 
-/* Several descriptors are described by as much as they have in common. */
+/* Several descriptors are described by as much as they have in common. A set that has any which only wake the thread
+ * is an event loop's, whose nameless pipes do the same. */
 static void describe_descriptors(const struct target *target) {
-    const struct descriptor *first = NULL;
-    bool share_kind = true, share_name = true;
-    for (struct descriptor *each = captured.descriptors; each < captured.descriptors + captured.count && share_kind;
-         each++) {
+    struct descriptor *end = captured.descriptors + captured.count, *first = NULL;
+    bool is_of_loop = false, share_kind = true, share_name = true;
+    for (struct descriptor *each = captured.descriptors; each < end; each++) {
         find_peer(target, each);
-        if (each->only_wakes && captured.is_several)
+        is_of_loop |= each->only_wakes && captured.is_several;
+    }
+    for (struct descriptor *each = captured.descriptors; each < end; each++) {
+        if (is_of_loop && (each->only_wakes || (each->kind == WAIT_PIPE && !*each->name)))
             continue;
         first = first ?: each;
-        share_kind = each->kind == first->kind;
+        share_kind &= each->kind == first->kind;
         share_name &= !strcmp(each->name, first->name);
     }
     if (first && first->kind && share_kind)

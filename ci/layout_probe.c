@@ -184,6 +184,7 @@ static void locals(void)
     FIELD(descriptor_owner, PyDescrObject, d_type);
     FIELD(method_name, PyMethodDef, ml_name);
     FIELD(code_stack_size, PyCodeObject, co_stacksize);
+    FIELD(method_function, PyMethodObject, im_func);
     FIELD(method_self, PyMethodObject, im_self);
     FIELD(code_names, PyCodeObject, co_names);
 #if SINCE(11)

@@ -21,12 +21,13 @@ class Tells(IntEnum):
     CHILD_BY_ID = 11  # the second is, if the first is P_PID
     FUTEX = 12  # an address, and as fourth argument a timeout
     RESTART = 13  # it goes on with a call that a stop has interrupted, whose arguments it still has
+    SOCKET = 14  # the first argument was one when the call began
 
 
 _NAMES = {
-    Tells.DESCRIPTOR: "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 sendfile connect "
-    "recvfrom recvmsg recvmmsg sendto sendmsg sendmmsg fsync fdatasync sync_file_range syncfs ftruncate fallocate "
-    "getdents64 fstat lseek readahead",
+    Tells.DESCRIPTOR: "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 sendfile fsync "
+    "fdatasync sync_file_range syncfs ftruncate fallocate getdents64 fstat lseek readahead",
+    Tells.SOCKET: "connect recvfrom recvmsg recvmmsg sendto sendmsg sendmmsg",
     Tells.LISTENER: "accept accept4",
     Tells.FILE_LOCK: "flock fcntl",
     Tells.PATH: "open creat stat lstat statfs access readlink unlink rename mkdir rmdir truncate chmod chown chdir",

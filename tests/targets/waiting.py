@@ -19,6 +19,7 @@ import threading
 import time
 from concurrent.futures import Future
 from importlib.util import find_spec
+from pathlib import Path
 
 scratch = sys.argv[1]
 expected, kept = {}, []
@@ -41,6 +42,12 @@ def case(waits_for, waits_on=None, held_by=None, held_in=None, needs="os"):
 def until(condition):
     while not condition():
         time.sleep(0.001)
+
+
+def wait_until_asleep(name):
+    """In a call that is not futex(2), so it does not just wait for the GIL."""
+    (tid,) = (each.native_id for each in threading.enumerate() if each.name == name)
+    until(lambda: Path(f"/proc/self/task/{tid}/syscall").read_text().split()[0] not in ("running", "-1", "202", "98"))
 
 
 def keep(thing):
@@ -145,6 +152,13 @@ def serves_after_its_listener_has_closed():
     connection.recv(1)
 
 
+@case("socket")
+def serves_on_a_high_port_that_has_closed():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        connection = accepted(listener)
+    connection.recv(1)
+
+
 @case("socket", "client")
 def serves_locally():
     accepted(unix_server("served")).recv(1)
@@ -245,7 +259,8 @@ plain, recursive, unproved, lent, dropped, managed = (
     kind() for kind in (threading.Lock, threading.RLock, *[threading.Lock] * 4)
 )
 cache, slotted, busy_condition, waited_on = Cache(), Slotted(), threading.Condition(threading.Lock()), threading.Lock()
-slotted.guard = threading.Lock()
+slotted.guard, handed_on, borrowed, closing = threading.Lock(), threading.Lock(), Slotted(), link()
+borrowed.guard = threading.Lock()
 handler = logging.StreamHandler()
 has_all, is_lent, conditions = threading.Event(), threading.Event(), []
 
@@ -365,6 +380,41 @@ def lends():
         time.sleep(6000)
 
 
+@contextlib.contextmanager
+def unlocked(lock):
+    lock.release()
+    yield
+
+
+@case("sleep")
+def lends_through_a_context_manager():
+    with handed_on, unlocked(handed_on):
+        time.sleep(6000)
+
+
+def release_and_rest(owner):
+    owner.guard.release()
+    time.sleep(6000)
+
+
+@case("sleep")
+def lends_in_a_callee():
+    with borrowed.guard:
+        release_and_rest(borrowed)
+
+
+@case("sleep")
+def only_mentions_a_lock():
+    print(unproved, unproved.locked, [time.sleep(6000) for _ in "."])
+
+
+@case("socket")
+def receives_from_what_is_closed():
+    with contextlib.suppress(OSError):  # if a stop restarts the call
+        closing.recv(1)
+    keep(socket.socketpair())[0].recv(1)
+
+
 @case("lock", "condition")
 def waits_on_a_condition():
     condition = threading.Condition(waited_on)
@@ -423,12 +473,29 @@ def waits_for_another_process():
 is_lent.wait()
 until(lambda: conditions)
 lent.acquire()
+for name in "lends_through_a_context_manager", "lends_in_a_callee", "receives_from_what_is_closed":
+    wait_until_asleep(name)
+os.dup2(os.open(sys.argv[0], os.O_RDONLY), closing.fileno())
+handed_on.acquire()
+borrowed.guard.acquire()
 waited_on.acquire()
 
 
 @case("lock", "lent")
 def enters_what_a_block_released():
     with lent:
+        pass
+
+
+@case("lock", "handed_on")
+def enters_what_a_context_manager_released():
+    with handed_on:
+        pass
+
+
+@case("lock", "borrowed.guard")
+def enters_what_a_callee_released():
+    with borrowed.guard:
         pass
 
 

@@ -34,27 +34,6 @@ CALL(pwritev2, TELLS_DESCRIPTOR)
 #ifdef SYS_sendfile
 CALL(sendfile, TELLS_DESCRIPTOR)
 #endif
-#ifdef SYS_connect
-CALL(connect, TELLS_DESCRIPTOR)
-#endif
-#ifdef SYS_recvfrom
-CALL(recvfrom, TELLS_DESCRIPTOR)
-#endif
-#ifdef SYS_recvmsg
-CALL(recvmsg, TELLS_DESCRIPTOR)
-#endif
-#ifdef SYS_recvmmsg
-CALL(recvmmsg, TELLS_DESCRIPTOR)
-#endif
-#ifdef SYS_sendto
-CALL(sendto, TELLS_DESCRIPTOR)
-#endif
-#ifdef SYS_sendmsg
-CALL(sendmsg, TELLS_DESCRIPTOR)
-#endif
-#ifdef SYS_sendmmsg
-CALL(sendmmsg, TELLS_DESCRIPTOR)
-#endif
 #ifdef SYS_fsync
 CALL(fsync, TELLS_DESCRIPTOR)
 #endif
@@ -84,6 +63,27 @@ CALL(lseek, TELLS_DESCRIPTOR)
 #endif
 #ifdef SYS_readahead
 CALL(readahead, TELLS_DESCRIPTOR)
+#endif
+#ifdef SYS_connect
+CALL(connect, TELLS_SOCKET)
+#endif
+#ifdef SYS_recvfrom
+CALL(recvfrom, TELLS_SOCKET)
+#endif
+#ifdef SYS_recvmsg
+CALL(recvmsg, TELLS_SOCKET)
+#endif
+#ifdef SYS_recvmmsg
+CALL(recvmmsg, TELLS_SOCKET)
+#endif
+#ifdef SYS_sendto
+CALL(sendto, TELLS_SOCKET)
+#endif
+#ifdef SYS_sendmsg
+CALL(sendmsg, TELLS_SOCKET)
+#endif
+#ifdef SYS_sendmmsg
+CALL(sendmmsg, TELLS_SOCKET)
 #endif
 #ifdef SYS_accept
 CALL(accept, TELLS_LISTENER)

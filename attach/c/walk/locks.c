@@ -3,8 +3,10 @@
 #include "code.h"
 #include "coroutines.h"
 #include "locals.h"
+#include "naming.h"
 
 #define WORD 8
+#define MAX_GENERATORS 32
 #define MORE_BITS 64 /* in a number of an exception table */
 
 static u64 waiting_mark(struct walker *w) {
@@ -98,53 +100,86 @@ static u32 guarded_depth(struct walker *w, const struct place *place, struct fra
     return depth;
 }
 
-static bool mentions_release(struct walker *w, u64 code) {
-    u64 names = GET_WORD(w, code, code_names), name;
+/* A comprehension's handler also keeps the operands of the call around it, which may be a lock's other methods. */
+static bool is_exit(struct walker *w, u64 method) {
+    if (type_of(w, method) == w->layout->method_type)
+        method = GET_WORD(w, method, method_function);
+    u64 type = type_of(w, method);
+    if (type == w->layout->function_type)
+        return str_ends_in(w, GET_WORD(w, GET_WORD(w, method, function_code), code_name), '.',
+                           &(struct name)NAME("__exit__"));
+    u64 definition = type == w->layout->method_descriptor_type ? GET_WORD(w, method, descriptor_method)
+                                                               : GET_WORD(w, method, builtin_method);
+    return c_string_equals(w, GET_WORD(w, definition, method_name), "__exit__");
+}
+
+/* `key` identifies the code, for the cache. */
+static bool mentions_release(struct walker *w, u64 code, u64 key) {
+    const u32 *known = table_find(&w->guarded_depths, key, WHOLE_CODE);
+    if (known)
+        return *known - 1;
     const struct name release = NAME("release");
-    for (u32 i = 0; i < MAX_SCAN && (name = object_item(w, names, TUPLE, i)); i++)
-        if (str_matches(w, name, &release))
-            return true;
-    return w->torn;
+    bool mentions = false;
+    for (u64 i = 0, name; i < MAX_SCAN && !mentions && (name = object_item(w, GET_WORD(w, code, code_names), TUPLE, i));
+         i++)
+        mentions = str_matches(w, name, &release);
+    if (!w->torn)
+        *table_entry(&w->guarded_depths, key, WHOLE_CODE) = mentions + 1;
+    return mentions || w->torn;
 }
 
 static u64 lock_of_condition(struct walker *w, u64 condition) {
-    return object_attribute(w, condition, &(struct name)NAME("_lock"));
+    return condition ? object_attribute(w, condition, &(struct name)NAME("_lock")) : 0;
+}
+
+/* Drops the locks that this frame may have released. Those from `own` on are of its own blocks. */
+static void drop_released(struct walker *w, const struct place *place, u64 key, u32 own, struct held *held) {
+    u64 condition = 0;
+    if (is_in_condition_wait(w, place))
+        local_named(w, place, &(struct name)NAME("self"), &condition);
+    u64 waited_on = lock_of_condition(w, condition);
+    bool may_release = mentions_release(w, place->code, key), is_unknown = w->torn;
+    u32 kept = 0;
+    for (u32 i = 0; i < held->count && !is_unknown; i++)
+        if (held->locks[i] != waited_on &&
+            !(may_release && (i >= own || naming_reaches(w, place, key, held->locks[i]))))
+            held->locks[kept++] = held->locks[i];
+    held->count = kept;
 }
 
 /* A `contextmanager` is suspended inside its own `with` blocks for as long as its user is in the outer one. */
-static void add_held(struct walker *w, const struct place *place, u32 depth, int nesting, struct held *held) {
-    u64 slots[MAX_STACK_SLOTS];
+static void add_held(struct walker *w, const struct place *place, u64 key, u32 depth, int *generators_left,
+                     struct held *held) {
+    u64 slots[MAX_STACK_SLOTS], frame;
     u32 count = depth ? value_stack_copy(w, place, depth, slots) : 0, before = held->count;
     for (u32 i = 0; i < count; i++) {
         w->torn = false;
-        u64 manager = object_of_method(w, slots, i, count), frame;
-        if (manager && type_is_named(w, type_of(w, manager), "Condition"))
+        u64 manager = object_of_method(w, slots, i, count);
+        if (!manager || !is_exit(w, slots[i]))
+            continue;
+        if (type_is_named(w, type_of(w, manager), "Condition"))
             manager = lock_of_condition(w, manager);
-        if (manager && type_is_named(w, type_of(w, manager), "_thread.lock") && held->count < MAX_HELD_LOCKS)
+        if (type_is_named(w, type_of(w, manager), "_thread.lock") && held->count < MAX_HELD_LOCKS) {
             held->locks[held->count++] = manager;
-        else if (manager && nesting < MAX_NESTING &&
-                 type_is_named(w, type_of(w, manager), "_GeneratorContextManager") &&
-                 (frame = suspended_frame(w, object_attribute(w, manager, &(struct name)NAME("gen"))))) {
+        } else if (type_is_named(w, type_of(w, manager), "_GeneratorContextManager") && (*generators_left)-- > 0 &&
+                   (frame = suspended_frame(w, object_attribute(w, manager, &(struct name)NAME("gen"))))) {
             struct place inner = place_of_frame(w, frame);
-            add_held(w, &inner, suspended_depth(w, &inner), nesting + 1, held);
+            u64 inner_key = mix(inner.code, GET_WORD(w, inner.code, code_names));
+            add_held(w, &inner, inner_key, suspended_depth(w, &inner), generators_left, held);
+            before = MIN(before, held->count);
         }
     }
     w->torn = false;
-    if (held->count > before && mentions_release(w, place->code))
-        held->count = before;
+    if (held->count)
+        drop_released(w, place, key, before, held);
+    w->torn = false;
 }
 
 void locks_find_held(struct walker *w, struct held *held) {
+    int generators_left = MAX_GENERATORS;
     held->count = 0;
-    for (u32 i = 0; i < w->stack->depth; i++, w->torn = false)
-        add_held(w, &w->places[i], guarded_depth(w, &w->places[i], w->stack->frames[i]), 0, held);
-    for (u32 i = 0; i < w->stack->depth && held->count; i++, w->torn = false) {
-        u64 condition = 0;
-        if (is_in_condition_wait(w, &w->places[i]))
-            local_named(w, &w->places[i], &(struct name)NAME("self"), &condition);
-        u64 released = condition ? lock_of_condition(w, condition) : 0;
-        for (u32 at = held->count; at--;)
-            if (held->locks[at] == released || w->torn)
-                held->locks[at] = held->locks[--held->count];
+    for (u32 i = w->stack->depth; i--;) {
+        struct frame frame = w->stack->frames[i];
+        add_held(w, &w->places[i], frame.code, guarded_depth(w, &w->places[i], frame), &generators_left, held);
     }
 }

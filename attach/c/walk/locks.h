@@ -1,7 +1,8 @@
 /* Finds the lock for which a thread sleeps, and the locks that it can be proved to hold, in the open snapshot.
  *
  * An RLock records its owner. A plain Lock does not, but a `with` block keeps the lock's `__exit__` on its frame's
- * value stack. That proves it held, unless the function also calls `release` or the thread is in Condition.wait.
+ * value stack. That proves it held, unless the thread is in Condition.wait on it, or some function of that block
+ * mentions `release` and can reach the lock.
  *
  * All of these work on the walker's places. What cannot be read is no proof, and does not tear the snapshot. */
 #pragma once

@@ -130,22 +130,29 @@ static void append_path(struct walker *w, const struct place *place, union path 
         memcpy(append_value(out, TAG_MARK, false, 2), "[]", 2);
 }
 
+static union path find(struct walker *w, const struct place *place, u64 key, u64 offset, u64 object) {
+    const u32 *known = table_find(&w->name_paths, key, offset);
+    union path last = {.packed = known ? *known : 0};
+    if (last.is_found && leads_to(w, place, last, object))
+        return last;
+    w->torn = false;
+    if (last.failures == MAX_FAILURES)
+        return (union path){0};
+    union path path = search_for(w, place, object);
+    last.failures++;
+    *table_entry(&w->name_paths, key, offset) = path.is_found ? path.packed : last.packed;
+    return path;
+}
+
+bool naming_reaches(struct walker *w, const struct place *place, u64 key, u64 object) {
+    return find(w, place, key, WHOLE_CODE, object).is_found;
+}
+
 void naming_append(struct walker *w, u32 at, u64 object, struct buffer *out) {
-    const struct place *place = &w->places[at];
-    const struct frame *frame = &w->stack->frames[at];
-    const u32 *known = table_find(&w->name_paths, frame->code, frame->offset);
-    union path last = {.packed = known ? *known : 0}, path = last;
-    if (!last.is_found || !leads_to(w, place, last, object)) {
-        w->torn = false;
-        if (last.failures == MAX_FAILURES)
-            return;
-        path = search_for(w, place, object);
-        last.failures++;
-        *table_entry(&w->name_paths, frame->code, frame->offset) = path.is_found ? path.packed : last.packed;
-    }
+    union path path = find(w, &w->places[at], w->stack->frames[at].code, w->stack->frames[at].offset, object);
     size_t start = out->size;
     if (path.is_found)
-        append_path(w, place, path, out);
+        append_path(w, &w->places[at], path, out);
     out->size = w->torn ? start : out->size;
     w->torn = false;
 }

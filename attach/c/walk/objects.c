@@ -41,13 +41,16 @@ enum kind kind_of(struct walker *w, u64 object) {
                                     : OTHER;
 }
 
-bool type_is_named(struct walker *w, u64 type, const char *name) {
-    u64 text = GET_WORD(w, type, type_name);
+bool c_string_equals(struct walker *w, u64 text, const char *name) {
     do
         if (read_byte(w, text++) != (u8)*name)
             return false;
     while (*name++);
     return true;
+}
+
+bool type_is_named(struct walker *w, u64 type, const char *name) {
+    return c_string_equals(w, GET_WORD(w, type, type_name), name);
 }
 
 bool derives_from(struct walker *w, u64 object, const char *name) {

@@ -21,6 +21,7 @@ u64 size_of(struct walker *w, u64 object);
 u64 object_item(struct walker *w, u64 sequence, enum kind kind, i64 index); /* a negative index counts from the end */
 enum kind kind_of(struct walker *w, u64 object);
 u64 unsigned_int(struct walker *w, u64 object); /* the value of an int from 0 to 2^60 - 1, or else ABSENT */
+bool c_string_equals(struct walker *w, u64 text, const char *name);
 bool type_is_named(struct walker *w, u64 type, const char *name);
 bool derives_from(struct walker *w, u64 object, const char *name); /* whether its type or a base has this name */
 /* Copies a string's characters and returns their count, or 0 if there are more than `most`. */

@@ -15,6 +15,7 @@
 #define MAX_AWAITS 1000
 #define KNOWN_NAMES 64
 #define CACHED_TARGETS 8
+#define WHOLE_CODE (1ull << 32)
 #define ABSENT UINT64_MAX /* the value of a layout field that this build lacks, or of a key that is not given */
 
 struct memory {
@@ -131,7 +132,8 @@ struct walker {
     struct table descriptions; /* maps a description's hash and size to its number */
     struct buffer codes; /* an array of struct code */
     struct buffer description; /* of the code that was read last: its first line, name, file and line table */
-    /* These two map a description's number and an offset to what locks.c and naming.c have worked out for it. */
+    /* These two map a description's number and an offset to what locks.c and naming.c have worked out for it. With
+     * WHOLE_CODE as offset, that holds for any instruction. */
     struct table guarded_depths, name_paths;
     /* frames.c and context.c */
     struct stack *stack;

@@ -61,7 +61,7 @@ enum action { ACTION_LABEL = 0, ACTION_SPREAD = 1, ACTION_COPY = 2, ACTION_FIND 
     ACTION_BORROW = 5, ACTION_AWAITS_DESCRIPTOR = 6, ACTION_AWAITS_CHILD = 7, ACTION_END };
 enum tells { TELLS_NOTHING = 0, TELLS_DESCRIPTOR = 1, TELLS_LISTENER = 2, TELLS_FILE_LOCK = 3, TELLS_PATH = 4,
     TELLS_PATH_AT = 5, TELLS_POLL = 6, TELLS_SELECT = 7, TELLS_EPOLL = 8, TELLS_TIME = 9, TELLS_CHILD = 10,
-    TELLS_CHILD_BY_ID = 11, TELLS_FUTEX = 12, TELLS_RESTART = 13, TELLS_END };
+    TELLS_CHILD_BY_ID = 11, TELLS_FUTEX = 12, TELLS_RESTART = 13, TELLS_SOCKET = 14, TELLS_END };
 enum step_kind { STEP_NAME = 0, STEP_NUMBER = 1, STEP_PREFIX = 2, STEP_VARIABLE = 3, STEP_FRAME = 4, STEP_FILE = 5,
     STEP_LOCAL = 6, STEP_TASK = 7, STEP_RECORD = 8, STEP_HAVING = 9, STEP_CLOSURE = 10, STEP_CALLBACK = 11,
     STEP_WAKES = 12, STEP_TASK_NAME = 13, STEP_STR = 14, STEP_INT = 15, STEP_CALLEE = 16, STEP_SENDER = 17, STEP_END
@@ -119,15 +119,16 @@ struct PACKED flushed { u64 time; };
     X(flag_managed_dict) X(flag_inline_values) X(managed_dict) X(managed_values) X(type_members) X(member_size) \
     X(frame_locals) X(frame_of_object) X(code_locals) X(code_cells) X(code_free) X(code_local_count) X(cell_value) \
     X(function_code) X(function_closure) X(builtin_self) X(builtin_method) X(descriptor_method) X(descriptor_owner) \
-    X(method_name) X(method_self) X(code_stack_size) X(code_names) X(code_handlers) X(frame_block_count) \
-    X(frame_block_level) X(block_size) X(set_mask) X(set_table) X(set_used) X(weak_object) X(context_previous) \
-    X(generator_frame) X(generator_state) X(frame_state) X(frame_executing) X(state_executing) X(frame_stack_base) \
-    X(frame_stack_top) X(frame_stack_count) X(thread_task) X(thread_tasks) X(future_callback) X(task_past_future) \
-    X(exception_item_size) X(interp_gc) X(gc_collecting) X(gc_frame) X(gc_callbacks) X(gc_generations) X(gc_youngest) \
-    X(gc_is_incremental) X(gc_stats) X(gc_stats_size) X(gc_stats_block) X(generation_size) X(generation_count) \
-    X(object_gc_bits) X(flag_collected) X(state_suspended) X(main_stack) X(task_coroutine) X(task_name) \
-    X(task_context) X(task_node) X(current_tasks) X(all_tasks) X(greenlet_vtable) X(main_greenlet_vtable) \
-    X(greenlet_state) X(greenlet_context) X(greenlet_frame) X(record_module) X(record_offset) X(borrowing)
+    X(method_name) X(method_function) X(method_self) X(code_stack_size) X(code_names) X(code_handlers) \
+    X(frame_block_count) X(frame_block_level) X(block_size) X(set_mask) X(set_table) X(set_used) X(weak_object) \
+    X(context_previous) X(generator_frame) X(generator_state) X(frame_state) X(frame_executing) X(state_executing) \
+    X(frame_stack_base) X(frame_stack_top) X(frame_stack_count) X(thread_task) X(thread_tasks) X(future_callback) \
+    X(task_past_future) X(exception_item_size) X(interp_gc) X(gc_collecting) X(gc_frame) X(gc_callbacks) \
+    X(gc_generations) X(gc_youngest) X(gc_is_incremental) X(gc_stats) X(gc_stats_size) X(gc_stats_block) \
+    X(generation_size) X(generation_count) X(object_gc_bits) X(flag_collected) X(state_suspended) X(main_stack) \
+    X(task_coroutine) X(task_name) X(task_context) X(task_node) X(current_tasks) X(all_tasks) X(greenlet_vtable) \
+    X(main_greenlet_vtable) X(greenlet_state) X(greenlet_context) X(greenlet_frame) X(record_module) X(record_offset) \
+    X(borrowing)
 struct settings { SETTINGS_KEYS(AS_FIELD) };
 struct event { EVENT_KEYS(AS_FIELD) };
 enum verb { VERB_PLAN, VERB_FORGET_COPIES, VERB_SHORT_LIVED, VERB_FOLLOW, VERB_ENDINGS, VERB_WATCH, VERB_TARGET,

@@ -160,7 +160,8 @@ class Layout:
     descriptor_method: int
     descriptor_owner: int
     method_name: int
-    method_self: int  # of a bound method
+    method_function: int  # this and the next are a bound method's
+    method_self: int
     code_stack_size: int
     code_names: int  # the globals and attributes that it mentions
     code_handlers: int | None = None  # its exception table; without one, a frame has a stack of blocks

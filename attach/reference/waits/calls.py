@@ -43,6 +43,9 @@ def wait_in(call: Call, memory: Memory, descriptors: "Descriptors | None") -> Wa
     match call.tells:
         case Tells.DESCRIPTOR if descriptors:
             wait = descriptors.wait_on([first]) or wait
+        case Tells.SOCKET:  # another thread may have closed it, and its number may be a file's by now
+            found = descriptors and descriptors.wait_on([first])
+            wait = found if found and found.kind in (Kind.SOCKET, Kind.LISTENER) else Wait(Kind.SOCKET)
         case Tells.POLL | Tells.SELECT if (watched := _watched(call, memory)) is not None:
             wait = (descriptors and descriptors.wait_on(watched)) or wait if watched else Wait(Kind.SLEEP)
         case Tells.EPOLL if descriptors and (watched := descriptors.in_epoll(first, call.arguments[2])) is not None:
@@ -67,7 +70,7 @@ def for_child(pid: int) -> Wait:
 
 
 def as_text(name: bytes) -> str | None:
-    return Value(Tag.BYTES, False, name[:MAX_LABEL]).text or None
+    return Value(Tag.BYTES, len(name) >= MAX_LABEL, name[:MAX_LABEL]).text or None
 
 
 def _as_int(register: int) -> int:

@@ -25,9 +25,10 @@ class Descriptors:
         self._sockets = Sockets(process)
 
     def wait_on(self, numbers: Sequence[int], is_epoll: bool = False) -> Wait | None:
-        """As much as they have in common. Where a call can watch several, those that only wake it do not count."""
-        is_several = is_epoll or len(numbers) > 1
-        waits = {wait for wait, only_wakes in map(self._identify, numbers) if not (only_wakes and is_several)}
+        """As much as they have in common. In an event loop's set, those that only wake it do not count."""
+        found = [*map(self._identify, numbers)]
+        is_of_loop = (is_epoll or len(numbers) > 1) and any(only_wakes for _, only_wakes in found)
+        waits = {wait for wait, only_wakes in found if not (is_of_loop and (only_wakes or wait == Wait(Kind.PIPE)))}
         kinds = {wait.kind for wait in waits}
         if len(kinds) != 1 or Kind.UNKNOWN in kinds:
             return None

@@ -1,13 +1,14 @@
 """Finds the lock for which a thread sleeps, and the locks that it can be proved to hold.
 
 An RLock records its owner. A plain Lock does not, but a `with` block keeps the lock's `__exit__` on its frame's value
-stack. That proves it held, unless the function also calls `release` or the thread is in Condition.wait.
+stack. That proves it held, unless the thread is in Condition.wait on it, or some function of that block mentions
+`release` and can reach the lock.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from stillframe.attach.cpython.limits import MAX_HANDLER_TABLE, MAX_NESTING, MAX_STACK_SLOTS
+from stillframe.attach.cpython.limits import MAX_HANDLER_TABLE, MAX_STACK_SLOTS
 from stillframe.attach.cpython.objects.core import Objects
 from stillframe.attach.cpython.objects.coroutines import suspended_frame
 from stillframe.attach.cpython.objects.dicts import matches
@@ -15,7 +16,9 @@ from stillframe.attach.cpython.objects.instances import attribute
 from stillframe.attach.cpython.objects.variables import code_of, local_named, mentioned_by, saved_depth, value_stack
 from stillframe.attach.errors import TornRead
 from stillframe.attach.reference.frames import CODE_UNIT, Place
+from stillframe.attach.reference.waits.naming import name_of
 
+_MAX_GENERATORS = 32
 _MORE_BITS = 64  # in a number of an exception table
 
 
@@ -51,14 +54,15 @@ def mark_of_owner(objects: Objects, innermost: Place, lock: int) -> int:
 
 def held_in(objects: Objects, places: Sequence[Place]) -> set[int]:
     held: set[int] = set()
-    for place in places:
-        with suppress(TornRead):
-            held |= _entered(objects, place.frame, _guarded_depth(objects, place), set())
-    try:
-        conditions = (local_named(objects, each.frame, "self") for each in places if _is_in_condition_wait(each))
-        return held and held - {attribute(objects, each, "_lock") for each in conditions}
-    except TornRead:
-        return set()
+    seen: set[int] = set()
+    for place in reversed(places):
+        try:
+            _enter(objects, place.frame, _guarded_depth(objects, place), held, seen)
+            if held and _is_in_condition_wait(place) and (own := local_named(objects, place.frame, "self")):
+                held.discard(attribute(objects, own, "_lock"))
+        except TornRead:
+            held.clear()
+    return held
 
 
 def _is_in_condition_wait(place: Place) -> bool:
@@ -70,8 +74,8 @@ def _object_of_method(objects: Objects, slots: Sequence[int]) -> int:
     layout = objects.layout
     with suppress(TornRead):
         type_ = slots[0] and objects.type_of(slots[0])
-        if field := {layout.builtin_type: layout.builtin_self, layout.method_type: layout.method_self}.get(type_):
-            return objects.word(slots[0] + field)
+        if type_ in (layout.builtin_type, layout.builtin_method_type, layout.method_type):
+            return objects.word(slots[0] + (layout.method_self if type_ == layout.method_type else layout.builtin_self))
         if type_ in (layout.method_descriptor_type, layout.function_type) and slots[1:]:
             return slots[1]
     return 0
@@ -83,16 +87,18 @@ def _is_exit(objects: Objects, method: int) -> bool:
     if type_ == layout.function_type:
         name = objects.word(objects.word(method + layout.function_code) + layout.code_name)
         return objects.text(name, 200).rpartition(".")[2] == "__exit__"
-    if type_ == layout.method_type:  # its function is the field before its object
-        function = objects.word(method + layout.method_self - 8)
+    if type_ == layout.method_type:
+        function = objects.word(method + layout.method_function)
         return objects.type_of(function) == layout.function_type and _is_exit(objects, function)
-    definition = layout.builtin_self - 8 if type_ == layout.builtin_type else layout.descriptor_method
+    definition = layout.descriptor_method if type_ == layout.method_descriptor_type else layout.builtin_method
     return objects.memory.holds_c_string(objects.word(objects.word(method + definition)), "__exit__")
 
 
-def _entered(objects: Objects, frame: int, depth: int, seen: set[int], nesting: int = 0) -> set[int]:
-    """A `contextmanager` is suspended inside its own `with` blocks for as long as its user is in the outer one."""
-    locks, slots = set(), value_stack(objects, frame, min(depth, MAX_STACK_SLOTS))
+def _enter(objects: Objects, frame: int, depth: int, held: set[int], seen: set[int]) -> None:
+    """Adds the locks of the frame's blocks, and drops those that it may have released.
+
+    A `contextmanager` is suspended inside its own `with` blocks for as long as its user is in the outer one."""
+    before, slots = held.copy(), value_stack(objects, frame, min(depth, MAX_STACK_SLOTS))
     for at, slot in enumerate(slots):
         with suppress(TornRead):
             if not (manager := _object_of_method(objects, slots[at : at + 2])) or not _is_exit(objects, slot):
@@ -100,14 +106,14 @@ def _entered(objects: Objects, frame: int, depth: int, seen: set[int], nesting: 
             if objects.has_type(manager, "Condition"):
                 manager = attribute(objects, manager, "_lock")
             if objects.has_type(manager, "_thread.lock"):
-                locks.add(manager)
-            elif nesting < MAX_NESTING and objects.has_type(manager, "_GeneratorContextManager"):
+                held.add(manager)
+            elif len(seen) < _MAX_GENERATORS and objects.has_type(manager, "_GeneratorContextManager"):
                 inner = suspended_frame(objects, attribute(objects, manager, "gen"))
-                if inner and inner not in seen and len(seen) < MAX_STACK_SLOTS:
+                if inner and inner not in seen:
                     seen.add(inner)
-                    locks |= _entered(objects, inner, saved_depth(objects, inner), seen, nesting + 1)
-    releases = locks and any(matches(objects, name, "release") for name in mentioned_by(objects, frame))
-    return set() if releases else locks
+                    _enter(objects, inner, saved_depth(objects, inner), held, seen)
+    if held and any(matches(objects, name, "release") for name in mentioned_by(objects, frame)):
+        held -= {lock for lock in held if lock not in before or name_of(objects, frame, lock)}
 
 
 def _guarded_depth(objects: Objects, place: Place) -> int:

@@ -1,5 +1,5 @@
 """Says what a thread or task waits for inside one of the standard library's *primitives*: a condition, an event, a
-semaphore, a queue, a future or a thread. What matters is the outermost of them, which the program knows by a name."""
+semaphore, a queue or a thread. What matters is the outermost of them, which the program knows by a name."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,10 +14,15 @@ from stillframe.attach.reference.waits.naming import name_of
 from stillframe.attach.waits.found import Kind, Wait
 
 _MAX_INNER_FRAMES = 8
+_MAX_POLLING_FRAMES = 3
+_POLLING = {
+    "subprocess.py": "_wait",
+    "multiprocessing/popen_fork.py": "wait",
+    "multiprocessing/popen_forkserver.py": "poll",
+}
 _FILES = (
     "threading.py",
     "queue.py",
-    "concurrent/futures/_base.py",
     "multiprocessing/synchronize.py",
     "asyncio/locks.py",
     "asyncio/queues.py",
@@ -28,11 +33,12 @@ def is_in_primitive(place: Place) -> bool:
     return any(map(place.is_in, _FILES))
 
 
-def polled_child(objects: Objects, innermost: Place) -> int:
-    """Popen.wait with a timeout sleeps between looks at its child. Gives that child's PID, or 0 in any other place."""
+def polled_child(objects: Objects, places: Sequence[Place]) -> int:
+    """Some waits for a child sleep between looks at it, or poll a pipe that it has. Gives its PID, or else 0."""
     with suppress(TornRead):
-        if innermost.runs("_wait") and innermost.is_in("subprocess.py"):
-            return objects.integer(attribute(objects, local_named(objects, innermost.frame, "self"), "pid")) or 0
+        for place in places[:_MAX_POLLING_FRAMES]:
+            if any(place.runs(function) and place.is_in(file) for file, function in _POLLING.items()):
+                return objects.integer(attribute(objects, local_named(objects, place.frame, "self"), "pid")) or 0
     return 0
 
 
@@ -40,9 +46,9 @@ def describe(objects: Objects, places: Sequence[Place], lock: int) -> tuple[Wait
     """`lock` is what the innermost frame is known to wait for, or 0. Also gives a joined thread's pthread_t, or 0."""
     with suppress(TornRead):
         for at, place in enumerate(places):
-            if at < _MAX_INNER_FRAMES and is_in_primitive(place):
+            own = local_named(objects, place.frame, "self")
+            if at < _MAX_INNER_FRAMES and (is_in_primitive(place) or (own and own == lock)):
                 # A thread's own methods are in threading.py too. Apart from `join` they are like the program's code.
-                own = local_named(objects, place.frame, "self")
                 identity = own and attribute(objects, own, "_ident")
                 if identity and any(each.runs("join") for each in places[at : at + 2]):
                     name = objects.text(attribute(objects, own, "_name"), MAX_LABEL)

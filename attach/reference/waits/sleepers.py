@@ -45,10 +45,9 @@ def in_call(objects: Objects, places: Sequence[Place], call: Call, descriptors: 
         if wait.kind != Kind.UNKNOWN:
             mark = locks.mark_of_owner(objects, places[0], lock) if wait.kind == Kind.LOCK else joined
             return Status(State.BLOCKED, wait._replace(call=call.name, is_endless=not call.arguments[3]), mark)
-    wait = wait_in(call, objects.memory, descriptors)
-    if wait.kind == Kind.SLEEP and places and (child := primitives.polled_child(objects, places[0])):
-        wait = for_child(child)._replace(call=call.name)
-    return Status(State.BLOCKED, wait)
+    if call.tells in (Tells.TIME, Tells.POLL, Tells.SELECT) and (child := primitives.polled_child(objects, places)):
+        return Status(State.BLOCKED, for_child(child)._replace(call=call.name))
+    return Status(State.BLOCKED, wait_in(call, objects.memory, descriptors))
 
 
 def of_suspended(

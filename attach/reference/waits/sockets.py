@@ -48,19 +48,22 @@ class Sockets:
             self._internet = {inode: _NO_PEER}
             for table in "tcp", "tcp6", "udp", "udp6":
                 with suppress(AccessDenied, TargetGone):  # the kernel may have no IPv6
-                    self._internet.update(_waits_in(self._process.read(self._process.of_memory(f"net/{table}"))))
+                    rows = self._process.read(self._process.of_memory(f"net/{table}"))
+                    self._internet.update(_waits_in(rows, table.startswith("tcp")))
         return self._internet[inode], False
 
 
-def _waits_in(table: str) -> Iterator[tuple[int, Wait]]:
-    """A socket with a lower port than the kernel gives out is a server's, even if its listener has been closed."""
+def _waits_in(table: str, is_stream: bool) -> Iterator[tuple[int, Wait]]:
+    """A socket with a lower port than the kernel gives out is a server's, even if its listener has been closed.
+    Of the others, `connect` takes every second one first, and `bind` those between."""
     rows = [line.split() for line in table.splitlines()[1:]]
     listened_on, first_outgoing = {row[1][-4:] for row in rows if int(row[3], 16) == _LISTEN}, _first_outgoing_port()
     for _, own, peer, state, _, _, _, _, _, inode, *_ in rows:
         port, peer_port = int(own[-4:], 16), int(peer[-4:], 16)
+        may_be_bound = min(port, peer_port) >= first_outgoing and (port - first_outgoing) % 2 and is_stream
         if own[-4:] in listened_on:
             yield int(inode), _LISTENER if int(state, 16) == _LISTEN else _ACCEPTED
-        elif peer_port and port >= min(first_outgoing, peer_port):
+        elif peer_port and port >= min(first_outgoing, peer_port) and (not may_be_bound or peer[-4:] in listened_on):
             yield int(inode), Wait(Kind.SOCKET, f"{_host(peer[:-5])}:{peer_port}")
         else:
             yield int(inode), _NO_PEER

@@ -1,3 +1,5 @@
+from itertools import product
+
 import pytest
 
 from ci import programs
@@ -19,8 +21,10 @@ def test_dump_equals_the_programs_own_view_line_for_line(start, name, engine):
     seen = dump(target.pid, "--engine", engine, "--no-auto-labels")
     assert (seen["pid"], seen["python"]) == (target.pid, target.said["version"])
     assert seen["threads"][0]["name"] == "MainThread"
+    for thread, key in product(seen["threads"], ("waits_for", "waits_on", "waited")):
+        thread.pop(key, None)
     assert {thread.pop("name"): thread for thread in seen["threads"]} == {
-        name: {**thread, "running": False, "gil": False, "labels": {}}
+        name: {**thread, "running": False, "gil": False, "state": "blocked", "labels": {}}
         for name, thread in target.said["threads"].items()
     }
 

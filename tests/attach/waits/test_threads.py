@@ -48,9 +48,11 @@ def switches(pid):
 
 
 @pytest.mark.parametrize("version", [*programs.TARGETS, "musl"])
-def test_a_dump_says_what_each_thread_waits_for_and_no_more_than_can_be_proved(waiting, version):
+def test_a_dump_says_what_each_thread_waits_for_and_no_more_than_can_be_proved(waiting, version, scale):
     target = waiting(version)
     assert dumped(target) == target.said
+    if scale(version in ("3.9", "3.12", "3.14t"), True):
+        assert dumped(target, engine="python") == target.said
 
 
 @pytest.mark.parametrize("version", matrix(programs.TARGETS, ["3.12"]))

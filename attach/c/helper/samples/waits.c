@@ -33,7 +33,7 @@ void waits_discard(void) {
 static void name_as(enum wait_kind kind, const char *text) {
     captured.head.kind = kind;
     if (*text)
-        memcpy(append_value(&captured.name, TAG_BYTES, false, strlen(text)), text, strlen(text));
+        memcpy(append_value(&captured.name, TAG_BYTES, strlen(text) == MAX_LABEL, strlen(text)), text, strlen(text));
 }
 
 static void capture_child(i32 pid) {
@@ -84,6 +84,11 @@ void waits_capture_sleeper(struct thread *thread, const struct call *call) {
     switch (call->tells) {
     case TELLS_DESCRIPTOR:
         capture_descriptors(thread->target, numbers, 1, false);
+        break;
+    case TELLS_SOCKET: /* another thread may have closed it, and its number may be a file's by now */
+        captured.head.kind = WAIT_SOCKET;
+        capture_descriptors(thread->target, numbers, 1, false);
+        captured.count = captured.descriptors->kind == WAIT_SOCKET;
         break;
     case TELLS_POLL:
     case TELLS_SELECT:

@@ -9,7 +9,7 @@ from tests.cores import aborted, dumping, gcore, read
 from tests.harness import interpreter, matrix, stillframe
 
 WORDS = "waits_for", "waits_on", "held_by", "held_in"
-CALLS_ON_DESCRIPTORS = {"read", "recvfrom", "poll", "select", "pselect6", "epoll_wait", "epoll_pwait"}
+WITHOUT_DESCRIPTORS = {"read", "socket", "poll", "select", "pselect6", "epoll_wait", "epoll_pwait"}
 
 
 def words_of(dump):
@@ -24,7 +24,7 @@ def test_a_core_knows_every_wait_but_what_a_descriptor_leads_to(start, tmp_path,
     del truth["sends"]  # a call that is interrupted after it has sent something looks like one that has ended
     for thread, wanted in truth.items():
         if wanted["waits_for"] in ("socket", "pipe", "poll") or thread == "reads_a_terminal":
-            assert words[thread].keys() == {"waits_for"} and words[thread]["waits_for"] in CALLS_ON_DESCRIPTORS
+            assert words[thread].keys() == {"waits_for"} and words[thread]["waits_for"] in WITHOUT_DESCRIPTORS
         else:
             assert words[thread] == wanted, thread
     assert (found.deadlocks, warnings) == ([], [])

@@ -45,6 +45,14 @@ class _ThreadLabels:
         self.latest, self.all = labels, tuple(merged.items())
 
 
+class _Parked(NamedTuple):
+    """What a sleeper's reading has become. The same reading comes again in every batch, and has the same time."""
+
+    time: int
+    of_process: Labels
+    place: tuple[Stack, Labels]
+
+
 class TickSource:
     def __init__(self, mode: Mode, wanted: ThreadFilter | None = None) -> None:
         times = {Mode.CPU: (_CPU,), Mode.WALL: (_WALL, _CPU)}.get(mode, (_WALL,))
@@ -55,11 +63,13 @@ class TickSource:
         self._mode, self._wanted = mode, wanted
         self._clock, self._ledger = WallClock(), CpuLedger()
         self._labels: dict[tuple[int, str | None, int, Labels], _ThreadLabels] = {}
+        self._parked: dict[int, _Parked] = {}  # by thread
 
     def weigh(self, batches: Sequence[tuple[Batch, Origin]], not_before: int) -> list[WeightedSample]:
         """Weighs the batches of one round. Every nanosecond goes to a sample or under `[unsampled]`."""
         if len(self._labels) > _MAX_CACHED_THREADS:
             self._labels.clear()
+            self._parked.clear()
         intervals = [self._clock.interval(batch) for batch, _ in batches]
         shares, unsampled = self._ledger.share(batches, intervals)
         samples: list[WeightedSample] = []
@@ -82,6 +92,7 @@ class TickSource:
     def reset(self) -> None:
         self._clock = WallClock()
         self._labels.clear()
+        self._parked.clear()
 
     def _values(self, count: int, wall: int, cpu: int) -> tuple[int, ...]:
         if self._mode == Mode.CPU:
@@ -108,16 +119,21 @@ class TickSource:
             elif sample.drop:
                 yield from self._gap(time, UNSAMPLED, origin, Gap.DROPPED, wall, cpu)
             elif sample.stack or sample.state == State.RUNNING:
-                stack = origin.stack_of(sample)
-                yield (weighted := self._weighted(sample, time, stack, origin.labels, self._values(ticks, wall, cpu)))
+                values, last = self._values(ticks, wall, cpu), self._parked.get(sample.tid)
+                if last and last.time == sample.time and last.of_process is origin.labels:
+                    weighted = tuple.__new__(WeightedSample, (time, sample.tid, *last.place, values, None, None))
+                else:
+                    weighted = self._weighted(sample, time, origin.stack_of(sample), origin.labels, values)
+                    if sample.time < batch.start and sample.tid and not self.extract:
+                        self._parked[sample.tid] = _Parked(sample.time, origin.labels, weighted[2:4])
+                yield weighted
                 if stall and sample.tid:
                     missed[IDLE in weighted.labels] += ticks * stall
         # The share of the idle threads is set aside with their samples, or it would drown that of the others.
-        for time_missed, more in zip(missed, ((), (IDLE,)), strict=True):
-            for gap_sample in self._gap(
-                max(batch.end - 1, earliest), UNSAMPLED, origin, Gap.MISSED, round(time_missed), 0
-            ):
-                yield gap_sample._replace(labels=gap_sample.labels + more)
+        end = max(batch.end - 1, earliest)
+        for wall_time, more in zip(missed, ((), (IDLE,)), strict=True) if stall else ():
+            for each in self._gap(end, UNSAMPLED, origin, Gap.MISSED, round(wall_time), 0):
+                yield each._replace(labels=each.labels + more)
 
     def _of_unsampled(self, unsampled: Iterable[Account], time: int) -> list[WeightedSample]:
         """Unsampled time belongs to no thread, so a filter on threads leaves it out."""
@@ -142,9 +158,9 @@ class TickSource:
     ) -> WeightedSample:
         key = (sample.tid, sample.name, sample.state, of_process)
         thread = self._labels.get(key) or self._labels.setdefault(key, self._labels_of_thread(*key))
-        own = (
-            labelled(sample.labels, stack, sample.wait, sample.holder, not sample.tid) if sample.wait else sample.labels
-        )
+        own = sample.labels
+        if sample.wait:
+            own = labelled(own, stack, sample.wait, sample.holder, not sample.tid)
         if thread.latest is not own:
             thread.add(own)
         context, labels = None, thread.all

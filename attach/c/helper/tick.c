@@ -7,6 +7,7 @@
 #include "helper/python/interpreters.h"
 #include "helper/python/reading.h"
 #include "helper/samples/catch.h"
+#include "helper/samples/holders.h"
 #include "helper/samples/holds.h"
 #include "helper/samples/pending.h"
 #include "helper/samples/samples.h"
@@ -204,7 +205,7 @@ static void take_the_rest(struct target *target) {
     refresh_unless_gil_is_kept(target);
     search(target, take_if_elsewhere, 0);
     if (target->has_layout && !target->os.lost)
-        samples_name_holders(target);
+        holders_name(target);
     family_find_children(target);
     if (tick.is_main) {
         cool(target);

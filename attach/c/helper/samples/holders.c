@@ -1,5 +1,6 @@
 #include "holders.h"
 
+#include "glimpses.h"
 #include "helper/python/interpreters.h"
 #include "helper/python/passes.h"
 #include "helper/state/outbox.h"
@@ -8,30 +9,11 @@
 #include "kernel/scheduler.h"
 #include "names.h"
 #include "pending.h"
+#include "samples.h"
 
 #define REREAD_SHARE 50 /* searching for a Lock's holder may take one part in this many of the time */
 #define WANTED_FOR (10 * SECOND) /* how long readings go on to look for held locks after the last wait for one */
 #define REMEMBERED 64
-
-static void take_glimpse(struct thread *thread, u32 labels, u32 name) {
-    const struct stack *stack = &reading->stack;
-    bool is_collecting = reading->collection.is_running && !reading->collection.inner_frames;
-    thread->glimpse = (struct glimpse){
-        .tick = tick.number,
-        .run = {thread->os.tid, labels, name, stack->depth && !is_collecting ? stack->frames->code : 0, is_collecting},
-        .gil = reading->held_gil,
-        .knows_locks = reading->knows_locks,
-        .held = reading->held};
-}
-
-void holders_note(struct thread *thread, const struct sample *sample, struct awaited_lock lock) {
-    take_glimpse(thread, sample->labels, sample->name);
-    thread->sampled_at = tick.number;
-    thread->sampled_in = tick.period_number;
-    thread->awaited = lock;
-    if (lock.address)
-        thread_list_as_waiter(thread);
-}
 
 /* A hot thread that belongs to another processor's tick may have run unnoticed. */
 static bool has_fresh_glimpse(struct thread *thread) {
@@ -44,7 +26,7 @@ static bool reread(struct thread *thread) {
     pending_serve();
     if (!passes_read_for_glimpse(thread) || !process_confirm(&thread->target->os))
         return false;
-    take_glimpse(thread, outbox_values(&reading->labels), names_number(thread, &reading->name));
+    glimpse_take(thread, outbox_values(&reading->labels), names_number(thread, &reading->name));
     return true;
 }
 
@@ -136,7 +118,7 @@ static struct thread *holder_of_lock(struct target *target, u64 lock) {
 }
 
 /* The holder of the GIL or an RLock can seem to be the waiter itself only because the wait has just ended. */
-u32 holders_find(struct thread *waiter) {
+static u32 run_of_holder(struct thread *waiter) {
     static struct {
         u64 key;
         struct thread *holder;
@@ -154,4 +136,30 @@ u32 holders_find(struct thread *waiter) {
         *found = (typeof(*remembered)){key, holder, outbox_values(&run)};
     }
     return found->holder == waiter && lock.kind != A_LOCK ? 0 : found->run;
+}
+
+/* A waiter that another tick of this period has sampled keeps the holder of that tick. */
+static void name_holder(struct thread *waiter) {
+    if (waiter->sampled_at != tick.number && (!tick.is_main || waiter->sampled_in == tick.period_number))
+        return;
+    u32 holder = run_of_holder(waiter);
+    if (holder == waiter->last_sample.holder || !waiter->has_last_sample)
+        return;
+    sample_close_last(waiter);
+    waiter->last_sample.holder = holder;
+    waiter->last_sample.time = waiter->sampled_at == tick.number ? waiter->last_sample.time : tick.time;
+    waiter->has_last_sample = true;
+}
+
+void holders_name(struct target *target) {
+    u32 kept = 0;
+    for (u32 i = 0; i < target->waiters.count; i++) {
+        struct thread *thread = target->waiters.items[i];
+        thread->is_waiter = thread->has_last_sample && thread->awaited.address && !thread->os.gone;
+        if (thread->is_waiter) {
+            target->waiters.items[kept++] = thread;
+            name_holder(thread);
+        }
+    }
+    target->waiters.count = kept;
 }

@@ -1,6 +1,7 @@
 #include "pending.h"
 
 #include "samples.h"
+#include "waits.h"
 
 struct pending {
     struct stop stop;
@@ -15,6 +16,7 @@ void pending_add(const struct stop *stop, struct thread *thread) {
     if (thread)
         thread->stopping = true;
     buffer_append(&pendings, &(struct pending){*stop, thread}, sizeof(struct pending));
+    waits_pause_searches(true);
 }
 
 bool pending_exist(void) {
@@ -50,6 +52,7 @@ void pending_serve(void) {
             abandon(pending);
     }
     pendings.size = kept * sizeof(struct pending);
+    waits_pause_searches(kept);
 }
 
 void pending_abandon_thread(struct thread *thread) {

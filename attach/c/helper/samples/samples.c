@@ -1,10 +1,11 @@
 #include "samples.h"
 
+#include "glimpses.h"
 #include "helper/python/interpreters.h"
 #include "helper/python/passes.h"
 #include "helper/state/outbox.h"
+#include "helper/state/threads.h"
 #include "helper/state/timer.h"
-#include "holders.h"
 #include "holds.h"
 #include "kernel/affinity.h"
 #include "names.h"
@@ -30,32 +31,6 @@ static void emit_last_sample(struct thread *thread, u64 until_tick) {
 void sample_close_last(struct thread *thread) {
     emit_last_sample(thread, thread->target->ticks - (thread->target->counted_period == tick.period_number));
     thread->has_last_sample = false;
-}
-
-/* A waiter that another tick of this period has sampled keeps the holder of that tick. */
-static void name_holder(struct thread *waiter) {
-    if (waiter->sampled_at != tick.number && (!tick.is_main || waiter->sampled_in == tick.period_number))
-        return;
-    u32 holder = holders_find(waiter);
-    if (holder == waiter->last_sample.holder || !waiter->has_last_sample)
-        return;
-    sample_close_last(waiter);
-    waiter->last_sample.holder = holder;
-    waiter->last_sample.time = waiter->sampled_at == tick.number ? waiter->last_sample.time : tick.time;
-    waiter->has_last_sample = true;
-}
-
-void samples_name_holders(struct target *target) {
-    u32 kept = 0;
-    for (u32 i = 0; i < target->waiters.count; i++) {
-        struct thread *thread = target->waiters.items[i];
-        thread->is_waiter = thread->has_last_sample && thread->awaited.address && !thread->os.gone;
-        if (thread->is_waiter) {
-            target->waiters.items[kept++] = thread;
-            name_holder(thread);
-        }
-    }
-    target->waiters.count = kept;
 }
 
 bool sample_is_timed(const struct thread *thread) {
@@ -113,7 +88,12 @@ static enum state refined(enum state state) {
 static void add_waiting(struct thread *thread, struct sample *sample) {
     bool is_for_gil = sample->state == STATE_WAITING_FOR_GIL;
     sample->wait = waits_number(thread->target, sample->state);
-    holders_note(thread, sample, is_for_gil ? (struct awaited_lock){reading->awaited_gil, THE_GIL} : waits_lock());
+    glimpse_take(thread, sample->labels, sample->name);
+    thread->sampled_at = tick.number;
+    thread->sampled_in = tick.period_number;
+    thread->awaited = is_for_gil ? (struct awaited_lock){reading->awaited_gil, THE_GIL} : waits_lock();
+    if (thread->awaited.address)
+        thread_list_as_waiter(thread);
 }
 
 static void keep(struct thread *thread, enum state state, u64 hold) {

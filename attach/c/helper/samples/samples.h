@@ -15,8 +15,6 @@ bool sample_is_timed(const struct thread *thread);
 /* Samples `thread`, unless it is NULL, and releases the stop. */
 enum outcome sample_stopped(struct stop *stop, struct thread *thread);
 
-/* Call this once a tick has taken the target's samples. It gives the waiters among them their holders. */
-void samples_name_holders(struct target *target);
 /* Call this before sending a batch. It adds the ticks that the last sample has stood for, and fills in names. */
 void sample_complete(struct thread *thread);
 /* Adds the last reading, or a drop, to the batch. It stands for this many perf events, if any. */

@@ -16,7 +16,7 @@ struct awaited_lock {
     enum { THE_GIL, AN_RLOCK, A_LOCK } kind;
 };
 
-/* What a waiter needs to know of a holder: see samples/holders.h. */
+/* What a waiter needs to know of a holder: see samples/glimpses.h. */
 struct glimpse {
     u64 tick; /* the number of the tick in which it was taken */
     u64 gil; /* the address of the GIL that the thread held, or 0 */

@@ -12,7 +12,8 @@ from stillframe.sampler.sources.origin import START_UP, UNSAMPLED, Gap, Origin
 from stillframe.sampler.sources.weights import Account, CpuLedger, WallClock
 
 _MAX_CACHED_THREADS = 10_000
-_UNREAD = Role.UNREAD.value  # looking up an enum's member for each sample would be slow
+# Looking up an enum's member for each sample would be slow.
+_UNREAD, _WALL_MODE, _CPU_MODE = Role.UNREAD.value, Mode.WALL, Mode.CPU
 _WALL, _CPU = ValueType("wall", "nanoseconds"), ValueType("cpu", "nanoseconds")
 
 ThreadFilter = Callable[[int, str | None], bool]
@@ -60,7 +61,7 @@ class TickSource:
         self.main = 1
         self.extract: Extract | None = None
         self.has_descendants = False  # some time has been given to one
-        self._mode, self._wanted = mode, wanted
+        self._mode, self._wanted = Mode(mode), wanted
         self._clock, self._ledger = WallClock(), CpuLedger()
         self._labels: dict[tuple[int, str | None, int, Labels], _ThreadLabels] = {}
         self._parked: dict[int, _Parked] = {}  # by thread
@@ -95,9 +96,9 @@ class TickSource:
         self._parked.clear()
 
     def _values(self, count: int, wall: int, cpu: int) -> tuple[int, ...]:
-        if self._mode == Mode.CPU:
-            return count, cpu
-        return (count, wall, cpu) if self._mode == Mode.WALL else (count, wall)
+        if self._mode is _WALL_MODE:
+            return count, wall, cpu
+        return count, cpu if self._mode is _CPU_MODE else wall
 
     def _of_batch(
         self, batch: Batch, origin: Origin, interval: float, cpus: list[int], earliest: int

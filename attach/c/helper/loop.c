@@ -16,7 +16,7 @@
 #include "recording.h"
 
 #define SEND_PERIOD SECOND
-#define WORTH_SENDING (32 << 10)
+#define WORTH_SENDING (44 << 10)
 #define MAX_BACKLOG (16 << 20)
 
 enum { COMMANDS, SIGCHLDS, RECORDS, COUNTERS, ENDINGS, POLLED_FILES };

@@ -14,6 +14,7 @@
 
 #include "helper/python/interpreters.h"
 #include "helper/python/passes.h"
+#include "helper/samples/glimpses.h"
 #include "helper/samples/holders.h"
 #include "helper/samples/native.h"
 #include "helper/samples/suspended.h"
@@ -151,7 +152,7 @@ static void look(char *command, bool after_a_glimpse) {
         abort();
     target->os.memory.read = read_image;
     target->wants_locks_until = UINT64_MAX;
-    tick.number++;
+    tick.period_number = ++tick.number;
     if (after_a_glimpse)
         glimpse_damage(target);
     for (int pass = 0; pass < 2; pass++) { /* the second follows the prefetch lists of the first */
@@ -170,7 +171,11 @@ static void look(char *command, bool after_a_glimpse) {
                 .name = outbox_values(&reading->name),
                 .wait = waits_number(target, STATE_BLOCKED),
             };
-            holders_note(thread, &sample, waits_lock());
+            glimpse_take(thread, sample.labels, sample.name);
+            thread->awaited = waits_lock();
+            thread->sampled_at = tick.number;
+            thread->has_last_sample = true;
+            thread_list_as_waiter(thread);
             buffer_append(&target->samples, &sample, sizeof sample);
             if (thread->state_count && collector_is_running(walker, thread->states->interpreter))
                 collector_has_rival(walker, &(struct suspect){thread->states->address, thread->states->interpreter});
@@ -178,11 +183,10 @@ static void look(char *command, bool after_a_glimpse) {
         }
     }
     waits_discard();
+    holders_name(target);
     for (struct sample *each = (struct sample *)target->samples.data;
-         each && (u8 *)each < target->samples.data + target->samples.size; each++) {
-        struct thread *thread = thread_numbered(target, each->tid);
-        each->holder = thread->awaited.address ? holders_find(thread) : 0;
-    }
+         each && (u8 *)each < target->samples.data + target->samples.size; each++)
+        each->holder = thread_numbered(target, each->tid)->last_sample.holder;
     suspended_sample(target, true);
     outbox_batch(&(struct batch){0}, &target->samples);
     outbox_record(RECORD_ROUND_END, NULL, 0, NULL);

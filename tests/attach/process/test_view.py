@@ -17,7 +17,7 @@ from stillframe.attach.labels.survey import survey
 from stillframe.attach.process.memory import Memory
 from stillframe.attach.process.procfs import Process
 from stillframe.attach.process.view import ProcessView
-from stillframe.attach.target.dump import arranged
+from stillframe.attach.target.dump import Activity, arranged
 from tests.harness import TARGETS, interpreter, matrix, require, thread_states, tool, wait_until, wait_until_parked
 
 
@@ -89,7 +89,12 @@ def test_the_copy_of_a_killed_process_gives_the_dump_that_the_helper_took_of_it(
     wait_until_parked(target.pid)
     live = Target(target.pid).dump(features=["labels", "tasks"], locals=True)
     assert all(each.frames for each in live.threads) and bool(live.tasks) == (program != "variables.py")
-    assert dump_of(copy_and_kill(target)) == (live.threads, live.tasks)
+    # A copy has neither registers nor descriptors, so it knows less of waits.
+    unknown = dict.fromkeys(Activity._field_defaults)
+    threads, tasks = dump_of(copy_and_kill(target))
+    assert [each._replace(**unknown) for each in threads + tasks] == [
+        each._replace(**unknown) for each in live.threads + live.tasks
+    ]
 
 
 def test_the_label_sources_of_a_copy_can_be_listed(start):

@@ -52,7 +52,7 @@ def test_many_small_waits_of_one_sort_are_added_up_in_bounded_memory():
 
 
 @pytest.mark.parametrize(
-    ("worked", "expected"), [(6, ["60% its own CPU", "40% waiting for a thread"]), (30, ["100% its own CPU"])]
+    ("worked", "expected"), [(6, ["60% its own CPU", "40% waiting for another thread"]), (30, ["100% its own CPU"])]
 )
 def test_a_task_waits_for_a_thread_only_as_long_as_that_does_not_work_for_it(worked, expected):
     assert words_of([(10, PARENT | waiting("thread", state=SUSPENDED)), (worked, RUNNING)]) == expected

@@ -1,5 +1,6 @@
 """Recordings over the ring, fed with made-up batches on a made-up clock."""
 
+import gc
 import tracemalloc
 from collections import Counter
 
@@ -151,6 +152,7 @@ def test_the_rings_size_is_the_memory_that_it_takes(traced, ever_new):
             )
         )
     rig.source.reset()
+    gc.collect()  # this empties the free lists, in which Python 3.11 strands 400 KB of the tuples that made the samples
     assert 0.97 * capacity < rig.recorder.ring.size <= capacity
     assert 0.6 * capacity < traced() - before < 1.1 * capacity
 

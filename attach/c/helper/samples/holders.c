@@ -117,7 +117,13 @@ static struct thread *holder_of_lock(struct target *target, u64 lock) {
     return holder;
 }
 
-/* The holder of the GIL or an RLock can seem to be the waiter itself only because the wait has just ended. */
+/* A waiter can seem to be its own holder because its wait has just ended. Only for a Lock can that also be true. */
+static bool waits_for_itself(struct thread *waiter) {
+    if (thread_has_run(&waiter->os))
+        thread_warm(waiter);
+    return waiter->awaited.kind == A_LOCK && waiter->os.parked;
+}
+
 static u32 run_of_holder(struct thread *waiter) {
     static struct {
         u64 key;
@@ -135,7 +141,7 @@ static u32 run_of_holder(struct thread *waiter) {
         struct buffer run = {holder ? (u8 *)&holder->glimpse.run : NULL, holder ? sizeof(struct holder_run) : 0, 0};
         *found = (typeof(*remembered)){key, holder, outbox_values(&run)};
     }
-    return found->holder == waiter && lock.kind != A_LOCK ? 0 : found->run;
+    return found->holder != waiter || waits_for_itself(waiter) ? found->run : 0;
 }
 
 /* A waiter that another tick of this period has sampled keeps the holder of that tick. */

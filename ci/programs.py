@@ -30,6 +30,7 @@ SERIES = {
 TARGETS = [*SERIES, "debian"]
 GEVENT_SERIES = [name for name in SERIES if not name.endswith("t")]
 FRAMEWORKS = Path(__file__).with_name("frameworks.txt").read_text()
+NEWER_ANYIO = "anyio==4.17.0"
 BENCHMARKED = (Path(__file__).parent / "bench/programs.txt").read_text()
 PEERS = CACHE / "peers"
 PEER_PACKAGES = "py-spy>=0.4,<0.5\naustin-python\npystack\nmemray"
@@ -84,6 +85,11 @@ def _installed(prefix: Path, requirements: str) -> bool:
 def frameworks() -> str | None:
     """An interpreter that has the libraries of ci/frameworks.txt."""
     return str(CACHE / "frameworks/bin/python") if _installed(CACHE / "frameworks", FRAMEWORKS) else None
+
+
+def newer_anyio() -> str | None:
+    """A directory to put on the path of that interpreter. Its AnyIO hands work to threads in another way."""
+    return str(CACHE / "anyio") if _installed(CACHE / "anyio", NEWER_ANYIO) else None
 
 
 def with_gevent(name: str) -> str | None:
@@ -168,6 +174,10 @@ def main() -> None:
         _install_peers()
     if not frameworks():
         _make_environment(CACHE / "frameworks", python("3.12"), FRAMEWORKS)
+    if not newer_anyio():
+        install = [str(frameworks()), "-m", "pip", "install", "--quiet", "--no-deps", "--upgrade", NEWER_ANYIO]
+        subprocess.run([*install, "--target", CACHE / "anyio"], check=True)
+        (CACHE / "anyio/requirements.txt").write_text(NEWER_ANYIO)
     for packer in PACKERS:
         if not packed(packer):
             _pack(packer)

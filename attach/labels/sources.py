@@ -50,7 +50,14 @@ _DJANGO_MATCHES = (
     # An asgiref that does not name the calling task still passes the view its request.
     "frame:thread_handler file:asgiref/sync.py local:args? number:0? args? number:0? resolver_match?",
 )
-_ANYIO_FUTURE = "frame:run file:anyio/_backends/_asyncio.py local:future?"
+_ANYIO_FUTURE = "file:anyio/_backends/_asyncio.py local:future?"
+# From a pool's thread to the task that gave it work. Since 4.17 that task awaits it through `asyncio.wait`.
+_FROM_ANYIO_JOB = (
+    f"frame:run {_ANYIO_FUTURE} callback: wakes:",
+    f"frame:run {_ANYIO_FUTURE} sender:future",
+    f"frame:_run_job {_ANYIO_FUTURE} callback: closure:waiter? callback: wakes:",
+    f"frame:_run_job {_ANYIO_FUTURE} sender:future",
+)
 _WORK_ITEM = "frame:run file:concurrent/futures/thread.py local:self?"
 
 # From a task to the one that awaits it: directly, or by gather or shield, TaskGroup, AnyIO's group, wait or wait_for.
@@ -89,7 +96,7 @@ SOURCES = [
             Rule("started", f"{_FASTAPI_REQUEST} span? _start_time? int:?"),
         ],
     ),
-    Source("AnyIO", "anyio", [_borrow(f"{_ANYIO_FUTURE} {path}") for path in ("callback: wakes:", "sender:future")]),
+    Source("AnyIO", "anyio", [*map(_borrow, _FROM_ANYIO_JOB)]),
     Source("asgiref", "asgiref", [_borrow("frame:run_child file:asgiref/sync.py local:calling_task?")]),
     Source(
         "asyncio",

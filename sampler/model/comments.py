@@ -64,6 +64,8 @@ def hangs_of(facts: Facts) -> list[str]:
     if stalls := facts.stalls:
         lines.append(f"event loop stalls: {_lengths(stalls.sum)}")
         lines += (f"stalled: {_lengths(each.sum)}, {_place(each.place)}" for each in stalls.places[:_SHOWN_PLACES])
+        rest = stalls.sum.count - sum(each.sum.count for each in stalls.places[:_SHOWN_PLACES])
+        lines += [f"stalled: {rest} more in other places"] * (rest > 0 and bool(stalls.places))
     return lines
 
 
@@ -172,7 +174,7 @@ def _deadlock(deadlock: Deadlock) -> str:
 
 
 def _thread(thread: DeadlockedThread) -> str:
-    return f'"{_shown(thread.name)}"' if thread.name else f"thread {thread.id}"
+    return f"thread {thread.id}" + f' "{_shown(thread.name)}"' * bool(thread.name)
 
 
 def _listed(texts: list[str]) -> str:

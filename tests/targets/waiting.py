@@ -9,6 +9,7 @@ import json
 import logging
 import multiprocessing
 import os
+import platform
 import queue
 import select
 import selectors
@@ -136,6 +137,13 @@ def selects_two_peers():
     select.select(
         [link(), keep(socket.create_connection(keep(socket.create_server(("127.0.0.1", 0))).getsockname()))], [], []
     )
+
+
+@case("epoll_pwait" if platform.libc_ver()[0] != "glibc" else "epoll_wait")
+def epolls_only_a_wake_up_channel():
+    selector = selectors.EpollSelector()
+    selector.register(keep(socket.socketpair())[0], selectors.EVENT_READ)
+    selector.select()
 
 
 @case("socket", "client")
@@ -413,6 +421,13 @@ def receives_from_what_is_closed():
     with contextlib.suppress(OSError):  # if a stop restarts the call
         closing.recv(1)
     keep(socket.socketpair())[0].recv(1)
+
+
+@case("lock", "signal")
+def waits_for_a_signal():
+    signal = threading.Lock()
+    with signal:
+        signal.acquire()
 
 
 @case("lock", "condition")

@@ -33,6 +33,7 @@ void descriptor_identify(const struct os_process *process, int number, struct de
     found->number = number;
     found->only_wakes = starts_with(text, "anon_inode:");
     found->inode = starts_with(text, "socket:[") ? strtoull(text + strlen("socket:["), NULL, 10) : 0;
+    found->may_only_wake = found->inode;
     found->kind = found->inode                              ? WAIT_SOCKET
                   : starts_with(text, "pipe:[")             ? WAIT_PIPE
                   : *text != '/'                            ? WAIT_UNKNOWN

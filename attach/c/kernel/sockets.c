@@ -47,6 +47,7 @@ static bool recall(struct descriptor *socket) {
     memcpy(address, answers.data + *position - 1 + sizeof known, known.size);
     socket->kind = known.role == LISTENING ? WAIT_LISTENER : WAIT_SOCKET;
     socket->only_wakes = known.role == PAIRED;
+    socket->may_only_wake = false;
     if (known.role == TO_ADDRESS)
         format_address(socket->name, address, known.size, known.port);
     else
@@ -124,6 +125,7 @@ bool socket_find_peer(const struct os_process *process, struct descriptor *socke
     char link[64], protocol[32] = "";
     snprintf(link, sizeof link, "/proc/%d/fd/%d", process->reader, socket->number);
     getxattr(link, "system.sockprotoname", protocol, sizeof protocol - 1);
+    socket->may_only_wake = !*protocol || !strncmp(protocol, "UNIX", 4);
     bool is_ipv6 = strstr(protocol, "v6");
     memset(listened_on, 0, sizeof listened_on);
     if (!strncmp(protocol, "TCP", 3))

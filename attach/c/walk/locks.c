@@ -48,20 +48,6 @@ static bool is_in_condition_wait(struct walker *w, const struct place *place) {
     return place->marks && place->marks & waiting_mark(w);
 }
 
-/* Condition.wait sleeps on a lock of its own making, which stands for a notification. */
-enum ownership lock_ownership(struct walker *w, u64 lock) {
-    u64 waiter = 0;
-    if (is_in_condition_wait(w, w->places))
-        local_named(w, w->places, &(struct name)NAME("waiter"), &waiter);
-    enum ownership ownership = lock == waiter                                       ? NO_OWNER
-                               : type_is_named(w, type_of(w, lock), "_thread.lock") ? OWNED_BY_BLOCK
-                               : derives_from(w, lock, "_thread.RLock")             ? OWNED_BY_RECORD
-                                                                                    : NO_OWNER;
-    ownership = w->torn ? NO_OWNER : ownership;
-    w->torn = false;
-    return ownership;
-}
-
 u64 lock_owner_field(const struct layout *layout, u64 lock) {
     return lock + layout->object_header + WORD;
 }
@@ -113,19 +99,20 @@ static bool is_exit(struct walker *w, u64 method) {
     return c_string_equals(w, GET_WORD(w, definition, method_name), "__exit__");
 }
 
+static bool mentions(struct walker *w, u64 code, const struct name *wanted) {
+    for (u64 i = 0, name; i < MAX_SCAN && (name = object_item(w, GET_WORD(w, code, code_names), TUPLE, i)); i++)
+        if (str_matches(w, name, wanted))
+            return true;
+    return w->torn;
+}
+
 /* `key` identifies the code, for the cache. */
 static bool mentions_release(struct walker *w, u64 code, u64 key) {
     const u32 *known = table_find(&w->guarded_depths, key, WHOLE_CODE);
-    if (known)
-        return *known - 1;
-    const struct name release = NAME("release");
-    bool mentions = false;
-    for (u64 i = 0, name; i < MAX_SCAN && !mentions && (name = object_item(w, GET_WORD(w, code, code_names), TUPLE, i));
-         i++)
-        mentions = str_matches(w, name, &release);
-    if (!w->torn)
-        *table_entry(&w->guarded_depths, key, WHOLE_CODE) = mentions + 1;
-    return mentions || w->torn;
+    bool does = known ? *known - 1 : mentions(w, code, &(struct name)NAME("release"));
+    if (!known && !w->torn)
+        *table_entry(&w->guarded_depths, key, WHOLE_CODE) = does + 1;
+    return does;
 }
 
 static u64 lock_of_condition(struct walker *w, u64 condition) {
@@ -182,4 +169,29 @@ void locks_find_held(struct walker *w, struct held *held) {
         struct frame frame = w->stack->frames[i];
         add_held(w, &w->places[i], frame.code, guarded_depth(w, &w->places[i], frame), &generators_left, held);
     }
+}
+
+/* A function that calls `acquire` inside its own block for the same lock expects another thread to release it. */
+static bool is_signal(struct walker *w, u64 lock) {
+    struct held held = {0};
+    struct frame frame = *w->stack->frames;
+    add_held(w, w->places, frame.code, guarded_depth(w, w->places, frame), &(int){0}, &held);
+    for (u32 i = 0; i < held.count; i++)
+        if (held.locks[i] == lock)
+            return mentions(w, w->places->code, &(struct name)NAME("acquire"));
+    return false;
+}
+
+/* Condition.wait sleeps on a lock of its own making, which stands for a notification. */
+enum ownership lock_ownership(struct walker *w, u64 lock) {
+    u64 waiter = 0;
+    if (is_in_condition_wait(w, w->places))
+        local_named(w, w->places, &(struct name)NAME("waiter"), &waiter);
+    enum ownership ownership = lock == waiter || is_signal(w, lock)                 ? NO_OWNER
+                               : type_is_named(w, type_of(w, lock), "_thread.lock") ? OWNED_BY_BLOCK
+                               : derives_from(w, lock, "_thread.RLock")             ? OWNED_BY_RECORD
+                                                                                    : NO_OWNER;
+    ownership = w->torn ? NO_OWNER : ownership;
+    w->torn = false;
+    return ownership;
 }

@@ -27,7 +27,10 @@ class Descriptors:
     def wait_on(self, numbers: Sequence[int], is_epoll: bool = False) -> Wait | None:
         """As much as they have in common. In an event loop's set, those that only wake it do not count."""
         found = [*map(self._identify, numbers)]
-        is_of_loop = (is_epoll or len(numbers) > 1) and any(only_wakes for _, only_wakes in found)
+        is_several = is_epoll or len(numbers) > 1
+        if is_several and any(only_wakes is None for _, only_wakes in found):
+            return None
+        is_of_loop = is_several and any(only_wakes for _, only_wakes in found)
         waits = {wait for wait, only_wakes in found if not (is_of_loop and (only_wakes or wait == Wait(Kind.PIPE)))}
         kinds = {wait.kind for wait in waits}
         if len(kinds) != 1 or Kind.UNKNOWN in kinds:
@@ -50,7 +53,7 @@ class Descriptors:
             return os.readlink(f"{self._task}/fd/{number}".encode(), dir_fd=self._process.descriptor)
         return b""
 
-    def _identify(self, number: int) -> tuple[Wait, bool]:
+    def _identify(self, number: int) -> tuple[Wait, bool | None]:
         """The wait for this descriptor, and whether it is of a sort that is used only to wake a thread."""
         link = self._link(number)
         if link.startswith(b"/"):

@@ -46,7 +46,9 @@ def mark_of_owner(objects: Objects, innermost: Place, lock: int) -> int:
         if _is_in_condition_wait(innermost) and local_named(objects, innermost.frame, "waiter") == lock:
             return 0
         if objects.has_type(lock, "_thread.lock"):
-            return lock
+            # A function that calls `acquire` inside its own block for the lock expects another thread to release it.
+            acquires = any(matches(objects, name, "acquire") for name in mentioned_by(objects, innermost.frame))
+            return 0 if acquires and lock in held_in(objects, [innermost]) else lock
         if objects.derives_from(lock, "_thread.RLock"):
             return objects.word(lock + objects.layout.object_header + 8)
     return 0

@@ -37,20 +37,20 @@ class Sockets:
         self._process = process
         self._internet: dict[int, Wait] = {}
 
-    def identify(self, inode: int) -> tuple[Wait, bool]:
-        """The wait for this socket, and whether it is one of a nameless pair."""
+    def identify(self, inode: int) -> tuple[Wait, bool | None]:
+        """The wait for this socket, and whether it is one of a nameless pair; None if that is not known."""
         if own := _local(inode):
             if own.is_listening or own.path:  # an accepted socket has its listener's path
                 return _LISTENER if own.is_listening else _ACCEPTED if own.is_stream else _NO_PEER, False
             peer = _local(own.peer)
-            return Wait(Kind.SOCKET, peer.path if peer else None), bool(peer and not peer.path)
+            return Wait(Kind.SOCKET, peer.path if peer else None), peer and not peer.path
         if inode not in self._internet:
-            self._internet = {inode: _NO_PEER}
+            self._internet = {}
             for table in "tcp", "tcp6", "udp", "udp6":
                 with suppress(AccessDenied, TargetGone):  # the kernel may have no IPv6
                     rows = self._process.read(self._process.of_memory(f"net/{table}"))
                     self._internet.update(_waits_in(rows, table.startswith("tcp")))
-        return self._internet[inode], False
+        return self._internet.get(inode, _NO_PEER), False if inode in self._internet else None
 
 
 def _waits_in(table: str, is_stream: bool) -> Iterator[tuple[int, Wait]]:

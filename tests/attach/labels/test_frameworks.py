@@ -75,6 +75,9 @@ def serve(run):
             words = ["-k", variant, "--threads", 4 if variant == "gthread" else 1, "-b", f"127.0.0.1:{port}"]
         else:
             words = ["--loop", variant, "--port", port]
+        if variant == "uvloop":  # so that both kinds of AnyIO are covered without starting more servers
+            paths = require(programs.newer_anyio(), "the newer AnyIO"), options.get("PYTHONPATH")
+            options["PYTHONPATH"] = ":".join(map(str, filter(None, paths)))
         process = run("-m", server, *words, "--log-level", "warning", application, **options)
         wait_until(lambda: process.poll() or get(port, "/items/1"), "the server")
         return port, (process.descendants() if server == "gunicorn" else [process])[0].pid

@@ -36,7 +36,8 @@ def test_hangs_survive_a_file_and_a_merge_and_names_stay_text(written):
         paths.append(written(f"{length}.pb.gz", [("a", 1)], stalls=facts.stalls, deadlocks=(Deadlock(4, threads),)))
     assert Profile.load(paths[0]).merge(Profile.load(paths[1])).comments[-4:] == (
         "merged from 2 profiles",
-        r'deadlock: "pay\x1b[2J" waits for the lock stock, held by thread 6; thread 6 waits for "pay\x1b[2J" to end. '
+        r'deadlock: thread 5 "pay\x1b[2J" waits for the lock stock, held by thread 6; thread 6 waits for thread 5 '
+        r'"pay\x1b[2J" to end. '
         "`stillframe dump --pid 4` shows where.",
         "event loop stalls: 2 for at least 2.19 s (longest 1.99 s)",
         "stalled: 2 for at least 2.19 s (longest 1.99 s), blocked on socket 10.0.0.5:5432 in view (app.py:3), "

@@ -11,7 +11,7 @@
 #include "walk/coroutines.h"
 #include "walk/primitives.h"
 
-#define SEARCH_SHARE 50 /* searching for sockets' peers may take one part in this many of the time */
+#define SEARCH_SHARE 25 /* searching for sockets' peers may take one part in this many of the time */
 
 static struct {
     struct wait_head head;
@@ -165,6 +165,8 @@ static void describe_descriptors(const struct target *target) {
     bool is_of_loop = false, share_kind = true, share_name = true;
     for (struct descriptor *each = captured.descriptors; each < end; each++) {
         find_peer(target, each);
+        if (each->may_only_wake && captured.is_several)
+            return;
         is_of_loop |= each->only_wakes && captured.is_several;
     }
     for (struct descriptor *each = captured.descriptors; each < end; each++) {

@@ -9,7 +9,7 @@ from tests.cores import aborted, dumping, gcore, read
 from tests.harness import interpreter, matrix, stillframe
 
 WORDS = "waits_for", "waits_on", "held_by", "held_in"
-WITHOUT_DESCRIPTORS = {"read", "socket", "poll", "select", "pselect6", "epoll_wait", "epoll_pwait"}
+WITHOUT_DESCRIPTORS = {"read", "socket", "poll", "ppoll", "select", "pselect6", "epoll_wait", "epoll_pwait"}
 
 
 def words_of(dump):
@@ -23,7 +23,10 @@ def test_a_core_knows_every_wait_but_what_a_descriptor_leads_to(start, tmp_path,
     words, truth = words_of(found), target.said | {"locks_a_file": {"waits_for": "lock"}}
     del truth["sends"]  # a call that is interrupted after it has sent something looks like one that has ended
     for thread, wanted in truth.items():
-        if wanted["waits_for"] in ("socket", "pipe", "poll") or thread == "reads_a_terminal":
+        if (
+            wanted["waits_for"] in ("socket", "pipe", "poll", "ppoll", "epoll_wait", "epoll_pwait")
+            or thread == "reads_a_terminal"
+        ):
             assert words[thread].keys() == {"waits_for"} and words[thread]["waits_for"] in WITHOUT_DESCRIPTORS
         else:
             assert words[thread] == wanted, thread

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import struct
 from abc import ABC, abstractmethod
 from typing import Protocol
 
@@ -11,6 +12,7 @@ from stillframe.attach.errors import AccessDenied, TargetGone, TornRead
 PAGE = 4096
 _MAX_FETCHES = 40_000
 
+_unpack_word = struct.Struct("<Q").unpack_from
 _Range = ctypes.c_uint64 * 2
 _read_vector = ctypes.CDLL(None, use_errno=True).process_vm_readv
 _read_vector.argtypes = [ctypes.c_int, _Range, ctypes.c_ulong, _Range, ctypes.c_ulong, ctypes.c_ulong]
@@ -108,6 +110,13 @@ class Snapshot(Memory):
             return self._page(address - start)[start : start + size] if size else b""
         whole = b"".join(self._page(page) for page in range(address - start, address + size, PAGE))
         return whole[start : start + size]
+
+    def word(self, address: int) -> int:
+        """Most reads are of words, so those of a fetched page take a short cut."""
+        start = address % PAGE
+        page = self.pages.get(address - start)
+        word: int = _unpack_word(page, start)[0] if page and start <= PAGE - 8 else super().word(address)
+        return word
 
     def _page(self, address: int) -> bytes:
         if address not in self.pages:

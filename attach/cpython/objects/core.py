@@ -36,7 +36,8 @@ class Objects:
         return self.word(value + self.layout.object_type)
 
     def is_a(self, value: int, kind: Flag) -> bool:
-        return bool(self.word(self.type_of(value) + self.layout.type_flags) & kind.value)
+        layout = self.layout  # this is called for every key of a dict, and `kind.value` would double its cost
+        return bool(self.word(self.word(value + layout.object_type) + layout.type_flags) & kind._value_)
 
     def type_is_named(self, type_: int, name: str) -> bool:
         return self.memory.holds_c_string(self.word(type_ + self.layout.type_name), name)

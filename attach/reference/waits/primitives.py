@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from stillframe.attach.cpython.limits import MAX_LABEL
 from stillframe.attach.cpython.objects.core import Objects
-from stillframe.attach.cpython.objects.instances import attribute
+from stillframe.attach.cpython.objects.dicts import matches
+from stillframe.attach.cpython.objects.instances import attribute, own_attributes
 from stillframe.attach.cpython.objects.variables import local_named
 from stillframe.attach.errors import TornRead
 from stillframe.attach.reference.frames import Place
@@ -49,7 +50,8 @@ def describe(objects: Objects, places: Sequence[Place], lock: int) -> tuple[Wait
             own = local_named(objects, place.frame, "self")
             if at < _MAX_INNER_FRAMES and (is_in_primitive(place) or (own and own == lock)):
                 # A thread's own methods are in threading.py too. Apart from `join` they are like the program's code.
-                identity = own and attribute(objects, own, "_ident")
+                attributes = own_attributes(objects, own) if own else ()
+                identity = next((value for key, value in attributes if matches(objects, key, "_ident")), 0)
                 if identity and any(each.runs("join") for each in places[at : at + 2]):
                     name = objects.text(attribute(objects, own, "_name"), MAX_LABEL)
                     return Wait(Kind.THREAD, name or None), objects.integer(identity) or 0

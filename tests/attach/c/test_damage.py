@@ -53,6 +53,8 @@ class Recorder(Snapshot):
         super().__init__(source)
         self.words = set()
 
+    word = Memory.word  # through `read`
+
     def read(self, address, size):
         data = super().read(address, size)
         self.words.update(range(address // 8 * 8, address + min(size, 24), 8))
@@ -148,7 +150,7 @@ def damage_to(image):
 @pytest.fixture(scope="module")
 def sanitized_walker(tmp_path_factory):
     program, rooms = tmp_path_factory.mktemp("damage") / "damage", ROOT / "attach/c"
-    flags = ["-g", "-O1", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    flags = ["-g1", "-Og", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     helper = [path for path in rooms.rglob("*.c") if path.parent.name != "probe" and path.name != "main.c"]
     sources = [ROOT / "tests/attach/c/damage.c", *helper]
     subprocess.run([tool("cc"), *flags, f"-I{rooms}", *sources, "-lm", "-o", program], check=True)

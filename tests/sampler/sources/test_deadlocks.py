@@ -1,5 +1,6 @@
 """A recording tells of a deadlock once, and never of threads that only take turns."""
 
+import re
 import time
 
 import pytest
@@ -24,7 +25,8 @@ def test_a_deadlock_is_told_once_and_only_in_the_time_that_it_lasts(start, buffe
     assert first.facts.deadlocks == second.facts.deadlocks and pid == target.pid
     assert {each[1:] for each in threads} == {("pay", "lock", "stock"), ("refund", "lock", "accounts")}
     (line,) = (each for each in first.comments if each.startswith("deadlock"))
-    assert '"pay" waits for the lock stock, held by "refund"' in line and f"`stillframe dump --pid {pid}`" in line
+    assert re.search(r'thread \d+ "pay" waits for the lock stock, held by thread \d+ "refund"', line)
+    assert f"`stillframe dump --pid {pid}`" in line
 
 
 def test_threads_that_take_turns_are_no_deadlock(start, scale):

@@ -5,7 +5,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from stillframe.attach.cpython.limits import MAX_DEPTH, MAX_LINE_TABLE, MAX_NAME
-from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
+from stillframe.attach.cpython.objects.core import Objects
+from stillframe.attach.cpython.objects.variables import code_of
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import NO_LINE
 
@@ -38,7 +39,7 @@ def places_of(objects: Objects, frames: Iterable[int]) -> Iterator[Place]:
     layout = objects.layout
     codes: dict[int, Code] = {}
     for frame in frames:
-        address = objects.word(frame + layout.frame_code) & ~REFERENCE_TAGS
+        address = code_of(objects, frame)
         if address not in codes:
             codes[address] = _code(objects, address)
         if layout.frame_lasti is not None:

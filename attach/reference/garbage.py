@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from stillframe.attach.cpython.limits import MAX_GC_FRAMES, MAX_GC_STACK
-from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
+from stillframe.attach.cpython.objects.core import Objects
+from stillframe.attach.cpython.objects.variables import code_of
 from stillframe.attach.errors import TornRead
 from stillframe.attach.process.memory import PAGE
 from stillframe.attach.reference.frames import innermost_of
@@ -34,7 +35,7 @@ def calls_of(objects: Objects, state: int) -> list[Call]:
     layout, calls, anchored = objects.layout, list[Call](), 0
     frame, cframe = innermost_of(objects, state)
     while frame and len(calls) < MAX_GC_FRAMES:
-        code = objects.word(frame + layout.frame_code) & ~REFERENCE_TAGS
+        code = code_of(objects, frame)
         if layout.owner_shim is None or layout.frame_owner is None:
             calls.append(Call(frame, code, cframe))
             if cframe and (layout.frame_is_entry is None or objects.memory.byte(frame + layout.frame_is_entry)):

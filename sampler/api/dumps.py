@@ -34,10 +34,12 @@ def as_text(dump: Dump, core: "Core | None" = None) -> str:
     lines = [f"Process {dump.pid}" + f": Python {dump.python}" * bool(dump.python)]
     lines[0] += " (free-threaded)" * dump.free_threaded + ", from a cut-off core" * bool(core and core.is_cut_off)
     threads, by_id = dump.threads, {thread.id: thread for thread in dump.threads}
+    if signal := core and core.signal:
+        lines.append(_signal_as_text(signal))
     for cycle in dump.deadlocks:
         lines += _deadlock_as_text([by_id[tid] for tid in cycle])
-    if core and (signal := core.signal):  # its thread is the first, and is not grouped with others
-        lines = [lines[0], _signal_as_text(signal), *lines[1:], *_as_text(threads[:1], f"took {signal.name}")]
+    if signal:  # its thread is the first, and is not grouped with others
+        lines += _as_text(threads[:1], f"took {signal.name}")
         threads = threads[1:]
     return "\n".join(map(printable, [*lines, *_as_text(threads), *_as_text(dump.tasks)]))
 

@@ -30,9 +30,7 @@ class Dump(NamedTuple):
     free_threaded: bool
     threads: list[Activity]  # the main one first
     tasks: list[Activity]  # suspended tasks and parked greenlets, with the feature `tasks`
-    deadlocks: Sequence[
-        list[int]
-    ] = ()  # each has the ids of threads that wait for the next, and the last for the first
+    deadlocks: Sequence[list[int]] = ()  # each has threads' ids; one waits for the next, and the last for the first
 
 
 class Target:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from stillframe.sampler.model.awaited import thing_awaited
 from stillframe.sampler.model.facts import Facts, Method
 from stillframe.sampler.model.frames import short_path
 from stillframe.sampler.model.hangs import Deadlock, DeadlockedThread, StallPlace, StallSum
@@ -166,7 +167,7 @@ def _deadlock(deadlock: Deadlock) -> str:
     threads, pid = deadlock.threads, deadlock.pid
     waits = []
     for thread, blocker in zip(threads[:_SHOWN_THREADS], threads[1:] + threads[:1], strict=False):
-        lock = f"the lock {_shown(thread.waits_on)}" if thread.waits_on else "a lock"
+        lock = thing_awaited("lock", _shown(thread.waits_on))
         what = f"{lock}, held by {_thread(blocker)}" if thread.waits_for == "lock" else f"{_thread(blocker)} to end"
         waits.append(f"{_thread(thread)} waits for {what}")
     waits += [f"and so on, for {len(threads)} threads"] * (len(threads) > _SHOWN_THREADS)

@@ -8,8 +8,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define MAX_SELECTED 4096
-#define FEW_DESCRIPTORS 256
 #define CROWD_PAUSE (10 * SECOND)
 
 #define CALL(name, tells) {SYS_##name, tells, #name},
@@ -44,10 +42,8 @@ bool call_read(struct os_thread *thread, struct call *call) {
     char *at;
     const char *text = thread_read_file(thread, SYSCALL) ?: "";
     *call = (struct call){.number = strtol(text, &at, 10)};
-    if (at == text || call->number < 0) {
-        call->number = -1;
+    if (at == text || call->number < 0)
         return false;
-    }
     for (int i = 0; i < 6; i++)
         call->arguments[i] = strtoull(at, &at, 16);
     describe(call, NULL);
@@ -56,13 +52,9 @@ bool call_read(struct os_thread *thread, struct call *call) {
     return true;
 }
 
-static bool copy(struct os_thread *thread, u64 address, void *into, size_t size) {
-    return !size || READ_PROCESS(thread->process, into, size, &(struct iovec){(void *)address, size}, 1) == size;
-}
-
 static int polled(struct os_thread *thread, u64 array, u32 length, int *descriptors) {
     struct pollfd entries[MAX_WATCHED];
-    if (length > MAX_WATCHED || !copy(thread, array, entries, length * sizeof *entries))
+    if (length > MAX_WATCHED || !process_read(thread->process, array, entries, length * sizeof *entries))
         return -1;
     int count = 0;
     for (u32 i = 0; i < length; i++)
@@ -74,7 +66,7 @@ static int polled(struct os_thread *thread, u64 array, u32 length, int *descript
 static int selected(struct os_thread *thread, u32 bits, const u64 *sets, int *descriptors) {
     u8 set[MAX_SELECTED / 8], any[MAX_SELECTED / 8] = {0};
     for (int i = 0; i < 3; i++) {
-        if (bits > MAX_SELECTED || (sets[i] && !copy(thread, sets[i], set, (bits + 7) / 8)))
+        if (bits > MAX_SELECTED || (sets[i] && !process_read(thread->process, sets[i], set, (bits + 7) / 8)))
             return -1;
         for (u32 byte = 0; sets[i] && byte < (bits + 7) / 8; byte++)
             any[byte] |= set[byte];
@@ -95,7 +87,7 @@ static bool may_list(struct os_thread *thread, int epoll, u32 most_events) {
     if (thread->crowded_epoll.descriptor == epoll && now() < thread->crowded_epoll.until)
         return false;
     return most_events <= MAX_WATCHED ||
-           procfs_number(thread_read_file(thread, STATUS) ?: "", "\nFDSize:") <= FEW_DESCRIPTORS;
+           procfs_number(thread_read_file(thread, STATUS) ?: "", "\nFDSize:") <= MAX_LISTABLE_DESCRIPTORS;
 }
 
 static int in_epoll(struct os_thread *thread, int epoll, u32 most_events, int *descriptors) {

@@ -2,15 +2,13 @@
 #pragma once
 #include "os_thread.h"
 
-#define MAX_WATCHED 16 /* of a call that watches more descriptors than this, only the name is told */
-
 struct call {
-    long number; /* -1 if the thread is in no call, or we may not read that */
+    long number;
     char name[16];
     enum tells tells; /* what the arguments mean: see attach/waits/calls.py */
     u64 arguments[6];
 };
 
-bool call_read(struct os_thread *thread, struct call *call); /* false if there is none */
+bool call_read(struct os_thread *thread, struct call *call); /* false if there is none, or we may not read it */
 /* Gives the descriptors that a call to poll, select or epoll watches, and returns their count; -1 if that fails. */
 int call_watched(struct os_thread *thread, const struct call *call, int descriptors[MAX_WATCHED]);

@@ -77,6 +77,10 @@ void process_close_memory(struct os_process *process) {
     process->lost = false;
 }
 
+bool process_read(const struct os_process *process, u64 address, void *into, size_t size) {
+    return !size || READ_PROCESS(process, into, size, &(struct iovec){(void *)address, size}, 1) == size;
+}
+
 bool process_has_same_image(const struct os_process *process) {
     return process->stack_start ? pread(process->image_file, &(char){0}, 1, 0) == 1
                                 : hash_of_auxv(process->image_file) == process->auxv_hash;

@@ -43,6 +43,7 @@ bool process_open(struct os_process *process);
 bool process_open_memory(struct os_process *process);
 bool process_open_image(struct os_process *process); /* reopens `image_file` through `reader` */
 void process_close_memory(struct os_process *process);
+bool process_read(const struct os_process *process, u64 address, void *into, size_t size); /* false if cut short */
 bool process_has_same_image(const struct os_process *process); /* false after an exit or an exec */
 bool process_confirm(struct os_process *process); /* whether the memory just read by PID was this process's */
 u64 process_cpu(const struct os_process *process); /* its CPU clock; once it is gone, the last known value */

@@ -6,7 +6,6 @@
 #include "naming.h"
 
 #define WORD 8
-#define MAX_GENERATORS 32
 #define MORE_BITS 64 /* in a number of an exception table */
 
 static u64 waiting_mark(struct walker *w) {

@@ -4,9 +4,6 @@
 
 #include "locals.h"
 
-#define MAX_MENTIONED 255
-#define MAX_CANDIDATES 512
-#define MAX_LOOKUPS 2000
 #define MAX_FAILURES 3
 #define MAX_ATTRIBUTE 64
 

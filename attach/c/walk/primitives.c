@@ -4,8 +4,6 @@
 #include "locals.h"
 #include "naming.h"
 
-#define MAX_INNER_FRAMES 8
-#define MAX_POLLING_FRAMES 3 /* the function that polls, `connection.wait`, and a selector's `select` */
 #define PATH(text) {U"" text, sizeof(text) - 1}
 
 static const struct {

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from stillframe.attach.cpython.limits import MAX_LABEL
+from stillframe.attach.cpython.limits import MAX_LABEL, MAX_SELECTED, MAX_WATCHED
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import Tag, Value
 from stillframe.attach.process.memory import Memory
@@ -16,8 +16,6 @@ from stillframe.attach.waits.found import Kind, Wait
 if TYPE_CHECKING:
     from stillframe.attach.reference.waits.descriptors import Descriptors
 
-MAX_WATCHED = 16  # of a call that watches more descriptors than this, only the name is told
-_MAX_SELECTED = 4096
 _POLLFD = struct.Struct("i4x")
 _NEWER = {441: "epoll_pwait2", 449: "futex_waitv"}  # than python-ptrace's tables, and the same on every machine
 
@@ -89,7 +87,7 @@ def _watched(call: Call, memory: Memory) -> list[int] | None:
     with suppress(TornRead):
         if call.tells == Tells.POLL and (length := second % 2**32) <= MAX_WATCHED:
             return [each for (each,) in _POLLFD.iter_unpack(memory.read(first, _POLLFD.size * length)) if each >= 0]
-        if call.tells == Tells.SELECT and (bits := first % 2**32) <= _MAX_SELECTED:
+        if call.tells == Tells.SELECT and (bits := first % 2**32) <= MAX_SELECTED:
             sets = [int.from_bytes(memory.read(at, (bits + 7) // 8), "little") for at in call.arguments[1:4] if at]
             numbers = [number for number in range(bits) if any(each >> number & 1 for each in sets)]
             return numbers if len(numbers) <= MAX_WATCHED else None

@@ -7,13 +7,13 @@ import stat
 from collections.abc import Sequence
 from contextlib import suppress
 
+from stillframe.attach.cpython.limits import MAX_LISTABLE_DESCRIPTORS, MAX_WATCHED
 from stillframe.attach.errors import AccessDenied, TargetGone
 from stillframe.attach.process.procfs import Process
-from stillframe.attach.reference.waits.calls import MAX_WATCHED, as_text
+from stillframe.attach.reference.waits.calls import as_text
 from stillframe.attach.reference.waits.sockets import Sockets
 from stillframe.attach.waits.found import Kind, Wait
 
-_FEW_DESCRIPTORS = 256
 _FROM_CACHE, _ONLY_TYPE = 0x4000, 1  # AT_STATX_DONT_SYNC and STATX_TYPE
 _STATX_WORDS, _STATX_MODE = 128, 14  # of `struct statx`, in units of 16 bits
 _statx = getattr(ctypes.CDLL(None), "statx", None)
@@ -43,7 +43,7 @@ class Descriptors:
     def in_epoll(self, epoll: int, most_events: int) -> list[int] | None:
         """The kernel locks an epoll set while it lists it, so only one that looks small is listed."""
         with suppress(AccessDenied, TargetGone):
-            if most_events <= MAX_WATCHED or int(self._process.status().get("FDSize") or 0) <= _FEW_DESCRIPTORS:
+            if most_events <= MAX_WATCHED or int(self._process.status().get("FDSize") or 0) <= MAX_LISTABLE_DESCRIPTORS:
                 numbers = re.findall(r"\ntfd: *(\d+)", self._process.read(f"{self._task}/fdinfo/{epoll}"))
                 return [*map(int, numbers)] if len(numbers) <= MAX_WATCHED else None
         return None

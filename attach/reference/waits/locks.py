@@ -8,7 +8,7 @@ stack. That proves it held, unless the thread is in Condition.wait on it, or som
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from stillframe.attach.cpython.limits import MAX_HANDLER_TABLE, MAX_STACK_SLOTS
+from stillframe.attach.cpython.limits import MAX_GENERATORS, MAX_HANDLER_TABLE, MAX_STACK_SLOTS
 from stillframe.attach.cpython.objects.core import Objects
 from stillframe.attach.cpython.objects.coroutines import suspended_frame
 from stillframe.attach.cpython.objects.dicts import matches
@@ -18,7 +18,6 @@ from stillframe.attach.errors import TornRead
 from stillframe.attach.reference.frames import CODE_UNIT, Place
 from stillframe.attach.reference.waits.naming import name_of
 
-_MAX_GENERATORS = 32
 _MORE_BITS = 64  # in a number of an exception table
 
 
@@ -109,7 +108,7 @@ def _enter(objects: Objects, frame: int, depth: int, held: set[int], seen: set[i
                 manager = attribute(objects, manager, "_lock")
             if objects.has_type(manager, "_thread.lock"):
                 held.add(manager)
-            elif len(seen) < _MAX_GENERATORS and objects.has_type(manager, "_GeneratorContextManager"):
+            elif len(seen) < MAX_GENERATORS and objects.has_type(manager, "_GeneratorContextManager"):
                 inner = suspended_frame(objects, attribute(objects, manager, "gen"))
                 if inner and inner not in seen:
                     seen.add(inner)

@@ -4,16 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from stillframe.attach.cpython.limits import MAX_LOCAL_TEXT, MAX_SCAN
+from stillframe.attach.cpython.limits import MAX_CANDIDATES, MAX_LOCAL_TEXT, MAX_LOOKUPS, MAX_MENTIONED, MAX_SCAN
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.dicts import Entries
 from stillframe.attach.cpython.objects.instances import attribute
 from stillframe.attach.cpython.objects.variables import mentioned_by, value_in, variables_of
 from stillframe.attach.errors import TornRead
 
-_MAX_MENTIONED = 255
-_MAX_CANDIDATES = 512
-_MAX_LOOKUPS = 2000
 _MAX_GLOBALS = 65_536
 _MAX_ATTRIBUTES = 2
 _PLAIN = Flag.INT | Flag.LIST | Flag.TUPLE | Flag.BYTES | Flag.STR | Flag.DICT
@@ -29,7 +26,7 @@ def name_of(objects: Objects, frame: int, wanted: int) -> str | None:
         for path, value in _paths(objects, frame, reached):
             if value == wanted:
                 return ".".join(path)
-            if value and len(reached) < _MAX_CANDIDATES:
+            if value and len(reached) < MAX_CANDIDATES:
                 reached.append((path, value))
         return next((".".join(path) + "[]" for path, value in reached if _contains(objects, value, wanted)), None)
     return None
@@ -37,11 +34,11 @@ def name_of(objects: Objects, frame: int, wanted: int) -> str | None:
 
 def _paths(objects: Objects, frame: int, reached: list[_Reached]) -> Iterator[_Reached]:
     """Goes on from each path that the caller adds to `reached`."""
-    for name, slot in islice(variables_of(objects, frame), _MAX_MENTIONED):
+    for name, slot in islice(variables_of(objects, frame), MAX_MENTIONED):
         yield (objects.text(name, MAX_LOCAL_TEXT),), _or_nothing(value_in, objects, slot)
-    names = {objects.text(key, MAX_LOCAL_TEXT): key for key in islice(mentioned_by(objects, frame), _MAX_MENTIONED)}
+    names = {objects.text(key, MAX_LOCAL_TEXT): key for key in islice(mentioned_by(objects, frame), MAX_MENTIONED)}
     yield from _globals_in(objects, objects.word(frame + objects.layout.frame_globals), (), names)
-    yield from islice(_attributes(objects, reached, names), _MAX_LOOKUPS)
+    yield from islice(_attributes(objects, reached, names), MAX_LOOKUPS)
 
 
 def _attributes(objects: Objects, reached: list[_Reached], names: dict[str, int]) -> Iterator[_Reached]:

@@ -4,7 +4,7 @@ semaphore, a queue or a thread. What matters is the outermost of them, which the
 from collections.abc import Sequence
 from contextlib import suppress
 
-from stillframe.attach.cpython.limits import MAX_LABEL
+from stillframe.attach.cpython.limits import MAX_INNER_FRAMES, MAX_LABEL, MAX_POLLING_FRAMES
 from stillframe.attach.cpython.objects.core import Objects
 from stillframe.attach.cpython.objects.dicts import matches
 from stillframe.attach.cpython.objects.instances import attribute, own_attributes
@@ -14,8 +14,6 @@ from stillframe.attach.reference.frames import Place
 from stillframe.attach.reference.waits.naming import name_of
 from stillframe.attach.waits.found import Kind, Wait
 
-_MAX_INNER_FRAMES = 8
-_MAX_POLLING_FRAMES = 3
 _POLLING = {
     "subprocess.py": "_wait",
     "multiprocessing/popen_fork.py": "wait",
@@ -37,7 +35,7 @@ def is_in_primitive(place: Place) -> bool:
 def polled_child(objects: Objects, places: Sequence[Place]) -> int:
     """Some waits for a child sleep between looks at it, or poll a pipe that it has. Gives its PID, or else 0."""
     with suppress(TornRead):
-        for place in places[:_MAX_POLLING_FRAMES]:
+        for place in places[:MAX_POLLING_FRAMES]:
             if any(place.runs(function) and place.is_in(file) for file, function in _POLLING.items()):
                 return objects.integer(attribute(objects, local_named(objects, place.frame, "self"), "pid")) or 0
     return 0
@@ -48,7 +46,7 @@ def describe(objects: Objects, places: Sequence[Place], lock: int) -> tuple[Wait
     with suppress(TornRead):
         for at, place in enumerate(places):
             own = local_named(objects, place.frame, "self")
-            if at < _MAX_INNER_FRAMES and (is_in_primitive(place) or (own and own == lock)):
+            if at < MAX_INNER_FRAMES and (is_in_primitive(place) or (own and own == lock)):
                 # A thread's own methods are in threading.py too. Apart from `join` they are like the program's code.
                 attributes = own_attributes(objects, own) if own else ()
                 identity = next((value for key, value in attributes if matches(objects, key, "_ident")), 0)

@@ -133,8 +133,9 @@ static u64 gil_of_condition(const struct thread *thread) {
 
 /* On musl a waiter's futex is in a list node of its own. The list's head is in the condition variable, in the GIL. */
 u64 runtime_gil_of_futex(const struct thread *thread, u64 futex) {
-    if (gil_around(thread, futex))
-        return gil_around(thread, futex);
+    u64 gil = gil_around(thread, futex);
+    if (gil)
+        return gil;
     snapshot_open(walker, &thread->target->os.memory, &thread->target->layout, NULL);
     u64 node = futex - MUSL_WAITER_FUTEX;
     for (u64 steps = 0, newer; steps < MAX_WAITERS && (newer = read_word(walker, node)); steps++)

@@ -30,28 +30,24 @@ static bool reread(struct thread *thread) {
     return true;
 }
 
-static bool fetch_word(const struct target *target, u64 address, u64 *word) {
-    return READ_PROCESS(&target->os, word, sizeof *word, &(struct iovec){(void *)address, sizeof *word}, 1) ==
-           sizeof *word;
-}
-
 /* A thread that was sampled with the GIL in this tick is preferred, so that the samples of one tick agree. */
 static struct thread *holder_of_gil(struct target *target, u64 gil) {
     for (u32 i = 0; i < target->hot.count; i++)
         if (target->hot.items[i]->glimpse.tick == tick.number && target->hot.items[i]->glimpse.gil == gil)
             return target->hot.items[i];
     u64 state;
-    struct thread *last =
-        fetch_word(target, gil + target->layout.gil_holder, &state) ? runtime_thread_of(target, state) : NULL;
+    bool is_read = process_read(&target->os, gil + target->layout.gil_holder, &state, sizeof state);
+    struct thread *last = is_read ? runtime_thread_of(target, state) : NULL;
     return last && runtime_is_in_python(last) && reread(last) && last->glimpse.gil == gil ? last : NULL;
 }
 
 static struct thread *owner_of_rlock(struct target *target, u64 lock) {
     u64 pthread, after, field = lock_owner_field(&target->layout, lock);
-    struct thread *owner = fetch_word(target, field, &pthread) ? thread_by_pthread(target, pthread) : NULL;
+    bool is_read = process_read(&target->os, field, &pthread, sizeof pthread);
+    struct thread *owner = is_read ? thread_by_pthread(target, pthread) : NULL;
     if (!owner || has_fresh_glimpse(owner))
         return owner;
-    return reread(owner) && fetch_word(target, field, &after) && after == pthread ? owner : NULL;
+    return reread(owner) && process_read(&target->os, field, &after, sizeof after) && after == pthread ? owner : NULL;
 }
 
 static bool holds(const struct thread *thread, u64 lock) {

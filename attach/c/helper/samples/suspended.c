@@ -34,7 +34,7 @@ static void list(u64 address, enum listed_as as) {
 
 static bool fetch(const struct target *target, u64 address, void *into, size_t size) {
     pending_serve(); /* listing can take milliseconds, and a stopped thread must not wait that long */
-    return READ_PROCESS(&target->os, into, size, &(struct iovec){(void *)address, size}, 1) == size;
+    return process_read(&target->os, address, into, size);
 }
 
 /* Before 3.14, tasks are listed by the set of weak references inside asyncio's WeakSet of all tasks. */

@@ -47,8 +47,7 @@ struct target {
 
     struct threads threads; /* sorted by tid */
     struct threads hot;
-    struct threads
-        waiters; /* it has every thread whose last sample waits for the GIL, or for a lock that has holders */
+    struct threads waiters; /* has each thread whose last sample waits for the GIL, or for a lock with a holder */
     u64 wants_locks_until; /* until then each reading looks for the locks that its thread holds */
     u64 searched_cpu; /* its CPU clock when it was last searched for a displaced thread */
     bool was_displaced; /* the last search found one */

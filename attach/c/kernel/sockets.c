@@ -66,27 +66,31 @@ static u32 first_outgoing_port(void) {
     return port;
 }
 
-static u8 listened_on[(UINT16_MAX + 1) / 8];
+/* Sets of ports: those with a listener in this search, and in any search so far. */
+static u8 listened_on[(UINT16_MAX + 1) / 8], ever_listened_on[sizeof listened_on];
 
-static bool is_listened_on(uint16_t port) {
-    return listened_on[port / 8] >> port % 8 & 1;
+static bool has_port(const u8 *set, uint16_t port) {
+    return set[port / 8] >> port % 8 & 1;
 }
 
-/* Tells a server's socket by its own port, for when its listener has been closed. A low port is a server's. Of the
- * others, `connect` takes every second one first, and `bind` those between. */
+/* Tells a server's socket by its own port, for when its listener has been closed. A port is a server's if it is low, or
+ * has had a listener. Of the others, `connect` takes every second one first, and `bind` those between. */
 static bool looks_outgoing(const struct internet_socket *row) {
     u32 first = first_outgoing_port();
+    if (has_port(ever_listened_on, row->port))
+        return false;
     if (row->port < first)
         return row->port >= row->peer_port;
-    return row->peer_port < first || (row->port - first) % 2 == 0 || is_listened_on(row->peer_port);
+    return row->peer_port < first || (row->port - first) % 2 == 0 || has_port(listened_on, row->peer_port);
 }
 
 /* Listeners are listed first. */
 static void note_stream(void *unused, const struct internet_socket *row) {
     (void)unused;
     listened_on[row->port / 8] |= row->is_listening << row->port % 8;
+    ever_listened_on[row->port / 8] |= listened_on[row->port / 8];
     struct known known = {TO_ADDRESS, row->address_size, row->peer_port};
-    if (is_listened_on(row->port))
+    if (has_port(listened_on, row->port))
         known = (struct known){.role = row->is_listening ? LISTENING : ACCEPTED};
     else if (!looks_outgoing(row))
         known = (struct known){.role = NO_PEER};

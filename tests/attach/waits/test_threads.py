@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from ci import programs
-from stillframe import Target
+from stillframe import Profiler, Target
 from tests.harness import (
+    Recorded,
     gather,
     interpreter,
     matrix,
@@ -121,6 +122,20 @@ def test_peers_are_found_in_another_network_namespace(waiting):
     assert found.pop("serves_locally") == found.pop("receives_locally") == {"waits_for": "socket"}
     assert found.pop("epolls_beside_a_wake_up_channel") == {"waits_for": "epoll_wait"}
     assert found.items() <= target.said.items()
+
+
+def test_a_server_that_stops_listening_does_not_give_its_clients_away(start):
+    target = start(interpreter("3.12"), "draining.py")
+    with Profiler(target.pid, mode="wall", buffer=0) as profiler:
+        recording = profiler.start_recording(keep_totals=True)
+
+        def waiting_time(name, **labels):
+            return recording.profile().filter(thread_name=name, waits_for="socket", **labels).total
+
+        wait_until(lambda: waiting_time("early", waits_on="client"))
+        target.ask()
+        wait_until(lambda: waiting_time("late") > 0.3e9)
+        assert {each.labels.get("waits_on") for each in Recorded.of(recording.profile()).samples} == {"client", None}
 
 
 def test_a_dump_says_how_long_a_thread_has_waited(waiting):

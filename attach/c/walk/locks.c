@@ -170,15 +170,19 @@ void locks_find_held(struct walker *w, struct held *held) {
     }
 }
 
+bool lock_is_among(const struct held *held, u64 lock) {
+    for (u32 i = 0; i < held->count; i++)
+        if (held->locks[i] == lock)
+            return true;
+    return false;
+}
+
 /* A function that calls `acquire` inside its own block for the same lock expects another thread to release it. */
 static bool is_signal(struct walker *w, u64 lock) {
     struct held held = {0};
     struct frame frame = *w->stack->frames;
     add_held(w, w->places, frame.code, guarded_depth(w, w->places, frame), &(int){0}, &held);
-    for (u32 i = 0; i < held.count; i++)
-        if (held.locks[i] == lock)
-            return mentions(w, w->places->code, &(struct name)NAME("acquire"));
-    return false;
+    return lock_is_among(&held, lock) && mentions(w, w->places->code, &(struct name)NAME("acquire"));
 }
 
 /* Condition.wait sleeps on a lock of its own making, which stands for a notification. */

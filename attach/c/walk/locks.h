@@ -21,3 +21,4 @@ u64 lock_slept_on(struct walker *w, u64 futex);
 enum ownership lock_ownership(struct walker *w, u64 lock); /* how the owner of that lock can be found */
 u64 lock_owner_field(const struct layout *layout, u64 lock); /* the address of the pthread_t of an RLock's owner */
 void locks_find_held(struct walker *w, struct held *held);
+bool lock_is_among(const struct held *held, u64 lock);

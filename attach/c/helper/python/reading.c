@@ -58,8 +58,8 @@ bool runtime_is_in_python(const struct thread *thread) {
             i32 flag;
         } seen;
         if (of->thread_attached != ABSENT) {
-            struct iovec range = {(void *)(state->address + of->thread_attached), sizeof seen.flag};
-            if (READ_PROCESS(&target->os, &seen.flag, sizeof seen.flag, &range, 1) && seen.flag == ATTACHED)
+            u64 address = state->address + of->thread_attached;
+            if (process_read(&target->os, address, &seen.flag, sizeof seen.flag) && seen.flag == ATTACHED)
                 return true;
             continue;
         }

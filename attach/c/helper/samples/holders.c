@@ -50,13 +50,6 @@ static struct thread *owner_of_rlock(struct target *target, u64 lock) {
     return reread(owner) && process_read(&target->os, field, &after, sizeof after) && after == pthread ? owner : NULL;
 }
 
-static bool holds(const struct thread *thread, u64 lock) {
-    for (u32 i = 0; i < thread->glimpse.held.count; i++)
-        if (thread->glimpse.held.locks[i] == lock)
-            return true;
-    return false;
-}
-
 /* Once a tick, the threads are sorted into those that hold any lock, and those of which that is not known. */
 static struct {
     const struct target *target;
@@ -84,7 +77,7 @@ static void sort_threads(struct target *target) {
 static struct thread *only_holder(u64 lock) {
     struct thread *holder = NULL;
     for (u32 i = 0; i < sorted.holding.count; i++)
-        if (holds(sorted.holding.items[i], lock)) {
+        if (lock_is_among(&sorted.holding.items[i]->glimpse.held, lock)) {
             if (holder)
                 return NULL;
             holder = sorted.holding.items[i];
@@ -102,7 +95,9 @@ static struct thread *holder_of_lock(struct target *target, u64 lock) {
         for (u32 i = sorted.unknown.count; i-- && !holder;) {
             struct thread *thread = sorted.unknown.items[i];
             u64 start = now();
-            if (is_likely ? !holds(thread, lock) : !settings.once && !allowance_has_room(&allowance, start))
+            bool is_tried = is_likely ? lock_is_among(&thread->glimpse.held, lock)
+                                      : settings.once || allowance_has_room(&allowance, start);
+            if (!is_tried)
                 continue;
             sorted.unknown.items[i] = sorted.unknown.items[--sorted.unknown.count];
             if (reread(thread) && thread->glimpse.held.count)

@@ -1,13 +1,7 @@
 #include "pending.h"
 
 #include "samples.h"
-#include "waits.h"
 
-struct pending {
-    struct stop stop;
-    struct thread *thread;
-};
-static struct buffer pendings;
 #define EACH_PENDING(pending) \
     for (struct pending *pending = (struct pending *)pendings.data; \
          pending && (u8 *)pending < pendings.data + pendings.size; pending++)
@@ -16,11 +10,6 @@ void pending_add(const struct stop *stop, struct thread *thread) {
     if (thread)
         thread->stopping = true;
     buffer_append(&pendings, &(struct pending){*stop, thread}, sizeof(struct pending));
-    waits_pause_searches(true);
-}
-
-bool pending_exist(void) {
-    return pendings.size;
 }
 
 bool pending_await_sample(void) {
@@ -52,7 +41,6 @@ void pending_serve(void) {
             abandon(pending);
     }
     pendings.size = kept * sizeof(struct pending);
-    waits_pause_searches(kept);
 }
 
 void pending_abandon_thread(struct thread *thread) {

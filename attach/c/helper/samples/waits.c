@@ -6,6 +6,7 @@
 
 #include "helper/python/interpreters.h"
 #include "helper/state/outbox.h"
+#include "helper/state/pending_list.h"
 #include "helper/state/threads.h"
 #include "kernel/sockets.h"
 #include "walk/coroutines.h"
@@ -142,19 +143,14 @@ void waits_capture_task(const struct target *target, u64 task) {
     walker->torn = false;
 }
 
-static bool are_searches_paused;
-
-void waits_pause_searches(bool is_paused) {
-    are_searches_paused = is_paused;
-}
-
+/* A search takes long where there are many sockets, and no thread may wait for it in a stop. */
 static void find_peer(const struct target *target, struct descriptor *socket) {
     static struct allowance allowance = {SEARCH_SHARE, SECOND, 0};
     if (socket_find_peer(&target->os, socket, false))
         return;
     u64 start = now();
     captured.lacks_peer |= !socket_find_peer(
-        &target->os, socket, settings.once || (allowance_has_room(&allowance, start) && !are_searches_paused));
+        &target->os, socket, settings.once || (allowance_has_room(&allowance, start) && !pending_exist()));
     allowance_charge(&allowance, start);
 }
 

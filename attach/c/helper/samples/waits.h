@@ -12,7 +12,5 @@ void waits_discard(void);
 
 /* Returns the number of the captured wait's run, or of a run that says no more than the state. */
 u32 waits_number(const struct target *target, enum state state);
-/* A search for a peer takes long where there are many sockets, and no thread may wait for it in a stop. */
-void waits_pause_searches(bool is_paused);
 bool waits_lack_a_peer(void); /* whether the last run does so only because there was no time for a search */
 struct awaited_lock waits_lock(void); /* the captured lock, if its owner can be found */

@@ -41,7 +41,8 @@ PLANS = [
     *compile_copy("profile_labels"),
 ]
 CASES = [(name, program) for name in ("3.9", "3.11", "3.12", "3.14t", "3.15") for program in ("labelled", "parked")]
-SUSPENDED_CASES = [("3.10", "tasks"), ("3.12", "greenlets"), ("3.12", "awaiting_each"), ("3.15", "tasks")]
+SUSPENDED_CASES = [("3.10", "tasks"), ("3.12", "greenlets"), ("3.12", "tasks"), ("3.15", "tasks")]
+AWAITING_CASE = "3.12", "awaiting_each"
 WAITING_CASES = [(name, "waiting") for name in ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14t", "3.15")]
 COLLECTING_CASES = [(name, "collecting") for name in ("3.9", "3.10", "3.12", "3.14t", "3.15")]
 
@@ -132,7 +133,8 @@ def capture(start, name, program, scratch=None):
     image.greenlet_pages = [page for key, page in news if key == "greenlet_page"]
     image.futexes = futexes_of(runtime.process)
     readings = walk(image, runtime.layout, image)
-    assert sum(not tid for tid, *_ in readings) >= 12 * ((name, program) in SUSPENDED_CASES)
+    tasks = sum(not tid for tid, *_ in readings)
+    assert tasks >= 15 * ((name, program) in SUSPENDED_CASES) and tasks >= 12 * ((name, program) == AWAITING_CASE)
     assert any(reading.collection for _, reading, *_ in readings) == (program == "collecting")
     assert sum(bool(holder) for *_, holder in readings) >= 10 * (program == "waiting")
     if (layout := runtime.layout).gc_stats_size is None:  # only C tells one collection from the next
@@ -160,10 +162,11 @@ def sanitized_walker(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "program"),
     [
-        *(everyday(*each, when=each in CASES[:9:6]) for each in CASES),
+        *(everyday(*each, when=each in CASES[:9:3]) for each in CASES),
         *(everyday(*each, when=each[0] == "3.10") for each in COLLECTING_CASES),
         *(everyday(*each, when=each[0] in ("3.9", "3.15")) for each in WAITING_CASES),
         *SUSPENDED_CASES,
+        AWAITING_CASE,
     ],
 )
 def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, tmp_path, name, program, scale):
@@ -176,7 +179,7 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     (tmp_path / "commands").write_text(commands)
 
     # Most damage leaves the one short stack of collecting.py as it was, and a round over waiting.py reads 50 threads.
-    rounds = scale({"collecting": 800, "waiting": 50}.get(program, 100), 1000 if program == "waiting" else 5000)
+    rounds = scale({"collecting": 800, "waiting": 50}.get(program, 120), 1000 if program == "waiting" else 5000)
     decoder, whole, outcomes, seen = Decoder(), None, set(), 0
     decoder.has_copies = True
     limits = {**os.environ, "ASAN_OPTIONS": "max_allocation_size_mb=32:hard_rss_limit_mb=600"}
@@ -206,6 +209,7 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     ("name", "program"),
     [
         *(everyday(*each, when=each[0] == "3.12") for each in CASES + SUSPENDED_CASES),
+        AWAITING_CASE,
         *(everyday(*each, when=False) for each in COLLECTING_CASES + WAITING_CASES),
     ],
 )

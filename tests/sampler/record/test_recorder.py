@@ -157,18 +157,18 @@ def test_the_rings_size_is_the_memory_that_it_takes(traced, ever_new):
     assert 0.6 * capacity < traced() - before < 1.1 * capacity
 
 
-def test_memory_stays_flat_under_ever_new_trace_ids_and_code(traced, scale):
+def test_memory_stays_flat_under_ever_new_trace_ids_and_code(traced):
     """From the wire on, so that the code cache is counted too."""
     rig, made, code_strings = Rig(200_000), MadeRecords(), StringStore()
-    decoder, peaks, count = Decoder(code_strings), [], scale(1700, 3400)
+    decoder, peaks = Decoder(code_strings), []
     rig.recorder.open(0, keep_totals=False)
     for round_ in range(4):
         tracemalloc.reset_peak()
-        for first in range(count * round_, count * (round_ + 1), 100):
+        for first in range(3400 * round_, 3400 * (round_ + 1), 100):
             for ((batch,),) in decoder.feed(made.round(first, 100) + (b"" if first % 1700 else made.reset())):
                 rig.take(batch)
         peaks.append(tracemalloc.get_traced_memory()[1])
-    assert rig.recorder.tally.taken == 4 * count and 1000 < len(code_strings) < 1700
+    assert rig.recorder.tally.taken == 13_600 and 1000 < len(code_strings) < 1700
     assert peaks[-1] < 1.1 * peaks[1]
 
 

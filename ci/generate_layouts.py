@@ -31,6 +31,22 @@ async def main():
 asyncio.run(main())
 """
 
+# Nor is that of threading.local. Up to 3.12 it has a key, under which each thread state keeps a holder of its values.
+_MEASURE_LOCAL = """
+import ctypes, gc, sys, threading
+def offset(whole, part):
+    return 8 * list((ctypes.c_uint64 * (type(whole).__basicsize__ // 8)).from_address(id(whole))).index(id(part))
+local = threading.local()
+if sys.version_info >= (3, 13):
+    print("local_values", offset(local, next(each for each in gc.get_referents(local) if type(each) is dict)))
+else:
+    ctypes.pythonapi.PyThreadState_GetDict.restype = ctypes.c_void_p
+    kept = ctypes.cast(ctypes.pythonapi.PyThreadState_GetDict(), ctypes.py_object).value
+    key = next(each for each in kept if each == f"thread.local.{id(local):#x}")
+    print("local_values", offset(local, key))
+    print("holder_values", offset(kept[key], vars(local)))
+"""
+
 
 def probe(python: str) -> tuple[str, dict[str, dict[str, int]]]:
     """The name of the interpreter's table, such as `3.14t`, and its contents."""
@@ -39,7 +55,8 @@ def probe(python: str) -> tuple[str, dict[str, dict[str, int]]]:
         program = f"{scratch}/probe"
         subprocess.run(["cc", "-O1", "-w", f"-I{include}", PROBE, "-o", program], check=True)
         lines = subprocess.check_output([program], text=True).splitlines()
-    lines += subprocess.check_output([python, "-c", _MEASURE_TASK], text=True).splitlines()
+    for measure in _MEASURE_TASK, _MEASURE_LOCAL:
+        lines += subprocess.check_output([python, "-c", measure], text=True).splitlines()
     table: dict[str, dict[str, int]] = {"offsets": {}, "published": {}}
     for field, value in sorted(line.split() for line in lines):
         table["published" if field[0] == "@" else "offsets"][field.lstrip("@")] = int(value)

@@ -83,6 +83,11 @@ static void thread(void)
     FIELD(thread_pthread, PyThreadState, thread_id);
     FIELD(thread_bound, PyThreadState, gilstate_counter);
     FIELD(thread_context, PyThreadState, context);
+#if SINCE(13)
+    FIELD(thread_local_key, PyThreadState, threading_local_key);
+#else
+    FIELD(thread_dict, PyThreadState, dict);
+#endif
 #ifdef Py_GIL_DISABLED
     FIELD(thread_attached, PyThreadState, state);
 #endif
@@ -176,6 +181,7 @@ static void locals(void)
     FIELD(code_free, PyCodeObject, co_freevars);
 #endif
     FIELD(cell_value, PyCellObject, ob_ref);
+    FIELD(function_name, PyFunctionObject, func_qualname);
     FIELD(function_code, PyFunctionObject, func_code);
     FIELD(function_closure, PyFunctionObject, func_closure);
     FIELD(builtin_self, PyCFunctionObject, m_self);

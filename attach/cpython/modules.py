@@ -1,12 +1,13 @@
 """Watches a target's imports, without stopping it. Some fields of its layout exist only once a module is loaded."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from stillframe.attach.cpython.code_counter import find_code_counter
 from stillframe.attach.cpython.greenlets import GreenletSearch
-from stillframe.attach.cpython.layout.fields import BORROWERS
+from stillframe.attach.cpython.limits import MAX_LABEL
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.dicts import Entries
 from stillframe.attach.cpython.objects.instances import attribute
@@ -16,22 +17,31 @@ from stillframe.attach.errors import AttachError, TornRead
 from stillframe.attach.process.elf import Image
 from stillframe.attach.process.memory import Snapshot
 
-_MAX_MODULES = 65_536
-_MAX_NAME = 32
+MAX_IMPORTED = 65_536
 _ASYNCIO, _GREENLET, _DDTRACE = "_asyncio", "greenlet._greenlet", "ddtrace.internal.native._native"
+
+
+class Watched(NamedTuple):
+    """The imports that label plans depend on."""
+
+    slots: Mapping[str, int] = {}  # each of these modules' address becomes the fact `module_N`
+    borrowers: frozenset[str] = frozenset()  # any one of these sets the fact `borrowing`
 
 
 class Modules:
     def __init__(
         self,
         runtime: Runtime[AnyProcess],
+        watched: Watched = Watched(),  # noqa: B008
         greenlets: bool = False,
         perf_facts: Callable[[AnyProcess], dict[str, int]] | None = None,
         also: Iterable[str] = (),
     ) -> None:
         """`perf_facts` is asked until it can describe a perf event. `also` names more modules for `loaded`."""
         self.loaded: dict[str, int] = {}  # the addresses of the wanted modules that have been imported
-        self._wanted = {_ASYNCIO, _GREENLET, _DDTRACE, *BORROWERS, *also}
+        self._wanted = {_ASYNCIO, _GREENLET, "greenlet", _DDTRACE, *watched.slots, *watched.borrowers, *also}
+        self._watched = watched
+        self.warnings: list[str] = []
         self._lengths = {len(name) for name in self._wanted}
         self._runtime, self._memory = runtime, runtime.process.memory()
         self._perf_facts = perf_facts and partial(perf_facts, runtime.process)
@@ -53,7 +63,10 @@ class Modules:
                 facts |= self._perf_facts()
             objects = Objects(Snapshot(self._memory), self._runtime.layout)
             has_imported = self._list_modules(objects)
-            if any(module in self.loaded for module in BORROWERS):
+            facts |= {
+                f"module_{n}": self.loaded[name] for name, n in self._watched.slots.items() if name in self.loaded
+            }
+            if not self._watched.borrowers.isdisjoint(self.loaded):
                 facts["borrowing"] = 1
             if has_imported and "interp_code_generation" not in facts:
                 offset = find_code_counter(objects, interpreters(objects)[-1].address)
@@ -65,9 +78,9 @@ class Modules:
                 place = self._image("ddtrace/internal/native/_native").thread_local("otel_thread_ctx_v1")
                 facts |= {"record_module": place[0], "record_offset": place[1]} if place else {}
             if self._wants_greenlets and _GREENLET in self.loaded:
-                self._greenlets = self._greenlets or GreenletSearch(self._runtime, self._image("/_greenlet."))
-                facts |= self._greenlets.facts
-                pages = self._greenlets.news()
+                self._greenlets = self._greenlets or self._search_for_greenlets(objects)
+                facts |= self._greenlets.facts if self._greenlets else {}
+                pages = self._greenlets.news() if self._greenlets else []
             lacks_asyncio = _ASYNCIO in self.loaded and "task_coroutine" not in facts
             lacks_perf_event = self._perf_facts and "event_is_known" not in facts
             self._is_complete = not (lacks_asyncio or lacks_perf_event or self._greenlets)
@@ -84,12 +97,22 @@ class Modules:
             return False
         # When a dict grows it gets new keys and closes the gaps of removed entries, so we must start again.
         start = self._entries_seen if entries.keys == self._keys else 0
-        for key, module in entries.items(_MAX_MODULES, start):
+        for key, module in entries.items(MAX_IMPORTED, start):
             likely = objects.word(key + objects.layout.str_length) in self._lengths and objects.is_a(key, Flag.STR)
-            if likely and (name := objects.text(key, _MAX_NAME)) in self._wanted:
+            if likely and (name := objects.text(key, MAX_LABEL)) in self._wanted:
                 self.loaded[name] = module
         self._entries_seen, self._keys = entries.count, entries.keys
         return True
+
+    def _search_for_greenlets(self, objects: Objects) -> GreenletSearch | None:
+        version = "greenlet" in self.loaded and attribute(objects, self.loaded["greenlet"], "__version__")
+        if not version:
+            raise TornRead(0)
+        search = GreenletSearch(self._runtime, self._image("/_greenlet."), objects.text(version, MAX_LABEL))
+        if search.obstacle:
+            self.warnings.append(search.obstacle)
+            self._wants_greenlets = False
+        return None if search.obstacle else search
 
     def _asyncio(self, objects: Objects) -> dict[str, int]:
         def follow(value: int, *names: str) -> int:

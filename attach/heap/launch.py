@@ -7,20 +7,21 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from stillframe.attach.cpython.modules import Modules
+from stillframe.attach.cpython.modules import Modules, Watched
 from stillframe.attach.cpython.runtime import find_runtime
 from stillframe.attach.errors import AttachError, TargetGone, Unsupported
 from stillframe.attach.heap.table import PROBE, HeapTable
 from stillframe.attach.helper import wire
 from stillframe.attach.helper.client import Notify
+from stillframe.attach.labels.planning import watched_by
 from stillframe.attach.labels.plans import Plan
-from stillframe.attach.labels.resolve import keys_of
+from stillframe.attach.labels.resolve import TRACE_LABELS, label_of
 from stillframe.attach.process.endings import Ending, EndWatch
 from stillframe.attach.process.procfs import Process, has_full_stat
 from stillframe.attach.process.rendezvous import PROBE_VARIABLE, Launch, SharedMemory
 
 # These labels are new for each request, so the totals of all allocations go without them.
-_SHORT_LIVED = ("trace_id", "span_id", "span_name", "trace_and_span_id", "task_name")
+_SHORT_LIVED = (*TRACE_LABELS, "task_name")
 _FORK_SETTLING = 0.3  # seconds to wait before looking into a fork, as most forks call exec at once
 
 
@@ -41,7 +42,8 @@ class Departure(NamedTuple):
 
 
 class _Probe:
-    def __init__(self, pid: int, table: HeapTable, is_fork: bool, is_counted: bool) -> None:
+    def __init__(self, pid: int, table: HeapTable, is_fork: bool, is_counted: bool, watched: Watched) -> None:
+        self._watched = watched
         self.pid, self.table, self.is_fork, self.is_counted = pid, table, is_fork, is_counted
         self.is_own = False  # whether it is the command's own Python, and not one that another Python has started
         self.departure: Departure | None = None
@@ -87,7 +89,7 @@ class _Probe:
             if not HeapTable.of(process) and process.executable():
                 self.leave(None)
                 return
-            self.modules = Modules(find_runtime(process))
+            self.modules = Modules(find_runtime(process), self._watched)
         if news := self.modules and self.modules.news():
             self.table.tell([wire.command("update", news, pid=self.pid)])
 
@@ -130,17 +132,19 @@ class HeapLaunch:
         }
 
     def _greet(self, pid: int, memory: SharedMemory, is_fork: bool) -> None:
-        probe = _Probe(pid, HeapTable(memory, 0, memory.write), is_fork, self._settings.subprocesses or not is_fork)
+        is_counted, watched = self._settings.subprocesses or not is_fork, watched_by(self._plans)
+        probe = _Probe(pid, HeapTable(memory, 0, memory.write), is_fork, is_counted, watched)
         probe.tend()  # at once, as a fork does not wait for us
         if not is_fork:
             try:
                 runtime = find_runtime(Process(pid))
-                keys = ["short_lived " + " ".join(str(ord(each)) for each in key) for key in keys_of(_SHORT_LIVED)]
+                short = {*_SHORT_LIVED, *(plan.key for plan in self._plans if label_of(plan.key) in _SHORT_LIVED)}
+                keys = ["short_lived " + " ".join(str(ord(each)) for each in key) for key in short]
                 probe.table.tell([*map(wire.plan_command, self._plans), *keys, wire.target_command(runtime)])
             except AttachError as error:
                 self._warn(f"{error} It runs without the probe.")
                 return
-            probe.modules = Modules(runtime)
+            probe.modules = Modules(runtime, watched)
             self._inform(f"Sampling the heap of process {pid}. `stillframe heap --pid {pid}` takes a snapshot.")
         with self._lock:
             probe.is_own = not is_fork and self._is_own(pid)

@@ -42,8 +42,7 @@ def _add_pipe(ends: list[int]) -> None:
 class Helper:
     def __init__(
         self,
-        plans: Iterable[Plan],
-        warn: Notify,
+        plans: Sequence[Plan],
         command: Sequence[str] = (),
         strings: Strings | None = None,
         adopts_orphans: bool = False,
@@ -52,8 +51,7 @@ class Helper:
         self._decoder = Decoder(strings)
         self._is_closed = False
         self.bytes_heard = 0
-        self._warn = warn
-        self._misread: set[str] = set()
+        self.plans, self.resolver = plans, self._decoder.resolver
         try:
             self._spawn([str(int(adopts_orphans)), *command] if command else ())
         except OSError as error:
@@ -63,8 +61,8 @@ class Helper:
                 f"stillframe's helper program cannot run ({PROGRAM}: {error.strerror}). "
                 "Install stillframe again, on a file system that lets programs run."
             ) from None
-        for plan in plans:
-            self._send(wire.plan_command(plan))
+        if plans:
+            self._send("\n".join(map(wire.plan_command, plans)))
 
     def _spawn(self, launch: Sequence[str]) -> None:
         ends: list[int] = []
@@ -93,7 +91,9 @@ class Helper:
     def _send(self, line: str) -> None:
         if not self._is_closed:
             with suppress(BrokenPipeError):  # `receive` reports that the helper has died
-                os.write(self._commands, line.encode() + b"\n")
+                data = memoryview(line.encode() + b"\n")
+                while data:
+                    data = data[os.write(self._commands, data) :]
 
     def follow_descendants(self) -> None:
         self._send("follow")
@@ -157,14 +157,7 @@ class Helper:
                 "The target runs on. If nothing killed the helper, install stillframe again, or report this."
             )
         self.bytes_heard += len(data)
-        messages = self._decoder.feed(data)
-        for library in sorted(self._decoder.resolver.misread_libraries() - self._misread):
-            self._misread.add(library)
-            self._warn(
-                f"this version of {library} keeps its state in a way that stillframe does not understand, so it "
-                "gives no labels. Use --label or profile_labels instead, or look for a newer stillframe."
-            )
-        return messages
+        return self._decoder.feed(data)
 
     def __enter__(self) -> Self:
         return self

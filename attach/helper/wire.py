@@ -10,12 +10,13 @@ numbered from 1 in the order in which they are sent, until a RESET, and native f
 and run 0 are empty. A node with code 0 stands for no function, and its offset is a StandIn.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from stillframe.attach.cpython.layout import Layout
+from stillframe.attach.cpython.limits import MAX_MODULE_SLOTS
 from stillframe.attach.cpython.objects import render
 from stillframe.attach.cpython.runtime import Runtime
 from stillframe.attach.helper.messages import I32, U8, U32, U64, Batch, Flag, Sample, ShortName, struct_of
@@ -61,7 +62,6 @@ class Tag(IntEnum):
     NONE = 10
     TRUE = 11
     FALSE = 12
-    HEX = 13
     MARK = 14  # punctuation of ours
     COPY = 15  # values, which make up one object
 
@@ -94,7 +94,6 @@ _RENDERERS: dict[int, _Renderer] = {
     Tag.NONE: lambda *_: "None",
     Tag.TRUE: lambda *_: "True",
     Tag.FALSE: lambda *_: "False",
-    Tag.HEX: lambda data, _: data.hex(),
     Tag.MARK: lambda data, _: data.decode(),
     Tag.COPY: lambda *_: "",
 }
@@ -234,7 +233,7 @@ class Settings(NamedTuple):
 
 PROCESS_KEYS = ("reader", "stack_start", "namespaced", "through_procfs")  # see `struct os_process`
 EVENT_KEYS = ("type", "config", "address", "user_only", "is_quiet", "is_known")  # each is sent as event_KEY
-LAYOUT_KEYS = tuple(Layout.__annotations__)
+LAYOUT_KEYS = (*Layout.__annotations__, *(f"module_{slot + 1}" for slot in range(MAX_MODULE_SLOTS)))
 _FACT_KEYS = ("forget_greenlets", "greenlet_page", *(f"event_{key}" for key in EVENT_KEYS), *LAYOUT_KEYS)
 VERBS: dict[str, tuple[str, ...]] = {
     "plan": (),  # a label plan: see plan_command
@@ -259,14 +258,27 @@ def command(verb: str, more: Iterable[tuple[str, int]] = (), /, **arguments: int
     return " ".join([verb, *(f"{key}={int(value)}" for key, value in (*arguments.items(), *more))])
 
 
-def _step(step: Step) -> str:
-    number = int(step.text) if step.kind == Kind.NUMBER else 0
-    return ",".join(str(int(each)) for each in (step.kind, step.optional, number, *map(ord, step.text)))
+def _words(steps: Iterable[Step]) -> Iterator[str]:
+    """A word is a step's kind, a number and its code points. A step with arguments counts the words of them all."""
+    for text, kind, arguments in steps:
+        inner: list[str] = []
+        for argument in arguments:
+            words = [*_words(argument)]
+            inner += f"{Kind.ARGUMENT:d},{len(words)}", *words
+        yield _word(text, kind, len(inner))
+        yield from inner
+
+
+@lru_cache(1024)
+def _word(text: str, kind: Kind, count: int) -> str:
+    number = int(text) if kind in (Kind.NUMBER, Kind.GRPC_SLICE) else count
+    return ",".join(map(str, (int(kind), number, *map(ord, text))))
 
 
 def plan_command(plan: Plan) -> str:
-    """`plan ACTION GROUP STEP...`, in which the first step only carries the label's key."""
-    return f"plan {plan.action:d} {plan.group} " + " ".join(map(_step, (Step(plan.key), *plan.steps)))
+    """The first step only carries the label's key."""
+    head = f"plan {plan.action:d} {plan.group} {plan.slot} {plan.follows_tasks:d} {plan.is_optional:d}"
+    return " ".join((head, *_words((Step(plan.key), *plan.steps))))
 
 
 def target_command(runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> str:

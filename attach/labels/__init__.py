@@ -1,1 +1,1 @@
-"""Labels: the path language, the built-in sources as data, and turning what a path has found into labels."""
+"""Labels: the path language, the sources as data, and turning what a path has found into labels."""

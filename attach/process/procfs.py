@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from stillframe.attach.errors import AccessDenied, AttachError, OutOfDescriptors, TargetGone
 from stillframe.attach.process.memory import Descriptor, ProcessMemory, has_process_vm_readv
-from stillframe.attach.process.rooted import open_beneath, reopen_regular
+from stillframe.attach.process.rooted import list_beneath, open_beneath, reopen_regular
 from stillframe.attach.process.view import DELETED, Identity, Mapping, ProcessView
 
 _NAME, STATE, _FLAGS, _THREADS, _STACK_START = 2, 3, 9, 20, 28  # fields of `stat`
@@ -182,6 +182,9 @@ class Process(ProcessView):
 
     def open_file(self, path: str) -> Descriptor:
         return open_beneath(self._locate("root"), path)
+
+    def list_directory(self, path: str) -> list[str]:
+        return list_beneath(self._locate("root"), path)
 
     def open_mapped(self, mapping: Mapping) -> Descriptor:
         """`map_files` and `exe` lead to the very file, even a deleted one. The first needs CAP_CHECKPOINT_RESTORE."""

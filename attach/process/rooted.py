@@ -3,10 +3,12 @@
 import errno
 import os
 import stat
+from itertools import islice
 
 from stillframe.attach.process.memory import Descriptor
 
 _MAX_LINKS = 40
+_MAX_NAMES = 100_000
 
 
 def open_beneath(root: int, path: str) -> Descriptor:
@@ -14,6 +16,17 @@ def open_beneath(root: int, path: str) -> Descriptor:
 
     Opening a device or a FIFO can have effects or block, so the file's type is checked through an O_PATH descriptor.
     """
+    return reopen_regular(_locate(root, path), path)
+
+
+def list_beneath(root: int, path: str) -> list[str]:
+    """The names in a directory, or the first of them if it is huge."""
+    located = _locate(root, path)
+    with os.scandir(f"/proc/self/fd/{located}") as entries:
+        return [entry.name for entry in islice(entries, _MAX_NAMES)]
+
+
+def _locate(root: int, path: str) -> int:
     parents: list[int] = [root]
     names, links = path.split("/")[::-1], 0
     while names:
@@ -30,7 +43,7 @@ def open_beneath(root: int, path: str) -> Descriptor:
                 target = os.readlink("", dir_fd=found)
                 names += target.split("/")[::-1]
                 parents = [root] if target.startswith("/") else parents
-    return reopen_regular(parents[-1], path)
+    return parents[-1]
 
 
 def reopen_regular(located: int, path: str) -> Descriptor:

@@ -67,6 +67,10 @@ class ProcessView(ABC):
         """Opens the regular file that has this path for the process, for reading. Raises OSError if it cannot."""
         raise FileNotFoundError(path)
 
+    def list_directory(self, path: str) -> list[str]:
+        """The names in the directory that has this path for the process. Raises OSError if it cannot."""
+        raise FileNotFoundError(path)
+
     def open_mapped(self, mapping: Mapping) -> Descriptor:
         """Like `open_file`, for the file of a mapping. Either may give a file that has replaced the one meant."""
         return self.open_file(mapping.path)

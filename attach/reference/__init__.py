@@ -9,22 +9,22 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from stillframe.attach.cpython.modules import Modules
 from stillframe.attach.cpython.runtime import Runtime
 from stillframe.attach.errors import AttachError
+from stillframe.attach.helper.client import Notify
 from stillframe.attach.helper.wire import Settings
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.process.procfs import Process
 from stillframe.attach.process.view import ProcessView
-from stillframe.attach.target.dump import Look
+from stillframe.attach.target.dump import Look, facts_of_imports
 
 # Our own directory goes last on the path, and the working directory not at all.
 _MAIN = "import sys; sys.path.append(sys.argv[1]); from stillframe.attach.reference.live import main; main()"
 
 
-def look(runtime: Runtime[ProcessView], plans: Sequence[Plan], settings: Settings) -> Look:
+def look(runtime: Runtime[ProcessView], plans: Sequence[Plan], settings: Settings, warn: Notify) -> Look:
     process = runtime.process
-    facts = [*vars(runtime.layout).items(), *Modules(runtime, greenlets=settings.tasks).news()]
+    facts = [*vars(runtime.layout).items(), *facts_of_imports(runtime, plans, settings, warn)]
     if not isinstance(process, Process):
         from stillframe.attach.reference.reader import Reader
 

@@ -27,12 +27,24 @@ class Place(NamedTuple):
     offset: int  # into its bytecode
 
     def runs(self, function: str) -> bool:
-        """The name may leave out the function's class."""
+        """The name may leave out the function's class. One that ends in `*` is a prefix, and always does."""
+        if function.endswith("*"):
+            return self.code.name.rpartition(".")[2].startswith(function[:-1])
         return f".{self.code.name}".endswith(f".{function}")
 
     def is_in(self, file: str) -> bool:
-        """The path may leave out outer directories."""
-        return f"/{self.code.file}".endswith(f"/{file}")
+        """The path may leave out outer directories, or be empty."""
+        return not file or f"/{self.code.file}".endswith(f"/{file}")
+
+
+class Subject(NamedTuple):
+    """The thread, task or greenlet whose labels are read."""
+
+    places: list[Place]
+    context: int
+    task: int = 0
+    pthread: int = 0
+    thread_state: int = 0
 
 
 def places_of(objects: Objects, frames: Iterable[int]) -> Iterator[Place]:

@@ -19,7 +19,7 @@ from stillframe.attach.labels.resolve import Resolver, merge
 from stillframe.attach.process.memory import Snapshot
 from stillframe.attach.process.view import ProcessView
 from stillframe.attach.reference import suspended, threads
-from stillframe.attach.reference.labels import Subject
+from stillframe.attach.reference.frames import Subject
 from stillframe.attach.reference.threads import Reading
 from stillframe.attach.reference.waits import sleepers
 from stillframe.attach.reference.waits.calls import Call

@@ -9,8 +9,7 @@ from stillframe.attach.cpython.objects import coroutines
 from stillframe.attach.cpython.objects.core import Objects
 from stillframe.attach.errors import TornRead
 from stillframe.attach.process.memory import PAGE
-from stillframe.attach.reference.frames import chain_from, places_of
-from stillframe.attach.reference.labels import Subject
+from stillframe.attach.reference.frames import Subject, chain_from, places_of
 
 Listed = tuple[int, bool]  # an address, and whether it is a greenlet's
 
@@ -34,7 +33,7 @@ def subject_of(objects: Objects, address: int, is_greenlet: bool) -> tuple[Subje
         places = list(places_of(objects, coroutines.task_frames(objects, address)))
         return Subject(places, objects.word(address + layout.task_context) if places else 0, address), None
     try:
-        greenlet, frame = objects.word(address + 8), objects.word(address + layout.greenlet_frame)
+        greenlet, frame = objects.word(address + layout.greenlet_object), objects.word(address + layout.greenlet_frame)
         if not frame or objects.word(greenlet + layout.greenlet_state) != address:
             raise TornRead(address)
     except TornRead:  # the search found a stray copy of the vtable's address, or the greenlet is not parked

@@ -1,6 +1,6 @@
 """Matches thread states to threads, and reads one thread."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, compress, islice
 from typing import NamedTuple
@@ -16,8 +16,8 @@ from stillframe.attach.helper.wire import Value
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.reference.collector import Collection, find_collection
 from stillframe.attach.reference.copies import copy_locals
-from stillframe.attach.reference.frames import Place, places_of_thread
-from stillframe.attach.reference.labels import Subject, labels_of
+from stillframe.attach.reference.frames import Place, Subject, places_of_thread
+from stillframe.attach.reference.labels import labels_of
 from stillframe.attach.reference.waits.locks import held_in
 
 _ATTACHED = 1
@@ -130,7 +130,7 @@ def _gil_around(objects: Objects, states: list[ThreadState], address: int) -> in
     return next((gil for gil in gils if 0 <= address - gil < objects.layout.gil_size), 0)
 
 
-def read_thread(objects: Objects, states: list[ThreadState], plans: Iterable[Plan], with_locals: bool) -> Reading:
+def read_thread(objects: Objects, states: list[ThreadState], plans: Sequence[Plan], with_locals: bool) -> Reading:
     states = list(_still_its_own(objects, states))
     active = [state for state in states if not can_be_borrowed(objects, state) or _running_cframe(objects, state)]
     stacks = [list(islice(places_of_thread(objects, each.address), MAX_DEPTH + 1)) for each in active]
@@ -156,7 +156,7 @@ def read_thread(objects: Objects, states: list[ThreadState], plans: Iterable[Pla
     return reading
 
 
-def read_subject(objects: Objects, subject: Subject, plans: Iterable[Plan], with_locals: bool) -> Reading:
+def read_subject(objects: Objects, subject: Subject, plans: Sequence[Plan], with_locals: bool) -> Reading:
     places = subject.places[: MAX_DEPTH + 1]
     variables = tuple(copy_locals(objects, (place.frame for place in places))) if with_locals else ()
     labels = labels_of(objects, subject, plans) if places else ()

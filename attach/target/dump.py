@@ -1,7 +1,7 @@
 """A dump of a target's threads and suspended tasks: what one holds, and how the helper takes one."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stillframe.attach.cpython.modules import Modules
@@ -11,7 +11,10 @@ from stillframe.attach.errors import AttachError, OutOfDescriptors
 from stillframe.attach.helper.client import Helper, Notify
 from stillframe.attach.helper.messages import Failed, Finished, Lost, Round, Sample
 from stillframe.attach.helper.wire import STATE_NAMES, Mode, Role, Settings, State
+from stillframe.attach.labels.planning import watched_by
+from stillframe.attach.labels.plans import Plan
 from stillframe.attach.labels.resolve import START_MARK
+from stillframe.attach.labels.versions import warnings_of_misfits
 from stillframe.attach.process.diagnosis import tracer_of
 from stillframe.attach.process.procfs import Process
 from stillframe.attach.process.view import ProcessView
@@ -51,9 +54,21 @@ class Look(NamedTuple):
     unread_tasks: int
 
 
-def look(helper: Helper, runtime: Runtime[Process], settings: Settings, is_descendant: bool = False) -> Look:
+def facts_of_imports(
+    runtime: Runtime[ProcessView], plans: Sequence[Plan], settings: Settings, warn: Notify
+) -> list[tuple[str, int]]:
+    modules = Modules(runtime, watched_by(plans), settings.tasks)
+    facts = modules.news()
+    for warning in modules.warnings:
+        warn(warning)
+    return facts
+
+
+def look(
+    helper: Helper, runtime: Runtime[Process], settings: Settings, warn: Notify, is_descendant: bool = False
+) -> Look:
     helper.watch(runtime.process.pid, is_descendant)
-    helper.set_runtime(runtime, Modules(runtime, greenlets=settings.tasks).news())
+    helper.set_runtime(runtime, facts_of_imports(runtime, helper.plans, settings, warn))
     settings = settings._replace(mode=Mode.WALL, once=True)
     samples = _tick(helper, runtime, settings)
     suspended = [sample for sample in samples if sample.state == State.SUSPENDED]
@@ -67,6 +82,8 @@ def look(helper: Helper, runtime: Runtime[Process], settings: Settings, is_desce
             seen |= {sample.tid: sample for sample in again if sample.tid in unread and not sample.drop}
             unread &= {sample.tid for sample in again if sample.drop}
 
+    for warning in warnings_of_misfits(helper.resolver.misread(), helper.plans, [runtime]):
+        warn(warning)
     threads = [_activity_of(sample) for sample in seen.values() if settings.native or sample.role != Role.NATIVE_THREAD]
     tasks = [_activity_of(sample) for sample in suspended if not sample.drop]
     return Look(threads, tasks, sorted(unread), len(suspended) - len(tasks))

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stillframe.attach.cpython.stacks import Frame
-from stillframe.attach.labels.plans import Action, Plan, parse_path
+from stillframe.attach.labels.plans import Action, Plan, Step
+from stillframe.attach.labels.plans import Kind as StepKind
 from stillframe.attach.waits.found import Kind
 from stillframe.attach.waits.places import Places, any_of, is_on
 
@@ -20,16 +21,16 @@ class Await(NamedTuple):
     lines: range | None = None
 
 
-def _through_transport(*paths: str) -> Await:
+def _through_transport(*starts: str) -> Await:
     """asyncio's own transports: a socket, TLS over one, or a pipe. uvloop's keep their descriptors in C."""
-    ends = "_sock_fd", "_ssl_protocol _transport _sock_fd", "_fileno"
-    return Await(Kind.SOCKET, tuple(f"{path} {end}" for path in paths for end in ends))
+    ends = "_sock_fd", "_ssl_protocol._transport._sock_fd", "_fileno"
+    return Await(Kind.SOCKET, tuple(f"{start}.{end}" for start in starts for end in ends))
 
 
 _SOCKET, _LOCK, _THREAD, _TASK = map(Await, (Kind.SOCKET, Kind.LOCK, Kind.THREAD, Kind.TASK))
-_OWN_TRANSPORT = _through_transport("self _transport")
+_OWN_TRANSPORT = _through_transport("self._transport")
 # A socket object keeps its descriptor in C, but the loop gives the future a callback that unregisters it.
-_BARE_SOCKET = Await(Kind.SOCKET, ("fut callback: args number:0",))
+_BARE_SOCKET = Await(Kind.SOCKET, ("fut.callbacks().args[0]",))
 _ANYIO = "anyio/_backends/_asyncio.py"
 
 _AWAITS = Places(
@@ -55,12 +56,12 @@ _AWAITS = Places(
     ("asyncio/streams.py:open_connection", _SOCKET),  # it is innermost only under uvloop
     ("asyncio/streams.py:_wait_for_data", _OWN_TRANSPORT),
     ("asyncio/streams.py:drain", _OWN_TRANSPORT),
-    ("asyncio/subprocess.py:wait", Await(Kind.PROCESS, ("self pid",))),
+    ("asyncio/subprocess.py:wait", Await(Kind.PROCESS, ("self.pid",))),
     # AnyIO, and so httpx and Starlette
     (f"{_ANYIO}:receive", _OWN_TRANSPORT),
     (f"{_ANYIO}:send", _OWN_TRANSPORT),
     (f"{_ANYIO}:connect_tcp", _SOCKET),
-    (f"{_ANYIO}:wait", Await(Kind.PROCESS, ("self _process pid",))),  # an Event's `wait` has no such path
+    (f"{_ANYIO}:wait", Await(Kind.PROCESS, ("self._process.pid",))),  # an Event's `wait` has no such path
     (f"{_ANYIO}:run_sync_in_worker_thread", _THREAD),
     (f"{_ANYIO}:acquire", _LOCK),
     (f"{_ANYIO}:acquire_on_behalf_of", _LOCK),
@@ -71,17 +72,17 @@ _AWAITS = Places(
     ),
     ("asgiref/sync.py:__call__", _THREAD),
     # Servers
-    ("uvicorn/protocols/http/h11_impl.py:receive", _through_transport("self transport")),
-    ("uvicorn/protocols/http/httptools_impl.py:receive", _through_transport("self transport")),
+    ("uvicorn/protocols/http/h11_impl.py:receive", _through_transport("self.transport")),
+    ("uvicorn/protocols/http/httptools_impl.py:receive", _through_transport("self.transport")),
     ("uvicorn/protocols/http/flow_control.py:drain", _OWN_TRANSPORT),
-    ("gunicorn/asgi/protocol.py:_wait_for_data", _through_transport("self protocol transport")),
+    ("gunicorn/asgi/protocol.py:_wait_for_data", _through_transport("self.protocol.transport")),
     ("gunicorn/asgi/protocol.py:_serve_http_request", _TASK),
     # aiohttp
-    ("aiohttp/streams.py:_wait", _through_transport("self _protocol transport")),
-    ("aiohttp/streams.py:read", _through_transport("self transport", "self _protocol transport")),
-    ("aiohttp/base_protocol.py:_drain_helper", _through_transport("self transport")),
-    ("aiohttp/client_ws.py:receive", _through_transport("self _writer transport")),
-    ("aiohttp/web_ws.py:receive", _through_transport("self _writer transport")),
+    ("aiohttp/streams.py:_wait", _through_transport("self._protocol.transport")),
+    ("aiohttp/streams.py:read", _through_transport("self.transport", "self._protocol.transport")),
+    ("aiohttp/base_protocol.py:_drain_helper", _through_transport("self.transport")),
+    ("aiohttp/client_ws.py:receive", _through_transport("self._writer.transport")),
+    ("aiohttp/web_ws.py:receive", _through_transport("self._writer.transport")),
     ("aiohttp/connector.py:_wait_for_available_connection", _LOCK),
     ("aiohttp/connector.py:connect", _LOCK),  # where older versions wait for the pool
     ("aiohttp/connector.py:_wrap_create_connection", _SOCKET),
@@ -90,9 +91,9 @@ _AWAITS = Places(
     ("asyncpg/connection.py:execute", _OWN_TRANSPORT),
     ("asyncpg/connection.py:_do_execute", _OWN_TRANSPORT),
     ("asyncpg/connection.py:_get_statement", _OWN_TRANSPORT),
-    ("asyncpg/prepared_stmt.py:__do_execute", _through_transport("self _connection _transport")),
-    ("asyncpg/cursor.py:_exec", _through_transport("self _connection _transport")),
-    ("asyncpg/cursor.py:_bind_exec", _through_transport("self _connection _transport")),
+    ("asyncpg/prepared_stmt.py:__do_execute", _through_transport("self._connection._transport")),
+    ("asyncpg/cursor.py:_exec", _through_transport("self._connection._transport")),
+    ("asyncpg/cursor.py:_bind_exec", _through_transport("self._connection._transport")),
     ("asyncpg/connect_utils.py:_create_ssl_connection", _through_transport("tr")),
     ("asyncpg/connect_utils.py:__connect_addr", _through_transport("tr")),
     ("psycopg/waiting.py:wait_async", Await(Kind.SOCKET, ("fileno",))),
@@ -130,11 +131,12 @@ def awaited_in(frames: Sequence[Frame]) -> Kind | None:
 
 def plans() -> list[Plan]:
     """The plans that find the descriptor or the child that a suspended task awaits."""
+    from stillframe.attach.labels import paths
+
     made = []
     for place, awaited in _AWAITS.rows:
-        file, _, function = place.rpartition(":")
         action = Action.AWAITS_CHILD if awaited.kind == Kind.PROCESS else Action.AWAITS_DESCRIPTOR
         for path in awaited.paths:
-            steps = " ".join(f"{word}?" for word in f"local:{path} int:".split())
-            made.append(Plan(action, "", parse_path(f"frame:{function} file:{file} {steps}")))
+            (steps,) = paths.parse(f"{place}():{path}")
+            made.append(Plan(action, "", (*steps, Step("", StepKind.INT)), is_optional=True))
     return made

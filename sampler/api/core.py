@@ -38,13 +38,14 @@ class Core:
         *,
         features: Iterable[str] = options.DEFAULT_FEATURES,
         labels: options.LabelPaths = (),
+        label_files: options.LabelFiles = (),
         locals: bool = False,
         on_warning: Notify | None = None,
     ) -> Dump:
         """Like `Target.dump`, with the thread that took the signal first. A core has no clock, so it gives no times."""
         wanted, (warn, _) = options.checked_features(features), options.listeners(on_warning, None)
         settings = Settings(tasks="tasks" in wanted, locals=locals, native="native" in wanted)
-        runtime, found = look(self._process, options.label_plans(wanted, labels), settings, warn)
+        runtime, found = look(self._process, options.label_plans(wanted, labels, label_files), settings, warn)
         threads, tasks = arranged(found, self._process, warn)
         threads.sort(key=lambda thread: not (self.signal and thread.id == self.signal.thread))
         version = runtime.version if runtime else None

@@ -7,7 +7,7 @@ from typing import Any
 from stillframe.attach.cpython.limits import MAX_LABEL, MAX_LABELS
 from stillframe.attach.cpython.stacks import Labels
 from stillframe.attach.helper.client import Notify
-from stillframe.attach.labels.plans import compile_copy
+from stillframe.attach.labels.planning import compile_copy
 from stillframe.sampler.record.options import several
 
 ToLabels = Callable[[Any], Mapping[str, object] | None]

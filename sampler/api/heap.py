@@ -49,6 +49,7 @@ class HeapProfiler:
         table_size: int = TABLE_SIZE,
         features: Iterable[str] = options.DEFAULT_FEATURES,
         labels: options.LabelPaths = (),
+        label_files: options.LabelFiles = (),
         subprocesses: bool | None = None,
         on_warning: Notify | None = None,
         on_progress: Notify | None = None,
@@ -64,7 +65,7 @@ class HeapProfiler:
         )
         if "native" in (wanted := options.checked_features(features)):
             raise ValueError("a heap profile has only Python frames. Leave out the feature 'native'")
-        self._plans = options.label_plans(wanted, labels)
+        self._plans = options.label_plans(wanted, labels, label_files)
         self._listeners = options.listeners(on_warning, on_progress)
         self._labels_every_pid = bool(subprocesses)
         self._words = [os.fspath(word) for word in command or ()]

@@ -59,6 +59,7 @@ class Profiler:
         every: int = 1,
         features: Iterable[str] = options.DEFAULT_FEATURES,
         labels: options.LabelPaths = (),
+        label_files: options.LabelFiles = (),
         process_labels: Callable[[int], Mapping[str, str]] | None = None,
         threads: Iterable[str | int] | None = None,
         buffer: int = options.DEFAULT_BUFFER,
@@ -89,7 +90,7 @@ class Profiler:
         self._options = options.Options(
             Mode.EVENTS if event else chosen,
             options.checked_rate(rate),
-            options.label_plans(self._features, labels),
+            options.label_plans(self._features, labels, label_files),
             tasks,
             "native" in self._features,
             options.thread_filter(threads),

@@ -72,6 +72,7 @@ class Target:
         *,
         features: Iterable[str] = options.DEFAULT_FEATURES,
         labels: options.LabelPaths = (),
+        label_files: options.LabelFiles = (),
         locals: bool = False,
         nonblocking: bool = False,
         engine: str | None = None,
@@ -80,7 +81,7 @@ class Target:
     ) -> Dump:
         """Every Python thread's stack and labels. `locals` adds frames' variables, which may be secrets."""
         wanted = options.checked_features(features)
-        plans, chosen = options.label_plans(wanted, labels, START_LABELS), options.checked_engine(engine)
+        plans, chosen = options.label_plans(wanted, labels, label_files, START_LABELS), options.checked_engine(engine)
         warn, inform = options.listeners(on_warning, on_progress)
         runtime = attach_to(self._process, nonblocking)
         for warning in runtime.warnings:
@@ -94,9 +95,9 @@ class Target:
             if chosen == "python":
                 from stillframe.attach import reference
 
-                return reference.look(runtime, plans, settings)
-            with Helper(plans, warn) as helper:
-                return look(helper, runtime, settings, self._is_descendant)
+                return reference.look(runtime, plans, settings, warn)
+            with Helper(plans) as helper:
+                return look(helper, runtime, settings, warn, self._is_descendant)
 
         began = time.monotonic()
         threads, tasks = arranged(take(settings), self._process, warn)

@@ -23,6 +23,7 @@ from stillframe.attach.errors import (
 )
 from stillframe.attach.helper.client import Helper, Notify
 from stillframe.attach.helper.wire import Mode
+from stillframe.attach.labels.planning import watched_by
 from stillframe.attach.process.procfs import Process, cpu_time
 from stillframe.attach.target.attaching import denied, obstacle_to_reading_sleepers
 from stillframe.sampler.record.options import Options
@@ -87,13 +88,18 @@ class Follower:
         self.search: Search | None = None  # a session that searches never ends by itself
         self._next_search = self._next_check = 0.0
         self._has_warned_of_descriptors = False
+        self._watched, self._said_of_imports = watched_by(options.plans), set[str]()
         self._wants_sleepers = options.mode == Mode.WALL
         if self.takes_descendants or event:  # even if their events are not taken, we say that they are left out
             helper.follow_descendants()
 
     @property
+    def runtimes(self) -> list[Runtime]:
+        return [member.runtime for member in self.members.values() if member.runtime and member.process]
+
+    @property
     def python_processes(self) -> list[Process]:
-        return [member.runtime.process for member in self.members.values() if member.runtime and member.process]
+        return [runtime.process for runtime in self.runtimes]
 
     @property
     def has_living_root(self) -> bool:
@@ -248,9 +254,15 @@ class Follower:
         member.is_interpreter = os.path.basename(runtime.process.executable()).startswith("python")
         member.has_begun = False
         self._announce(member, runtime)
+        self._warn_of_imports(member.modules)
+
+    def _warn_of_imports(self, modules: Modules) -> None:
+        for warning in set(modules.warnings) - self._said_of_imports:  # its workers would only repeat it
+            self._said_of_imports.add(warning)
+            self._warn(warning)
 
     def _modules_of(self, runtime: Runtime) -> Modules:
-        return Modules(runtime, self._options.tasks, self._event.facts if self._event else None)
+        return Modules(runtime, self._watched, self._options.tasks, self._event.facts if self._event else None)
 
     def _announce(self, member: Member, runtime: Runtime) -> None:
         """Counts, labels and reports an attachment. A process that exits meanwhile keeps its parent's labels."""
@@ -277,6 +289,7 @@ class Follower:
             if member.runtime:
                 member.modules = member.modules or self._modules_of(member.runtime)
                 self._helper.update(member.pid, member.modules.news())
+                self._warn_of_imports(member.modules)
             elif member.process.is_alive():
                 self._try_to_attach(member, member.process)
             elif member.is_watched:

@@ -1,15 +1,16 @@
 """What to sample and how, and the checks on the arguments that the public classes take."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
-from stillframe.attach.cpython.limits import MAX_LABELS
 from stillframe.attach.helper.client import Notify
 from stillframe.attach.helper.wire import Mode
-from stillframe.attach.labels.plans import Plan, compile_label
-from stillframe.attach.labels.resolve import REQUEST_LABELS, TASK_LABELS, plans_for
+from stillframe.attach.labels.planning import compile_label, plans_for
+from stillframe.attach.labels.plans import Plan, Source
+from stillframe.attach.labels.resolve import REQUEST_LABELS, TASK_LABELS
 from stillframe.attach.waits import awaits
 from stillframe.sampler.record.limits import MAX_RATE, MIN_RATE
 from stillframe.sampler.sources.ticks import ThreadFilter
@@ -22,6 +23,7 @@ FEATURES = ("labels", "auto_labels", "tasks", "native")
 DEFAULT_FEATURES = ("labels", "auto_labels")
 
 LabelPaths = Mapping[str, str] | Iterable[tuple[str, str]]
+LabelFiles = str | os.PathLike[str] | Iterable[str | os.PathLike[str] | Source]
 _Item = TypeVar("_Item")
 
 
@@ -105,16 +107,24 @@ def checked_engine(engine: str | None) -> str:
     return "c" if engine is None else one_of("an engine", engine, ("c", "python"))
 
 
-def label_plans(features: Collection[str], labels: LabelPaths, more: Collection[str] = ()) -> list[Plan]:
+def label_plans(
+    features: Collection[str], labels: LabelPaths, files: LabelFiles = (), more: Collection[str] = ()
+) -> list[Plan]:
     """The plans that read the wanted labels. `more` names automatic labels beyond the usual ones."""
     pairs = list(labels.items() if isinstance(labels, Mapping) else labels)
-    if len(dict(pairs)) > MAX_LABELS:
-        raise ValueError(f"too many labels. Give at most {MAX_LABELS}")
+    listed = [files] if isinstance(files, str | os.PathLike) else files
+    sources = [each if isinstance(each, Source) else _load(each) for each in listed]
     automatic = REQUEST_LABELS | set(more) if "auto_labels" in features else set()
     explicit = [plan for key, path in pairs for plan in compile_label(key, path)]
     if "tasks" in features:
         explicit, automatic = awaits.plans() + explicit, automatic | TASK_LABELS
-    return plans_for(explicit, automatic, "labels" in features)
+    return plans_for(explicit, automatic, "labels" in features, sources)
+
+
+def _load(file: str | os.PathLike[str]) -> Source:
+    from stillframe.attach.labels.sources import load
+
+    return load(file)
 
 
 def thread_filter(threads: Iterable[str | int] | None) -> ThreadFilter | None:

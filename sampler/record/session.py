@@ -99,8 +99,8 @@ class Session:
 
             self._event = PerfEvent(options.event, options.nonblocking, runtime and runtime.process)
         self.code_strings = StringStore()
-        self._helper = Helper(options.plans, warn, self._command, self.code_strings, bool(options.subprocesses))
-        self.helper_pid = self._helper.pid
+        self._helper = Helper(options.plans, self._command, self.code_strings, bool(options.subprocesses))
+        self.helper_pid, self.resolver = self._helper.pid, self._helper.resolver
         try:
             inform("engine: C")
             self._warnings = Warnings(options, warn, self.helper_pid)
@@ -231,6 +231,7 @@ class Session:
         self._write_off()
         if self.hangs:
             self.hangs.close(self.caught_up_to)
+        self._warnings.misread_libraries(self.resolver.misread(), self.follower.runtimes, is_last=True)
 
     def _mark(self, markers: list[Marker]) -> None:
         for name, start, end, payload in markers:
@@ -356,6 +357,8 @@ class Session:
         if follower.left_out:
             self._warnings.once("descendants", self.pid, LEFT_OUT.format(self.pid))
         self._late_labels.forget_before(min((each.start for each in self.recorder.recordings), default=0))
+        if misread := self.resolver.misread():
+            self._warnings.misread_libraries(misread, follower.runtimes)
         self._rounds += 1
         self._heard_until = max([self._heard_until, *(batch.end for batch in batches)])
         if self._rounds.bit_count() == 1:  # at rounds 1, 2, 4 and so on, since most libraries are loaded early

@@ -23,7 +23,7 @@ NOTHING = None
 
 if sys.version_info >= (3, 11):
     from stillframe import EventProfile
-    from stillframe.attach.labels.plans import compile_label
+    from stillframe.attach.labels.planning import compile_label
     from stillframe.sampler.sources.application.labels import own_labels
 
     events = EventProfile("cases")
@@ -230,7 +230,6 @@ path("namedtuple", Pair(1, "x"), ".name", "x")
 path("member of a C type", having(Plain(), name="x").method, ".__self__.name", "x")
 path("member of a partial", functools.partial(print, "x"), ".args.0", "x")
 path("getter of a C type", print, ".__name__", NOTHING)
-path("threading.local", having(Namespace(), local=reading), ".local.case", NOTHING)
 path("property", Plain(), ".computed", NOTHING)
 path("stored value under a property", shadowed, ".computed", "stored")
 path("descriptor", Plain(), ".described", NOTHING)

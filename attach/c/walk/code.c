@@ -9,27 +9,74 @@ struct code *code_numbered(struct walker *w, u32 number) {
     return (struct code *)w->codes.data + number - 1;
 }
 
-static bool same_name(const struct name *a, const struct name *b) {
-    return a->length == b->length && !memcmp(a->chars, b->chars, a->length * sizeof *a->chars);
+struct pattern {
+    const u32 *function, *file;
+    u32 function_length, file_length;
+    bool is_prefix;
+};
+
+static bool same_chars(const u32 *a, const u32 *b, u32 length) {
+    return !length || (*a == *b && !memcmp(a, b, length * sizeof *a));
 }
 
-u64 code_add_pattern(struct walker *w, struct name function, struct name file) {
-    for (u32 i = 0; i < w->pattern_count; i++)
-        if (same_name(&w->patterns[i].function, &function) && same_name(&w->patterns[i].file, &file))
-            return 1ull << i;
-    if (w->pattern_count == MAX_PATTERNS)
-        return 0;
-    w->patterns[w->pattern_count].function = function;
-    w->patterns[w->pattern_count].file = file;
-    return 1ull << w->pattern_count++;
+u32 code_add_pattern(struct walker *w, const struct name *function, const struct name *file) {
+    struct pattern new = {function->chars, file->chars, function->length, file->length, function->is_prefix};
+    const struct pattern *all = (struct pattern *)w->patterns.data;
+    u32 count = w->patterns.size / sizeof new;
+    for (u32 i = 0; i < count; i++)
+        if (all[i].function_length == new.function_length && all[i].file_length == new.file_length &&
+            all[i].is_prefix == new.is_prefix && same_chars(all[i].function, new.function, new.function_length) &&
+            same_chars(all[i].file, new.file, new.file_length))
+            return i;
+    if (count == MAX_PATTERNS)
+        out_of_memory();
+    buffer_append(&w->patterns, &new, sizeof new);
+    return count;
+}
+
+/* A pattern may leave out the function's class. One that is a prefix always does. */
+static bool names_function(const struct pattern *pattern, const u32 *name, u32 length, u32 own_start) {
+    u32 wanted = pattern->function_length, at = pattern->is_prefix ? own_start : length - wanted;
+    return wanted <= length && at + wanted <= length && (!at || name[at - 1] == '.') &&
+           same_chars(name + at, pattern->function, wanted);
 }
 
 static u64 marks_of(struct walker *w, u64 code) {
-    u64 marks = 0, function = GET_WORD(w, code, code_name), file = GET_WORD(w, code, code_file);
-    for (u32 i = 0; i < w->pattern_count; i++)
-        if (str_ends_in(w, function, '.', &w->patterns[i].function) && str_ends_in(w, file, '/', &w->patterns[i].file))
-            marks |= 1ull << i;
-    return marks;
+    u32 length = str_copy_chars(w, GET_WORD(w, code, code_name), w->function_name, MAX_NAME), own_start = length;
+    while (own_start && w->function_name[own_start - 1] != '.')
+        own_start--;
+    struct mark_set marks = {0};
+    bool has_any = false;
+    for (u32 i = 0; i < w->patterns.size / sizeof(struct pattern); i++) {
+        const struct pattern *each = (struct pattern *)w->patterns.data + i;
+        if (!names_function(each, w->function_name, length, own_start))
+            continue;
+        struct name file = {.chars = each->file, .length = each->file_length};
+        if (!file.length || str_ends_in(w, GET_WORD(w, code, code_file), '/', &file)) {
+            marks.bits[i / 64] |= 1ull << i % 64;
+            has_any = true;
+        }
+    }
+    if (!has_any || w->torn)
+        return 0;
+    buffer_append(&w->mark_sets, &marks, sizeof marks);
+    return w->mark_sets.size / sizeof marks;
+}
+
+static const struct mark_set *marks_at(const struct walker *w, const struct place *place) {
+    bool is_listed = place->marks && place->marks <= w->mark_sets.size / sizeof(struct mark_set);
+    return is_listed ? (struct mark_set *)w->mark_sets.data + place->marks - 1 : NULL;
+}
+
+bool place_has_mark(const struct walker *w, const struct place *place, u32 mark) {
+    const struct mark_set *marks = marks_at(w, place);
+    return marks && marks->bits[mark / 64] >> mark % 64 & 1;
+}
+
+void place_add_marks(const struct walker *w, const struct place *place, struct mark_set *to) {
+    const struct mark_set *marks = marks_at(w, place);
+    for (u32 i = 0; marks && 64 * i < w->patterns.size / sizeof(struct pattern); i++)
+        to->bits[i] |= marks->bits[i];
 }
 
 u64 code_new_check(struct walker *w) {
@@ -41,7 +88,7 @@ void code_forget_all(struct walker *w) {
     table_clear(&w->descriptions);
     table_clear(&w->guarded_depths);
     table_clear(&w->name_paths);
-    w->codes.size = 0;
+    w->codes.size = w->mark_sets.size = 0;
 }
 
 bool code_cache_is_full(struct walker *w) {

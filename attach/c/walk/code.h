@@ -4,7 +4,7 @@
  * object was last read. A caller keeps one check number for as long as it can prove that no code has been replaced.
  * Where it cannot, it may rely on *settled* code: see helper/samples/settled.h.
  *
- * Label plans name functions by *patterns*. Each pattern has one bit, its *mark*, which is set on matching code. */
+ * Label plans name functions by *patterns*. Each pattern has a number, its *mark*, which matching code carries. */
 #pragma once
 #include "objects.h"
 
@@ -13,7 +13,7 @@
 struct code {
     u64 checked_in; /* the check number under which it was last read */
     u64 settled_in; /* the value of `imports` (see struct evidence) under which it is settled; 0 if it never was */
-    u64 marks; /* the marks of the patterns that it matches */
+    u64 marks; /* which of the walker's `mark_sets` it carries, counted from 1; 0 if it matches no pattern */
     u64 globals; /* the globals dict of the frames that have run it */
     u32 sent_as; /* the number of its description */
     u32 bytecode_size, first_traceable; /* in bytes; a frame whose offset is below the second has not started */
@@ -29,8 +29,16 @@ struct code {
     } parts[3]; /* its name, file and line table, if they must be read to identify it */
 };
 
-/* Returns the mark for this function in files whose path ends in `file`. Add patterns before any code is read. */
-u64 code_add_pattern(struct walker *w, struct name function, struct name file);
+struct mark_set {
+    u64 bits[MAX_PATTERNS / 64];
+};
+
+/* Returns the mark for this function in files whose path ends in `file`, or in any file if that is empty. The names'
+ * characters must outlive the walker. Add patterns before any code is read. */
+u32 code_add_pattern(struct walker *w, const struct name *function, const struct name *file);
+#define PATTERN(w, function, file) code_add_pattern(w, &(struct name)NAME(function), &(struct name)NAME(file))
+bool place_has_mark(const struct walker *w, const struct place *place, u32 mark);
+void place_add_marks(const struct walker *w, const struct place *place, struct mark_set *to);
 u64 code_new_check(struct walker *w);
 
 /* Returns the cache's number for the code at this address, if it need not be read. Otherwise returns 0, and queues its

@@ -1,5 +1,6 @@
 #include "collector.h"
 
+#include "attributes.h"
 #include "garbage.h"
 
 #define GENERATIONS 3

@@ -36,30 +36,34 @@ static bool parse_argument(const char *word, const char *allowed, struct command
     return is_number;
 }
 
-/* A step is written as KIND,OPTIONAL,NUMBER and then the code points of its name, all separated by commas. */
+/* A step is written as KIND,NUMBER and then the code points of its name, all separated by commas. */
 static bool parse_step(char *word, struct step *step) {
     struct buffer chars = {0};
     *step = (struct step){.kind = strtol(word, &word, 10)};
-    step->optional = *word == ',' && strtol(word + 1, &word, 10);
     step->name.number = *word == ',' ? strtoll(word + 1, &word, 10) : 0;
     while (*word == ',')
         buffer_append(&chars, &(u32){strtoul(word + 1, &word, 10)}, sizeof(u32));
     step->name.chars = (u32 *)chars.data;
     step->name.length = chars.size / sizeof(u32);
-    step->name.is_prefix = step->kind == STEP_PREFIX;
+    bool has_star = (step->kind == STEP_FRAME || step->kind == STEP_MEMBER) && step->name.length &&
+                    step->name.chars[step->name.length - 1] == '*';
+    step->name.length -= has_star;
+    step->name.is_prefix = step->kind == STEP_PREFIX || has_star;
     step->name.is_number = step->kind == STEP_NUMBER;
     return !*word && step->kind < STEP_END;
 }
 
 static const char *parse_plan(char *line, struct plan *plan) {
-    const char *action = strsep(&line, " "), *group = strsep(&line, " ");
+    static const u64 ends[] = {ACTION_END, MAX_GROUPS, MAX_MODULE_SLOTS + 1, 2, 2};
+    u64 head[5];
+    for (int i = 0; i < 5; i++)
+        if (!line || !parse_number(strsep(&line, " "), &head[i]) || head[i] >= ends[i])
+            return "plan";
     char *word = strsep(&line, " ");
     struct step key;
-    u64 numbers[2];
-    if (!line || !parse_number(action, numbers) || !parse_number(group, numbers + 1) || *numbers >= ACTION_END ||
-        !parse_step(word, &key))
+    if (!line || !parse_step(word, &key))
         return "plan";
-    *plan = (struct plan){.action = numbers[0], .group = numbers[1], .key = key.name};
+    *plan = (struct plan){head[0], head[1], head[2], head[3], head[4], key.name.chars, key.name.length, NULL, 0};
     while ((word = strsep(&line, " "))) {
         plan->steps = resize(plan->steps, ++plan->step_count * sizeof *plan->steps);
         if (!parse_step(word, &plan->steps[plan->step_count - 1]))

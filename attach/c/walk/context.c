@@ -65,6 +65,7 @@ static void collect(struct walker *w, u64 node, struct hamt_types *types, int le
         }
         w->torn |= type_of(w, variable) != w->layout->var_type;
         w->variables[w->variable_count].digest = digest_of_name(w, variable);
+        w->variables[w->variable_count].address = variable;
         w->variables[w->variable_count++].value = value;
     }
 }

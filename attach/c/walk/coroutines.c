@@ -7,7 +7,7 @@
 #define MAX_LOOPS 256
 #define MAX_NESTED_CONTEXTS 16
 
-static bool is_generator_like(struct walker *w, u64 type) {
+bool is_generator_like(struct walker *w, u64 type) {
     return type == w->layout->coroutine_type || type == w->layout->generator_type ||
            type == w->layout->async_generator_type;
 }

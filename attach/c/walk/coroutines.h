@@ -8,6 +8,7 @@ u64 awaited_in(struct walker *w, u64 frame); /* the object that a suspended fram
 struct place place_of_frame(struct walker *w, u64 frame);
 u32 suspended_depth(struct walker *w, const struct place *place); /* of a suspended frame's value stack */
 
+bool is_generator_like(struct walker *w, u64 type);
 bool is_task(struct walker *w, u64 object);
 /* Returns the task that the thread is running, if `context` is that task's or was entered from it; otherwise 0. */
 u64 running_task(struct walker *w, u64 thread_state, u64 context);

@@ -3,33 +3,61 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "attributes.h"
 #include "coroutines.h"
 #include "frames.h"
 #include "locals.h"
+#include "trace_record.h"
 
-#define MAX_MATCHES 16
-#define MAX_CALLBACKS 4
-#define TRACE_RECORD 25 /* a trace id, a span id, and a byte that is 1 while they are valid */
-#define BROKEN UINT64_MAX
+#define HAS_BIT(set, index) ((set)[(index) / 64] >> (index) % 64 & 1)
+#define SET_BIT(set, index) ((set)[(index) / 64] |= 1ull << (index) % 64)
 
 /* A summary of a plan that tells whether it can start. Most cannot, and are skipped without touching their steps. */
 struct gate {
     u64 wanted; /* the mark of the frames that it starts from, or the digest of its variable's name */
-    u32 run_end; /* the index of the last of the consecutive gates that have its group */
+    uint16_t run_end; /* the index of the last of the consecutive gates that have its group */
+    uint16_t rule; /* consecutive plans that have one key share this number */
     u8 root, action, group; /* `root` is the kind of its first step */
-    bool ends_in_sender;
+    u8 slot : 6, follows_tasks : 1, ends_in_sender : 1;
 };
+
+/* What is known so far in the reading of one subject. The sets have a bit for each group. */
+struct progress {
+    const struct subject *subject;
+    struct mark_set marks; /* of the places from `first_place` on */
+    u64 answered[MAX_GROUPS / 64], has_fallback[MAX_GROUPS / 64], has_prefix[MAX_GROUPS / 64];
+    u32 rule; /* the one that is being run, of which the next two tell */
+    const struct plan *misfit;
+    bool has_fitted;
+};
+
+static bool have_same_key(const struct plan *a, const struct plan *b) {
+    return a->key_length == b->key_length && (!a->key_length || !memcmp(a->key, b->key, 4 * a->key_length));
+}
 
 void labels_add_plan(struct walker *w, struct plan *plan) {
     const struct step *root = plan->steps;
-    u64 wanted = root->kind == STEP_FRAME ? code_add_pattern(w, root[0].name, root[1].name) : name_digest(&root->name);
-    struct gate gate = {wanted,       0,           root->kind,
-                        plan->action, plan->group, root[plan->step_count - 1].kind == STEP_SENDER};
+    u32 last = w->gates.size / sizeof(struct gate);
+    bool continues_rule = last && have_same_key(plan, (struct plan *)w->plans.data + last - 1);
+    struct gate gate = {
+        .wanted =
+            root->kind == STEP_FRAME ? code_add_pattern(w, &root[0].name, &root[1].name) : name_digest(&root->name),
+        .rule = continues_rule ? ((struct gate *)w->gates.data)[last - 1].rule : last,
+        .root = root->kind,
+        .action = plan->action,
+        .group = plan->group,
+        .slot = plan->slot,
+        .follows_tasks = plan->follows_tasks,
+        .ends_in_sender = root[plan->step_count - 1].kind == STEP_SENDER,
+    };
     buffer_append(&w->gates, &gate, sizeof gate);
     struct gate *all = (struct gate *)w->gates.data;
-    for (u32 last = w->gates.size / sizeof gate - 1, i = last + 1; i-- && all[i].group == gate.group;)
+    for (u32 i = last + 1; i-- && all[i].group == gate.group;)
         all[i].run_end = last;
     buffer_append(&w->plans, plan, sizeof *plan);
+    if (plan->follows_tasks)
+        SET_BIT(w->followed_groups, plan->group);
+    w->starts_from_modules |= root->kind == STEP_MODULE;
 }
 
 void labels_forget_copies(struct walker *w) {
@@ -37,20 +65,27 @@ void labels_forget_copies(struct walker *w) {
          w->plans.size && (last = (struct plan *)(w->plans.data + w->plans.size) - 1)->action == ACTION_COPY;) {
         while (last->step_count--)
             free((void *)last->steps[last->step_count].name.chars);
-        free((void *)last->key.chars);
+        free((void *)last->key);
         free(last->steps);
         w->plans.size -= sizeof *last;
         w->gates.size -= sizeof(struct gate);
     }
 }
 
+/* Keys are much of a sample's bytes, so one that fits takes a byte for each character. */
 static void append_key(struct walker *w, const struct plan *plan) {
-    memcpy(append_value(w->labels, TAG_UCS4, false, 4 * plan->key.length), plan->key.chars, 4 * plan->key.length);
+    u32 all = 0;
+    for (u32 i = 0; i < plan->key_length; i++)
+        all |= plan->key[i];
+    u32 width = all > UINT8_MAX ? TAG_UCS4 : TAG_LATIN1;
+    u8 *text = append_value(w->labels, width, false, width * plan->key_length);
+    for (u32 i = 0; i < plan->key_length; i++)
+        width == TAG_LATIN1 ? (void)(text[i] = plan->key[i]) : (void)memcpy(text + 4 * i, plan->key + i, 4);
 }
 
-/* Appends the value for the key at `start`. If there are too many labels, or it is no scalar, removes the key. */
-static void finish_label(struct walker *w, size_t start, u64 value) {
-    if (w->label_count < MAX_LABELS && copy_scalar(w, value, MAX_LABEL, w->labels))
+/* Counts the user's label whose key is at `start`. If it got no value, or there are too many, removes it. */
+static void finish_label(struct walker *w, size_t start, bool has_value) {
+    if (has_value && w->label_count < MAX_LABELS)
         w->label_count++;
     else
         w->labels->size = start;
@@ -69,199 +104,221 @@ static void spread(struct walker *w, u64 object) {
         if (w->label_count < MAX_LABELS && kind_of(w, key) == STR) {
             size_t start = w->labels->size;
             copy_str(w, key, MAX_LABEL, w->labels);
-            finish_label(w, start, value);
+            finish_label(w, start, copy_scalar(w, value, MAX_LABEL, w->labels));
         }
     }
     w->torn |= dict.count <= MAX_SCAN && live != dict.used;
 }
 
-/* Visits the thread states that are older than the subject's. An event loop's thread is older than its pools'. */
-#define EACH_OLDER_THREAD(w, state) \
-    for (u64 state = w->thread_state, n = 0; \
-         state && n < MAX_OLDER_THREADS && (state = GET_WORD(w, state, thread_next)); n++)
-
-static u64 task_of(struct walker *w, u64 state) {
-    return running_task(w, state, GET_WORD(w, state, thread_context));
-}
-
-static u64 sender_of(struct walker *w, u64 object, struct name *variable) {
-    struct place inner[MAX_SENDING_FRAMES];
-    EACH_OLDER_THREAD (w, state) {
-        u64 running = task_of(w, state), local;
-        for (u32 i = 0, count = running ? frames_peek(w, state, inner, MAX_SENDING_FRAMES) : 0; i < count; i++)
-            if (local_named(w, &inner[i], variable, &local) && local == object)
-                return running;
-    }
-    return 0;
-}
-
 static bool borrow_frames(struct walker *w, u64 lender) {
-    if (frames_of_coroutine(w, GET_WORD(w, lender, task_coroutine), true))
-        return true;
-    EACH_OLDER_THREAD (w, state)
-        if (task_of(w, state) == lender) {
-            frames_of_thread(w, state, true);
-            return true;
-        }
-    return false;
+    u64 coroutine = GET_WORD(w, lender, task_coroutine), state;
+    if (frames_of_coroutine(w, coroutine, true) || !is_generator_like(w, type_of(w, coroutine)))
+        return true; /* a coroutine of Cython's has no frames, but plans can start from its task */
+    if ((state = steps_thread_of_task(w, lender)))
+        frames_of_thread(w, state, true);
+    return state;
 }
 
-/* Returns 0 if there is no value at the moment, and BROKEN if the object is not shaped as the step expects. */
-static u64 take_step(struct walker *w, struct step *next, u64 value, const struct place *place) {
-    switch (next->kind) {
-    case STEP_FILE:
-    case STEP_CALLEE:
-        return value;
-    case STEP_LOCAL:
-        return place && local_named(w, place, &next->name, &value) ? value : BROKEN;
-    case STEP_HAVING:
-        return object_lookup(w, value, &next->name) ? value : 0;
-    case STEP_CLOSURE:
-        return closure_value(w, value, &next->name) ?: BROKEN;
-    case STEP_WAKES:
-        return task_woken_by(w, value);
-    case STEP_SENDER:
-        return sender_of(w, value, &next->name);
-    case STEP_TASK_NAME:
-        return value == w->task || is_task(w, value) ? GET_WORD(w, value, task_name) : 0;
-    case STEP_STR:
-    case STEP_INT:
-        return kind_of(w, value) == (next->kind == STEP_STR ? STR : INT) ? value : BROKEN;
-    default:
-        return object_lookup(w, value, &next->name) ?: BROKEN;
+static u64 borrow(struct walker *w, u64 lender) {
+    u32 count = w->place_count;
+    if (!is_task(w, lender) || !borrow_frames(w, lender) || w->torn) {
+        w->place_count = count;
+        return 0;
     }
+    w->first_place = count;
+    return w->task = lender;
 }
 
-/* Takes the plan's steps from `first` on. Returns the object that they lead to, or 0. */
-static u64 follow(struct walker *w, struct plan *plan, u32 first, u64 value, const struct place *place) {
-    bool automatic = plan->action >= ACTION_FIND;
-    for (u32 i = first; i < plan->step_count && value; i++) {
-        if (automatic && value == w->layout->none)
-            return 0;
-        if (plan->steps[i].kind == STEP_CALLBACK) {
-            u64 found = 0, callback;
-            for (u32 n = 0; n < MAX_CALLBACKS && !found && !w->torn && is_future(w, value) &&
-                            (callback = future_callback(w, value, n));
-                 n++)
-                found = follow(w, plan, i + 1, callback, place);
-            return found;
-        }
-        if (plan->steps[i].kind == STEP_CALLEE && (!place || place-- == w->places))
-            return 0;
-        value = take_step(w, &plan->steps[i], value, place);
-        if (value == BROKEN && automatic && !plan->steps[i].optional && !w->torn) {
-            append_key(w, plan);
-            append_punctuation(w->labels, '!');
-        }
-        value = value == BROKEN ? 0 : value;
-    }
-    return value;
-}
-
-/* Runs the plan from one starting object. Returns whether it found a value. */
-static bool run(struct walker *w, struct plan *plan, u64 value, const struct place *place) {
+/* Does the plan's action with the object at its end. Returns that object, or else as steps_follow does. */
+static u64 act(struct walker *w, const struct plan *plan, u64 value) {
     size_t start = w->labels->size;
-    bool automatic = plan->action >= ACTION_FIND;
-    value = follow(w, plan, 1, value, place);
-    if (value && plan->action == ACTION_SPREAD) {
+    switch (plan->action) {
+    case ACTION_SPREAD:
         spread(w, value);
-    } else if (value && plan->action == ACTION_COPY) {
+        return value;
+    case ACTION_COPY:
         append_key(w, plan);
         locals_copy(w, value, w->labels);
-    } else if (value && plan->action >= ACTION_AWAITS_DESCRIPTOR) {
-        u64 number = unsigned_int(w, value);
-        if (number <= INT32_MAX && !w->torn)
-            w->awaited = (typeof(w->awaited)){plan->action, number};
-    } else if (value && plan->action == ACTION_BORROW) {
-        u32 count = w->place_count;
-        value = is_task(w, value) && borrow_frames(w, value) ? value : 0;
-        if (value && !w->torn) {
-            w->task = value;
-            w->first_place = count;
-        } else {
-            w->place_count = count;
-        }
-    } else if (value) {
+        return value;
+    case ACTION_BORROW:
+        return borrow(w, value);
+    case ACTION_AWAITS_DESCRIPTOR:
+    case ACTION_AWAITS_CHILD:
+        if (unsigned_int(w, value) <= INT32_MAX && !w->torn)
+            w->awaited = (typeof(w->awaited)){plan->action, unsigned_int(w, value)};
+        return value;
+    default:
         append_key(w, plan);
-        if (!automatic)
-            finish_label(w, start, value);
-        else if (!copy_scalar(w, value, MAX_LABEL, w->labels))
-            w->torn = true;
+        value = steps_copy_end(w, &plan->steps[plan->step_count - 1], value, w->labels);
+        if (plan->action == ACTION_LABEL)
+            finish_label(w, start, IS_OBJECT(value));
+        else if (!IS_OBJECT(value))
+            w->labels->size = start;
+        return value;
     }
-    if (automatic && w->torn) { /* misreading a library's objects must not cost the sample */
+}
+
+/* Reports the rule that has just been run, if one of its paths did not fit and none did. */
+static void finish_rule(struct walker *w, struct progress *progress) {
+    if (progress->misfit && !progress->has_fitted) {
+        append_key(w, progress->misfit);
+        append_punctuation(w->labels, '!');
+    }
+    progress->misfit = NULL;
+    progress->has_fitted = false;
+}
+
+/* Runs the plan's steps from `first` on. Returns whether it found a value. */
+static bool run(struct walker *w, struct progress *progress, const struct plan *plan, u32 first, u64 value) {
+    size_t start = w->labels->size;
+    bool is_rule = plan->action >= ACTION_FIND;
+    value = steps_follow(w, plan->steps + first, plan->step_count - first, value, is_rule);
+    value = is_rule && value == w->layout->none ? 0 : value;
+    value = IS_OBJECT(value) ? act(w, plan, value) : value;
+    if (is_rule && w->torn) { /* misreading a library's objects must not cost the sample */
         w->labels->size = start;
         value = w->torn = false;
     }
-    return value;
+    if (value == MISFIT && is_rule && !plan->is_optional)
+        progress->misfit = plan;
+    progress->has_fitted |= value != MISFIT && value != UNMET;
+    return IS_OBJECT(value);
 }
 
-/* Copies OpenTelemetry's thread context record, which a native library keeps in thread-local storage. */
-static bool copy_record(struct walker *w, const struct plan *plan, u64 pthread) {
-    if (!pthread || !HAS(w, record_offset))
-        return false;
-    u64 block = pthread;
-    if (w->layout->record_module) { /* go through the dynamic thread vector, whose entries are two words on glibc */
-        u64 vector = read_word(w, pthread + 8), glibc = HAS(w, pthread_cleanup);
-        bool listed = read_word(w, vector - 16 * glibc) >= w->layout->record_module;
-        block = listed ? read_word(w, vector + (8 << glibc) * w->layout->record_module) : 0;
+/* A flag's path is taken from the innermost frame that has its variable, and from no other. */
+static bool run_from_frames(struct walker *w, struct progress *progress, struct plan *plan, u32 mark) {
+    u32 local = plan->steps[2].kind == STEP_CALLEE ? 3 : 2, tries = 0;
+    bool found = false;
+    for (u32 i = w->first_place; i < w->place_count && tries < MAX_MATCHES && !w->torn; i++) {
+        if (!w->places[i].marks || !place_has_mark(w, &w->places[i], mark) || (local == 3 && i == w->first_place))
+            continue;
+        tries++;
+        u64 value;
+        bool is_named = local_named(w, &w->places[i - (local == 3)], &plan->steps[local].name, &value);
+        found |= run(w, progress, plan, local + 1, is_named ? value : MISFIT);
+        if (plan->action == ACTION_LABEL ? is_named : found && plan->action != ACTION_PREFIX)
+            return true;
     }
-    u64 address = block && block != UINT64_MAX ? GET_WORD(w, block, record_offset) : 0;
-    u8 record[TRACE_RECORD] = {0};
-    if (address)
-        read_bytes(w, address, record, sizeof record);
-    w->torn = false;
-    if (record[TRACE_RECORD - 1] != 1)
-        return false;
-    append_key(w, plan);
-    memcpy(append_value(w->labels, TAG_HEX, false, TRACE_RECORD - 1), record, TRACE_RECORD - 1);
-    return true;
+    return found;
 }
 
-static bool run_from_each_start(struct walker *w, struct plan *plan, const struct gate *gate,
-                                const struct subject *subject) {
-    u32 matches = 0, wanted = gate->action == ACTION_FIND || gate->action == ACTION_BORROW ? 1 : MAX_MATCHES;
-    if ((gate->ends_in_sender && !any_task_may_run(w)) ||
-        (gate->action >= ACTION_AWAITS_DESCRIPTOR && (subject->thread_state || w->awaited.action)))
-        return false;
-    if (gate->root == STEP_TASK)
-        return w->task && run(w, plan, w->task, NULL);
-    if (gate->root == STEP_RECORD)
-        return copy_record(w, plan, subject->pthread);
-    for (u32 i = 0; gate->root == STEP_VARIABLE && i < w->variable_count && matches < wanted && !w->torn; i++)
-        matches += w->variables[i].digest == gate->wanted && run(w, plan, w->variables[i].value, NULL);
-    for (u32 i = w->first_place, tries = 0; gate->root == STEP_FRAME && i < w->place_count && matches < wanted; i++)
-        if (w->places[i].marks & gate->wanted && tries++ < MAX_MATCHES)
-            matches += run(w, plan, w->places[i].frame, &w->places[i]);
+static u64 module_in(const struct walker *w, u32 slot) {
+    return ((const u64 *)w->layout)[offsetof(struct layout, module_1) / sizeof(u64) + slot - 1];
+}
+
+static bool run_from_record(struct walker *w, struct progress *progress, const struct plan *plan) {
+    size_t start = w->labels->size;
+    progress->has_fitted = true;
+    append_key(w, plan);
+    bool found = trace_record_copy(w, progress->subject->pthread, plan->steps->name.chars[0] == 's', w->labels);
+    w->labels->size = found ? w->labels->size : start;
+    return found;
+}
+
+static bool run_from_each_start(struct walker *w, struct progress *progress, struct plan *plan,
+                                const struct gate *gate) {
+    if (gate->rule != progress->rule)
+        finish_rule(w, progress);
+    progress->rule = gate->rule;
+    switch (gate->root) {
+    case STEP_FRAME:
+        return run_from_frames(w, progress, plan, gate->wanted);
+    case STEP_TASK:
+        return run(w, progress, plan, 1, w->task);
+    case STEP_MODULE:
+        return run(w, progress, plan, 1, module_in(w, gate->slot));
+    case STEP_RECORD:
+        return run_from_record(w, progress, plan);
+    default:
+        break;
+    }
+    u32 matches = 0, wanted = gate->action < ACTION_FIND || gate->action == ACTION_PREFIX ? MAX_MATCHES : 1;
+    for (u32 i = 0; i < w->variable_count && matches < wanted && !w->torn; i++)
+        matches += w->variables[i].digest == gate->wanted && run(w, progress, plan, 1, w->variables[i].value);
     return matches;
 }
 
+static bool has_variable(const struct walker *w, u64 digest) {
+    for (u32 i = 0; i < w->variable_count; i++)
+        if (w->variables[i].digest == digest)
+            return true;
+    return false;
+}
+
+static bool can_start(struct walker *w, const struct progress *progress, const struct gate *gate) {
+    bool has_start = gate->root == STEP_FRAME      ? HAS_BIT(progress->marks.bits, gate->wanted)
+                     : gate->root == STEP_VARIABLE ? has_variable(w, gate->wanted)
+                     : gate->root == STEP_TASK     ? w->task != 0
+                     : gate->root == STEP_RECORD   ? HAS(w, record_offset)
+                                                   : gate->slot;
+    return has_start && (!gate->slot || module_in(w, gate->slot) != ABSENT) &&
+           !(gate->action == ACTION_FALLBACK && HAS_BIT(progress->has_fallback, gate->group)) &&
+           !(gate->action == ACTION_PREFIX && HAS_BIT(progress->has_prefix, gate->group)) &&
+           !(gate->action >= ACTION_AWAITS_DESCRIPTOR && (progress->subject->thread_state || w->awaited.action)) &&
+           !(gate->ends_in_sender && !any_task_may_run(w));
+}
+
+/* The subject's own pass runs every plan but those that borrow. A pass on borrowed frames runs those that follow. */
+enum pass { OWN, BORROWING, BORROWED };
+
+/* Returns whether a plan has borrowed a task's frames. */
+static bool run_pass(struct walker *w, struct progress *progress, enum pass pass) {
+    const struct gate *gates = (const struct gate *)w->gates.data;
+    for (u32 i = 0; i < w->gates.size / sizeof *gates && !w->torn; i++) {
+        const struct gate *gate = &gates[i];
+        if (HAS_BIT(progress->answered, gate->group) || (gate->action == ACTION_BORROW) != (pass == BORROWING)) {
+            i = gate->run_end;
+            continue;
+        }
+        if ((pass == BORROWED && !gate->follows_tasks) || !can_start(w, progress, gate) ||
+            !run_from_each_start(w, progress, (struct plan *)w->plans.data + i, gate) || !gate->group)
+            continue;
+        if (pass == BORROWING)
+            return true;
+        SET_BIT(gate->action == ACTION_FALLBACK ? progress->has_fallback
+                : gate->action == ACTION_PREFIX ? progress->has_prefix
+                                                : progress->answered,
+                gate->group);
+    }
+    finish_rule(w, progress);
+    return false;
+}
+
+/* Returns whether any of the places from `first_place` on has a mark. */
+static bool gather_marks(const struct walker *w, struct progress *progress) {
+    bool has_any = false;
+    progress->marks = (struct mark_set){0};
+    for (u32 i = w->first_place; i < w->place_count; i++)
+        if (w->places[i].marks) {
+            place_add_marks(w, &w->places[i], &progress->marks);
+            has_any = true;
+        }
+    return has_any;
+}
+
+static bool wants_other_frames(const struct walker *w, const struct progress *progress) {
+    u64 open = 0;
+    for (u32 i = 0; i < MAX_GROUPS / 64; i++)
+        open |= w->followed_groups[i] & ~progress->answered[i];
+    return open && HAS(w, borrowing) && HAS(w, task_coroutine);
+}
+
 void labels_read(struct walker *w, const struct subject *subject, struct hamt_types *types, struct buffer *into) {
-    u64 answered = 0, marks = 0; /* `answered` has a bit for each group */
-    u32 marked = 0;
-    bool borrowed = false;
-    w->labels = into;
+    struct progress progress = {.subject = subject};
     w->thread_state = subject->thread_state;
     w->task = subject->task;
     w->first_place = 0;
     w->label_count = w->awaited.action = 0;
     context_read(w, subject->context, types);
-    for (u32 i = 0; i < w->gates.size / sizeof(struct gate) && !w->torn; i++) {
-        const struct gate *gate = (const struct gate *)w->gates.data + i;
-        while (marked < w->place_count)
-            marks |= w->places[marked++].marks;
-        bool borrows = gate->action == ACTION_BORROW;
-        if (!borrows && i && gate[-1].action == ACTION_BORROW && !borrowed)
-            answered |= 1ull << gate[-1].group; /* no task was found to borrow from, so the group is finished */
-        borrowed &= borrows;
-        if (answered >> gate->group & 1) {
-            i = gate->run_end;
-            continue;
-        }
-        if ((gate->root == STEP_FRAME && !(gate->wanted & marks)) || (borrows && (borrowed || !HAS(w, borrowing))))
-            continue;
-        bool found = run_from_each_start(w, (struct plan *)w->plans.data + i, gate, subject);
-        borrowed = found && borrows;
-        if (found && gate->group && gate->action == ACTION_FIND)
-            answered |= 1ull << gate->group;
+    bool has_marks = gather_marks(w, &progress);
+    if (!has_marks && !w->variable_count && !w->task && !HAS(w, record_offset) && !w->starts_from_modules)
+        return;
+    w->labels = into;
+    run_pass(w, &progress, OWN);
+    for (int i = 0; i < MAX_WAITERS_FOLLOWED && wants_other_frames(w, &progress) && run_pass(w, &progress, BORROWING);
+         i++) {
+        gather_marks(w, &progress);
+        run_pass(w, &progress, BORROWED);
     }
+    w->labels = NULL;
 }

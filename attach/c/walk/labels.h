@@ -1,17 +1,15 @@
 /* Runs label plans in the open snapshot. attach/labels/plans.py says what each step and action means. */
 #pragma once
 #include "context.h"
-
-struct step {
-    enum step_kind kind;
-    bool optional; /* an automatic plan does not report it if this step finds nothing */
-    struct name name;
-};
+#include "steps.h"
 
 struct plan {
     enum action action;
-    u32 group; /* once an ACTION_FIND plan succeeds, the later plans of its group are skipped; 0 for no group */
-    struct name key;
+    u32 group; /* once a plan has found its label, the later plans of its group are skipped; 0 for no group */
+    u32 slot; /* the number of a module that the target must have imported, or 0 */
+    bool follows_tasks, is_optional;
+    const u32 *key;
+    u32 key_length;
     struct step *steps;
     u32 step_count;
 };

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "attributes.h"
 #include "objects.h"
 
 static u64 index_of(struct walker *w, u64 names, struct name *name) {
@@ -118,7 +119,7 @@ static void copy_object(struct walker *w, u64 object, int nesting, struct buffer
                                                                                         : '<';
     append_punctuation(out, bracket);
     if (bracket == '<')
-        copy_type_name(w, object, out);
+        copy_class_name(w, type, out);
     else
         append_punctuation(out, copy_items(w, object, bracket, nesting, out) ? '+' : ')');
 }

@@ -1,5 +1,6 @@
 #include "locks.h"
 
+#include "attributes.h"
 #include "code.h"
 #include "coroutines.h"
 #include "locals.h"
@@ -8,8 +9,8 @@
 #define WORD 8
 #define MORE_BITS 64 /* in a number of an exception table */
 
-static u64 waiting_mark(struct walker *w) {
-    return code_add_pattern(w, (struct name)NAME("wait"), (struct name)NAME("threading.py"));
+static u32 waiting_mark(struct walker *w) {
+    return PATTERN(w, "wait", "threading.py");
 }
 
 void locks_prepare(struct walker *w) {
@@ -44,7 +45,7 @@ u64 lock_slept_on(struct walker *w, u64 futex) {
 }
 
 static bool is_in_condition_wait(struct walker *w, const struct place *place) {
-    return place->marks && place->marks & waiting_mark(w);
+    return place->marks && place_has_mark(w, place, waiting_mark(w));
 }
 
 u64 lock_owner_field(const struct layout *layout, u64 lock) {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "attributes.h"
 #include "locals.h"
 
 #define MAX_FAILURES 3
@@ -116,7 +117,7 @@ static union path search_for(struct walker *w, const struct place *place, u64 ob
 static void append_path(struct walker *w, const struct place *place, union path path, struct buffer *out) {
     u64 root = root_name(w, place, path);
     if (path.attributes[0] && str_matches(w, root, &(struct name)NAME("self")))
-        copy_type_name(w, root_of(w, place, path), out);
+        copy_class_name(w, type_of(w, root_of(w, place, path)), out);
     else
         copy_str(w, root, MAX_LOCAL_TEXT, out);
     for (int i = 0; i < 2 && path.attributes[i]; i++) {

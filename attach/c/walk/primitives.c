@@ -1,5 +1,6 @@
 #include "primitives.h"
 
+#include "attributes.h"
 #include "code.h"
 #include "locals.h"
 #include "naming.h"
@@ -11,21 +12,21 @@ static const struct {
 } FILES[] = {PATH("threading.py"), PATH("queue.py"), PATH("multiprocessing/synchronize.py"), PATH("asyncio/locks.py"),
              PATH("asyncio/queues.py")};
 
-#define PATTERN(function, file) code_add_pattern(w, (struct name)NAME(function), (struct name)NAME(file))
-
-static u64 polling_marks(struct walker *w) {
-    return PATTERN("_wait", "subprocess.py") | PATTERN("wait", "multiprocessing/popen_fork.py") |
-           PATTERN("poll", "multiprocessing/popen_forkserver.py");
+static bool polls_for_child(struct walker *w, const struct place *place) {
+    u32 marks[] = {PATTERN(w, "_wait", "subprocess.py"), PATTERN(w, "wait", "multiprocessing/popen_fork.py"),
+                   PATTERN(w, "poll", "multiprocessing/popen_forkserver.py")};
+    return place_has_mark(w, place, marks[0]) || place_has_mark(w, place, marks[1]) ||
+           place_has_mark(w, place, marks[2]);
 }
 
 void primitives_prepare(struct walker *w) {
-    polling_marks(w);
+    polls_for_child(w, &(struct place){0}); /* which adds its patterns */
 }
 
 u32 primitive_polled_child(struct walker *w) {
     u64 self = 0;
     for (u32 i = 0; i < MIN(w->stack->depth, MAX_POLLING_FRAMES) && !self; i++)
-        if (w->places[i].marks && w->places[i].marks & polling_marks(w))
+        if (w->places[i].marks && polls_for_child(w, &w->places[i]))
             local_named(w, &w->places[i], &(struct name)NAME("self"), &self);
     u64 pid = self ? unsigned_int(w, object_attribute(w, self, &(struct name)NAME("pid"))) : 0;
     pid = w->torn || pid > INT32_MAX ? 0 : pid;

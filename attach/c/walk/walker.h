@@ -9,7 +9,7 @@
 
 #define MAX_PAGES 2048
 #define MAX_RANGES 1024 /* the kernel's limit for one vectored read */
-#define MAX_PATTERNS 64
+#define FOUND_ITEMS 256
 #define MAX_PLACES (MAX_DEPTH + 1000)
 #define MAX_LINKS (2 * MAX_DEPTH + 2) /* more than MAX_DEPTH, as frames that have not started are left out */
 #define MAX_AWAITS 1000
@@ -59,6 +59,7 @@ struct name_cache {
         u64 slot_offset; /* where an instance keeps it, if it is in __slots__; otherwise ABSENT */
         u64 shared_index; /* its index in the class's shared dict keys, or ABSENT */
         bool lacks_it; /* neither the class nor its bases define it */
+        u8 storage; /* an enum storage: see attributes.c */
     } class;
     struct {
         u64 identity, index;
@@ -127,10 +128,10 @@ struct walker {
     bool had_no_prefetch;
     /* code.c */
     u64 latest_check;
-    u32 pattern_count;
     struct table code_numbers; /* maps a target and an address to a position in `codes`, counted from 1 */
     struct table descriptions; /* maps a description's hash and size to its number */
     struct buffer codes; /* an array of struct code */
+    struct buffer patterns, mark_sets; /* arrays of struct pattern and of struct mark_set */
     struct buffer description; /* of the code that was read last: its first line, name, file and line table */
     /* These two map a description's number and an offset to what locks.c and naming.c have worked out for it. With
      * WHOLE_CODE as offset, that holds for any instruction. */
@@ -140,8 +141,11 @@ struct walker {
     struct evidence evidence;
     u32 header_size; /* how many bytes of a frame must be read to fill a link */
     u32 place_count, variable_count, node_count;
-    /* labels.c and locals.c */
-    struct buffer plans, gates, *labels;
+    /* labels.c, steps.c and locals.c */
+    struct buffer plans, gates;
+    struct buffer *labels; /* NULL unless labels are being read */
+    u64 followed_groups[MAX_GROUPS / 64]; /* a bit for each group that has a plan which follows tasks */
+    bool starts_from_modules; /* some plan does */
     u64 thread_state, task; /* the subject's; but once frames are borrowed, `task` is the task that lent them */
     u32 first_place; /* the index of that task's first frame in `places` */
     u32 label_count;
@@ -158,11 +162,12 @@ struct walker {
     } known_names[KNOWN_NAMES][2]; /* the digests of ContextVars' names: see digest_of_name */
     struct name uuid_int; /* the attribute `int` of a UUID */
     struct {
-        struct name function, file;
-    } patterns[MAX_PATTERNS];
-    struct {
-        u64 digest, value;
+        u64 digest, address, value;
     } variables[MAX_VARIABLES]; /* the context's variables, each with the str_digest of its name */
+    struct found_item {
+        u64 search, item;
+    } found_items[FOUND_ITEMS]; /* what searches have found: see searches.c */
+    u32 function_name[MAX_NAME]; /* scratch for marks_of */
     struct place places[MAX_PLACES]; /* the stack's frames, and after them any that were only borrowed */
     struct link links[MAX_LINKS];
     struct page pages[MAX_PAGES];

@@ -46,6 +46,8 @@ _NEIGHBOURS = {
     "thread_context": "thread_chunk",
     "thread_serial": "thread_chunk",
     "thread_executor": "thread_chunk",
+    "thread_local_key": "thread_chunk",
+    "thread_dict": "thread_pthread",
     "thread_bound": "thread_pthread",
     "thread_task": "thread_size",
     "thread_tasks": "thread_size",

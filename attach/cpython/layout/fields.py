@@ -1,7 +1,5 @@
 """Every fact about a CPython build that stillframe uses."""
 
-BORROWERS = ("starlette", "django")  # importing one of these modules sets `borrowing`
-
 
 class Layout:
     """`a_b` is the offset of field b in struct a, unless noted. None means that the build has no such field."""
@@ -62,6 +60,8 @@ class Layout:
     thread_context: int | None = None
     thread_attached: int | None = None  # free-threaded builds: 1 while it may run Python
     thread_executor: int | None = None  # set while it runs code that the JIT has compiled
+    thread_dict: int  # has each threading.local's holder of this thread's values, under that object's key
+    thread_local_key: int | None = None  # where set, a threading.local has this thread's values under this key
     thread_frame: int
     thread_cframe: int | None = None
     thread_root_cframe: int
@@ -154,6 +154,7 @@ class Layout:
     code_local_count: int
     cell_value: int
     function_code: int
+    function_name: int  # the qualified one
     function_closure: int
     builtin_self: int
     builtin_method: int
@@ -173,6 +174,8 @@ class Layout:
     set_used: int
     weak_object: int
     context_previous: int
+    local_values: int  # in a threading.local: its dict by thread_local_key, or else its key in thread_dict
+    holder_values: int  # where there is no thread_local_key
 
     generator_frame: int  # inline where there is a generator_state, else a pointer
     generator_state: int | None = None
@@ -215,7 +218,8 @@ class Layout:
     all_tasks: int
     greenlet_vtable: int | None = None
     main_greenlet_vtable: int | None = None
-    greenlet_state: int  # from the Python object to the C++ one, which has the next two
+    greenlet_state: int  # from the Python object to the C++ one, which has the next three
+    greenlet_object: int
     greenlet_context: int
     greenlet_frame: int
     record_module: int

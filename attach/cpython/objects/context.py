@@ -1,5 +1,7 @@
 """A contextvars.Context: an immutable hash array mapped trie from variables to values."""
 
+from typing import NamedTuple
+
 from stillframe.attach.cpython.limits import MAX_VARIABLES
 from stillframe.attach.cpython.objects.core import Objects
 from stillframe.attach.errors import TornRead
@@ -8,11 +10,17 @@ _MAX_NODES = 4096
 _FAN_OUT = 32
 
 
-def variables(objects: Objects, context: int) -> list[tuple[int, int]]:
-    """The name and the value of each variable that is set, in the trie's order."""
+class Variable(NamedTuple):
+    address: int
+    name: int
+    value: int
+
+
+def variables(objects: Objects, context: int) -> list[Variable]:
+    """The variables that are set, in the trie's order."""
     layout = objects.layout
     objects.expect_type(context, layout.context_type)
-    found: list[tuple[int, int]] = []
+    found: list[Variable] = []
     # Pairs of a variable and its value. As in the trie itself, a pair with no variable holds a node instead.
     todo = [(0, objects.word(objects.word(context + layout.context_vars) + layout.hamt_root))]
     nodes = 0
@@ -20,7 +28,7 @@ def variables(objects: Objects, context: int) -> list[tuple[int, int]]:
         variable, value = todo.pop()
         if variable:
             objects.expect_type(variable, layout.var_type)
-            found.append((objects.word(variable + layout.var_name), value))
+            found.append(Variable(variable, objects.word(variable + layout.var_name), value))
             continue
         if (nodes := nodes + 1) > _MAX_NODES:
             raise TornRead(value)

@@ -24,6 +24,7 @@ class Flag(IntFlag):
     BYTES = 1 << 27
     STR = 1 << 28
     DICT = 1 << 29
+    TYPE = 1 << 31
 
 
 class Objects:

@@ -29,11 +29,15 @@ def await_chain(objects: Objects, awaitable: int) -> Iterator[int]:
             return
 
 
+def is_generator_like(objects: Objects, value: int) -> bool:
+    layout = objects.layout
+    return objects.type_of(value) in (layout.coroutine_type, layout.generator_type, layout.async_generator_type)
+
+
 def suspended_frame(objects: Objects, generator: int) -> int:
     """0 unless the object is a generator or a coroutine, and is suspended."""
     layout = objects.layout
-    types = layout.coroutine_type, layout.generator_type, layout.async_generator_type
-    if not generator or objects.type_of(generator) not in types:
+    if not generator or not is_generator_like(objects, generator):
         return 0
     if layout.generator_state is not None:
         state = objects.memory.signed(generator + layout.generator_state, 1)

@@ -6,7 +6,7 @@ from stillframe.attach.cpython.limits import MAX_SCAN
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.errors import TornRead
 
-MAX_NUMBERED = 1 << 17  # the entries that are searched for an int key
+MAX_NUMBERED = 1 << 17  # the entries that are searched for a key that is no str
 
 
 class Prefix(str):
@@ -55,6 +55,9 @@ class Entries:
 
     def by_number(self, number: int) -> int:
         return next((value for key, value in self.items(MAX_NUMBERED) if self._objects.integer(key) == number), 0)
+
+    def by_identity(self, wanted: int) -> int:
+        return next((value for key, value in self.items(MAX_NUMBERED) if key == wanted), 0)
 
 
 def matches(objects: Objects, value: int, name: str) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from stillframe.attach.cpython.modules import Modules
 from stillframe.attach.cpython.runtime import Runtime, find_runtime
 from stillframe.attach.errors import AttachError, NotPython, NotReady, TornRead, Unsupported
 from stillframe.attach.helper.client import Notify
@@ -12,7 +11,7 @@ from stillframe.attach.process.core.process import CoreProcess
 from stillframe.attach.process.view import DELETED
 from stillframe.attach.reference.core.bare import BareThreads
 from stillframe.attach.reference.core.reader import CoreReader
-from stillframe.attach.target.dump import Look
+from stillframe.attach.target.dump import Look, facts_of_imports
 
 _MAX_NAMED = 10
 
@@ -32,7 +31,7 @@ def look(
     if runtime := _runtime(process, warn):
         for warning in () if file.is_cut_off else runtime.warnings:  # they would blame the build for what is lost
             warn(warning)
-        facts = [*vars(runtime.layout).items(), *Modules(runtime, greenlets=settings.tasks).news()]
+        facts = [*vars(runtime.layout).items(), *facts_of_imports(runtime, plans, settings, warn)]
         found = CoreReader(process, facts, plans, settings, warn).look()
     else:
         found = Look([*map(BareThreads(process, settings.native).activity_of, process.notes.registers)], [], [], 0)

@@ -13,8 +13,7 @@ from stillframe.attach.helper.wire import NO_LINE
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.process.core.file import CoreFile
 from stillframe.attach.reference import threads
-from stillframe.attach.reference.frames import Code, Place, chain_of_thread, places_of
-from stillframe.attach.reference.labels import Subject
+from stillframe.attach.reference.frames import Code, Place, Subject, chain_of_thread, places_of
 
 _UNREADABLE = Place(0, Code("[unreadable frames]", "", 0, 0, b""), NO_LINE)
 

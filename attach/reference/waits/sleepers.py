@@ -10,8 +10,8 @@ from stillframe.attach.cpython.objects.core import Objects
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import State
 from stillframe.attach.labels.plans import Action, Plan
-from stillframe.attach.reference.frames import Place
-from stillframe.attach.reference.labels import Subject, awaited_number
+from stillframe.attach.reference.frames import Place, Subject
+from stillframe.attach.reference.labels import awaited_number
 from stillframe.attach.reference.waits import locks, primitives
 from stillframe.attach.reference.waits.calls import Call, for_child, wait_in
 from stillframe.attach.waits.calls import Tells

@@ -100,8 +100,9 @@ def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
         if (arguments.pid is None) == (not arguments.command):
             refuse("give either --pid PID or, after --, a command to run")
     if "depth" in arguments and arguments.pid:
-        fixed = arguments.interval, arguments.depth, arguments.table_size, arguments.labels, arguments.no_auto_labels
-        if any(fixed):
+        fixed = "interval", "depth", "table_size", "labels", "label_files", "no_auto_labels"
+        if any(getattr(arguments, name) for name in fixed):
             refuse("how the heap is sampled and labelled is chosen at the launch. Give those flags with -- CMD")
-    if "every" in arguments and arguments.event.kind == "app" and (arguments.every > 1 or arguments.labels):
+    is_applications = "every" in arguments and arguments.event.kind == "app"
+    if is_applications and (arguments.every > 1 or arguments.labels or arguments.label_files):
         refuse("the application samples and labels its own events. Use its set_sample_rate and profile_labels")

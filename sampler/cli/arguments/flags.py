@@ -4,6 +4,7 @@ from argparse import SUPPRESS
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from stillframe.attach.labels.plans import FORMS
 from stillframe.sampler.cli.arguments import values
 
 
@@ -67,14 +68,13 @@ VIEWING = [
     option("--limit N", "how many rows to print for each group; 0 prints everything", values.count),
     JSON,
 ]
+OWN_LABELS = [
+    repeatable("--label KEY=PATH", f"take a label from {FORMS}", values.label, dest="labels"),
+    repeatable("--labels FILE.toml", "take labels by the rules in this file", values.label_file, dest="label_files"),
+]
 LABELS = [
-    repeatable(
-        "--label KEY=VAR[.path]",
-        "take a label from the ContextVar named VAR, through attributes, keys and indexes",
-        values.label,
-        dest="labels",
-    ),
-    switch("--no-auto-labels", "take no endpoint, trace or task from frameworks: only --label and profile_labels"),
+    *OWN_LABELS,
+    switch("--no-auto-labels", "take no endpoint, trace or task from frameworks: only your own labels"),
 ]
 READING = [
     *LABELS,

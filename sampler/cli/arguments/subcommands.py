@@ -152,5 +152,12 @@ SUBCOMMANDS = {
     "snapshot": Subcommand(
         "store a profile and stack dumps, once or on a schedule", _SNAPSHOT, _PID_OR_MATCH, reads_environment=True
     ),
-    "doctor": Subcommand("check whether attaching can work here, and say how to fix it", [flags.pid()]),
+    "doctor": Subcommand(
+        "check whether attaching can work here and which labels come, and say how to fix it",
+        [
+            flags.pid(),
+            option("-d/--duration T", "how long to watch the process for labels", values.duration, default="2s"),
+            *flags.OWN_LABELS,
+        ],
+    ),
 }

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from stillframe.attach.labels.plans import compile_label
 from stillframe.sampler import formats
 from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.model import times
@@ -14,6 +13,7 @@ from stillframe.sampler.model.times import NUMBER
 from stillframe.sampler.record.limits import MAX_RATE, MIN_RATE
 
 if TYPE_CHECKING:
+    from stillframe.attach.labels.plans import Source
     from stillframe.attach.process.perf import EventName
 
 _Value = TypeVar("_Value")
@@ -57,9 +57,17 @@ def pid(text: str) -> int:
 
 
 def label(text: str) -> tuple[str, str]:
+    from stillframe.attach.labels.planning import compile_label
+
     key, _, path = text.partition("=")
     _checked(compile_label, key, path)
     return key.strip(), path
+
+
+def label_file(text: str) -> "Source":
+    from stillframe.attach.labels.sources import load
+
+    return _checked(load, text.strip())
 
 
 def output(text: str) -> str:

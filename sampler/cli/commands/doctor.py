@@ -1,14 +1,16 @@
-"""`stillframe doctor`: checks whether attaching can work, and lists what could give labels."""
+"""`stillframe doctor`: checks whether attaching can work, and which labels come."""
 
+import sys
 from argparse import Namespace
 
 from stillframe.attach.cpython.layout import supported_versions
 from stillframe.attach.cpython.runtime import Runtime
+from stillframe.attach.errors import AttachError
 from stillframe.attach.helper.client import PROGRAM
 from stillframe.attach.process import diagnosis
 from stillframe.attach.process.diagnosis import Finding
 from stillframe.attach.target.attaching import open_process
-from stillframe.sampler.cli.steps.examination import after_attaching, label_sources
+from stillframe.sampler.cli.steps.examination import after_attaching
 from stillframe.sampler.model.text import printable
 
 
@@ -25,6 +27,18 @@ def run(arguments: Namespace) -> int:
         print(printable(f"{finding.verdict:<8} {finding.check:<13} {text}"))
         for line in (*more, *finding.fixes):
             print(printable(f"{'':<25}{line.strip()}"))
-    if runtimes:
-        print("\n".join(map(printable, label_sources(runtimes))))
+    if process and runtimes:
+        _say_which_labels_come(process.pid, runtimes, arguments)
     return int(any(finding.verdict == "problem" for finding in findings))
+
+
+def _say_which_labels_come(pid: int, runtimes: list[Runtime], arguments: Namespace) -> None:
+    from stillframe.sampler.cli.steps.label_report import lines_of
+    from stillframe.sampler.cli.steps.label_trial import try_labels
+
+    sys.stdout.flush()  # the findings need not wait for the trial
+    try:
+        lines = [*lines_of(try_labels(pid, runtimes, arguments))]
+    except AttachError as error:
+        lines = ["", f"Labels could not be tried: {error}"]
+    print("\n".join(map(printable, lines)))

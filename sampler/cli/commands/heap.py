@@ -29,6 +29,7 @@ def run(arguments: Namespace) -> int:
         command=arguments.command,
         features=["labels", *["auto_labels"] * (not arguments.no_auto_labels)],
         labels=arguments.labels,
+        label_files=arguments.label_files,
         subprocesses=arguments.subprocesses,
         on_warning=console.warn,
         on_progress=console.say,

@@ -1,13 +1,7 @@
 """What `stillframe doctor --pid` finds out by reading a process and its descendants."""
 
-import re
-import shlex
-from collections.abc import Iterator
-from contextlib import suppress
-
 from stillframe.attach.cpython.runtime import Runtime, find_runtime
 from stillframe.attach.errors import AccessDenied, AttachError, NotPython, Unsupported
-from stillframe.attach.labels.survey import survey
 from stillframe.attach.process import diagnosis
 from stillframe.attach.process.diagnosis import Finding
 from stillframe.attach.process.family import descendants
@@ -55,22 +49,3 @@ def after_attaching(findings: list[Finding], process: Process) -> tuple[list[Fin
         waived._replace(check=each.check) if each.verdict == "problem" and each.check in ("Yama", "user") else each
         for each in (*findings, *worst, last, *of_children)
     ], runtimes
-
-
-def label_sources(runtimes: list[Runtime]) -> Iterator[str]:
-    """Looks at several processes, as a server's master serves no request and may not have imported the application."""
-    sources: dict[str, list[str]] = {}
-    variables: dict[str, tuple[str, list[str]]] = {}
-    for runtime in runtimes[:_MAX_SURVEYED]:
-        with suppress(AttachError):  # a worker may end meanwhile
-            found = survey(runtime)
-            sources, variables = sources | found[0], variables | found[1]
-    yield from ("", "Libraries that give labels with no flag:" + " none" * (not sources))
-    for name, labels in sources.items():
-        yield f"  {name}: {', '.join(labels)}"
-    yield from ("", "Context variables that are set just now:" + " none" * (not variables))
-    for name, (kind, paths) in sorted(variables.items()):
-        yield f"  {name} ({kind})" + ": read with no flag" * (name == "profile_labels")
-        for path in paths if name != "profile_labels" else ():
-            key = re.sub(r"\W", "_", path.rpartition(".")[2].removeprefix("structlog_"))
-            yield f"      --label {shlex.quote(f'{key}={path}')}"

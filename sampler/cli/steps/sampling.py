@@ -4,6 +4,7 @@ from argparse import Namespace
 from functools import cache
 from typing import Any
 
+from stillframe.attach.labels.planning import ON_REQUEST
 from stillframe.attach.process.diagnosis import UNREAD_SLEEPERS
 from stillframe.sampler.cli.display import console
 
@@ -21,6 +22,7 @@ def reading_options(arguments: Namespace) -> dict[str, Any]:
     return {
         "features": ["labels", *(feature for feature, is_wanted in wanted.items() if is_wanted)],
         "labels": arguments.labels,
+        "label_files": arguments.label_files,
         "nonblocking": arguments.nonblocking,
         "engine": arguments.engine,
         "on_warning": _warn,
@@ -34,7 +36,7 @@ def sampling_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def warn_of_unused_labels(arguments: Namespace, found: set[str]) -> None:
-    if unused := ", ".join(sorted({key for key, _ in arguments.labels} - found)):
-        console.warn(
-            f"--label found no value for {unused}. `stillframe doctor --pid PID` lists the variables that are set."
-        )
+    of_files = {rule.label for source in arguments.label_files for rule in source.rules} - {"", *ON_REQUEST}
+    for flag, keys in ("--label", {key for key, _ in arguments.labels}), ("--labels", of_files):
+        if unused := ", ".join(sorted(keys - found)):
+            console.warn(f"{flag} found no value for {unused}. `stillframe doctor --pid PID` suggests paths.")

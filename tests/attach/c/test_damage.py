@@ -21,8 +21,8 @@ from stillframe.attach.cpython.runtime import find_runtime
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper import wire
 from stillframe.attach.helper.decode import Decoder
-from stillframe.attach.labels.plans import compile_copy, compile_label
-from stillframe.attach.labels.resolve import REQUEST_LABELS, TASK_LABELS, Resolver, merge, plans_for
+from stillframe.attach.labels.planning import compile_copy, compile_label, plans_for
+from stillframe.attach.labels.resolve import REQUEST_LABELS, TASK_LABELS, Resolver, merge
 from stillframe.attach.process.elf import Image
 from stillframe.attach.process.memory import PAGE, Memory, ProcessMemory, Snapshot
 from stillframe.attach.process.procfs import Process
@@ -36,8 +36,10 @@ from tests.harness import ROOT, everyday, interpreter, require, tool, wait_until
 
 SPECS = ["a=app.request.name", "b=app.request.list.1", "c=app.request['by number'][392]", "d=app.request.span-*.1"]
 PLANS = [
-    *awaits.plans(),
-    *plans_for([plan for spec in SPECS for plan in compile_label(*spec.split("="))], REQUEST_LABELS | TASK_LABELS),
+    *plans_for(
+        [*awaits.plans(), *(plan for spec in SPECS for plan in compile_label(*spec.split("=")))],
+        REQUEST_LABELS | TASK_LABELS,
+    ),
     *compile_copy("profile_labels"),
 ]
 CASES = [(name, program) for name in ("3.9", "3.11", "3.12", "3.14t", "3.15") for program in ("labelled", "parked")]

@@ -74,7 +74,7 @@ def test_target_runs_on_after_the_tracer_is_killed_at_any_moment(busy, scale):
     for round_ in itertools.count():
         if round_ >= scale(40, 1000) and caught_tracing:
             break
-        with Helper([], print) as helper:
+        with Helper([]) as helper:
             helper.watch(busy.pid)
             helper.set_runtime(runtime)
             helper.start(Settings(period=100_000, max_hold=10**10))

@@ -48,8 +48,8 @@ def test_the_helper_accepts_every_key_of_the_verbs_that_describe_a_process():
         ("watch pid=1 period=5", "period=5"),
         ("period period=fast", "period=fast"),
         ("period 5", "5"),
-        ("plan 99 0 0,0,0 0,0,0", "plan"),
-        ("plan 0 0 0,0,0 99,0,0", "99,0,0"),
+        ("plan 99 0 0 0 0 0,0 0,0", "plan"),
+        ("plan 0 0 0 0 0 0,0 99,0", "99,0"),
         ("short_lived 97", "short_lived"),
     ],
 )

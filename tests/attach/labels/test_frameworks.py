@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -297,8 +298,10 @@ def test_doctor_lists_variables_with_a_label_to_paste_and_no_values(start):
     target = start(interpreter("3.12"), "impostor.py")
     said = stillframe("doctor", "--pid", target.pid).stdout
     assert "structlog_user (str)" in said and "request (types.SimpleNamespace)" in said and "secret" not in said
-    flags = [word for line in said.splitlines() if "--label" in line for word in line.split()]
-    assert dump(target.pid, *flags)["threads"][0]["labels"] == {"user": "secret", "tenant": "secret"}
+    assert "/wrong" not in said and "/raw" not in said
+    flags = [word for line in said.splitlines() if line.lstrip().startswith("--label") for word in shlex.split(line)]
+    labels = dump(target.pid, *flags)["threads"][0]["labels"]
+    assert labels == {"endpoint": "/wrong", "user": "secret", "tenant": "secret"}
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@ import pytest
 from stillframe.attach.cpython.limits import MAX_LABEL, MAX_LABELS
 from stillframe.attach.helper.label_runs import LabelDecoder
 from stillframe.attach.helper.wire import Value
-from stillframe.attach.labels.plans import Kind, Step, compile_label
+from stillframe.attach.labels.planning import compile_label
+from stillframe.attach.labels.plans import Kind, Step
 from stillframe.attach.labels.resolve import Resolver
 from tests.harness import threads_by_name, wait_until_parked
 

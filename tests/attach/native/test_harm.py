@@ -46,7 +46,7 @@ def test_no_call_fails_with_eintr(start):
 def test_target_runs_on_after_the_tracer_is_killed_at_any_moment(target, scale):
     chance, runtime = random.Random(1), find_runtime(Process(target.pid))
     for _ in range(scale(10, 1000)):
-        with Helper([], print) as helper:
+        with Helper([]) as helper:
             helper.watch(target.pid)
             helper.set_runtime(runtime)
             helper.start(Settings(period=100_000, max_hold=10**10, native=True))

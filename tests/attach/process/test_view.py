@@ -12,11 +12,14 @@ from stillframe.attach import reference
 from stillframe.attach.cpython.runtime import find_runtime
 from stillframe.attach.errors import NotPython, TornRead
 from stillframe.attach.helper.wire import Settings
-from stillframe.attach.labels.resolve import TASK_LABELS, plans_for
-from stillframe.attach.labels.survey import survey
+from stillframe.attach.labels.built_in import built_in
+from stillframe.attach.labels.planning import plans_for
+from stillframe.attach.labels.resolve import TASK_LABELS
+from stillframe.attach.labels.versions import imported
 from stillframe.attach.process.memory import Memory
 from stillframe.attach.process.procfs import Process
 from stillframe.attach.process.view import ProcessView
+from stillframe.attach.survey.starts import Survey, Surveyor
 from stillframe.attach.target.dump import Activity, arranged
 from tests.harness import TARGETS, interpreter, matrix, require, thread_states, tool, wait_until, wait_until_parked
 
@@ -60,7 +63,9 @@ def copy_and_kill(target):
 
 
 def dump_of(copy):
-    found = reference.look(find_runtime(copy), plans_for((), TASK_LABELS), Settings(tasks=True, locals=True))
+    found = reference.look(
+        find_runtime(copy), plans_for((), TASK_LABELS), Settings(tasks=True, locals=True), pytest.fail
+    )
     return arranged(found, copy, pytest.fail)
 
 
@@ -100,8 +105,10 @@ def test_the_copy_of_a_killed_process_gives_the_dump_that_the_helper_took_of_it(
 def test_the_label_sources_of_a_copy_can_be_listed(start):
     target = start(interpreter("3.12"), "tasks.py")
     wait_until_parked(target.pid)
-    sources, variables = survey(find_runtime(copy_and_kill(target)))
-    assert sources == {"asyncio": ["task_name"]} and variables["profile_labels"][0] == "dict"
+    runtime, survey = find_runtime(copy_and_kill(target)), Survey()
+    Surveyor(runtime, survey).look()
+    assert survey.variables["profile_labels"].type_name == "dict"
+    assert [each.name for each in imported(runtime, [source.package for source in built_in()])] == ["asyncio"]
 
 
 def test_the_copy_of_another_program_is_refused_by_name(spawn):

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "helper/state/threads.h"
+#include "walk/attributes.h"
 #include "walk/objects.h"
 
 #define MAX_MODULES 65536

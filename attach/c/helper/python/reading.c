@@ -3,6 +3,7 @@
 #include "collections.h"
 #include "helper/state/timer.h"
 #include "interpreters.h"
+#include "walk/attributes.h"
 #include "walk/coroutines.h"
 #include "walk/frames.h"
 #include "walk/labels.h"
@@ -158,10 +159,10 @@ static bool runs_python_in(const struct thread *thread, const struct state_link 
                                         : holds_gil_of(thread, state);
 }
 
-static u64 runs_callback; /* the mark of the function in which asyncio's own loop runs each step */
+static u32 runs_callback; /* the mark of the function in which asyncio's own loop runs each step */
 
 void runtime_prepare(void) {
-    runs_callback = code_add_pattern(walker, (struct name)NAME("_run"), (struct name)NAME("asyncio/events.py"));
+    runs_callback = PATTERN(walker, "_run", "asyncio/events.py");
     locks_prepare(walker);
     primitives_prepare(walker);
 }
@@ -171,7 +172,7 @@ void runtime_prepare(void) {
 static u32 step_of(const struct subject *subject) {
     bool is_in_step = subject->task;
     for (u32 i = 0; i < walker->stack->depth && !is_in_step; i++)
-        is_in_step = walker->places[i].marks & runs_callback;
+        is_in_step = place_has_mark(walker, &walker->places[i], runs_callback);
     return is_in_step ? (u32)read_word(walker, subject->thread_state + walker->layout->thread_context + 8) << 1 | 1 : 0;
 }
 

@@ -6,6 +6,7 @@
 #include "helper/state/outbox.h"
 #include "helper/state/threads.h"
 #include "pending.h"
+#include "walk/attributes.h"
 #include "walk/code.h"
 
 #define AUDIT_GROUP 128 /* code objects in one read */

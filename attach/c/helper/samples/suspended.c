@@ -135,7 +135,7 @@ static bool read_weak_task(struct target *target, u64 reference, bool recheck, s
 
 static bool read_greenlet(struct target *target, u64 state, bool recheck, struct reading *into) {
     begin(target, recheck, into);
-    u64 vtable = read_word(walker, state), object = read_word(walker, state + 8),
+    u64 vtable = read_word(walker, state), object = GET_WORD(walker, state, greenlet_object),
         frame = GET_WORD(walker, state, greenlet_frame);
     bool is_main = vtable == walker->layout->main_greenlet_vtable;
     if ((!is_main && vtable != walker->layout->greenlet_vtable) || GET_WORD(walker, object, greenlet_state) != state ||

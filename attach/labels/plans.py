@@ -80,6 +80,7 @@ class Package(NamedTuple):
     distribution: str = ""  # its name for pip
     oldest: str = ""  # this and the next are the release lines between which it is tested
     newest: str = ""
+    remedy: str = ""  # what to say if its rules do not fit
 
 
 class Rule(NamedTuple):

@@ -16,7 +16,7 @@ from stillframe.attach.labels.resolve import PLACEHOLDERS, START_LABELS
 MAX_FILE_SIZE = 256 << 10
 
 _SOURCE_KEYS = {
-    **dict.fromkeys(("name", "module", "distribution", "oldest", "newest"), str),
+    **dict.fromkeys(("name", "module", "distribution", "oldest", "newest", "remedy"), str),
     "order": int,
     "follow_tasks": bool,
     "rule": list,
@@ -100,7 +100,8 @@ def _package(head: dict[str, Any], stem: str) -> Package:
         if not re.fullmatch(r"([0-9]{1,9}(\.[0-9]{1,9})*)?", head.get(key, "")):
             raise _Mistake(f'{key} is not a version. Give numbers with dots, such as "2.1"', key)
     distribution = head.get("distribution") or module.partition(".")[0]
-    return Package(head.get("name") or stem, module, distribution, head.get("oldest", ""), head.get("newest", ""))
+    rest = (head.get(key, "") for key in ("oldest", "newest", "remedy"))
+    return Package(head.get("name") or stem, module, distribution, *rest)
 
 
 def _rule(table: dict[str, Any], room: int) -> Rule:

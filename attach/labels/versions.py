@@ -49,14 +49,14 @@ def warnings_of_misfits(
         labels = " or ".join(sorted(label for name, label in misread if name == package.name))
         version = versions.get(package, "")
         subject = f"{package.name} {version}" if version else f"this version of {package.name}"
-        remedy = "Use --label or profile_labels instead, or look for a newer stillframe."
-        if not package.newest:  # it is the user's own
-            subject, remedy = subject.removeprefix("this version of "), "Check the paths of its rules."
-        yield f"{subject} gives no {labels}: {why_not(package, version)}. {remedy}"
+        yield f"{subject if package.newest or version else package.name} gives no {labels}: {why_not(package, version)}"
 
 
 def why_not(package: Package, version: str) -> str:
-    return f"its objects do not have the fields that its rules read{untested(package, version, ', and it is ')}"
+    """The cause and the remedy for rules that do not fit. Only the user's own source has no tested versions."""
+    usual = "Use --label or profile_labels instead, or look for a newer stillframe." if package.newest else ""
+    cause = f"its objects do not have the fields that its rules read{untested(package, version, ', and it is ')}"
+    return f"{cause}. {package.remedy or usual or 'Check the paths of its rules.'}"
 
 
 def untested(package: Package, version: str, lead: str) -> str:

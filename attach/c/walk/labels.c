@@ -208,7 +208,7 @@ static u64 module_in(const struct walker *w, u32 slot) {
 
 static bool run_from_record(struct walker *w, struct progress *progress, const struct plan *plan) {
     size_t start = w->labels->size;
-    progress->has_fitted = true;
+    progress->has_fitted |= !progress->subject->pthread; /* a thread's may be empty because it is switched off */
     append_key(w, plan);
     bool found = trace_record_copy(w, progress->subject->pthread, plan->steps->name.chars[0] == 's', w->labels);
     w->labels->size = found ? w->labels->size : start;

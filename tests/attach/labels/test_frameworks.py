@@ -1,15 +1,12 @@
 """Automatic labels, on real servers under concurrent load."""
 
-import itertools
 import json
 import os
 import shlex
-import signal
 import socket
 import subprocess
-import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from http.client import HTTPConnection
 
 import psutil
@@ -17,7 +14,16 @@ import pytest
 
 from ci import programs
 from stillframe import Target
-from tests.chance import at_most
+from tests.attach.labels.serving import (
+    APPS,
+    assert_engines_agree,
+    assert_labelled,
+    assert_traced,
+    environment,
+    load,
+    sample_each,
+    start_redis,
+)
 from tests.collecting import without_collection
 from tests.harness import (
     ROOT,
@@ -33,12 +39,9 @@ from tests.harness import (
     record,
     require,
     stillframe,
-    thread_states,
-    tool,
     wait_until,
 )
 
-PATHS = ["/items/{}", "/orders/{}", "/api/reports/{}"]
 ANGLED = {"burn_item": "/items/<int:id>", "burn_order": "/orders/<id>", "burn_report": "/api/reports/<id>"}
 BRACED = {"burn_item": "/items/{id}", "burn_order": "/orders/{id}", "burn_report": "/api/reports/{id}"}
 HASTY = {**BRACED, "burn_child": "/orders/{id}"}
@@ -47,21 +50,10 @@ HANDED_ON = {"burn_child": "/orders/{id}", "burn_thread": "/orders/{id}", "burn_
 
 @pytest.fixture
 def run(spawn, tmp_path):
-    def run(*arguments, tracer="", prefix=(), **more):
-        environment = {
-            **os.environ,
-            "HOME": str(tmp_path),
-            "SPANS": str(tmp_path / "spans"),
-            "TRACER": tracer,
-            "DD_TRACE_AGENT_URL": f"unix://{tmp_path}/no-agent",
-            "DD_INSTRUMENTATION_TELEMETRY_ENABLED": "0",
-            "DD_REMOTE_CONFIGURATION_ENABLED": "0",
-            **more,
-        }
+    def run(*arguments, prefix=(), **more):
+        variables = environment(tmp_path, **more)
         python = require(programs.frameworks(), "the libraries of ci/frameworks.txt")
-        return spawn(
-            *prefix, python, "-B", *arguments, cwd=TARGETS / "apps", env=environment, stdout=subprocess.DEVNULL
-        )
+        return spawn(*prefix, python, "-B", *arguments, cwd=APPS, env=variables, stdout=subprocess.DEVNULL)
 
     return run
 
@@ -84,59 +76,6 @@ def serve(run):
         return port, (process.descendants() if server == "gunicorn" else [process])[0].pid
 
     return serve
-
-
-@contextmanager
-def load(port):
-    done, numbers, answers = threading.Event(), itertools.count(), []
-
-    def client():
-        while not done.is_set():
-            number = next(numbers)
-            answers.append(get(port, PATHS[number % 3].format(number)))
-
-    clients = [threading.Thread(target=client) for _ in range(4)]
-    for each in clients:
-        each.start()
-    try:
-        wait_until(lambda: len(answers) > 20, "the server's pools to fill")
-        yield
-    finally:
-        done.set()
-        for each in clients:
-            each.join()
-
-
-def sample_each(pid, functions, count, **options):
-    return gather(pid, lambda profile: min(map(profile.count, functions)) >= count, **{"rate": 1000, **options})
-
-
-def assert_engines_agree(pid):
-    """On a server that is frozen in a request."""
-
-    def freeze():
-        os.kill(pid, signal.SIGCONT)
-        time.sleep(0.01)
-        os.kill(pid, signal.SIGSTOP)
-        wait_until(lambda: thread_states(pid) == {"T"})
-        return any("_spin" in [frame.function for frame in each.frames] for each in Target(pid).dump().threads)
-
-    wait_until(freeze)
-    fast, slow = (
-        [each._replace(age=None, waited=None) for each in Target(pid).dump(engine=name).threads]
-        for name in ("c", "python")
-    )
-    os.kill(pid, signal.SIGCONT)
-    assert fast == slow
-
-
-def assert_labelled(profile, endpoints):
-    for function, endpoint in endpoints.items():
-        counts = {endpoint: 0, None: 0}
-        for sample in profile.within(function):
-            counts[sample.labels.get("endpoint")] += sample.count  # a KeyError is another's label
-        assert counts[endpoint] and counts[None] <= at_most(0.0001, profile.count(function)), (function, counts)
-    assert "warning:" not in profile.stderr
 
 
 def activities(pid):
@@ -211,28 +150,18 @@ def test_trace_ids_are_those_that_the_applications_exporter_recorded(
         profile = gather(pid, lambda each: len(each.time_by("trace_id", "_spin")) > 30, rate=1000)
         plain = gather(pid, 10, features=["labels"])
         assert_engines_agree(pid)
-    rows = (line.split(" ", 2) for line in (tmp_path / "spans").read_text().splitlines())
-    exported = {(trace_id, span_id): name for trace_id, span_id, name in rows}
     assert_labelled(profile, ANGLED if "flask" in application else BRACED)
-    for sample in profile.within("_spin"):
-        name = f"in {sample.functions[sample.functions.index('_spin') + 1]}"
-        if tracer == "sentry" and "span_id" not in sample.labels:  # Sentry makes one only when it is first asked for
-            assert sample.labels["trace_id"] in {trace_id for (trace_id, _), each in exported.items() if each == name}
-        else:
-            assert exported[sample.labels["trace_id"], sample.labels["span_id"]] == name
-        assert sample.labels.get("span_name") == (None if tracer == "ddtrace" else name)
+    assert_traced(profile, tmp_path, has_names=tracer != "ddtrace", has_lazy_ids=tracer == "sentry")
     assert {key for each in plain.samples for key in without_collection(each).labels} == {"thread_id", "thread_name"}
 
 
 def test_a_celery_workers_samples_carry_the_tasks_name(run, spawn, tmp_path):
-    port = free_port()
-    spawn(tool("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", "", cwd=tmp_path)
-    broker = {"BROKER": f"redis://127.0.0.1:{port}"}
+    broker = start_redis(spawn, tmp_path)
     worker = run("-m", "celery", "-A", "celery_app", "worker", "-c", 2, "--without-mingle", C_FORCE_ROOT="1", **broker)
     wait_until(lambda: len(worker.descendants()) == 2, "the pool")
     for each in worker, *worker.descendants():
         assert_becomes_idle(each.pid)
-    assert run("celery_app.py", **broker).wait() == 0
+    assert run("celery_app.py", 600, **broker).wait() == 0
     profile = sample_each(worker.pid, ["burn_item", "burn_order"], 40)
     assert_labelled(profile, {"burn_item": "shop.item", "burn_order": "shop.order"})
 

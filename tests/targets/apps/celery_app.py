@@ -1,6 +1,7 @@
-"""Run as a script, it queues work for the worker."""
+"""Run as a script, it queues that many tasks of each kind for the worker."""
 
 import os
+import sys
 
 import work
 from celery import Celery
@@ -19,6 +20,6 @@ def order(self):
 
 
 if __name__ == "__main__":
-    for _ in range(600):
+    for _ in range(int(sys.argv[1])):
         item.delay()
         order.delay()

@@ -31,6 +31,16 @@ def report(id: str):
     return StreamingResponse(body())
 
 
+@reports.get("/parts/{id}")
+def parts(id: str):
+    return StreamingResponse(work.async_body())
+
+
+@app.get("/plain/{id}")
+def plain(id: str):
+    return StreamingResponse(work.body(work.burn_plain_body))
+
+
 @app.get("/stuck")
 async def stuck():
     await asyncio.sleep(0.5)
@@ -48,4 +58,7 @@ app.include_router(reports, prefix="/api")
 
 @app.middleware("http")
 async def passing_on(request, call_next):
-    return await call_next(request)
+    work.before(request.url.path)
+    response = await call_next(request)
+    work.after(request.url.path)
+    return response

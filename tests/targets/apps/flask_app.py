@@ -1,7 +1,7 @@
 import time
 
 import work
-from flask import Blueprint, Flask
+from flask import Blueprint, Flask, Response, request, stream_with_context
 
 app, reports = Flask(__name__), Blueprint("reports", __name__, url_prefix="/api")
 if work.TRACER == "otel":
@@ -24,6 +24,27 @@ def order(id):
 @reports.get("/reports/<id>")
 def report(id):
     return work.serve(work.burn_report)
+
+
+@reports.get("/parts/<id>")
+def parts(id):
+    return Response(stream_with_context(work.body()))
+
+
+@app.get("/plain/<id>")
+def plain(id):
+    return Response(work.body(work.burn_plain_body))
+
+
+@app.before_request
+def before():
+    work.before(request.path)
+
+
+@app.after_request
+def after(response):
+    work.after(request.path)
+    return response
 
 
 @app.get("/stuck")

@@ -43,24 +43,41 @@ elif TRACER == "sentry":
             for item in envelope.items:
                 for each in item.payload.json["items"] if item.type == "span" else ():
                     log(each["trace_id"], each["span_id"], each["name"])
+                if event := item.type == "transaction" and item.payload.json:
+                    ids = event["contexts"]["trace"]
+                    log(ids["trace_id"], ids["span_id"], event["transaction"])
+                    for each in event["spans"]:
+                        log(each["trace_id"], each["span_id"], each["description"])
 
     sentry_sdk.init("http://key@127.0.0.1:9/1", transport=Log, traces_sample_rate=1.0)
 
     @contextlib.contextmanager
     def span(name):
-        with sentry_sdk.traces.start_span(name=name):
+        if sentry_sdk.VERSION >= "3":
+            opened = sentry_sdk.traces.start_span(name=name)
+        elif sentry_sdk.get_current_span():
+            opened = sentry_sdk.start_span(op="work", description=name)
+        else:
+            opened = sentry_sdk.start_transaction(name=name)
+        with opened:
             yield
         sentry_sdk.flush()
 
 elif TRACER == "ddtrace":
-    from ddtrace.trace import TraceFilter, tracer
+    import ddtrace
 
-    class Keep(TraceFilter):
+    class Keep:
         def process_trace(self, spans):  # returns nothing, so nothing is sent
             for each in spans:
                 log(f"{each.trace_id:032x}", f"{each.span_id:016x}", each.name)
 
-    tracer.configure(trace_processors=[Keep()])
+    if ddtrace.__version__ < "3":
+        tracer = ddtrace.tracer
+        tracer.configure(settings={"FILTERS": [Keep()]})
+    else:
+        from ddtrace.trace import tracer
+
+        tracer.configure(trace_processors=[Keep()])
     span = tracer.trace
 
 
@@ -102,6 +119,61 @@ def burn_thread():
 
 def burn_stream():
     _spin()
+
+
+def burn_before():
+    _spin()
+
+
+def burn_after():
+    _spin()
+
+
+def burn_body():
+    _spin()
+
+
+def burn_plain_body():
+    _spin()
+
+
+def burn_missing():
+    _spin()
+
+
+def before(path):
+    """For middleware. Like the next two, it works for only one route, so that the right label is known."""
+    if "/parts/" in path:
+        serve(burn_before)
+
+
+def after(path):
+    if "/parts/" in path:
+        serve(burn_after)
+    elif path.startswith("/missing/"):
+        serve(burn_missing)
+
+
+def body(burn=burn_body):
+    yield b"begun"
+    yield serve(burn).encode()
+
+
+async def async_body():
+    for each in body():
+        await asyncio.sleep(0)
+        yield each
+
+
+def around(app):
+    """As ASGI middleware."""
+
+    async def middleware(scope, receive, send):
+        before(path := scope.get("path", ""))
+        await app(scope, receive, send)
+        after(path)
+
+    return middleware
 
 
 def run_a_loop():

@@ -234,6 +234,7 @@ class Settings(NamedTuple):
 PROCESS_KEYS = ("reader", "stack_start", "namespaced", "through_procfs")  # see `struct os_process`
 EVENT_KEYS = ("type", "config", "address", "user_only", "is_quiet", "is_known")  # each is sent as event_KEY
 LAYOUT_KEYS = (*Layout.__annotations__, *(f"module_{slot + 1}" for slot in range(MAX_MODULE_SLOTS)))
+_LAYOUT_KEY_SET = frozenset(LAYOUT_KEYS)
 _FACT_KEYS = ("forget_greenlets", "greenlet_page", *(f"event_{key}" for key in EVENT_KEYS), *LAYOUT_KEYS)
 VERBS: dict[str, tuple[str, ...]] = {
     "plan": (),  # a label plan: see plan_command
@@ -282,7 +283,7 @@ def plan_command(plan: Plan) -> str:
 
 
 def target_command(runtime: Runtime, news: Iterable[tuple[str, int]] = ()) -> str:
-    layout = ((key, value) for key, value in vars(runtime.layout).items() if key in Layout.__annotations__)
+    layout = ((key, value) for key, value in vars(runtime.layout).items() if key in _LAYOUT_KEY_SET)
     return command(
         "target",
         [*layout, *news],

@@ -9,6 +9,7 @@ from stillframe.attach.labels.plans import FORMS, MAX_PATHS, PROFILE_LABELS, Act
 from stillframe.attach.labels.resolve import START_LABELS, TASK_LABELS, TRACE_LABELS, label_of, rule_key
 
 _MAX_FLAGS = 2 * MAX_LABELS  # a label can be given several paths
+_MAX_OWN_MODULES = MAX_MODULE_SLOTS - 8  # the rest are for the built-in sources
 ON_REQUEST = START_LABELS | TASK_LABELS  # labels that only some readings want
 
 
@@ -59,9 +60,8 @@ def plans_for(
 
     first = [*map(numbered, explicit), *[PROFILE_LABELS] * profile_labels]
     rules = sorted(map(numbered, rules), key=lambda plan: (plan.group, plan.action == Action.FALLBACK))
-    if len(slots) > MAX_MODULE_SLOTS or len(groups) >= MAX_GROUPS:
-        most = MAX_MODULE_SLOTS - len({plan.module for source in built_in() for plan in _plans_of(source)} - {""})
-        raise ValueError(f"the labels name too many modules or sources. Name at most {most} of each")
+    if len(groups) >= MAX_GROUPS:
+        raise ValueError("the label files and flags have too many rules between them. Give fewer")
     return first + rules
 
 
@@ -79,9 +79,11 @@ def watched_by(plans: Iterable[Plan]) -> Watched:
 def _check_sizes(explicit: list[Plan], of_files: list[Plan]) -> None:
     keys = {label_of(plan.key) for plan in (*explicit, *of_files) if plan.key}
     if len(keys) > MAX_LABELS:
-        raise ValueError(f"there are {len(keys)} labels, which is too many. Give at most {MAX_LABELS}")
+        raise ValueError(f"too many labels. Give at most {MAX_LABELS}")
     if sum(plan.action == Action.LABEL and plan.follows_tasks for plan in explicit) > _MAX_FLAGS:
         raise ValueError(f"too many labels name a function. Give at most {_MAX_FLAGS} such paths")
+    if len({plan.module for plan in (*explicit, *of_files) if plan.module}) > _MAX_OWN_MODULES:
+        raise ValueError(f"the labels name too many modules. Name at most {_MAX_OWN_MODULES}")
     if len(of_files) > MAX_PATHS:
         raise ValueError(f"the label files have {len(of_files)} paths, which is too many. Give at most {MAX_PATHS}")
 

@@ -7,9 +7,10 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+LIKELY = 3  # the score of a name that means a route or a job and little else
 # Words for what is being served, each with how likely it is to lead to a route's template or a job's name.
 _WORK = {
-    **dict.fromkeys(("route", "rule", "endpoint", "match", "matched", "job", "actor"), 3),
+    **dict.fromkeys(("route", "rule", "endpoint", "match", "matched", "job", "actor"), LIKELY),
     **dict.fromkeys(("pattern", "regex", "view", "handler", "task", "operation", "action", "command"), 2),
     **dict.fromkeys(("controller", "callback", "callable", "func", "function", "rpc", "resource"), 1),
 }

@@ -9,13 +9,16 @@ import contextvars
 import enum
 import functools
 import json
+import re
 import sys
 import threading
 import traceback
 import types
 import uuid
 
-sys.modules.update({name: types.ModuleType(name) for name in ("flask", "starlette", "django")})
+sys.modules.update(
+    {name: types.ModuleType(name) for name in ("flask", "starlette", "django", "litestar", "tornado.web")}
+)
 reading, ran = threading.local(), []
 parked = threading.Semaphore(0)
 paths, expected, inside = [], {}, {}
@@ -271,6 +274,10 @@ handle = function("starlette/routing.py", "def handle(self, then): then()")
 await_handle = function("starlette/routing.py", "async def handle(self, then): await then")
 get_response = function("django/core/handlers/base.py", "def get_response(request, then): (lambda: request, then())")
 main_wrap = function("asgiref/sync.py", "def main_wrap(view, *arguments): view(*arguments)")
+call_django = function("django/core/handlers/wsgi.py", "def __call__(request, then): then()")
+call_starlette = function("starlette/applications.py", "def __call__(scope, then): then()")
+call_router = function("litestar/_asgi/asgi_router.py", "def __call__(asgi_app, then): then()")
+execute = function("tornado/web.py", "def _execute(self, then): then()")
 ROUTE = having(Object(), endpoint=None, path_format="/items/{id}")
 REQUEST = having(Object(), resolver_match=having(Object(), route=Str("items/<id>")))
 
@@ -325,6 +332,16 @@ def in_class_body(park):
 Task, Loop = hostile(asyncio.Task, _callbacks=trap("_callbacks", ())), hostile(asyncio.SelectorEventLoop)
 RULE = having(Object(), url_rule=having(Object(), rule="/items/<id>"))
 MOUNT = having(hostile(object, _base_app=trap("_base_app"))(), path="/api")
+ROUTER = Namespace(
+    routes=[
+        MOUNT,
+        Namespace(endpoint=handle, path_format="/plain"),
+        *[Namespace(endpoint=main_wrap, path_format="")] * 2,
+    ]
+)
+MOUNTED = {"endpoint": print, "route": ROUTE, "router": ROUTER, "app_root_path": ""}
+PLAIN_RULE = Namespace(target=Plain, matcher=Namespace(regex=re.compile("/plain/(.*)$")))
+TORNADO = Namespace(default_router=Namespace(rules=[Namespace(target=having(Object(), rules=[PLAIN_RULE]))]))
 
 route("Flask", "/items/<id>", lambda park: park(), flask(RULE))
 route("Flask with no rule", NOTHING, lambda park: park(), flask(Namespace(url_rule=None)))
@@ -332,6 +349,8 @@ route("Flask with a property", NOTHING, lambda park: park(), flask(hostile(objec
 route("Flask with a number", NOTHING, lambda park: park(), flask(Namespace(url_rule=Namespace(rule=7))))
 route("explicit endpoint", "mine", lambda park: park(), flask(RULE), ("profile_labels", {"endpoint": "mine"}))
 route("FastAPI", "/f", lambda park: park(), ("current_context", Dict({"fastapi.request-1": Namespace(route="/f")})))
+route("Flask before 2.2", "/items/<id>", lambda park: park(), ("local_storage", {"stack": [flask(RULE)[1]]}))
+route("Flask with one context", "/items/<id>", lambda park: park(), ("flask.app_ctx", Namespace(_request=RULE)))
 route("Starlette", "/items/{id}", lambda park: handle(ROUTE, park))
 route("Starlette's mount", "/api/items/{id}", lambda park: handle(MOUNT, lambda: handle(ROUTE, park)))
 route("mount with no route", NOTHING, lambda park: handle(MOUNT, park))
@@ -346,6 +365,29 @@ route("many functions of that name", "/items/{id}", lambda park: handle(ROUTE, l
 route("class body", NOTHING, in_class_body)
 route("Django, in a cell", "/items/<id>", lambda park: get_response(REQUEST, park))
 route("Django's async view", "/items/<id>", lambda park: main_wrap(lambda request: park(), REQUEST))
+route("Django before routing", "[unrouted]", lambda park: call_django(Namespace(resolver_match=None), park))
+route("Django with no such field", NOTHING, lambda park: call_django(Namespace(), park))
+route(
+    "a route wins over a fallback",
+    "/items/{id}",
+    lambda park: handle(ROUTE, lambda: call_django(Namespace(resolver_match=None), park)),
+)
+for name, endpoint, scope in (
+    ("before routing", "[unrouted]", {"method": "GET"}),
+    ("after the view", "/items/{id}", {"endpoint": print, "route": ROUTE}),
+    ("after a mounted view", "/api/items/{id}", {**MOUNTED, "root_path": "".join(["/", "api"])}),
+    ("after a view in a mount with a parameter", NOTHING, {**MOUNTED, "root_path": "/users/7"}),
+    ("after the view, by its function", "/plain", {"endpoint": handle, "router": ROUTER}),
+    ("after a view that has two routes", NOTHING, {"endpoint": main_wrap, "router": ROUTER}),
+):
+    route(f"Starlette {name}", endpoint, functools.partial(call_starlette, Dict(scope)))
+route("Tornado", "/plain/(.*)", lambda park: execute(having(Plain(), application=TORNADO), park))
+route(
+    "Tornado with no rule", "Hostile", lambda park: execute(having(Object(), application=TORNADO, _transforms=[]), park)
+)
+route(
+    "Litestar", "/items/{id}", lambda park: call_router(Namespace(app=Namespace(app=Namespace(__self__=ROUTE))), park)
+)
 route("child task", "/items/{id}", awaited(in_child))
 route("three tasks away", "/items/{id}", awaited(lambda park: in_child(park, 3)))
 route("four tasks away", NOTHING, awaited(lambda park: in_child(park, 4)))

@@ -131,19 +131,20 @@ static u64 thread_local_values(struct walker *w, u64 local, u64 state) {
 }
 
 u64 object_attribute(struct walker *w, u64 object, struct name *name) {
-    u64 type = type_of(w, object), found = own_attribute(w, object, type, name);
-    if (found)
-        return found;
-    struct name_cache *cache = class_cache(w, name, type);
-    if (w->labels && cache->class.storage != STORAGE_ORDINARY) {
+    u64 type = type_of(w, object), found = 0;
+    struct name_cache *cache = w->labels ? class_cache(w, name, type) : NULL;
+    if (cache && cache->class.storage != STORAGE_ORDINARY) {
         enum storage storage = cache->class.storage ?: storage_of(w, type);
         cache->class.storage = w->torn ? STORAGE_UNKNOWN : storage;
         u64 values = storage == STORAGE_BY_THREAD ? thread_local_values(w, object, w->thread_state) : 0;
         if (storage != STORAGE_ORDINARY && (!values || (found = dict_by_name(w, values, name, MAX_SCAN))))
             return found;
     }
+    if ((found = own_attribute(w, object, type, name)))
+        return found;
     if (!(GET_WORD(w, type, type_flags) & HEAP_TYPE))
         return c_member(w, object, type, name);
+    cache = cache ?: class_cache(w, name, type);
     if (cache->class.slot_offset != ABSENT)
         return read_word(w, object + cache->class.slot_offset);
     if (cache->class.lacks_it)

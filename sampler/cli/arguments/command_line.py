@@ -4,7 +4,6 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import NoReturn
 
-from stillframe.attach.cpython.limits import MAX_LABELS
 from stillframe.sampler import __version__
 from stillframe.sampler.cli.arguments.flags import VERBOSE
 from stillframe.sampler.cli.arguments.parser import Parser
@@ -76,9 +75,19 @@ def _check_core(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None
         refuse("only the Python engine reads core files. Leave out --engine c")
 
 
+def _check_labels(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
+    """Each flag has been checked by itself, but the limits are on them all."""
+    from stillframe.sampler.record.options import FEATURES, label_plans
+
+    try:
+        label_plans(FEATURES, arguments.labels, arguments.label_files)
+    except ValueError as error:
+        refuse(str(error))
+
+
 def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
-    if len(dict(getattr(arguments, "labels", ()))) > MAX_LABELS:
-        refuse(f"too many labels. Give at most {MAX_LABELS}")
+    if "labels" in arguments and (arguments.labels or arguments.label_files):
+        _check_labels(arguments, refuse)
     if "mode" in arguments and arguments.tasks and arguments.mode not in (None, "wall"):
         refuse("a suspended task uses no CPU and holds no GIL. Use --tasks with --mode wall")
     only_running = "mode" in arguments and not (arguments.mode == "wall" or arguments.tasks)

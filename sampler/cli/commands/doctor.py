@@ -27,18 +27,19 @@ def run(arguments: Namespace) -> int:
         print(printable(f"{finding.verdict:<8} {finding.check:<13} {text}"))
         for line in (*more, *finding.fixes):
             print(printable(f"{'':<25}{line.strip()}"))
+    has_problem = any(finding.verdict == "problem" for finding in findings)
     if process and runtimes:
-        _say_which_labels_come(process.pid, runtimes, arguments)
-    return int(any(finding.verdict == "problem" for finding in findings))
+        _say_which_labels_come(process.pid, runtimes, arguments, may_stop=not has_problem)
+    return int(has_problem)
 
 
-def _say_which_labels_come(pid: int, runtimes: list[Runtime], arguments: Namespace) -> None:
+def _say_which_labels_come(pid: int, runtimes: list[Runtime], arguments: Namespace, may_stop: bool) -> None:
     from stillframe.sampler.cli.steps.label_report import lines_of
     from stillframe.sampler.cli.steps.label_trial import try_labels
 
     sys.stdout.flush()  # the findings need not wait for the trial
     try:
-        lines = [*lines_of(try_labels(pid, runtimes, arguments))]
+        lines = [*lines_of(try_labels(pid, runtimes, arguments, may_stop))]
     except AttachError as error:
         lines = ["", f"Labels could not be tried: {error}"]
     print("\n".join(map(printable, lines)))

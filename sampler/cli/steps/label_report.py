@@ -47,7 +47,7 @@ def _of_source(source: SourceOutcome, trial: Trial) -> Iterator[str]:
         if label not in came:
             missing.setdefault(_reason(source, label, bool(came), trial), []).append(label)
     for reason, labels in missing.items():
-        yield f"      no {' or '.join(labels)}: {reason}"
+        yield f"      no {', '.join(labels)}: {reason}"
 
 
 def _reason(source: SourceOutcome, label: str, gave_others: bool, trial: Trial) -> str:
@@ -71,4 +71,4 @@ def _flag(key: str, path: str) -> str:
 
 def _amount(outcome: Outcome) -> str:
     count = outcome.distinct_values
-    return f"{count} value{'s' * (count != 1)}, for {outcome.share:.0%} of the time that was not idle"
+    return f"{count} value{'s' * (count != 1)}" + f", for {outcome.share:.0%} of the CPU time" * bool(outcome.share)

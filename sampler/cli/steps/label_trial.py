@@ -1,5 +1,5 @@
 """`stillframe doctor --pid` finds out which labels a program gives. It first looks for paths that might give more, and
-then samples with those and the usual ones, so that all that it reports has really come. Nothing is stopped."""
+then samples with those and the usual ones, so that all that it reports has really come."""
 
 import re
 import time
@@ -8,7 +8,6 @@ from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
-from stillframe.attach.cpython.limits import MAX_LABELS
 from stillframe.attach.cpython.runtime import Runtime
 from stillframe.attach.errors import AttachError
 from stillframe.attach.labels import versions
@@ -18,16 +17,18 @@ from stillframe.attach.labels.plans import Package, Source
 from stillframe.attach.labels.resolve import Resolver
 from stillframe.attach.process.procfs import cpu_time
 from stillframe.attach.survey.starts import Suggestion, Survey, Surveyor, Variable
+from stillframe.attach.survey.vocabulary import LIKELY
 from stillframe.sampler.api.profile import Sample
 from stillframe.sampler.api.profiler import Profiler
 from stillframe.sampler.model.idle import WAITS_FOR, WORK
+from stillframe.sampler.record.options import FEATURES, label_plans
 
 _MAX_SURVEYED = 4  # processes
 _MAX_TRIED, _MAX_SHOWN = 32, 8  # paths
-_MAX_THREAD_LOCALS = 8
 _SURVEY_SHARE = 0.4  # of the duration
 _MIN_LOOKS, _PAUSE = 5, 0.005
 _RATE = 200
+_MIN_RUNNING = 20  # samples, for a share of the CPU time
 _TRIED = "tried path {}"
 _RAW_PATH = re.compile(r"^/.*(?<=/)([0-9]+|[0-9a-f-]{16,})(/|\.|\?|$)|^https?://")
 _TEMPLATE = re.compile(r"\{\w+|<\w+|\(|/:\w")
@@ -39,7 +40,7 @@ class Outcome(NamedTuple):
     key: str
     path: str
     distinct_values: int
-    share: float  # of the samples that were not idle
+    share: float  # of the CPU time; 0 if the program used hardly any
 
 
 class SourceOutcome(NamedTuple):
@@ -60,22 +61,23 @@ class Trial(NamedTuple):
     warnings: list[str]
 
 
-def try_labels(pid: int, runtimes: list[Runtime], arguments: Namespace) -> Trial:
+def try_labels(pid: int, runtimes: list[Runtime], arguments: Namespace, may_stop: bool) -> Trial:
     """A server's master serves no request and may not import the application, so the busiest processes are surveyed."""
     runtimes = sorted(runtimes, key=lambda each: -cpu_time(each.process.pid))[:_MAX_SURVEYED]
     survey = _survey(runtimes, _SURVEY_SHARE * arguments.duration)
-    taken = {key for key, _ in arguments.labels} | {x.label for each in arguments.label_files for x in each.rules}
-    tried = _worth_trying(survey)[: max(min(_MAX_TRIED, MAX_LABELS - len(taken)), 0)]
+    tried = _worth_trying(survey)[:_MAX_TRIED]
+    while tried and not _is_within_limits(_with_tried(arguments, tried), arguments.label_files):
+        tried.pop()
     seconds, warnings = (1 - _SURVEY_SHARE) * arguments.duration, list[str]()
     with Profiler(
         pid,
         mode="wall",
         rate=_RATE,
         features=["labels", "auto_labels", "tasks"],
-        labels=[*arguments.labels, *((_TRIED.format(at), each.path) for at, each in enumerate(tried))],
+        labels=_with_tried(arguments, tried),
         label_files=arguments.label_files,
         buffer=0,
-        nonblocking=True,
+        nonblocking=not may_stop,
         on_warning=warnings.append,
     ) as profiler:
         recording = profiler.start_recording(keep_totals=True)
@@ -89,11 +91,21 @@ def try_labels(pid: int, runtimes: list[Runtime], arguments: Namespace) -> Trial
         _sources_in(runtimes, arguments.label_files),
         resolver,
         {key for each in busy for key in each.labels},
-        [_outcome(key, path, _values(busy, key), busy) for key, path in arguments.labels],
+        [_outcome(key, path, key, busy) for key, path in arguments.labels],
         _best(tried, busy),
         survey.variables,
         [each for each in warnings if each.startswith("greenlet")],
     )
+
+
+def _with_tried(arguments: Namespace, tried: list[Suggestion]) -> list[tuple[str, str]]:
+    return [*arguments.labels, *((_TRIED.format(at), each.path) for at, each in enumerate(tried))]
+
+
+def _is_within_limits(labels: list[tuple[str, str]], files: list[Source]) -> bool:
+    with suppress(ValueError):
+        return bool(label_plans(FEATURES, labels, files))
+    return False
 
 
 def _survey(runtimes: list[Runtime], seconds: float) -> Survey:
@@ -112,15 +124,14 @@ def _survey(runtimes: list[Runtime], seconds: float) -> Survey:
 
 
 def _worth_trying(survey: Survey) -> list[Suggestion]:
-    """The best first, but with every key's best before any key's second best."""
+    """The best first, with the keys taking turns. An endpoint has four turns to another key's one."""
     ranks: Counter[str] = Counter()
     ranked = []
     for each in sorted(survey.suggestions.values(), key=lambda each: (-each.score, len(each.path))):
         with suppress(ValueError):  # a name that a path cannot hold
             compile_label(each.key, each.path)
-            ranks.update([each.key, "module" * each.path.startswith("module ")])
-            if not each.path.startswith("module ") or ranks["module"] <= _MAX_THREAD_LOCALS:
-                ranked.append((ranks[each.key] / (4 if each.key == "endpoint" else 1), each))
+            ranks[each.key] += 1
+            ranked.append((ranks[each.key] / (4 if each.key == "endpoint" else 1), each))
     return [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
 
 
@@ -133,8 +144,12 @@ def _values(samples: list[Sample], key: str) -> Counter[str]:
     return values
 
 
-def _outcome(key: str, path: str, values: Counter[str], busy: list[Sample]) -> Outcome:
-    return Outcome(key, path, len(values), values.total() / max(sum(each.values[1] for each in busy), 1))
+def _outcome(key: str, path: str, label: str, busy: list[Sample]) -> Outcome:
+    """The share is not of wall time, as an unknown server's idle threads cannot be told from those that wait."""
+    running = [each for each in busy if each.labels.get("state") == "running"]
+    is_enough = sum(each.values[0] for each in running) >= _MIN_RUNNING
+    share = _values(running, label).total() / sum(each.values[1] for each in running) if is_enough else 0
+    return Outcome(key, path, len(_values(busy, label)), share)
 
 
 def _best(tried: list[Suggestion], busy: list[Sample]) -> list[Outcome]:
@@ -143,16 +158,21 @@ def _best(tried: list[Suggestion], busy: list[Sample]) -> list[Outcome]:
     for at, each in enumerate(tried):
         values = _values(busy, _TRIED.format(at))
         if values and not (each.key == "endpoint" and any(map(_RAW_PATH.search, values))):
-            outcome = _outcome(each.key, each.path, values, busy)
-            merit = each.score + 2 * any(map(_TEMPLATE.search, values)) + 2 * (len(values) > 1) + 4 * outcome.share
-            found.append((merit, outcome, frozenset(values)))
-    known = [frozenset(_values(busy, key)) for key in {each.key for each in tried}]
+            outcome = _outcome(each.key, each.path, _TRIED.format(at), busy)
+            is_template = any(map(_TEMPLATE.search, values))
+            merit = each.score + 2 * is_template + 4 * (len(values) > 1) + 4 * outcome.share
+            # An endpoint that never varies is more often the program's command or class than its only kind of job.
+            if len(values) > 1 or is_template or each.key != "endpoint" or each.score >= LIKELY:
+                found.append((merit, outcome, frozenset(values)))
+    usual = [frozenset(_values(busy, key)) for key in {each.key for each in tried}]
+    known: dict[bool, list[frozenset[str]]] = {True: usual, False: [*usual]}  # a thread-local outlasts any one frame
     shown: list[Outcome] = []
     for _, outcome, distinct in sorted(found, key=lambda each: -each[0]):
         is_crowded = sum(each.key == outcome.key for each in shown) >= _MAX_SHOWN // 2
-        if not is_crowded and not any(distinct <= each for each in known):
+        alike = known[outcome.path.startswith("module ")]
+        if not is_crowded and not any(distinct <= each for each in alike):
             shown.append(outcome)
-            known.append(distinct)
+            alike.append(distinct)
     return shown[:_MAX_SHOWN]
 
 

@@ -21,7 +21,7 @@ from stillframe.attach.cpython.runtime import find_runtime
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper import wire
 from stillframe.attach.helper.decode import Decoder
-from stillframe.attach.labels.planning import compile_copy, compile_label, plans_for
+from stillframe.attach.labels.planning import compile_copy, compile_label, plans_for, watched_by
 from stillframe.attach.labels.resolve import REQUEST_LABELS, TASK_LABELS, Resolver, merge
 from stillframe.attach.process.elf import Image
 from stillframe.attach.process.memory import PAGE, Memory, ProcessMemory, Snapshot
@@ -35,6 +35,14 @@ from stillframe.attach.waits.found import Holder, Kind
 from tests.harness import ROOT, everyday, interpreter, require, tool, wait_until_parked
 
 SPECS = ["a=app.request.name", "b=app.request.list.1", "c=app.request['by number'][392]", "d=app.request.span-*.1"]
+SPECS += [
+    "e=module __main__:current.tenant.slug",
+    "f=module __main__:second",
+    "g=run():job.having(name).work.name()",
+    "h=run():job.member(str)",
+    "i=run():job.grpc_slice(0)",
+    "j=module __main__:defaults.find(class(), __mro__, __name__, tenant).innermost(__base__).name()",
+]
 PLANS = [
     *plans_for(
         [*awaits.plans(), *(plan for spec in SPECS for plan in compile_label(*spec.split("=")))],
@@ -44,6 +52,7 @@ PLANS = [
 ]
 CASES = [(name, program) for name in ("3.9", "3.11", "3.12", "3.14t", "3.15") for program in ("labelled", "parked")]
 SUSPENDED_CASES = [("3.10", "tasks"), ("3.12", "greenlets"), ("3.12", "tasks"), ("3.15", "tasks")]
+STARTS_CASES = [("3.11", "job_runner"), ("3.15", "job_runner")]
 AWAITING_CASE = "3.12", "awaiting_each"
 WAITING_CASES = [(name, "waiting") for name in ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14t", "3.15")]
 COLLECTING_CASES = [(name, "collecting") for name in ("3.9", "3.10", "3.12", "3.14t", "3.15")]
@@ -129,7 +138,7 @@ def capture(start, name, program, scratch=None):
         target.ask("gc.callbacks.append(Listener().on_stop) or park_in('weakref', 0, spins=False)")
     wait_until_parked(target.pid)
     runtime = find_runtime(Process(target.pid))
-    news = Modules(runtime, greenlets=True).news()
+    news = Modules(runtime, watched_by(PLANS), greenlets=True).news()
     vars(runtime.layout).update((each for each in news if each[0] != "greenlet_page"), borrowing=1)
     image = Recorder(ProcessMemory(runtime.process))
     image.greenlet_pages = [page for key, page in news if key == "greenlet_page"]
@@ -168,6 +177,7 @@ def sanitized_walker(tmp_path_factory):
         *(everyday(*each, when=each[0] == "3.10") for each in COLLECTING_CASES),
         *(everyday(*each, when=each[0] in ("3.9", "3.15")) for each in WAITING_CASES),
         *SUSPENDED_CASES,
+        *(everyday(*each, when=each[0] == "3.15") for each in STARTS_CASES),
         AWAITING_CASE,
     ],
 )
@@ -212,7 +222,7 @@ def test_the_c_walker_survives_damage_under_sanitizers(start, sanitized_walker, 
     [
         *(everyday(*each, when=each[0] == "3.12") for each in CASES + SUSPENDED_CASES),
         AWAITING_CASE,
-        *(everyday(*each, when=False) for each in COLLECTING_CASES + WAITING_CASES),
+        *(everyday(*each, when=False) for each in COLLECTING_CASES + WAITING_CASES + STARTS_CASES),
     ],
 )
 def test_the_python_decoders_survive_damage(start, tmp_path, name, program, scale):

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from ci.libraries import TABLE, releases
+from ci.libraries import TABLE, Release, releases
 from stillframe import Target
 from stillframe.attach.labels.built_in import built_in
 from tests.attach.labels.serving import (
@@ -20,7 +20,7 @@ from tests.attach.labels.serving import (
     sample_each,
     start_redis,
 )
-from tests.harness import ROOT, everyday, free_port, get, record, require, wait_until, wait_until_parked
+from tests.harness import ROOT, everyday, free_port, gather, get, record, require, wait_until, wait_until_parked
 
 UNROUTED = "[unrouted]"
 ROUTES = "/items/{id}", "/orders/{id}", "/api/reports/{id}", "/api/parts/{id}", "/plain/{id}"
@@ -254,6 +254,13 @@ def test_greenlet(installed, release, start):
         stacks = {int(each.labels["number"]): [x.function for x in each.frames] for each in tasks if each.labels}
         assert stacks == {at: [x["function"] for x in frames] for at, frames in enumerate(target.said)}
         assert len(tasks) == len(stacks) + 1
+
+
+@pytest.mark.full_matrix
+@pytest.mark.parametrize("release", [Release("greenlet", "1.1", "3.9")], ids=str)
+def test_a_greenlet_that_cannot_be_read_gives_one_warning(installed, release, start):
+    profile = gather(start(installed, "greenlets.py").pid, 5, features=["tasks"])
+    assert re.fullmatch(r"warning: greenlet 1\.1\.\S+ keeps .* so parked ones are left out\. .*\n", profile.stderr)
 
 
 def test_the_source_files_and_the_manual_name_the_releases_that_are_tested():

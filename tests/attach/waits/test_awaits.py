@@ -8,8 +8,6 @@ import trustme
 
 from ci import programs
 from stillframe import Target
-from stillframe.attach.labels.plans import Kind
-from stillframe.attach.waits.awaits import plans
 from tests.harness import gather, require, wait_until
 
 ANY_NAME = "..."
@@ -57,7 +55,3 @@ def test_so_does_one_in_anyio_or_asgiref_and_under_uvloop_no_peer_is_guessed(sta
     assert_each_task_says_what_it_awaits(
         start(python, "awaiting.py", *certificate, env={**os.environ, "LIBRARIES": loop})
     )
-
-
-def test_the_plans_leave_room_for_label_sources_among_the_helpers_64_frame_patterns():
-    assert len({plan.steps[:2] for plan in plans() if plan.steps[0].kind == Kind.FRAME}) < 35

@@ -291,6 +291,7 @@ static void instances(void)
     FIELD(object_size, PyVarObject, ob_size);
     FIELD(type_name, PyTypeObject, tp_name);
     FIELD(type_flags, PyTypeObject, tp_flags);
+    FIELD(type_getattr, PyTypeObject, tp_getattro);
     FIELD(type_basicsize, PyTypeObject, tp_basicsize);
     FIELD(type_itemsize, PyTypeObject, tp_itemsize);
     FIELD(type_dictoffset, PyTypeObject, tp_dictoffset);

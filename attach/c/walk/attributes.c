@@ -132,7 +132,8 @@ static u64 thread_local_values(struct walker *w, u64 local, u64 state) {
 
 u64 object_attribute(struct walker *w, u64 object, struct name *name) {
     u64 type = type_of(w, object), found = 0;
-    struct name_cache *cache = w->labels ? class_cache(w, name, type) : NULL;
+    bool may_be_local = w->labels && GET_WORD(w, type, type_getattr) != w->layout->generic_getattr;
+    struct name_cache *cache = may_be_local ? class_cache(w, name, type) : NULL;
     if (cache && cache->class.storage != STORAGE_ORDINARY) {
         enum storage storage = cache->class.storage ?: storage_of(w, type);
         cache->class.storage = w->torn ? STORAGE_UNKNOWN : storage;

@@ -38,6 +38,7 @@ SYMBOLS = {
     "coroutine_type": "PyCoro_Type",
     "generator_type": "PyGen_Type",
     "async_generator_type": "PyAsyncGen_Type",
+    "generic_getattr": "PyObject_GenericGetAttr",
     "eval_function": "_PyEval_EvalFrameDefault",
 }
 

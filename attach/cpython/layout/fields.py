@@ -31,6 +31,7 @@ class Layout:
     coroutine_type: int
     generator_type: int
     async_generator_type: int
+    generic_getattr: int  # the function that gets attributes for a class that does not customize that
     eval_function: int  # where the evaluation loop's machine code begins
 
     # The C library's thread descriptor, which a pthread_t points to.
@@ -129,6 +130,7 @@ class Layout:
     object_size: int
     type_name: int
     type_flags: int
+    type_getattr: int
     type_basicsize: int
     type_itemsize: int
     type_dictoffset: int

@@ -9,6 +9,8 @@ _CLASSES = (_READABLE, "gevent._gevent_clocal.local", "local")
 
 
 def is_local(objects: Objects, type_: int) -> bool:
+    if objects.word(type_ + objects.layout.type_getattr) == objects.layout.generic_getattr:
+        return False
     return any(objects.type_is_named(base, name) for base in objects.bases(type_) for name in _CLASSES)
 
 

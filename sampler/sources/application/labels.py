@@ -20,48 +20,51 @@ _Variables = dict[str, list[Any]]  # the values of the context variables of each
 
 _PLANS = [plan for plan in plans_for((), {"endpoint"}, profile_labels=False) if steps.can_follow(plan.steps)]
 _ROUTING = [plan for plan in _PLANS if plan.action != Action.BORROW]
+_FOLLOWING = [plan for plan in _ROUTING if plan.follows_tasks]
 _BORROWING = [plan for plan in _PLANS if plan.action == Action.BORROW]
 _ROUTERS = {plan.package.module for plan in _ROUTING if plan.package}
 _BORROWERS = watched_by(_PLANS).borrowers
 _NAMES = {plan.steps[0].text for plan in (PROFILE_LABELS, *_PLANS) if plan.steps[0].kind == Kind.VARIABLE}
 _interpret = Resolver().interpret
 # An enum's members are slow to get.
-_VARIABLE, _FRAME, _CALLEE, _SPREAD, _FIND = Kind.VARIABLE, Kind.FRAME, Kind.CALLEE, Action.SPREAD, Action.FIND
+_VARIABLE, _FRAME, _TASK, _CALLEE = Kind.VARIABLE, Kind.FRAME, Kind.TASK, Kind.CALLEE
+_SPREAD, _FIND = Action.SPREAD, Action.FIND
 
 
 class _Index:
     """The plans of the libraries that are imported, by where they start. Most start nowhere for a given event."""
 
-    def __init__(self, plans: Iterable[Plan]) -> None:
-        self._plans = [plan for plan in plans if not plan.module or plan.module in sys.modules]
-        self._others = [(at, plan) for at, plan in enumerate(self._plans) if plan.steps[0].kind is not _FRAME]
-        self._by_code: dict[tuple[str, str], list[int]] = {}
+    def __init__(self, plans: Iterable[Plan], routers: frozenset[str]) -> None:
+        self._plans = [x for x in plans if x.action == Action.BORROW or (x.package and x.package.module in routers)]
+        self._by_start: dict[tuple[str, Kind], list[int]] = {}
+        for at, plan in enumerate(self._plans):
+            self._by_start.setdefault(plan.steps[0][:2], []).append(at)
+        self._functions = {text for text, kind in self._by_start if kind is _FRAME}
+        self._prefixes = tuple(text[:-1] for text in self._functions if text.endswith("*"))
 
     def starts(self, variables: _Variables, frames: _Frames, task: Any) -> list[tuple[Plan, list[Any]]]:
         """The plans that can start, in order, each with the objects from which it does."""
-        found: dict[int, list[Any]] = {}
-        for at, plan in self._others:
-            if values := variables.get(plan.steps[0].text) if plan.steps[0].kind is _VARIABLE else task:
-                found[at] = values
+        found = {at: values for name, values in variables.items() for at in self._by_start.get((name, _VARIABLE), ())}
+        if task is not None:
+            found |= {at: [task] for at in self._by_start.get(("", _TASK), ())}
+        functions, prefixes = self._functions, self._prefixes
         for depth, frame in enumerate(frames):
-            for at in self._starting_in(plain(frame.f_code.co_name), frame):
-                if self._plans[at].steps[2].kind is not _CALLEE:
-                    found.setdefault(at, []).append(frame)
-                elif depth:
-                    found.setdefault(at, []).append(frames[depth - 1])
+            if (name := plain(frame.f_code.co_name)) in functions or (prefixes and name.startswith(prefixes)):
+                for at in self._starting_in(name, f"/{plain(frame.f_code.co_filename)}"):
+                    if self._plans[at].steps[2].kind is not _CALLEE:
+                        found.setdefault(at, []).append(frame)
+                    elif depth:
+                        found.setdefault(at, []).append(frames[depth - 1])
         return [(self._plans[at], found[at]) for at in sorted(found)]
 
-    def _starting_in(self, name: str, frame: FrameType) -> Sequence[int]:
-        key = name, plain(frame.f_code.co_filename)
-        if (known := self._by_code.get(key)) is None:
-            if len(self._by_code) == _MAX_KNOWN_CODE:
-                self._by_code.clear()
-            known = self._by_code[key] = [at for at, plan in enumerate(self._plans) if _starts_in(plan, *key)]
-        return known
+    def _starting_in(self, function: str, file: str) -> Iterator[int]:
+        for name in function, *(f"{prefix}*" for prefix in self._prefixes if function.startswith(prefix)):
+            for at in self._by_start.get((name, _FRAME), ()):
+                if not (ending := self._plans[at].steps[1].text) or file.endswith(f"/{ending}"):
+                    yield at
 
 
-_MAX_KNOWN_CODE = 10_000
-_indexes: dict[frozenset[str], tuple[_Index, _Index, _Index]] = {}  # by the routers that are imported
+_indexes: dict[frozenset[str], list[_Index]] = {}  # by the routers that are imported
 
 
 def own_labels(frames: _Frames, explicit: Iterable[Plan] = (PROFILE_LABELS,), names: set[str] = _NAMES) -> Labels:
@@ -84,7 +87,7 @@ def own_labels(frames: _Frames, explicit: Iterable[Plan] = (PROFILE_LABELS,), na
 
 def _endpoint(routers: frozenset[str], variables: _Variables, frames: _Frames) -> Labels:
     if routers not in _indexes:
-        _indexes[routers] = _Index(_ROUTING), _Index(_BORROWING), _Index(x for x in _ROUTING if x.follows_tasks)
+        _indexes[routers] = [_Index(each, routers) for each in (_ROUTING, _BORROWING, _FOLLOWING)]
     routing, borrowing, following = _indexes[routers]
     found: list[Found | None] = []
     done: set[Action] = set()
@@ -97,26 +100,19 @@ def _endpoint(routers: frozenset[str], variables: _Variables, frames: _Frames) -
                     done.add(plan.action)
                     if plan.action is _FIND:
                         return merge(found)
-        if not left or routers.isdisjoint(_BORROWERS):
+        if not left or routers.isdisjoint(_BORROWERS) or "_asyncio" not in sys.modules:
             break
         task = tasks.current_task() if task is MISSING else task
         # If we lose the GIL, the task that sent this work may suspend between the plan that needs it suspended and
         # the one that needs it running. It then stays suspended, so a second pass finds it.
-        leads = borrowing.starts({}, frames, None if task is None else [task]) * 2
+        leads = borrowing.starts({}, frames, task) * 2
         for task in (end for plan, starts in leads for end in _ends(plan, starts)):
             if borrowed := tasks.frames_of(task):
                 routing, frames = following, borrowed
                 break
         else:
             break
-    return merge(found)
-
-
-def _starts_in(plan: Plan, name: str, file: str) -> bool:
-    function, *rest = plan.steps
-    if function.kind is not _FRAME or not f"/{file}".endswith(rest[0].text and f"/{rest[0].text}"):
-        return False
-    return name.startswith(function.text[:-1]) if function.text.endswith("*") else name == function.text
+    return merge(found) if found else ()
 
 
 def _ends(plan: Plan, starts: Iterable[Any]) -> Iterator[Any]:

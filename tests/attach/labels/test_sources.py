@@ -134,7 +134,7 @@ def test_a_mistake_gets_its_file_its_line_and_its_remedy(write, before, after, l
 
 def test_the_command_refuses_a_bad_file_and_what_is_past_a_limit(write, tmp_path):
     def refusal(*files):
-        return stillframe("dump", "--pid", 1, *(f"--labels={each}" for each in files), status=2).stderr
+        return stillframe("dump", "--pid", 2**22 + 1, *(f"--labels={each}" for each in files), status=2).stderr
 
     assert "No such file" in refusal(tmp_path / "absent.toml")
     assert "jobs.toml, line 16: 'text' is not a type" in refusal(write(RULES.replace('"str"', '"text"')))

@@ -129,7 +129,8 @@ def test_as_many_functions_and_modules_as_are_allowed_all_give_labels_and_more_a
         with pytest.raises(ValueError, match=message):
             label_plans(FEATURES, [*labels, *more])
     assert (
-        "at most 24" in stillframe("dump", "-p", 1, *(f"--label=k=module m{i}:a" for i in range(25)), status=2).stderr
+        "at most 24"
+        in stillframe("dump", "-p", 2**22 + 1, *(f"--label=k=module m{i}:a" for i in range(25)), status=2).stderr
     )
 
 

@@ -20,7 +20,7 @@ def compile_label(key: str, path: str) -> list[Plan]:
     key, path = key.strip(), path.strip()
     if not key or not path:
         spec = f"{key}={path}" if path else key
-        raise ValueError(f"{spec!r} is not KEY=PATH, such as tenant=request.user.org. A path is {FORMS}")
+        raise ValueError(f"{spec!r} needs a key and a path, as in tenant=request.user.org. Give KEY={FORMS}")
     if len(key) > MAX_LABEL:
         raise ValueError(f"{key[:40]!r}... is too long. Use at most {MAX_LABEL} characters")
     plans = [Plan(Action.LABEL, key, steps) for steps in paths.parse(path)]

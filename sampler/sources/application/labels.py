@@ -32,10 +32,10 @@ _SPREAD, _FIND = Action.SPREAD, Action.FIND
 
 
 class _Index:
-    """The plans of the libraries that are imported, by where they start. Most start nowhere for a given event."""
+    """The plans that wait for no other import, by where they start. Most start nowhere for a given event."""
 
-    def __init__(self, plans: Iterable[Plan], routers: frozenset[str]) -> None:
-        self._plans = [x for x in plans if x.action == Action.BORROW or (x.package and x.package.module in routers)]
+    def __init__(self, plans: Iterable[Plan], imported: frozenset[str]) -> None:
+        self._plans = [plan for plan in plans if not plan.module or plan.module in imported]
         self._by_start: dict[tuple[str, Kind], list[int]] = {}
         for at, plan in enumerate(self._plans):
             self._by_start.setdefault(plan.steps[0][:2], []).append(at)
@@ -87,7 +87,7 @@ def own_labels(frames: _Frames, explicit: Iterable[Plan] = (PROFILE_LABELS,), na
 
 def _endpoint(routers: frozenset[str], variables: _Variables, frames: _Frames) -> Labels:
     if routers not in _indexes:
-        _indexes[routers] = [_Index(each, routers) for each in (_ROUTING, _BORROWING, _FOLLOWING)]
+        _indexes[routers] = [_Index(each, routers | {"_asyncio"}) for each in (_ROUTING, _BORROWING, _FOLLOWING)]
     routing, borrowing, following = _indexes[routers]
     found: list[Found | None] = []
     done: set[Action] = set()

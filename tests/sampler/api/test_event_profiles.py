@@ -31,7 +31,7 @@ def values(events):
     return sums
 
 
-def test_by_default_every_event_is_kept_with_its_callers_stack_and_labels():
+def test_by_default_every_event_is_kept_with_its_callers_stack_and_labels(request):
     events = EventProfile("queries", "seconds")
 
     def wrapper(skip):
@@ -45,7 +45,8 @@ def test_by_default_every_event_is_kept_with_its_callers_stack_and_labels():
     contextvars.Context().run(view)
     assert values(events) == {"wrapper": (1, S // 4), "view": (2, S // 2)}
     assert events.profile().value_types == (("events", "count"), ("queries", "nanoseconds"))
-    assert [each.labels for each in events.profile().samples()] == [{"tenant": "acme", "user": "7"}] * 2
+    labels = {"endpoint": request.node.nodeid, "tenant": "acme", "user": "7"}  # pytest gives the first
+    assert [each.labels for each in events.profile().samples()] == [labels] * 2
 
 
 def test_small_events_get_their_fair_chance_even_after_a_huge_one():

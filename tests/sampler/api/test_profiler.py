@@ -333,7 +333,7 @@ def test_starting_and_stopping_leaks_no_descriptor_thread_or_child(target):
         ({"mode": "heap"}, ValueError, "cpu, wall, gil"),
         ({"mode": "cpu", "features": "tasks"}, ValueError, "mode='wall'"),
         ({"features": ["js"]}, ValueError, "labels, auto_labels, tasks"),
-        ({"labels": {"tenant": "a..b"}}, ValueError, "Name the label"),
+        ({"labels": {"tenant": "a..b"}}, ValueError, "Put a name after each dot"),
         ({"buffer": -1}, ValueError, "bytes"),
     ],
 )

@@ -272,7 +272,7 @@ def _words(steps: Iterable[Step]) -> Iterator[str]:
 
 @lru_cache(1024)
 def _word(text: str, kind: Kind, count: int) -> str:
-    number = int(text) if kind in (Kind.NUMBER, Kind.GRPC_SLICE) else count
+    number = int(text) if kind in (Kind.NUMBER, Kind.GRPC_SLICE, Kind.POSITION) else count
     return ",".join(map(str, (int(kind), number, *map(ord, text))))
 
 

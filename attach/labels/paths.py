@@ -16,6 +16,7 @@ _FUNCTIONS = {
     "having": (Kind.HAVING, ("PATH",)),
     "lacking": (Kind.LACKING, ("PATH",)),
     "find": (Kind.FIND, ("PATH", "NAME", "NAME", "PATH")),
+    "distinct": (Kind.DISTINCT, ("PATH", "PATH")),
     "closure": (Kind.CLOSURE, ("NAME",)),
     "callbacks": (Kind.CALLBACKS, ()),
     "wakes": (Kind.WAKES, ()),
@@ -54,7 +55,8 @@ def parse(path: str) -> list[Steps]:
         start = Step(found["module"], Kind.MODULE), Step(found["name"])
     elif found := _FRAME.match(path):
         frame = Step(found["function"], Kind.FRAME), Step(found["file"] or "", Kind.FILE)
-        start = *frame, *[Step("", Kind.CALLEE)] * bool(found["callee"]), Step(found["local"], Kind.LOCAL)
+        local = Step(found["local"], Kind.POSITION if _NUMBER.fullmatch(found["local"]) else Kind.LOCAL)
+        start = *frame, *[Step("", Kind.CALLEE)] * bool(found["callee"]), local
     elif found := re.match(r"task\(\)", path):
         start = (Step("", Kind.TASK),)
     elif found := _QUOTED.match(path):
@@ -66,7 +68,7 @@ def parse(path: str) -> list[Steps]:
 
 def _from_variable(path: str) -> list[Steps]:
     first = _BARE.match(path)
-    if not first or re.search(r"\(\):|^(?i:module)\s|\.py:", path) or first[0].endswith("()"):
+    if not first or re.search(r"\(\):|(^|=)(?i:module)\s|\.py:", path) or first[0].endswith("()"):
         raise ValueError(f"{path!r} is not a path. Give {FORMS}")
     steps, readings, end = _Parser(path, first.end()).rest(), [], first.end()
     for taken in range(len(steps) + 1):

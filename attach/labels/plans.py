@@ -27,27 +27,29 @@ class Kind(IntEnum):
     FILE = 8  # how the frame's file name ends; empty for any file
     CALLEE = 9  # the frame that a frame has called
     LOCAL = 10
+    POSITION = 11  # in place of a LOCAL: the argument at this index
 
-    HAVING = 11
-    LACKING = 12
-    FIND = 13
-    ARGUMENT = 14  # only on the wire: it counts the steps of one argument, which follow it
-    CLOSURE = 15
-    CALLBACKS = 16
-    WAKES = 17
-    SENDER = 18
-    CLASS = 19
-    NONE = 20
-    INNERMOST = 21
-    MEMBER = 22
-    COROUTINE = 23
+    HAVING = 12
+    LACKING = 13
+    FIND = 14
+    ARGUMENT = 15  # only on the wire: it counts the steps of one argument, which follow it
+    CLOSURE = 16
+    CALLBACKS = 17
+    WAKES = 18
+    SENDER = 19
+    CLASS = 20
+    NONE = 21
+    INNERMOST = 22
+    MEMBER = 23
+    COROUTINE = 24
+    DISTINCT = 25
 
     # Nothing follows one of these.
-    NAME_OF = 24
-    GRPC_SLICE = 25
-    STR = 26  # the object itself, if it is of this type
-    INT = 27
-    TRUE = 28  # True, whatever the object is
+    NAME_OF = 26
+    GRPC_SLICE = 27
+    STR = 28  # the object itself, if it is of this type
+    INT = 29
+    TRUE = 30  # True, whatever the object is
 
 
 class Action(IntEnum):

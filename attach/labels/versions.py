@@ -16,6 +16,7 @@ from stillframe.attach.process.memory import Snapshot
 from stillframe.attach.process.view import ProcessView
 
 _VERSION = r"[0-9]{1,9}\.[0-9][\w.+]{0,40}"
+CHECK_THE_PATH = "Check each name, that none is a property, and that the path ends at a str or a number."
 _MAX_ASKED = 4  # processes
 
 
@@ -55,8 +56,8 @@ def warnings_of_misfits(
 def why_not(package: Package, version: str) -> str:
     """The cause and the remedy for rules that do not fit. Only the user's own source has no tested versions."""
     usual = "Use --label or profile_labels instead, or look for a newer stillframe." if package.newest else ""
-    cause = f"its objects do not have the fields that its rules read{untested(package, version, ', and it is ')}"
-    return f"{cause}. {package.remedy or usual or 'Check the paths of its rules.'}"
+    cause = f"its objects do not fit the paths of its rules{untested(package, version, ', and it is ')}"
+    return f"{cause}. {package.remedy or usual or CHECK_THE_PATH}"
 
 
 def untested(package: Package, version: str, lead: str) -> str:

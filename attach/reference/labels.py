@@ -8,7 +8,7 @@ from stillframe.attach.cpython.limits import MAX_LABEL, MAX_LABELS, MAX_MATCHES,
 from stillframe.attach.cpython.objects import coroutines
 from stillframe.attach.cpython.objects.core import Flag, Objects
 from stillframe.attach.cpython.objects.dicts import Entries, matches
-from stillframe.attach.cpython.objects.variables import local_named, variables_of
+from stillframe.attach.cpython.objects.variables import local_name_at, local_named, variables_of
 from stillframe.attach.errors import TornRead
 from stillframe.attach.helper.wire import Value
 from stillframe.attach.labels.plans import Action, Kind, Plan
@@ -86,8 +86,9 @@ class _Run:
     def _from_frames(self, plan: Plan) -> bool:
         objects, found = self._objects, False
         local = 3 if plan.steps[2].kind == Kind.CALLEE else 2
-        name = plan.steps[local].text
+        text, kind, _ = plan.steps[local]
         for frame in islice(self._frames(plan, local == 3), MAX_MATCHES):
+            name = local_name_at(objects, frame, int(text)) if kind == Kind.POSITION else text
             if plan.action == Action.LABEL:  # it takes the innermost frame that has its variable, and no other
                 if any(matches(objects, each, name) for each, _ in variables_of(objects, frame)):
                     self._run(plan, local + 1, local_named(objects, frame, name))

@@ -74,6 +74,9 @@ class Stepper:
         match step.kind:
             case Kind.HAVING | Kind.LACKING:
                 return value if bool(self._follow(step.arguments[0], value)) == (step.kind == Kind.HAVING) else 0
+            case Kind.DISTINCT:
+                first, second = (self._follow(path, value) for path in step.arguments)
+                return 0 if first and first == second else value
             case Kind.FIND:
                 return self._find(value, *step.arguments)
             case Kind.CLOSURE:

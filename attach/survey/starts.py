@@ -21,6 +21,7 @@ from stillframe.attach.errors import TornRead
 from stillframe.attach.process.memory import Snapshot
 from stillframe.attach.process.view import ProcessView
 from stillframe.attach.reference.frames import Place, chain_of_thread, places_of
+from stillframe.attach.survey import vocabulary
 from stillframe.attach.survey.parts import MAX_NAME, Parts, is_scalar, named_parts
 
 _MAX_SUBJECTS = 100  # threads, and tasks, at each look
@@ -136,9 +137,13 @@ class Surveyor:
 
 
 def _direct_paths(objects: Objects, variable: str, value: int) -> Iterator[str]:
+    """An attribute's name is the program's own. A dict's key may be its data, so only one of known words is shown."""
+    if vocabulary.may_be_secret(variable):
+        return
     if is_scalar(objects, value):
         yield variable
         return
     for name, part in named_parts(objects, value):
-        if re.fullmatch(r"[A-Za-z]\w*", name) and is_scalar(objects, part):
+        is_fit = vocabulary.is_known(name) if objects.is_a(value, Flag.DICT) else not vocabulary.may_be_secret(name)
+        if is_fit and re.fullmatch(r"[A-Za-z]\w*", name) and is_scalar(objects, part):
             yield f"{variable}.{name}"

@@ -21,6 +21,18 @@ _NAMES = frozenset(("name", "template", "format", "type", "kind", "slug", "label
 _CONTAINERS = frozenset(
     ("request", "req", "environ", "env", "scope", "ctx", "context", "state", "local", "message", "msg", "event", "info")
 ) | {"re", "resolver", "meta", "serving", "dispatcher", "page", "mapping"}
+_SECRETS = {
+    "password",
+    "passwd",
+    "secret",
+    "token",
+    "key",
+    "auth",
+    "authorization",
+    "credential",
+    "credentials",
+    "cookie",
+}
 _KNOWN = _WORK.keys() | _OWNERS | _NAMES | _CONTAINERS | {"id", "path", "self"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^_.]")
 
@@ -34,6 +46,10 @@ def is_known(name: str) -> bool:
     return bool(words_of(name)) and words_of(name) <= _KNOWN
 
 
+def may_be_secret(name: str) -> bool:
+    return bool(words_of(name) & _SECRETS)
+
+
 def judge(names: Sequence[str], holder: str, is_code: bool) -> tuple[str, int] | None:
     """A key for the label and a score, or None if the path is of no use.
 
@@ -42,7 +58,7 @@ def judge(names: Sequence[str], holder: str, is_code: bool) -> tuple[str, int] |
     """
     own = words_of(names[-1])
     before = words_of(holder).union(*map(words_of, names[-2:-1]))
-    if not is_known(names[-1]) or (own <= _CONTAINERS | {"self"}):
+    if not is_known(names[-1]) or own <= _CONTAINERS | {"self"} or names[-1] == "_name_":  # the last is an enum's
         return None
     subjects = (own if own & (_WORK.keys() | _OWNERS) else before) - {"self"}
     if not is_code and (owners := sorted(subjects & _OWNERS)):

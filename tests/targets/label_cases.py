@@ -385,6 +385,9 @@ route("Tornado", "/plain/(.*)", lambda park: execute(having(Plain(), application
 route(
     "Tornado with no rule", "Hostile", lambda park: execute(having(Object(), application=TORNADO, _transforms=[]), park)
 )
+DEFAULTING = Namespace(**vars(TORNADO), settings={"default_handler_class": Plain})
+route("Tornado's default", "Plain", lambda park: execute(having(Plain(), application=DEFAULTING, _transforms=[]), park))
+route("an argument in a cell", "/items/<id>", lambda park: main_wrap(lambda r: (lambda: r, park()), REQUEST))
 route(
     "Litestar", "/items/{id}", lambda park: call_router(Namespace(app=Namespace(app=Namespace(__self__=ROUTE))), park)
 )

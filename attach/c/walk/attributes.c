@@ -159,6 +159,11 @@ u64 object_attribute(struct walker *w, u64 object, struct name *name) {
     return 0;
 }
 
+bool is_thread_local(struct walker *w, u64 object, struct name *name) {
+    const struct name_cache *cache = name_cache(w, name);
+    return cache->class.storage == STORAGE_BY_THREAD && cache->class.type == type_of(w, object);
+}
+
 u64 object_lookup(struct walker *w, u64 object, struct name *name) {
     enum kind kind = kind_of(w, object);
     if (name->is_number && (kind == TUPLE || kind == LIST))

@@ -7,6 +7,7 @@ struct name_cache *name_cache(struct walker *w, struct name *name);
 
 /* While labels are being read, a threading.local has the attributes of their subject's thread. */
 u64 object_attribute(struct walker *w, u64 object, struct name *name);
+bool is_thread_local(struct walker *w, u64 object, struct name *name); /* call it after a lookup of the name */
 /* Takes one step of a label's path: looks the name up as an index, a key or an attribute. */
 u64 object_lookup(struct walker *w, u64 object, struct name *name);
 

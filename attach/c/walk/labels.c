@@ -194,7 +194,10 @@ static bool run_from_frames(struct walker *w, struct progress *progress, struct 
             continue;
         tries++;
         u64 value;
-        bool is_named = local_named(w, &w->places[i - (local == 3)], &plan->steps[local].name, &value);
+        const struct place *place = &w->places[i - (local == 3)];
+        struct step *step = &plan->steps[local];
+        bool is_named = step->kind == STEP_POSITION ? local_in_position(w, place, step->name.number, &value)
+                                                    : local_named(w, place, &step->name, &value);
         found |= run(w, progress, plan, local + 1, is_named ? value : MISFIT);
         if (plan->action == ACTION_LABEL ? is_named : found && plan->action != ACTION_PREFIX)
             return true;

@@ -68,6 +68,15 @@ bool local_named(struct walker *w, const struct place *place, struct name *name,
     return named;
 }
 
+bool local_in_position(struct walker *w, const struct place *place, u64 index, u64 *value) {
+    u64 name = local_name_at(w, place->code, index), other;
+    *value = name ? local_at(w, place->frame, index) : 0;
+    while (name && !*value && HAS(w, code_cells) && ++index < MAX_SCAN &&
+           (other = local_name_at(w, place->code, index)))
+        *value = other == name ? local_at(w, place->frame, index) : 0;
+    return name;
+}
+
 /* Free variables come last among a code object's names. */
 u64 closure_value(struct walker *w, u64 function, struct name *name) {
     u64 cells = type_of(w, function) == w->layout->function_type ? GET_WORD(w, function, function_closure) : 0,

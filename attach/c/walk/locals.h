@@ -4,6 +4,7 @@
 
 /* Returns whether the frame has a variable of this name. `value` is set to 0 if the variable is unbound. */
 bool local_named(struct walker *w, const struct place *place, struct name *name, u64 *value);
+bool local_in_position(struct walker *w, const struct place *place, u64 index, u64 *value); /* as local_named */
 /* A variable's value and name, by its slot. Each is 0 if there is none. */
 u64 local_at(struct walker *w, u64 frame, u64 index);
 u64 local_name_at(struct walker *w, u64 code, u64 index);

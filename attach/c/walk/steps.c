@@ -73,6 +73,10 @@ static u64 take(struct walker *w, struct step *step, u64 value) {
         u64 end = follow_argument(w, step + 1, value);
         return IS_OBJECT(end) == (step->kind == STEP_HAVING) ? value : UNMET;
     }
+    case STEP_DISTINCT: {
+        u64 first = follow_argument(w, step + 1, value);
+        return IS_OBJECT(first) && first == follow_argument(w, step + 2 + step[1].name.number, value) ? UNMET : value;
+    }
     case STEP_FIND:
         return find(w, step, value);
     case STEP_CLOSURE:
@@ -100,7 +104,8 @@ static u64 take(struct walker *w, struct step *step, u64 value) {
     case STEP_TRUE:
         return w->layout->true_object;
     default:
-        return object_lookup(w, value, &step->name) ?: MISFIT;
+        /* A thread-local lacks an attribute whenever its thread has not set that. */
+        return object_lookup(w, value, &step->name) ?: is_thread_local(w, value, &step->name) ? 0 : MISFIT;
     }
 }
 
@@ -117,7 +122,7 @@ static u64 follow(struct walker *w, struct step *steps, u32 count, u64 value, bo
             return found;
         }
         value = take(w, step, value);
-        if (step->kind == STEP_HAVING || step->kind == STEP_LACKING || step->kind == STEP_FIND)
+        if (step + 1 < end && step[1].kind == STEP_ARGUMENT)
             step += step->name.number;
     }
     return value;

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stillframe.attach.cpython.limits import MAX_SCAN
+from stillframe.attach.cpython.limits import MAX_NAME, MAX_SCAN
 from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Objects
 from stillframe.attach.cpython.objects.dicts import matches
 
@@ -65,6 +65,12 @@ def variables_of(objects: Objects, frame: int) -> Iterator[tuple[int, int]]:
 def local_named(objects: Objects, frame: int, name: str) -> int:
     values = (value_in(objects, slot) for key, slot in variables_of(objects, frame) if matches(objects, key, name))
     return next(filter(None, values), 0)
+
+
+def local_name_at(objects: Objects, frame: int, index: int) -> str:
+    """The name of the variable in this slot, or nothing if there is none. A function's arguments come first."""
+    names = _names(objects, code_of(objects, frame))
+    return objects.text(names[index], MAX_NAME) if index < len(names) else ""
 
 
 def closure_value(objects: Objects, function: int, name: str) -> int:

@@ -30,6 +30,8 @@ def run(arguments: Namespace) -> int:
     has_problem = any(finding.verdict == "problem" for finding in findings)
     if process and runtimes:
         _say_which_labels_come(process.pid, runtimes, arguments, may_stop=not has_problem)
+    elif not process and (arguments.labels or arguments.label_files):
+        print("\nThe paths for labels are well formed. Give --pid to try them on a program.")
     return int(has_problem)
 
 

@@ -12,13 +12,16 @@ from stillframe.sampler.cli.steps.label_trial import Outcome, SourceOutcome, Tri
 def lines_of(trial: Trial) -> Iterator[str]:
     yield ""
     if trial.busy_samples:
-        yield f"Labels that came in {trial.seconds:.2g} s of watching:"
+        yield f"Labels that came in {trial.seconds:g} s of watching:"
     else:
-        yield f"The program was idle for all {trial.seconds:.2g} s of watching. Run this under load, or with -d 30."
+        yield f"The program was idle for all {trial.seconds:g} s of watching. Run this under load, or with -d 30."
     for source in trial.sources:
         yield from _of_source(source, trial)
     for flag in trial.flags:
-        yield f"  --label {flag.key}: {_amount(flag) if flag.distinct_values else 'none, as its path led to no value'}"
+        amount = _amount(flag) if flag.distinct_values else f"none. {versions.CHECK_THE_PATH}"
+        yield f"  --label {flag.key}: {amount}"
+    if trial.endpoint.distinct_values:
+        yield f"  In all, endpoint had {_amount(trial.endpoint)}."
     if not trial.sources:
         yield "  none from libraries, as the program has imported none that stillframe has rules for"
     yield from (f"  {each}" for each in trial.warnings)
@@ -52,17 +55,21 @@ def _of_source(source: SourceOutcome, trial: Trial) -> Iterator[str]:
 
 def _reason(source: SourceOutcome, label: str, gave_others: bool, trial: Trial) -> str:
     package, resolver = source.package, trial.resolver
-    if any(name == package.name and (each == label or not gave_others) for name, each in resolver.misread()):
+    misread = {each for name, each in resolver.misread() if name == package.name}
+    if label in misread or (label in TRACE_LABELS and "trace_id" in misread):
         return versions.why_not(package, source.version)
     if (package.name, label) in resolver.stood_in and label in trial.seen_keys:
         return "the only work that was seen had no route yet, or none at all"
     if label not in TRACE_LABELS and (others := sorted(name for name, each in resolver.given if each == label)):
         return f"it came from {' and '.join(others)}"
-    work = "span" if label in TRACE_LABELS else "request or job" if package.newest else "rule's path"
+    if not package.newest:  # it is the user's own
+        return "no sample had a value at its paths"
+    work = "span" if label in TRACE_LABELS else "request or job"
     if gave_others:
         return f"no {work} that was seen had one"
-    reason = f"no sample was inside a {work} of its own" if package.newest else "no sample had a value at its paths"
-    return reason + versions.untested(package, source.version, ", and this version is ")
+    return f"no sample was inside a {work} of its own" + versions.untested(
+        package, source.version, ", and this version is "
+    )
 
 
 def _flag(key: str, path: str) -> str:

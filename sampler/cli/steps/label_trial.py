@@ -30,7 +30,7 @@ _MIN_LOOKS, _PAUSE = 5, 0.005
 _RATE = 200
 _MIN_RUNNING = 20  # samples, for a share of the CPU time
 _TRIED = "tried path {}"
-_RAW_PATH = re.compile(r"^/.*(?<=/)([0-9]+|[0-9a-f-]{16,})(/|\.|\?|$)|^https?://")
+_NO_ENDPOINT = re.compile(r"^/.*(?<=/)([0-9]+|[0-9a-f-]{16,})(/|\.|\?|$)|^https?://|^(Task|Thread)-[0-9]")
 _TEMPLATE = re.compile(r"\{\w+|<\w+|\(|/:\w")
 
 
@@ -55,6 +55,7 @@ class Trial(NamedTuple):
     sources: list[SourceOutcome]  # of the libraries that are imported, and the user's files
     resolver: Resolver
     seen_keys: set[str]
+    endpoint: Outcome  # from whatever source, and without stand-ins such as `[unrouted]`
     flags: list[Outcome]
     suggestions: list[Outcome]
     variables: dict[str, Variable]
@@ -86,11 +87,12 @@ def try_labels(pid: int, runtimes: list[Runtime], arguments: Namespace, may_stop
         busy = [each for each in recording.profile().samples() if each.labels.get(WAITS_FOR) != WORK]
         resolver = profiler._call(lambda session: session.resolver, Resolver())
     return Trial(
-        seconds,
+        arguments.duration,
         sum(each.values[0] for each in busy),
         _sources_in(runtimes, arguments.label_files),
         resolver,
         {key for each in busy for key in each.labels},
+        _outcome("endpoint", "", "endpoint", busy),
         [_outcome(key, path, key, busy) for key, path in arguments.labels],
         _best(tried, busy),
         survey.variables,
@@ -139,7 +141,7 @@ def _values(samples: list[Sample], key: str) -> Counter[str]:
     """The time of each value."""
     values: Counter[str] = Counter()
     for each in samples:
-        if each.labels.get(key, "None") not in ("None", ""):
+        if each.labels.get(key, "None") not in ("None", "", "[unrouted]", "[response body]"):
             values[each.labels[key]] += each.values[1]
     return values
 
@@ -153,11 +155,11 @@ def _outcome(key: str, path: str, label: str, busy: list[Sample]) -> Outcome:
 
 
 def _best(tried: list[Suggestion], busy: list[Sample]) -> list[Outcome]:
-    """Leaves out a path that gave nothing, or raw paths for an endpoint, or only what is known already."""
+    """Leaves out a path that gave nothing, or nothing new, or raw paths or tasks' names for an endpoint."""
     found = []
     for at, each in enumerate(tried):
         values = _values(busy, _TRIED.format(at))
-        if values and not (each.key == "endpoint" and any(map(_RAW_PATH.search, values))):
+        if values and not (each.key == "endpoint" and any(map(_NO_ENDPOINT.search, values))):
             outcome = _outcome(each.key, each.path, _TRIED.format(at), busy)
             is_template = any(map(_TEMPLATE.search, values))
             merit = each.score + 2 * is_template + 4 * (len(values) > 1) + 4 * outcome.share

@@ -37,6 +37,8 @@ def sampling_options(arguments: Namespace) -> dict[str, Any]:
 
 def warn_of_unused_labels(arguments: Namespace, found: set[str]) -> None:
     of_files = {rule.label for source in arguments.label_files for rule in source.rules} - {"", *ON_REQUEST}
+    is_one_process = arguments.subcommand == "dump" and arguments.pid and not arguments.subprocesses
+    workers = "A server's workers need --subprocesses. " if is_one_process else ""
     for flag, keys in ("--label", {key for key, _ in arguments.labels}), ("--labels", of_files):
         if unused := ", ".join(sorted(keys - found)):
-            console.warn(f"{flag} found no value for {unused}. `stillframe doctor --pid PID` suggests paths.")
+            console.warn(f"{flag} found no value for {unused}. {workers}`stillframe doctor --pid PID` suggests paths.")

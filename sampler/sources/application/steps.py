@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from types import FunctionType
+from types import FrameType, FunctionType
 from typing import Any
 
 from stillframe.attach.cpython.limits import MAX_SCAN, MAX_SEARCH_DEPTH
@@ -53,6 +53,16 @@ def _find(value: Any, step: Step) -> Any:
     return matching[0] if len(matching) == 1 and len(visited) <= MAX_SCAN else MISSING
 
 
+def _argument(frame: FrameType, step: Step) -> Any:
+    names = frame.f_code.co_varnames[int(step.text) :]
+    return objects.local(frame, Step(plain(names[0]))) if names else MISSING
+
+
+def _distinct(value: Any, step: Step) -> Any:
+    first, second = (follow(path, value) for path in step.arguments)
+    return MISSING if first is second is not MISSING else value
+
+
 def _innermost(value: Any, step: Step) -> Any:
     for _ in range(MAX_BASES):
         if (inner := objects.part(value, step)) is MISSING:
@@ -64,6 +74,8 @@ def _innermost(value: Any, step: Step) -> Any:
 _STEPS: dict[Kind, Callable[[Any, Step], Any]] = {
     **dict.fromkeys((Kind.NAME, Kind.NUMBER, Kind.PREFIX), objects.part),
     Kind.LOCAL: objects.local,
+    Kind.POSITION: _argument,
+    Kind.DISTINCT: _distinct,
     Kind.HAVING: lambda value, step: MISSING if follow(step.arguments[0], value) is MISSING else value,
     Kind.LACKING: lambda value, step: value if follow(step.arguments[0], value) is MISSING else MISSING,
     Kind.FIND: _find,

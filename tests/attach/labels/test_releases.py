@@ -67,6 +67,7 @@ def check(run, scale):
         wait_until(lambda: server.poll() or get(port, "/items/1"), "the server")
         pid = (server.descendants() if "gunicorn" in command else [server])[0].pid
         more = {"burn_body": "/api/parts/{}", "burn_plain_body": "/plain/{}", "burn_missing": "/missing/{}"}
+        more |= {"burn_file": "/files/{}"}
         with load(port, PATHS + [path for name, path in more.items() if name in endpoints], warm_up=6):
             profile = sample_each(pid, endpoints, scale(15, 100))
             assert_engines_agree(pid)
@@ -103,8 +104,8 @@ def test_djangos_streaming_bodies_under_waitress(check, release):
 
 @each_release("starlette", "app", "nested")
 def test_starlette(check, release, variant):
-    # Middleware that is inside a mount runs when the request has a mount, but no route yet.
-    endpoints = burning(ROUTES, before=UNROUTED if variant == "app" else ...)
+    # Before the view, middleware inside a mount has a label only in later releases.
+    endpoints = burning(ROUTES, before=UNROUTED if variant == "app" else ..., file="/files/{path}")
     if release.python == "3.9" and release.version > (0, 27) and variant == "app":
         # A stream ends with a cancellation. Until the next await, Python 3.9 has a broken stack, which is dropped.
         del endpoints["burn_after"]

@@ -9,6 +9,7 @@ import pytest
 from stillframe import Target
 from stillframe.attach.labels import built_in
 from stillframe.attach.labels.sources import MAX_FILE_SIZE, load
+from stillframe.attach.labels.versions import CHECK_THE_PATH
 from tests.harness import ROOT, STILLFRAME, TARGETS, gather, interpreter, record, stillframe, wait_until_parked
 
 RULES = """\
@@ -73,13 +74,19 @@ def test_another_process_reads_a_heap_that_was_labelled_by_a_file(spawn, write, 
     assert {each.labels["endpoint"] for each in profile.within("resize")} == {"job resize"}
 
 
+def test_a_thread_local_that_is_not_set_is_no_misfit(start, write):
+    target = start(interpreter("3.12"), "job_runner.py", "busy")
+    rules = '[[rule]]\nlabel = "{}"\npath = "module __main__:{}.user"\n'
+    assert not gather(
+        target.pid, 10, label_files=write(rules.format("a", "current") + rules.format("b", "defaults"))
+    ).stderr
+
+
 def test_rules_that_do_not_fit_give_one_warning_and_optional_ones_none(start, write):
     target = start(interpreter("3.12"), "job_runner.py", "busy")
     rule = '[[rule]]\nlabel = "{}"\npath = "run():job.{}"\noptional = {}\n'
     rules = rule.format("a", "title", "false") + rule.format("b", "work", "false") + rule.format("c", "title", "true")
-    warning = (
-        "jobs gives no a or b: its objects do not have the fields that its rules read. Check the paths of its rules."
-    )
+    warning = "jobs gives no a or b: its objects do not fit the paths of its rules. " + CHECK_THE_PATH
     assert gather(target.pid, 10, label_files=[write(rules)]).stderr == f"warning: {warning}\n"
 
 

@@ -98,6 +98,7 @@ def test_a_path_is_read_as_people_type_it():
         ("run().job", "FUNCTION():LOCAL"),
         ("jobs.py:run:job", "FUNCTION():LOCAL"),
         ("module shop.tenants.current", "module MODULE:GLOBAL"),
+        ("tenant=module shop:current", "module MODULE:GLOBAL"),
         ("run():job.get_name()", "never called"),
         ("run():job.name().first", "end the path there"),
         ("run():job.having()", "Write having(PATH)"),

@@ -54,7 +54,7 @@ def item(request, id):
     return HttpResponse(work.serve(work.burn_item))
 
 
-async def order(request, id):
+async def order(any_name, id):
     return HttpResponse(work.serve(work.burn_order))
 
 

@@ -22,7 +22,7 @@ class Shop:
     def on_get(self, req, resp, id):
         resp.text = work.serve(work.burn_item)
 
-    def on_get_order(self, request, response, id):
+    def on_get_order(self, any_name, response, id):
         response.text = work.serve(work.burn_order)
 
     def on_get_report(self, req, resp, id):

@@ -29,6 +29,10 @@ def plain(request):
     return StreamingResponse(work.body(work.burn_plain_body))
 
 
+async def files(scope, receive, send):
+    await PlainTextResponse(work.serve(work.burn_file))(scope, receive, send)
+
+
 async def passing_on(request, call_next):
     work.before(request.url.path)
     response = await call_next(request)
@@ -42,6 +46,7 @@ async def looks_idle(request):
 
 routes = [Route("/looks-idle", looks_idle), Route("/items/{id:int}", item), Route("/orders/{id}", order)]
 routes.append(Route("/plain/{id}", plain))
+routes.append(Mount("/files", app=files))
 mounted = [Route("/reports/{id}", report), Route("/parts/{id}", parts)]
 app = Starlette(routes=[*routes, Mount("/api", routes=mounted)], middleware=[Middleware(work.around)])
 

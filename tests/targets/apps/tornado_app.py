@@ -17,9 +17,9 @@ class Order(web.RequestHandler):
 
 class Report(web.RequestHandler):
     @gen.coroutine
-    def get(self, id):
+    def get(handler, id):
         yield gen.sleep(0.001)
-        self.write(work.serve(work.burn_report))
+        handler.write(work.serve(work.burn_report))
 
 
 class Parts(web.RequestHandler):

@@ -137,6 +137,10 @@ def burn_plain_body():
     _spin()
 
 
+def burn_file():
+    _spin()
+
+
 def burn_missing():
     _spin()
 

@@ -38,6 +38,21 @@ while True: pass"""
     assert suggested(said) == {"tenant": "module __main__:request.tenant"} and "acme" not in said
 
 
+def test_it_shows_no_key_that_may_be_data_and_suggests_no_secret(spawn):
+    program = """
+import contextvars, types
+contextvars.ContextVar("sessions").set({"sk_live_51Habc": 1, "acme": 2, "user_id": 3})
+contextvars.ContextVar("login").set(types.SimpleNamespace(password="x", api_key="y", plan="free"))
+contextvars.ContextVar("token").set("z")
+print("{}", flush=True)
+while True: pass"""
+    target = spawn(interpreter("3.12"), "-c", program)
+    target.hear()
+    said = stillframe("doctor", "--pid", target.pid, "-d", 0.3).stdout
+    paths = {line.partition("=")[2] for line in said.splitlines() if line.lstrip().startswith("--label")}
+    assert paths == {"sessions.user_id", "login.plan"} and "sk_live" not in said and "acme" not in said
+
+
 def test_it_says_of_a_servers_workers_which_labels_came_and_why_others_did_not(spawn, tmp_path):
     port, python = free_port(), require(programs.frameworks(), "Flask")
     command = "-m", "gunicorn", "-b", f"127.0.0.1:{port}", "--log-level", "error", "flask_app:app"
@@ -48,6 +63,7 @@ def test_it_says_of_a_servers_workers_which_labels_came_and_why_others_did_not(s
     with load(port, warm_up=3):
         said = stillframe("doctor", "--pid", master.pid, "-d", 1).stdout
     assert "Flask: endpoint (version 3.1." in said and "/items" not in said
+    assert "In all, endpoint had " in said
 
 
 def test_it_names_the_version_whose_objects_do_not_fit(spawn, tmp_path):
@@ -55,4 +71,4 @@ def test_it_names_the_version_whose_objects_do_not_fit(spawn, tmp_path):
     program = spawn(python, "-B", "traced.py", cwd=APPS, env=environment(tmp_path, "ddtrace"))
     program.hear()
     said = stillframe("doctor", "--pid", program.pid, "-d", 0.5).stdout
-    assert "ddtrace: none (version 4.8." in said and "do not have the fields" in said and "Use ddtrace 4.16" in said
+    assert "ddtrace: none (version 4.8." in said and "do not fit the paths" in said and "Use ddtrace 4.16" in said

@@ -225,6 +225,8 @@ static void coroutines(void)
 #else
     FIELD(frame_stack_top, PyFrameObject, f_stacktop);
     FIELD(frame_executing, PyFrameObject, f_executing);
+    FIELD(frame_generator, PyFrameObject, f_gen);
+    FIELD(generator_running, PyGenObject, gi_running);
 #endif
 #if SINCE(10)
     VALUE(state_executing, FRAME_EXECUTING);

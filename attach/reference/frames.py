@@ -137,6 +137,16 @@ def chain_from(objects: Objects, frame: int, entered_from: int | None = None, in
         frame = caller
 
 
+def is_thrown_through(objects: Objects, frame: int) -> bool:
+    """While Python 3.9 throws into a chain of awaits, as to cancel a task, it links the frame that it resumes only to
+    the one that awaits it. That one has no caller and is not executing, though its generator counts as running."""
+    layout = objects.layout
+    if layout.frame_executing is None or objects.memory.byte(frame + layout.frame_executing):
+        return False
+    generator = objects.word(frame + layout.frame_generator)
+    return bool(generator and objects.memory.byte(generator + layout.generator_running))
+
+
 def _bytecode(objects: Objects, frame: int, code: int) -> int:
     layout = objects.layout
     copy = layout.frame_bytecode_copy and objects.memory.signed(frame + layout.frame_bytecode_copy, 4)

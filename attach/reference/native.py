@@ -29,5 +29,6 @@ class NativeFrames:
         """Takes the Python frames of the thread that was captured last."""
         shown = frames[:MAX_DEPTH]
         anchors = None if self._anchors is None else (self._anchors + [0] * len(shown))[: len(shown)]
-        side = PythonSide(shown, len(frames) > MAX_DEPTH, anchors, self._eval_function, reading.collection)
+        is_truncated = len(frames) > MAX_DEPTH or reading.lacks_callers
+        side = PythonSide(shown, is_truncated, anchors, self._eval_function, reading.collection)
         return self._unwinder.woven_with(side)

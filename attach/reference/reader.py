@@ -164,7 +164,7 @@ def _frames_of(reading: Reading, native: "NativeFrames | None" = None) -> list[F
     frames = [Frame(code.name, code.file, line, code.first_line) for code, line in lines]
     if native:
         return native.woven_with(frames, reading)
-    frames[MAX_DEPTH:] = [TRUNCATED] * (len(frames) > MAX_DEPTH)
+    frames[MAX_DEPTH:] = [TRUNCATED] * (len(frames) > MAX_DEPTH or reading.lacks_callers)
     if reading.collection:
         frames.insert(reading.collection.inner_frames, COLLECTING)
     return frames

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stillframe.attach.cpython.limits import MAX_DEPTH, MAX_LABEL
 from stillframe.attach.cpython.objects.core import Objects
-from stillframe.attach.cpython.objects.coroutines import running_task
+from stillframe.attach.cpython.objects.coroutines import running_task, task_frames
 from stillframe.attach.cpython.objects.dicts import Entries, lookup
 from stillframe.attach.cpython.objects.instances import attribute
 from stillframe.attach.cpython.objects.states import ThreadState, context_of, interpreters, modules_of, thread_states
@@ -16,7 +16,7 @@ from stillframe.attach.helper.wire import Value
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.reference.collector import Collection, find_collection
 from stillframe.attach.reference.copies import copy_locals
-from stillframe.attach.reference.frames import Place, Subject, places_of_thread
+from stillframe.attach.reference.frames import Place, Subject, is_thrown_through, places_of, places_of_thread
 from stillframe.attach.reference.labels import labels_of
 from stillframe.attach.reference.waits.locks import held_in
 
@@ -35,6 +35,7 @@ class Reading(NamedTuple):
     in_python: bool = False
     collection: Collection | None = None
     held: frozenset[int] = frozenset()  # the addresses of the Locks and the GIL that it holds
+    lacks_callers: bool = False
 
     def agrees_with(self, other: "Reading") -> bool:
         """Locals are not compared, because other threads may keep changing the objects in them."""
@@ -159,8 +160,12 @@ def read_thread(objects: Objects, states: list[ThreadState], plans: Sequence[Pla
 def read_subject(objects: Objects, subject: Subject, plans: Sequence[Plan], with_locals: bool) -> Reading:
     places = subject.places[: MAX_DEPTH + 1]
     variables = tuple(copy_locals(objects, (place.frame for place in places))) if with_locals else ()
+    lacks_callers = bool(places and subject.thread_state) and is_thrown_through(objects, places[-1].frame)
+    if lacks_callers:  # its task still has them, for labels
+        with suppress(TornRead):
+            subject = subject._replace(places=[*places, *places_of(objects, task_frames(objects, subject.task))])
     labels = labels_of(objects, subject, plans) if places else ()
-    return Reading(places, labels, variables)
+    return Reading(places, labels, variables, lacks_callers=lacks_callers)
 
 
 def thread_names(objects: Objects, interpreter: int) -> dict[int, str]:

@@ -62,6 +62,14 @@ static u64 read_link(struct walker *w, u64 frame, struct link *link) {
     return FIELD(u64, header, frame_previous);
 }
 
+/* While Python 3.9 throws into a chain of awaits, as to cancel a task, it links the frame that it resumes only to the
+ * one that awaits it. That one has no caller and is not executing, though its generator counts as running. */
+static bool is_thrown_through(struct walker *w, u64 frame) {
+    u64 generator =
+        HAS(w, frame_executing) && !GET_BYTE(w, frame, frame_executing) ? GET_WORD(w, frame, frame_generator) : 0;
+    return generator && GET_BYTE(w, generator, generator_running);
+}
+
 /* Follows a chain of frames into `links`, and returns their count. It skips shims, the evaluation loop's own frames. */
 static u32 follow_chain(struct walker *w, u64 frame, u64 cframe, bool ends_in_shim) {
     u32 count = 0;
@@ -86,7 +94,8 @@ static u32 follow_chain(struct walker *w, u64 frame, u64 cframe, bool ends_in_sh
         w->torn |= !caller && (cframe || (ends_in_shim && !is_shim));
         /* Before 3.11 a frame that has returned has no caller either, so the outermost must be executing. */
         w->torn |= !caller && HAS(w, frame_state) && GET_BYTE(w, frame, frame_state) != w->layout->state_executing;
-        w->torn |= !caller && HAS(w, frame_executing) && !GET_BYTE(w, frame, frame_executing);
+        w->torn |=
+            !caller && HAS(w, frame_executing) && !GET_BYTE(w, frame, frame_executing) && !is_thrown_through(w, frame);
         frame = caller;
     }
     return count;
@@ -124,6 +133,7 @@ static u32 follow_thread(struct walker *w, u64 thread_state) {
 /* JIT-compiled code updates its frame's instruction only when it calls Python, so as innermost frame it has no line. */
 void frames_of_thread(struct walker *w, u64 thread_state, bool borrow) {
     u32 innermost = w->stack->depth, place = w->place_count, count = follow_thread(w, thread_state);
+    w->stack->truncated |= !borrow && count && is_thrown_through(w, w->links[count - 1].frame);
     read_links(w, count, borrow);
     if (w->stack->depth > innermost && w->places[place].frame == w->links->frame && HAS(w, thread_executor) &&
         GET_WORD(w, thread_state, thread_executor))

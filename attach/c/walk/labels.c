@@ -313,6 +313,10 @@ void labels_read(struct walker *w, const struct subject *subject, struct hamt_ty
     w->first_place = 0;
     w->label_count = w->awaited.action = 0;
     context_read(w, subject->context, types);
+    if (w->stack->truncated && w->task && HAS(w, frame_executing) && !w->torn) { /* see is_thrown_through */
+        frames_of_coroutine(w, GET_WORD(w, w->task, task_coroutine), true);
+        w->torn = false;
+    }
     bool has_marks = gather_marks(w, &progress);
     if (!has_marks && !w->variable_count && !w->task && !HAS(w, record_offset) && !w->starts_from_modules)
         return;

@@ -139,18 +139,18 @@ struct PACKED flushed { u64 time; };
     X(builtin_self) X(builtin_method) X(descriptor_method) X(descriptor_owner) X(method_name) X(method_function) \
     X(method_self) X(code_stack_size) X(code_names) X(code_handlers) X(frame_block_count) X(frame_block_level) \
     X(block_size) X(set_mask) X(set_table) X(set_used) X(weak_object) X(context_previous) X(local_values) \
-    X(holder_values) X(generator_frame) X(generator_state) X(frame_state) X(frame_executing) X(state_executing) \
-    X(frame_stack_base) X(frame_stack_top) X(frame_stack_count) X(thread_task) X(thread_tasks) X(future_callback) \
-    X(task_past_future) X(exception_item_size) X(interp_gc) X(gc_collecting) X(gc_frame) X(gc_callbacks) \
-    X(gc_generations) X(gc_youngest) X(gc_is_incremental) X(gc_stats) X(gc_stats_size) X(gc_stats_block) \
-    X(generation_size) X(generation_count) X(object_gc_bits) X(flag_collected) X(state_suspended) X(main_stack) \
-    X(task_coroutine) X(task_name) X(task_context) X(task_node) X(current_tasks) X(all_tasks) X(greenlet_vtable) \
-    X(main_greenlet_vtable) X(greenlet_state) X(greenlet_object) X(greenlet_context) X(greenlet_frame) \
-    X(record_module) X(record_offset) X(borrowing) X(module_1) X(module_2) X(module_3) X(module_4) X(module_5) \
-    X(module_6) X(module_7) X(module_8) X(module_9) X(module_10) X(module_11) X(module_12) X(module_13) X(module_14) \
-    X(module_15) X(module_16) X(module_17) X(module_18) X(module_19) X(module_20) X(module_21) X(module_22) \
-    X(module_23) X(module_24) X(module_25) X(module_26) X(module_27) X(module_28) X(module_29) X(module_30) \
-    X(module_31) X(module_32)
+    X(holder_values) X(generator_frame) X(generator_state) X(frame_state) X(frame_executing) X(frame_generator) \
+    X(generator_running) X(state_executing) X(frame_stack_base) X(frame_stack_top) X(frame_stack_count) X(thread_task) \
+    X(thread_tasks) X(future_callback) X(task_past_future) X(exception_item_size) X(interp_gc) X(gc_collecting) \
+    X(gc_frame) X(gc_callbacks) X(gc_generations) X(gc_youngest) X(gc_is_incremental) X(gc_stats) X(gc_stats_size) \
+    X(gc_stats_block) X(generation_size) X(generation_count) X(object_gc_bits) X(flag_collected) X(state_suspended) \
+    X(main_stack) X(task_coroutine) X(task_name) X(task_context) X(task_node) X(current_tasks) X(all_tasks) \
+    X(greenlet_vtable) X(main_greenlet_vtable) X(greenlet_state) X(greenlet_object) X(greenlet_context) \
+    X(greenlet_frame) X(record_module) X(record_offset) X(borrowing) X(module_1) X(module_2) X(module_3) X(module_4) \
+    X(module_5) X(module_6) X(module_7) X(module_8) X(module_9) X(module_10) X(module_11) X(module_12) X(module_13) \
+    X(module_14) X(module_15) X(module_16) X(module_17) X(module_18) X(module_19) X(module_20) X(module_21) \
+    X(module_22) X(module_23) X(module_24) X(module_25) X(module_26) X(module_27) X(module_28) X(module_29) \
+    X(module_30) X(module_31) X(module_32)
 struct settings { SETTINGS_KEYS(AS_FIELD) };
 struct event { EVENT_KEYS(AS_FIELD) };
 enum verb { VERB_PLAN, VERB_FORGET_COPIES, VERB_SHORT_LIVED, VERB_FOLLOW, VERB_ENDINGS, VERB_WATCH, VERB_TARGET,

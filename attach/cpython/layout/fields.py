@@ -183,6 +183,8 @@ class Layout:
     generator_state: int | None = None
     frame_state: int | None = None
     frame_executing: int | None = None  # a flag, in place of frame_state
+    frame_generator: int  # this and the next exist where frame_executing does
+    generator_running: int
     state_executing: int  # a lower state is suspended, or not started
     frame_stack_base: int | None = None
     frame_stack_top: int | None = None  # a pointer

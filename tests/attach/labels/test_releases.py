@@ -106,9 +106,6 @@ def test_djangos_streaming_bodies_under_waitress(check, release):
 def test_starlette(check, release, variant):
     # Before the view, middleware inside a mount has a label only in later releases.
     endpoints = burning(ROUTES, before=UNROUTED if variant == "app" else ..., file="/files/{path}")
-    if release.python == "3.9" and release.version > (0, 27) and variant == "app":
-        # A stream ends with a cancellation. Until the next await, Python 3.9 has a broken stack, which is dropped.
-        del endpoints["burn_after"]
     check(uvicorn(f"starlette_app:{variant}"), endpoints)
 
 

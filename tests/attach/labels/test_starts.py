@@ -138,3 +138,25 @@ def test_as_many_functions_and_modules_as_are_allowed_all_give_labels_and_more_a
 def test_the_helper_has_room_for_every_function_that_plans_can_name():
     own = {plan.steps[:2] for plan in label_plans(FEATURES, ()) if plan.steps[0].kind == Kind.FRAME}
     assert len(own) + 128 + MAX_PATHS + 16 < MAX_PATTERNS  # the last term is for those that the C names
+
+
+@pytest.mark.parametrize("name", matrix(["3.9", "3.11", "3.14"], sampled=("3.9",)))
+def test_a_task_that_has_just_been_cancelled_keeps_its_samples_and_its_outer_frames_labels(spawn, name):
+    program = """
+import asyncio
+async def serve(route): await middle()
+async def middle(): await inner()
+async def inner():
+    asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+    try: await asyncio.Event().wait()
+    except asyncio.CancelledError: print("{}", flush=True)
+    while True: pass
+asyncio.run(serve("/items/{id}"))"""
+    target, labels = spawn(interpreter(name), "-c", program), {"route": PATHS["route"]}
+    target.hear()
+    assert gather(target.pid, 20, rate=1000, labels=labels).time_by("route", "inner").keys() == {"/items/{id}"}
+    for engine in "c", "python":
+        (thread,) = Target(target.pid).dump(labels=labels, engine=engine).threads
+        functions = [each.function for each in thread.frames]
+        assert thread.labels["route"] == "/items/{id}"
+        assert functions[:3] == ["inner", "middle", "[truncated]" if name == "3.9" else "serve"]

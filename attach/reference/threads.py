@@ -114,7 +114,8 @@ def awaited_gil(objects: Objects, states: list[ThreadState]) -> int:
 
 def gil_of_futex(objects: Objects, states: list[ThreadState], futex: int) -> int:
     """In musl, each waiter sleeps on a futex in its own list node, and the condition points to the list's head."""
-    node = futex - _MUSL_WAITER_FUTEX
+    if (node := futex - _MUSL_WAITER_FUTEX) % 8:
+        return _gil_around(objects, states, futex)
     with suppress(TornRead):
         for _ in range(_MAX_WAITERS):
             if not (newer := objects.word(node)):

@@ -39,3 +39,15 @@ def test_a_busy_thread_is_running_and_holds_the_gil(start, name, engine):
     has_gil = not name.endswith("t")
     assert (busy["id"], busy["running"], busy["gil"], busy["labels"]) == (target.pid, True, has_gil, {"tenant": "acme"})
     assert (parked["running"], parked["gil"], parked["labels"]) == (False, False, {"parked": "0"})
+
+
+def test_on_musl_the_bytes_before_a_lock_are_not_taken_for_a_waiter_for_the_gil(spawn, engine):
+    """They are whatever the allocator has there. Here they equal a word of the GIL: its interval in microseconds."""
+    program = "import threading; lock = threading.Lock(); lock.acquire(); print('{}', flush=True); lock.acquire()"
+    target = spawn(interpreter("musl"), "-c", program)
+    target.hear()
+    wait_until_parked(target.pid)
+    with open(f"/proc/{target.pid}/syscall") as call, open(f"/proc/{target.pid}/mem", "wb") as memory:
+        memory.seek(int(call.read().split()[1], 16) - 20)
+        memory.write((5000).to_bytes(8, "little"))
+    assert dump(target.pid, "--engine", engine)["threads"][0]["state"] == "blocked"

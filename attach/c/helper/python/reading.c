@@ -135,14 +135,15 @@ static u64 gil_of_condition(const struct thread *thread) {
 /* On musl a waiter's futex is in a list node of its own. The list's head is in the condition variable, in the GIL. */
 u64 runtime_gil_of_futex(const struct thread *thread, u64 futex) {
     u64 gil = gil_around(thread, futex);
-    if (gil)
+    if (gil || (futex - MUSL_WAITER_FUTEX) % 8)
         return gil;
     snapshot_open(walker, &thread->target->os.memory, &thread->target->layout, NULL);
     u64 node = futex - MUSL_WAITER_FUTEX;
     for (u64 steps = 0, newer; steps < MAX_WAITERS && (newer = read_word(walker, node)); steps++)
         node = newer;
+    bool is_list = !walker->torn; /* before any other futex lie bytes that only happen to be there */
     walker->torn = false;
-    for (u32 i = 0; i < thread->state_count; i++)
+    for (u32 i = 0; is_list && i < thread->state_count; i++)
         for (u64 at = 0; at < walker->layout->gil_size; at += 8)
             if (read_word(walker, thread->states[i].gil + at) == node)
                 return thread->states[i].gil;

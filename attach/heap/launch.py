@@ -107,6 +107,7 @@ class HeapLaunch:
         """A process is handed to `depart` under `lock`, so the lock's holder finds it there or in `tables`."""
         self._settings, self._plans, self._depart, self._lock = settings, plans, depart, lock
         self._warn, self._inform = listeners
+        self._watched = watched_by(plans)
         self._probes: dict[int, _Probe] = {}
         try:
             self._file = open(PROBE, "rb")  # noqa: SIM115
@@ -132,8 +133,8 @@ class HeapLaunch:
         }
 
     def _greet(self, pid: int, memory: SharedMemory, is_fork: bool) -> None:
-        is_counted, watched = self._settings.subprocesses or not is_fork, watched_by(self._plans)
-        probe = _Probe(pid, HeapTable(memory, 0, memory.write), is_fork, is_counted, watched)
+        is_counted = self._settings.subprocesses or not is_fork
+        probe = _Probe(pid, HeapTable(memory, 0, memory.write), is_fork, is_counted, self._watched)
         probe.tend()  # at once, as a fork does not wait for us
         if not is_fork:
             try:
@@ -144,7 +145,7 @@ class HeapLaunch:
             except AttachError as error:
                 self._warn(f"{error} It runs without the probe.")
                 return
-            probe.modules = Modules(runtime, watched)
+            probe.modules = Modules(runtime, self._watched)
             self._inform(f"Sampling the heap of process {pid}. `stillframe heap --pid {pid}` takes a snapshot.")
         with self._lock:
             probe.is_own = not is_fork and self._is_own(pid)

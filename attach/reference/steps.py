@@ -11,7 +11,7 @@ from stillframe.attach.cpython.limits import (
     MAX_SEARCH_DEPTH,
     MAX_SENDING_FRAMES,
 )
-from stillframe.attach.cpython.objects import context, coroutines, thread_locals
+from stillframe.attach.cpython.objects import context, coroutines, render, thread_locals
 from stillframe.attach.cpython.objects.core import MAX_BASES, Flag, Objects
 from stillframe.attach.cpython.objects.dicts import Entries, Prefix, lookup
 from stillframe.attach.cpython.objects.instances import attribute
@@ -41,7 +41,9 @@ class Stepper:
         if last.kind == Kind.NAME_OF:
             name = self._name_of(value)
             return None if name is None else Value.of(name)
-        return self._slice(value, int(last.text)) if last.kind == Kind.GRPC_SLICE else self._scalar(value)
+        if last.kind == Kind.GRPC_SLICE:
+            return self._slice(value, int(last.text))
+        return scalar(self._objects, value, MAX_LABEL)
 
     def running_tasks(self) -> Iterator[tuple[int, list[int]]]:
         """The tasks that older threads are running, with their frames. A loop's thread is older than its pools'."""
@@ -49,9 +51,6 @@ class Stepper:
         for state in older_states(objects, self._thread_state) if self._thread_state else ():
             if task := coroutines.running_task(objects, state, context_of(objects, state)):
                 yield task, list(chain_of_thread(objects, state))
-
-    def _scalar(self, value: int) -> Value | None:
-        return scalar(self._objects, value, MAX_LABEL)
 
     def _in_context(self, value: int) -> int:
         if not value or self._objects.type_of(value) != self._objects.layout.var_type:
@@ -92,7 +91,9 @@ class Stepper:
                 return layout.true_object if value == layout.none else 0
             case Kind.INNERMOST:
                 for _ in range(MAX_BASES):
-                    value = self._attribute(value, step.text) or value
+                    if not (part := self._attribute(value, step.text)):
+                        break
+                    value = part
                 return value
             case Kind.MEMBER:
                 return 0 if coroutines.is_generator_like(objects, value) else self._member(value, step.text)
@@ -169,11 +170,7 @@ class Stepper:
         if objects.type_of(value) == layout.function_type:
             return objects.text(objects.word(value + layout.function_name), MAX_LABEL)
         text = objects.word((value if objects.is_a(value, Flag.TYPE) else objects.type_of(value)) + layout.type_name)
-        return (
-            None
-            if value == layout.none
-            else Value(Tag.BYTES, False, objects.memory.c_string(text, _MAX_CLASS_NAME)).text
-        )
+        return None if value == layout.none else render.binary(objects.memory.c_string(text, _MAX_CLASS_NAME), False)
 
     def _slice(self, value: int, offset: int) -> Value | None:
         """A slice begins with a pointer to its owner. With one, a length and an address follow. Without, a length

@@ -69,9 +69,9 @@ setup(
         Extension("stillframe.attach._walk", sources("walk", "kernel", "helper")),
         Extension(
             "stillframe.attach._probe",
-            [path for path in sources("walk", "probe") if "/unwind/" not in path],
+            sources("walk", "probe"),
             extra_compile_args=["-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"],
-            extra_link_args=["-shared", "-pthread", "-ldl", "-Wl,-z,now"],
+            extra_link_args=["-shared", "-pthread", "-ldl", "-Wl,-z,now,-z,separate-code"],
         ),
         Extension(
             "stillframe.attach._unwinder",

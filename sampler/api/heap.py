@@ -28,6 +28,10 @@ _KEPT_KILLED, _KEPT_UNKNOWN = 10, 3
 _BRIEF = 1.0  # seconds; a fork that ends sooner than this has nearly always called os._exit
 
 
+class NoProbe(Unsupported):
+    """Neither the process nor a descendant was launched with the heap probe."""
+
+
 class LastHeap(NamedTuple):
     """The final heap of a descendant that was killed, or that may have been."""
 
@@ -213,12 +217,16 @@ class HeapProfiler:
         others = _probed_descendants(self._process.pid)
         if tables := self._settings.subprocesses and ({self._process.pid: own} if own else {}) | others:
             return tables
-        remedy = "Start it as `stillframe heap -- python app.py`, and then take snapshots with --pid."
+        cause = f"process {self._process.pid} was not launched with the heap probe"
         if others:
             pids = ", ".join(map(str, others))
-            remedy = f"Leave out --no-subprocesses, or give one of its descendants that were: {pids}."
-        cause = "was not launched with the heap probe, and frees cannot be seen from outside"
-        raise Unsupported(f"process {self._process.pid} {cause}. {remedy}")
+            raise Unsupported(
+                f"{cause}. Leave out --no-subprocesses, or give one of its descendants that were: {pids}."
+            )
+        raise NoProbe(
+            f"{cause}, and frees cannot be seen from outside. Start it as `stillframe heap -- python app.py`, "
+            "or see who holds its memory now with --holders."
+        )
 
 
 def _is_sampling(table: HeapTable) -> bool:

@@ -34,3 +34,8 @@ def format_of(path: str) -> Format:
         if path.lower().endswith(each.extension):
             return each
     raise ProfileError(f"cannot tell a format from the name {path!r}. End it in {EXTENSIONS}.")
+
+
+def is_sample_list(path: str) -> bool:
+    """A plain .json output of `heap` gets the list of live samples, and not a profile."""
+    return path.lower().endswith(".json") and not path.lower().endswith(".speedscope.json")

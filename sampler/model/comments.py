@@ -7,7 +7,9 @@ from stillframe.sampler.model.awaited import thing_awaited
 from stillframe.sampler.model.facts import Facts, Method
 from stillframe.sampler.model.frames import short_path
 from stillframe.sampler.model.hangs import Deadlock, DeadlockedThread, StallPlace, StallSum
+from stillframe.sampler.model.reach import reach_lines
 from stillframe.sampler.model.text import printable
+from stillframe.sampler.model.units import amount
 
 _WARNING_SHARE = 0.1  # a larger share of missing or late samples earns a warning
 # For each cause of dropped samples, and below of unsampled time: what happened, and the remedy.
@@ -49,12 +51,14 @@ def comments_of(facts: Facts) -> list[str]:
 def details_of(facts: Facts) -> list[str]:
     """Every line but those about the method and the shortfall."""
     merged = [f"merged from {facts.parts} profiles"] * (facts.parts > 1)
-    return [*_count(facts), *_causes(facts), *_cost(facts), *_warnings(facts), *merged, *facts.notes, *hangs_of(facts)]
+    sampling = *_count(facts), *_causes(facts), *_cost(facts)
+    return [*_memory(facts), *sampling, *_warnings(facts), *merged, *facts.notes, *hangs_of(facts)]
 
 
 def caveats_of(facts: Facts) -> list[str]:
     """The lines that a reader needs in order to judge the profile's figures."""
-    return [*shortfall_of(facts), *_count(facts), *_warnings(facts), *_noted_warnings(facts), *hangs_of(facts)]
+    warnings = *_warnings(facts), *_noted_warnings(facts)
+    return [*shortfall_of(facts), *_memory(facts), *_count(facts), *warnings, *hangs_of(facts)]
 
 
 def hangs_of(facts: Facts) -> list[str]:
@@ -87,11 +91,21 @@ def shortfall_of(facts: Facts) -> list[str]:
 def _method(method: Method) -> str:
     if method.kind == "heap":
         how = f"heap, a sample for {method.interval:.0f} bytes"
+    elif method.kind == "holders":
+        how = "holders of memory, read from outside"
     elif method.event.startswith("app:"):
         how = f"event {method.event}, " + (f"sample rate {method.interval:g}" if method.interval else "every one")
     else:
         how = f"event {method.event}" if method.kind == "event" else f"{method.kind} mode"
     return f"stillframe {method.version}, {how}" + ", read without stops" * method.is_unstopped
+
+
+def _memory(facts: Facts) -> Iterator[str]:
+    if facts.resident is not None:
+        peak = f", peak {amount(facts.peak_resident, 'bytes')}" if facts.peak_resident else ""
+        yield f"resident: {amount(facts.resident, 'bytes')}{peak}"
+    if facts.reach:
+        yield from reach_lines(facts.reach, facts.resident)
 
 
 def _count(facts: Facts) -> list[str]:

@@ -239,7 +239,7 @@ class ProfileData:
     @property
     def is_live(self) -> bool:
         """Whether the main value is an amount in use at one moment, which cannot be added up over time."""
-        return self.value_types[self.main].name.startswith("inuse_")
+        return self.value_types[self.main].name.startswith(("inuse_", "peak_", "held_"))
 
     def choose_main(self, name: str | None) -> bool:
         """Makes the value with this lower-case name the main one. Returns False if there is no such value."""

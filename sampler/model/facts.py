@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from stillframe.sampler.model.hangs import Deadlock, Stalls
+from stillframe.sampler.model.reach import Reach
 
 MAX_LISTED = 256  # the most methods, keys or notes that are kept, however many profiles are merged
 
 
 class Method(NamedTuple):
     version: str  # of stillframe
-    kind: str  # cpu, wall, gil, heap or event
+    kind: str  # cpu, wall, gil, heap, holders or event
     event: str = ""
     interval: float = 0  # for the heap or an application's events: the mean weight between two samples
     is_unstopped: bool = False  # threads were read without being stopped
@@ -55,6 +56,10 @@ class Facts(NamedTuple):
     has_probe_failed: bool = False
     has_ended_abruptly: bool = False
 
+    resident: int | None = None  # the resident size in bytes, added up over processes
+    peak_resident: int | None = None  # the sum of each process's highest
+    reach: Reach | None = None  # what a search for holders has reached
+
     notes: tuple[str, ...] = ()  # other producers' comments, and those of older files that no field can hold
 
     stalls: Stalls | None = None  # of event loops, if there were any; this and the next are wall mode's
@@ -88,7 +93,7 @@ def _sum(one: Any, other: Any) -> Any:
         return other if one is None else one
     if isinstance(one, bool):
         return one or other
-    if isinstance(one, Stalls):
+    if hasattr(one, "plus"):
         return one.plus(other)
     if isinstance(one, Mapping):
         return dict(Counter(one) + Counter(other))

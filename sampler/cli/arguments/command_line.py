@@ -8,6 +8,7 @@ from stillframe.sampler import __version__
 from stillframe.sampler.cli.arguments.flags import VERBOSE
 from stillframe.sampler.cli.arguments.parser import Parser
 from stillframe.sampler.cli.arguments.subcommands import SUBCOMMANDS
+from stillframe.sampler.formats import is_sample_list
 from stillframe.sampler.record.limits import NATIVE_NEEDS_A_STOP, NO_PYTHON_SAMPLING
 
 _DESCRIPTION = "Profile a running Python program from outside, and say for whom the time was spent."
@@ -36,7 +37,9 @@ def parse(words: list[str]) -> Namespace:
     arguments = parser.parse_args(words)
     if "store" in arguments:
         _check_unattended(arguments, commands.choices[arguments.subcommand].error)
-    if "core" in arguments:
+    if "holders" in arguments:
+        _check_heap(arguments, commands.choices[arguments.subcommand].error)
+    elif "core" in arguments:
         _check_core(arguments, commands.choices[arguments.subcommand].error)
     _check(arguments, commands.choices[arguments.subcommand].error)
     return arguments
@@ -66,13 +69,40 @@ def _check_unattended(arguments: Namespace, refuse: Callable[[str], NoReturn]) -
 def _check_core(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
     if (arguments.pid is None) == (arguments.core is None):
         refuse("give either --pid PID or --core FILE")
+    _check_core_flags(arguments, refuse)
+    if arguments.core is not None and arguments.engine == "c":
+        refuse("only the Python engine reads core files. Leave out --engine c")
+
+
+def _check_core_flags(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
     if arguments.core is None:
         if arguments.sysroot is not None:
             refuse("a running process's own files are used. Give --sysroot only with --core")
     elif arguments.subprocesses:
         refuse("a core file holds one process. Give --subprocesses only with --pid")
-    elif arguments.engine == "c":
-        refuse("only the Python engine reads core files. Leave out --engine c")
+
+
+def _check_heap(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
+    _take_command(arguments, refuse)
+    if (arguments.pid is not None) + (arguments.core is not None) + bool(arguments.command) != 1:
+        refuse("give either --pid PID, --core FILE or, after --, a command to run")
+    _check_core_flags(arguments, refuse)
+    fixed = "interval", "depth", "table_size", "native", "labels", "label_files", "no_auto_labels"
+    if not arguments.command and any(getattr(arguments, name) for name in fixed):
+        refuse("how the heap is sampled and labelled is chosen at the launch. Give those flags with -- CMD")
+    if arguments.holders or arguments.core is not None:
+        if arguments.command:
+            refuse("holders are found in a process that runs already. Start the command, and then give its --pid")
+        if arguments.peak:
+            refuse("only the probe sees the peak. Leave out --peak, or run `stillframe heap --peak -- CMD`")
+        if arguments.json or any(map(is_sample_list, arguments.outputs or ())):
+            refuse("only the probe has a list of samples. Write -o FILE.pb.gz, and give that to `report --json`")
+
+
+def _take_command(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
+    if arguments.command and arguments.command[0] != "--":
+        refuse(f"unexpected {arguments.command[0]!r}. Put --pid before a PID, and -- before a command")
+    del arguments.command[:1]
 
 
 def _check_labels(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
@@ -102,16 +132,10 @@ def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
             refuse("--requests splits wall time, and lists no functions. Leave out --lines, --sort and --type")
         if arguments.outputs:
             refuse("--requests writes no file. Run `report` again without it, with -o and --where trace_id=ID")
-    if "command" in arguments:
-        if arguments.command and arguments.command[0] != "--":
-            refuse(f"unexpected {arguments.command[0]!r}. Put --pid before a PID, and -- before a command")
-        del arguments.command[:1]
+    if "command" in arguments and "holders" not in arguments:
+        _take_command(arguments, refuse)
         if (arguments.pid is None) == (not arguments.command):
             refuse("give either --pid PID or, after --, a command to run")
-    if "depth" in arguments and arguments.pid:
-        fixed = "interval", "depth", "table_size", "labels", "label_files", "no_auto_labels"
-        if any(getattr(arguments, name) for name in fixed):
-            refuse("how the heap is sampled and labelled is chosen at the launch. Give those flags with -- CMD")
     is_applications = "every" in arguments and arguments.event.kind == "app"
     if is_applications and (arguments.every > 1 or arguments.labels or arguments.label_files):
         refuse("the application samples and labels its own events. Use its set_sample_rate and profile_labels")

@@ -27,6 +27,10 @@ _PID_OR_MATCH = "[options] (--pid PID | --match REGEX) --store DIR"
 _DEFAULT_OUTPUT = "(default: stillframe-TIME.pb.gz)"
 _UNTIMED = ".pb.gz, .html, .speedscope.json or .folded"
 _FOLLOWING = flags.subprocesses("always label samples with their pid, and go on for as long as a descendant runs")
+_CORE = [
+    option("--core FILE", "read a core file, from the kernel or gcore"),
+    option("--sysroot DIR", "with --core, the root of the files of the machine or container that it came from"),
+]
 
 _RECORD = [
     *_pid_or_command("a command to start and sample"),
@@ -37,8 +41,7 @@ _RECORD = [
 ]
 _DUMP = [
     flags.pid(),
-    option("--core FILE", "read a core file, from the kernel or gcore"),
-    option("--sysroot DIR", "with --core, the root of the files of the machine or container that it came from"),
+    *_CORE,
     flags.JSON,
     switch("--subprocesses", "dump its Python descendants too"),
     switch("--locals", "show arguments and variables, which may be secrets"),
@@ -83,12 +86,16 @@ _DIFF = [
 ]
 _HEAP = [
     *_pid_or_command("a command to start with the heap probe"),
+    *_CORE,
+    switch("--holders", "show who holds the memory, with no probe (default where there is none)"),
+    switch("--peak", "give the heap as it was at its highest; needs the probe"),
+    switch("--native", "add the frames of C, C++ and Rust; give it at the launch"),
     option("--interval BYTES", "the mean number of allocated bytes between samples (default: 512KiB)", values.size),
     option("--depth N", "keep this many innermost frames of each stack (default: 16)", values.depth),
     option("--table-size BYTES", "the target's memory that may hold samples (default: 64MiB)", values.table_size),
     *flags.outputs(f"write a {_UNTIMED} file, or the live samples as .json {_DEFAULT_OUTPUT}", values.heap_output),
     switch("--json", "print the live samples as JSON"),
-    *flags.subprocesses("with a command, probe its descendants too; --pid includes all that have the probe"),
+    *flags.subprocesses("with a command, probe its descendants too; --pid includes them by default"),
     *flags.LABELS,
 ]
 _EVENTS = [
@@ -139,7 +146,11 @@ SUBCOMMANDS = {
     "top": Subcommand("watch a process's hottest functions live", _TOP),
     "report": Subcommand("print the time per function or request in profiles, or convert them", _REPORT),
     "diff": Subcommand("show what grew and what shrank between two profiles", _DIFF),
-    "heap": Subcommand("profile the live memory of a program started with the heap probe", _HEAP, _PID_OR_COMMAND),
+    "heap": Subcommand(
+        "show who holds memory, who allocated it, or what made the peak",
+        _HEAP,
+        "[options] (--pid PID | --core FILE | -- CMD...)",
+    ),
     "events": Subcommand(
         "find the code that causes page faults, context switches, calls or the application's own events",
         _EVENTS,

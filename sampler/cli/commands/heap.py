@@ -1,4 +1,4 @@
-"""`stillframe heap`: profiles the live memory of a program that was started with the heap probe."""
+"""`stillframe heap`: profiles a program's memory, through the heap probe or by finding its holders."""
 
 import resource
 import sys
@@ -6,19 +6,35 @@ from argparse import Namespace
 from contextlib import suppress
 
 from stillframe.attach.errors import Unsupported
-from stillframe.sampler.api.heap import HeapProfiler
+from stillframe.sampler.api.heap import HeapProfiler, NoProbe
 from stillframe.sampler.cli.display import console
 from stillframe.sampler.cli.display.listing import overview
-from stillframe.sampler.cli.steps.heap_files import LastHeapFiles, is_sample_list
+from stillframe.sampler.cli.steps.heap_files import LastHeapFiles
 from stillframe.sampler.cli.steps.launching import Relay, exit_status_of
 from stillframe.sampler.cli.steps.outputs import default_name, write_all
 from stillframe.sampler.cli.steps.sampling import warn_of_unused_labels
 from stillframe.sampler.cli.steps.signals import PASSED_ON, BlockedSignals
+from stillframe.sampler.formats import is_sample_list
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.record.command import Command
 
 
 def run(arguments: Namespace) -> int:
+    if not arguments.holders and arguments.core is None:
+        try:
+            return _from_probe(arguments)
+        except NoProbe:
+            if arguments.peak or arguments.json or any(map(is_sample_list, arguments.outputs or ())):
+                raise
+        console.say(
+            f"Process {arguments.pid} has no heap probe, so this shows who holds its memory, as --holders does."
+        )
+    from stillframe.sampler.cli.steps import holders
+
+    return holders.run(arguments)
+
+
+def _from_probe(arguments: Namespace) -> int:
     paths = arguments.outputs or [default_name()] * (not arguments.json)
     lists = [Output(path, as_given=True) for path in paths if is_sample_list(path)]
     outputs = [Output(path) for path in paths if not is_sample_list(path)]
@@ -46,6 +62,8 @@ def run(arguments: Namespace) -> int:
     try:
         data = profiler.profile()._data
     except Unsupported as error:
+        if not arguments.command:
+            raise
         console.error(str(error))
         return status or 1
     if arguments.command:

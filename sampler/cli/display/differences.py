@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from stillframe.sampler.cli.display.listing import function_json
-from stillframe.sampler.cli.display.tables import MAX_GROUPS, amount, group_name, name_of, quantity_of, shortened
+from stillframe.sampler.cli.display.tables import MAX_GROUPS, group_name, name_of, quantity_of, shortened
 from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.comments import caveats_of
 from stillframe.sampler.model.comparison.changes import Change, Comparison, FunctionChange, GroupChange
@@ -13,6 +13,7 @@ from stillframe.sampler.model.comparison.scaling import Scaling
 from stillframe.sampler.model.comparison.verdict import excesses_in
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.text import printable
+from stillframe.sampler.model.units import amount
 
 _SIDES = "before", "after"
 _TOGETHER = "moved together, so its traffic or the machine's speed may have changed"

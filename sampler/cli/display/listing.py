@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from stillframe.sampler.cli.display.summary import opening
-from stillframe.sampler.cli.display.tables import MAX_GROUPS, amount, group_name, name_of, quantity_of, share
+from stillframe.sampler.cli.display.tables import MAX_GROUPS, group_name, name_of, quantity_of, share
 from stillframe.sampler.model.analysis import Analysis, Function, Group, Times, ranked
 from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.units import amount
 
 
 def headline(profile: ProfileData, total: float) -> str:

@@ -10,23 +10,19 @@ from stillframe.sampler.model.native import abbreviated, library_name, unnamed_s
 from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import base_of
 
-_SCALES = {
-    "nanoseconds": ((1e9, " s"), (1e6, " ms"), (1e3, " us"), (1, " ns")),
-    "bytes": ((2**30, " GiB"), (2**20, " MiB"), (2**10, " KiB"), (1, " B")),
+_QUANTITIES = {
+    "cpu": "CPU time",
+    "wall": "wall time",
+    "inuse_space": "live memory",
+    "peak_space": "memory at the peak",
+    "peak_objects": "objects at the peak",
+    "held_space": "held memory",
+    "held_objects": "held objects",
+    "alloc_space": "allocations",
 }
-_QUANTITIES = {"cpu": "CPU time", "wall": "wall time", "inuse_space": "live memory", "alloc_space": "allocations"}
 _ABI_TAG = re.compile(r"\.cpython-[\w-]+\.so\b")  # most of the length of an extension module's name
 _MAX_NAME = 100
 MAX_GROUPS = 20
-
-
-def amount(value: float, unit: str, sign: str = "") -> str:
-    unit, factor = base_of(unit)
-    value *= factor
-    least = 1, {"nanoseconds": " s", "bytes": " B"}.get(unit, "")
-    size, name = next((each for each in _SCALES.get(unit, ()) if abs(value) >= 0.9995 * each[0]), least)
-    scaled = value / size
-    return f"{scaled:{sign},.{0 if size == 1 or abs(scaled) >= 100 else 1 if abs(scaled) >= 10 else 2}f}{name}"
 
 
 def share(part: float, whole: float) -> str:
@@ -36,7 +32,8 @@ def share(part: float, whole: float) -> str:
 def quantity_of(profile: ProfileData) -> str:
     name, unit = profile.value_types[profile.main]
     words = name.replace("inuse_", "live ")
-    return _QUANTITIES.get(name) or printable(words if base_of(unit)[0] in ("count", *_SCALES) else f"{words} ({unit})")
+    is_plain = base_of(unit)[0] in ("count", "nanoseconds", "bytes")
+    return _QUANTITIES.get(name) or printable(words if is_plain else f"{words} ({unit})")
 
 
 def shortened(text: str, width: int = _MAX_NAME) -> str:

@@ -8,7 +8,7 @@ from stillframe.sampler.api.heap import LastHeap
 from stillframe.sampler.cli.display import console
 from stillframe.sampler.cli.steps.outputs import default_name
 from stillframe.sampler.errors import ProfileError
-from stillframe.sampler.formats import format_of
+from stillframe.sampler.formats import format_of, is_sample_list
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.transform import with_root_frames
 
@@ -41,8 +41,3 @@ class LastHeapFiles:
 
     def _path(self, last: LastHeap) -> str:
         return f"{self._stem}.{'unknown' if last.cause == 'unknown' else 'killed'}-{last.pid}{self._extension}"
-
-
-def is_sample_list(path: str) -> bool:
-    """A plain .json output gets the list of live samples, and not a profile."""
-    return path.lower().endswith(".json") and not path.lower().endswith(".speedscope.json")

@@ -51,7 +51,8 @@ function render() {
 }
 
 function showTitle() {
-  const kind = { cpu: "CPU time", wall: "Wall time", inuse_space: "Live memory", __proto__: null }[data.type] ?? data.type;
+  const memory = { inuse_space: "Live memory", peak_space: "Memory at the peak", held_space: "Held memory" };
+  const kind = { cpu: "CPU time", wall: "Wall time", ...memory, __proto__: null }[data.type] ?? data.type;
   const when = [data.duration && !isDiff && `over ${amount(data.duration, "nanoseconds")}`, data.started && `from ${data.started}`];
   const title = [isDiff ? `${kind}, before and after` : `${kind}`, ...when.filter(Boolean)].join(" ");
   byId("title").textContent = title;

@@ -47,6 +47,54 @@ else:
     print("holder_values", offset(kept[key], vars(local)))
 """
 
+# Nor are those of the containers that extension modules define.
+_MEASURE_CONTAINERS = """
+import array, collections, ctypes, functools, gc, queue, sys, threading
+def read(address, size, kind=ctypes.c_uint64):
+    return list((kind * (size // ctypes.sizeof(kind))).from_address(address))
+def offset(whole, word):
+    return 8 * read(id(whole), type(whole).__basicsize__).index(word)
+def word_in(whole, at):
+    return read(id(whole) + at, 8)[0]
+def dict_in(whole):
+    return next(each for each in gc.get_referents(whole) if type(each) is dict and each and each is not vars(whole))
+
+items = [object() for _ in range(100)]
+deque = collections.deque(items[:3])
+block_size, first = deque.__sizeof__() - type(deque).__basicsize__, object.__basicsize__ + 8
+print("+deque_first_block", first)
+print("+deque_first_index", offset(deque, read(word_in(deque, first), block_size).index(id(items[0])) - 1))
+print("+deque_block_size", block_size)
+
+wide, narrow = array.array("d", range(1000)), array.array("h")
+wide.append(0)
+allocated = offset(wide, (wide.__sizeof__() - type(wide).__basicsize__) // wide.itemsize)
+print("+array_items", offset(wide, wide.buffer_info()[0]))
+print("+array_allocated", allocated)
+print("+array_format", allocated + 8)
+sizes = zip(*(read(word_in(each, allocated + 8), 16, ctypes.c_int32) for each in (wide, narrow)))
+print("+format_itemsize", 4 * list(sizes).index((wide.itemsize, narrow.itemsize)))
+
+if sys.version_info >= (3, 13):
+    simple = queue.SimpleQueue()
+    for item in items:
+        simple.put(item)
+    allocated = offset(simple, 128)
+    assert id(items[0]) in read(word_in(simple, allocated - 8), 8 * 128)
+    print("+queue_items", allocated - 8)
+    print("+queue_allocated", allocated)
+
+cached = functools.lru_cache(8)(lambda key: items)
+cached(items[0])
+((key, link),) = dict_in(cached).items()
+print("+cache_entries", offset(cached, id(dict_in(cached))))
+print("+link_result", offset(link, id(items)))
+
+local = threading.local()
+print("+local_dicts", offset(local, id(dict_in(local))))
+"""
+_PARTS = {"@": "published", "+": "heap"}
+
 
 def probe(python: str) -> tuple[str, dict[str, dict[str, int]]]:
     """The name of the interpreter's table, such as `3.14t`, and its contents."""
@@ -55,11 +103,11 @@ def probe(python: str) -> tuple[str, dict[str, dict[str, int]]]:
         program = f"{scratch}/probe"
         subprocess.run(["cc", "-O1", "-w", f"-I{include}", PROBE, "-o", program], check=True)
         lines = subprocess.check_output([program], text=True).splitlines()
-    for measure in _MEASURE_TASK, _MEASURE_LOCAL:
+    for measure in _MEASURE_TASK, _MEASURE_LOCAL, _MEASURE_CONTAINERS:
         lines += subprocess.check_output([python, "-c", measure], text=True).splitlines()
-    table: dict[str, dict[str, int]] = {"offsets": {}, "published": {}}
+    table: dict[str, dict[str, int]] = {"offsets": {}, "published": {}, "heap": {}}
     for field, value in sorted(line.split() for line in lines):
-        table["published" if field[0] == "@" else "offsets"][field.lstrip("@")] = int(value)
+        table[_PARTS.get(field[0], "offsets")][field.lstrip("@+")] = int(value)
     return name, table
 
 

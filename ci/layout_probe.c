@@ -1,6 +1,7 @@
 /* Prints where one CPython build keeps what stillframe reads, as `name value` lines.
  * ci/generate_layouts.py compiles it against that build's headers. A field that a
- * version lacks is not printed. `@name` is where _Py_DebugOffsets publishes `name`. */
+ * version lacks is not printed. `@name` is where _Py_DebugOffsets publishes `name`,
+ * and `+name` is a field that only the search for holders needs. */
 #define Py_BUILD_CORE 1
 #define NDEBUG 1
 #include <Python.h>
@@ -356,6 +357,53 @@ static void collector(void)
 #endif
 }
 
+static void heap(void)
+{
+#ifdef Py_GIL_DISABLED
+    FIELD(+object_references, PyObject, ob_ref_local);
+    FIELD(+object_shared_references, PyObject, ob_ref_shared);
+    VALUE(+shared_references_shift, _Py_REF_SHARED_SHIFT);
+    VALUE(+gc_header, 0);
+#else
+    FIELD(+object_references, PyObject, ob_refcnt);
+    VALUE(+gc_header, sizeof(PyGC_Head));
+#endif
+#if SINCE(12)
+    VALUE(+flag_preheader, Py_TPFLAGS_PREHEADER);
+#elif SINCE(11)
+    VALUE(+flag_preheader, Py_TPFLAGS_MANAGED_DICT);
+#endif
+    FIELD(+str_utf8, PyCompactUnicodeObject, utf8);
+    FIELD(+str_utf8_length, PyCompactUnicodeObject, utf8_length);
+    FIELD(+list_allocated, PyListObject, allocated);
+    FIELD(+bytearray_allocated, PyByteArrayObject, ob_alloc);
+    FIELD(+bytearray_items, PyByteArrayObject, ob_bytes);
+    FIELD(+set_small_table, PySetObject, smalltable);
+    FIELD(+keys_references, PyDictKeysObject, dk_refcnt);
+    FIELD(+keys_usable, PyDictKeysObject, dk_usable);
+#if SINCE(13)
+    FIELD(+values_capacity, PyDictValues, capacity);
+    FIELD(+values_embedded, PyDictValues, embedded);
+#endif
+    FIELD(+type_base, PyTypeObject, tp_base);
+    FIELD(+type_bases, PyTypeObject, tp_bases);
+    FIELD(+type_subclasses, PyTypeObject, tp_subclasses);
+    FIELD(+type_weaklistoffset, PyTypeObject, tp_weaklistoffset);
+    FIELD(+function_globals, PyFunctionObject, func_globals);
+    FIELD(+function_defaults, PyFunctionObject, func_defaults);
+    FIELD(+function_keyword_defaults, PyFunctionObject, func_kwdefaults);
+    FIELD(+function_annotations, PyFunctionObject, func_annotations);
+    FIELD(+function_doc, PyFunctionObject, func_doc);
+    FIELD(+code_constants, PyCodeObject, co_consts);
+    FIELD(+code_flags, PyCodeObject, co_flags);
+#if !SINCE(11)
+    FIELD(+code_bytes, PyCodeObject, co_code);
+#endif
+    FIELD(+frame_object_previous, PyFrameObject, f_back);
+    FIELD(+weak_callback, PyWeakReference, wr_callback);
+    FIELD(+var_default, PyContextVar, var_default);
+}
+
 static void published(void)
 {
 #if SINCE(13)
@@ -420,5 +468,6 @@ int main(void)
     containers();
     instances();
     collector();
+    heap();
     published();
 }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stillframe.attach.cpython.layout.fields import Layout
 from stillframe.attach.errors import Unsupported
 
-__all__ = ["SYMBOLS", "Layout", "Version", "offsets_for", "supported_versions"]
+__all__ = ["SYMBOLS", "Layout", "Version", "offsets_for", "supported_versions", "table_of"]
 
 _TABLES = os.path.join(os.path.dirname(__file__), "tables")
 _MAX_OFFSET = 1 << 20
@@ -80,6 +80,12 @@ def supported_versions() -> list[str]:
     return sorted(names, key=lambda name: (name.endswith("t"), len(name), name))
 
 
+def table_of(version: Version) -> dict[str, dict[str, int]]:
+    with open(os.path.join(_TABLES, f"{version.series}.json"), "rb") as file:
+        table: dict[str, dict[str, int]] = json.load(file)
+    return table
+
+
 def offsets_for(version: Version, read_published: Callable[[int], int]) -> dict[str, int]:
     """The version's table, corrected by what the target publishes in its _Py_DebugOffsets."""
     known = supported_versions()
@@ -88,8 +94,7 @@ def offsets_for(version: Version, read_published: Callable[[int], int]) -> dict[
             f"it runs {'free-threaded ' * version.free_threaded}Python {version}, which is not supported. "
             f"Run it on a release of CPython {', '.join(known)}, or look for a newer stillframe."
         )
-    with open(os.path.join(_TABLES, f"{version.series}.json"), "rb") as file:
-        table: dict[str, dict[str, int]] = json.load(file)
+    table = table_of(version)
     offsets = table["offsets"]
     published = {field: read_published(place) for field, place in table["published"].items()}
     if any(offset > _MAX_OFFSET for offset in published.values()):

@@ -7,6 +7,7 @@ from ci import programs
 from ci.generate_layouts import TABLES, probe
 from stillframe.attach.cpython.code_counter import find_code_counter
 from stillframe.attach.cpython.layout import SYMBOLS, Layout, supported_versions
+from stillframe.attach.cpython.layout.heap import HeapLayout
 from stillframe.attach.cpython.objects.core import Objects
 from stillframe.attach.cpython.objects.lines import LineTable
 from stillframe.attach.cpython.objects.states import interpreters
@@ -32,6 +33,7 @@ def test_each_table_is_what_the_interpreters_headers_give(name):
 
 def test_every_symbol_and_every_offset_in_a_table_is_a_field_of_the_layout():
     tables = [json.loads(path.read_text()) for path in TABLES.iterdir()]
+    assert {field for table in tables for field in table.pop("heap")} == set(HeapLayout.__annotations__)
     known = {field for table in tables for part in table.values() for field in part} | set(SYMBOLS)
     assert known - set(Layout.__annotations__) == {"thread_chunk", "thread_size"}  # these only locate their neighbours
 

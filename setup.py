@@ -1,4 +1,4 @@
-"""Builds what setuptools cannot declare: the C helper, two plain shared libraries, and the parsed label sources."""
+"""Builds what setuptools cannot declare: the C helper, three plain shared libraries, and the parsed label sources."""
 
 import os
 import shutil
@@ -76,6 +76,12 @@ setup(
         Extension(
             "stillframe.attach._unwinder",
             ["attach/c/walk/base.c", *sources("walk/unwind", "unwinder")],
+            extra_compile_args=["-fPIC", "-fvisibility=hidden"],
+            extra_link_args=["-shared"],
+        ),
+        Extension(
+            "stillframe.attach._holders",
+            ["attach/c/walk/base.c", *sources("holders")],
             extra_compile_args=["-fPIC", "-fvisibility=hidden"],
             extra_link_args=["-shared"],
         ),

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from stillframe.sampler.api.event_profile import EventProfile as EventProfile
     from stillframe.sampler.api.heap import HeapProfiler as HeapProfiler
     from stillframe.sampler.api.heap import LastHeap as LastHeap
+    from stillframe.sampler.api.holders import find_holders as find_holders
     from stillframe.sampler.api.profile import Profile as Profile
     from stillframe.sampler.api.profile import Sample as Sample
     from stillframe.sampler.api.profiler import Profiler as Profiler
@@ -52,6 +53,7 @@ else:
         "sampler.api.event_profile": "EventProfile",
         "sampler.model.facts": "Facts",
         "sampler.api.heap": "HeapProfiler LastHeap",
+        "sampler.api.holders": "find_holders",
         "sampler.model.data": "Library Marker",
         "sampler.api.profile": "Profile Sample",
         "sampler.api.profiler": "Profiler Statistics",

@@ -1,4 +1,4 @@
-"""How much of a process's memory a search for holders has reached."""
+"""How much of a process's memory a search for holders has reached, and how surely."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,12 +7,62 @@ from stillframe.sampler.model.units import amount
 
 
 class Reach(NamedTuple):
-    reached: int = 0  # bytes
+    """Sizes are in bytes. Files use these field names."""
+
+    reached: int = 0
+    error: int = 0  # of `reached`, from sampling: three standard deviations
+    padding: int = 0  # what the allocators add to the objects that were reached
+    mapped: int = 0  # the part of the resident size that files and shared memory back
+    dumped: int = 0  # for a core file, which has no resident size: its anonymous memory
+    processes: int = 0
+
+    objects: int = 0  # an estimate, if `objects_read` is less
+    objects_read: int = 0
+    is_sampled: bool = False
+    shared: int = 0  # the part of `reached` that rests on reference counts
+    smallest: int = 0  # a path that holds less is counted as `[smaller]`
+
+    changed: int = 0  # references that led to no object, however often they were read
+    unopened: int = 0  # objects whose references were not followed, for lack of time or room
+    is_out_of_time: bool = False
+    is_coarse: bool = False  # there were too many paths, so some bytes are under a shorter one
 
     def plus(self, other: "Reach") -> "Reach":
-        return Reach(self.reached + other.reached)
+        """Errors add up as they are, since forks share theirs."""
+        pairs = zip(self, other, strict=True)
+        total = Reach._make(one or two if isinstance(one, bool) else one + two for one, two in pairs)
+        return total._replace(smallest=max(self.smallest, other.smallest))
 
 
 def reach_lines(reach: Reach, resident: int | None) -> Iterator[str]:
-    share = f", {reach.reached / resident:.0%} of the resident size" if resident else ""
-    yield f"reached: {amount(reach.reached, 'bytes')}{share}"
+    whole, of = (resident, "the resident size") if resident else (reach.dumped, "the core's anonymous memory")
+    size = f"an estimated {_size(reach.reached)}" + f" ± {_size(reach.error)}" * reach.is_sampled
+    share = f", {reach.reached / whole:.0%} of {of}" if whole else ""
+    if reach.is_sampled:
+        yield f"reached: {size}{share}, from {reach.objects_read:,} of about {reach.objects:,} objects"
+    else:
+        yield f"reached: {size}{share}, in {reach.objects:,} objects, with no sampling error"
+    if whole:
+        yield _rest(reach, whole)
+    if 20 * reach.shared > reach.reached:
+        yield f"shared: {_size(reach.shared)} is estimated from reference counts, and may be off by more than the error"
+    if reach.changed:
+        yield f"unknown: {reach.changed:,} references changed or were damaged, and what they lead to is not counted"
+    if reach.is_out_of_time or reach.unopened:
+        cause = "time" if reach.is_out_of_time else "room"
+        yield f"incomplete: the search ran out of {cause}, with {reach.unopened:,} objects or more still to look into"
+    if reach.is_coarse:
+        yield "coarse: there were too many paths, so some end before the object that holds the memory"
+
+
+def _rest(reach: Reach, whole: int) -> str:
+    known = f"{_size(reach.padding)} of allocators' padding" + f" and {_size(reach.mapped)} of files" * bool(
+        reach.mapped
+    )
+    if (rest := whole - reach.reached - reach.padding - reach.mapped) >= -reach.error:
+        return f"unexplained: {_size(max(rest, 0))}, besides {known}"
+    return f"unexplained: nothing; with {known}, {_size(-rest)} more is held than resident: untouched, or swapped out"
+
+
+def _size(size: int) -> str:
+    return amount(size, "bytes")

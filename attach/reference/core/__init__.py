@@ -28,7 +28,7 @@ def look(
         )
     if process.notes.is_damaged:
         warn(f"the notes of {file.path} are damaged, so threads and binaries may be missing")
-    if runtime := _runtime(process, warn):
+    if runtime := runtime_in(process, warn):
         for warning in () if file.is_cut_off else runtime.warnings:  # they would blame the build for what is lost
             warn(warning)
         facts = [*vars(runtime.layout).items(), *facts_of_imports(runtime, plans, settings, warn)]
@@ -40,7 +40,8 @@ def look(
     return runtime, found
 
 
-def _runtime(process: CoreProcess, warn: Notify) -> Runtime[CoreProcess] | None:
+def runtime_in(process: CoreProcess, warn: Notify) -> Runtime[CoreProcess] | None:
+    """None, after a warning, if the core can be read but Python's state is not in it."""
     try:
         return find_runtime(process)
     except (Unsupported, TornRead) as error:

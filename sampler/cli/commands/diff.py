@@ -11,9 +11,11 @@ from stillframe.sampler.cli.display.tables import MAX_GROUPS
 from stillframe.sampler.cli.steps.inputs import conditions_of, gathering_of, sides_of, warn_of_missing_labels
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.comparison.changes import Comparison, Side
+from stillframe.sampler.model.comparison.holders import HolderComparison
 from stillframe.sampler.model.comparison.noise import NOISE, are_one_heap
 from stillframe.sampler.model.comparison.scaling import scaling_of
 from stillframe.sampler.model.data import REQUEST_KEYS, ProfileData
+from stillframe.sampler.model.holders import is_holders
 from stillframe.sampler.model.merging import require_same_types
 from stillframe.sampler.model.transform import without_native
 
@@ -30,9 +32,13 @@ def run(arguments: Namespace) -> int:
     require_same_types(heads, names := [each.name for each in inputs])
     sums = [each.sieve.sums[after.value_types[after.main].name] for each in gatherings]
     scaling = scaling_of(before, after, (sums[0], sums[1]), arguments.scale)
-    if is_pair := len(wholes) == 2 and scaling.factor == 1 and are_one_heap(*wholes):
-        sides = [Side([one], by, other) for one, other in (wholes, wholes[::-1])]
-    comparison = Comparison(sides[0], sides[1], scaling.factor)
+    comparison: Comparison
+    if is_holders(after):
+        comparison, is_pair = HolderComparison(wholes[0], wholes[1], by, scaling.factor), False
+    else:
+        if is_pair := len(wholes) == 2 and scaling.factor == 1 and are_one_heap(*wholes):
+            sides = [Side([one], by, other) for one, other in (wholes, wholes[::-1])]
+        comparison = Comparison(sides[0], sides[1], scaling.factor)
     heading = Heading(names, heads, conditions_of(arguments), scaling, arguments.scale, is_pair, folded)
 
     has_unknown_keys = warn_of_missing_labels(gatherings, arguments)
@@ -92,8 +98,9 @@ def _judge(comparison: Comparison, has_unknown_keys: bool, by: str | None, thres
     for failure in failures[:MAX_GROUPS]:
         console.error(failure)
     if not failures and total.before and total.noise > threshold * total.before:
+        remedy = "" if isinstance(comparison, HolderComparison) else " Record for longer, or sample more often."
         console.warn(
             f"with so few samples, the total would have to grow by {total.noise / total.before:.0%} to stand out from "
-            "noise. Record for longer, or sample more often."
+            f"noise.{remedy}"
         )
     return int(bool(failures))

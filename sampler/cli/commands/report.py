@@ -2,8 +2,9 @@
 
 import json
 from argparse import Namespace
+from typing import Any
 
-from stillframe.sampler.cli.display import console, requests
+from stillframe.sampler.cli.display import console, holders, requests
 from stillframe.sampler.cli.display.findings import lines_of
 from stillframe.sampler.cli.display.listing import as_json, headline, listing
 from stillframe.sampler.cli.display.tables import share
@@ -15,10 +16,12 @@ from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.analysis import Analysis, Group, add_up
 from stillframe.sampler.model.comments import caveats_of
 from stillframe.sampler.model.findings import Findings
+from stillframe.sampler.model.holders import grouped_holders, is_holders
 from stillframe.sampler.model.idle import WAITS_FOR, without_idle
 from stillframe.sampler.model.text import printable
 
 _REQUESTS = 10
+_ALL = "--limit 0 shows all"
 
 
 def run(arguments: Namespace) -> int:
@@ -48,13 +51,20 @@ def _of_functions(arguments: Namespace) -> int:
     warn_of_missing_labels([gathering], arguments)
     if not write_all(profile, outputs, arguments):
         return 1
+    held = grouped_holders(profile, arguments.by) if is_holders(profile) else None
     if arguments.json:
-        print(json.dumps(as_json(profile, groups, arguments.limit or None, arguments.sort == "total")))
+        whole: Any = as_json(profile, groups, arguments.limit or None, arguments.sort == "total")
+        for group in whole["groups"] if held is not None else ():
+            group["holders"] = holders.as_json((held or {}).get(group["label"], ()), arguments.limit or None)
+        print(json.dumps(whole))
         return 0
     name, unit = profile.value_types[profile.main]
     head = headline(profile, total) + f", {share(total, gathering.sieve.sums[name])} of all" * bool(arguments.where)
     rows = {None: 8 if arguments.by else 25, 0: None}.get(arguments.limit, arguments.limit)
-    table = [*listing(profile, groups, arguments.by, rows, arguments.sort == "total", "--limit 0 shows all")]
+    if held and not (arguments.sort or arguments.lines):
+        table = [*holders.table(profile, held, arguments.by, rows, _ALL)]
+    else:
+        table = [*listing(profile, groups, arguments.by, rows, arguments.sort == "total", _ALL)]
     idle = idle_lines(total, findings.total, unit, "--by waits_for shows it")
     if idle and not findings.stacks:
         table = ["", all_idle(profile)]

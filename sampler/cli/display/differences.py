@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from stillframe.sampler.cli.display.holders import changes_as_json, changes_as_text, text_of
 from stillframe.sampler.cli.display.listing import function_json
 from stillframe.sampler.cli.display.tables import MAX_GROUPS, group_name, name_of, quantity_of, shortened
 from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.comments import caveats_of
 from stillframe.sampler.model.comparison.changes import Change, Comparison, FunctionChange, GroupChange
-from stillframe.sampler.model.comparison.noise import NOISE
+from stillframe.sampler.model.comparison.holders import HolderComparison
+from stillframe.sampler.model.comparison.noise import NOISE, resolution_of
 from stillframe.sampler.model.comparison.scaling import Scaling
 from stillframe.sampler.model.comparison.verdict import excesses_in
 from stillframe.sampler.model.data import ProfileData
@@ -35,8 +37,12 @@ class Heading(NamedTuple):
             runs = head.facts.whole_runs
             extent = [amount(head.duration, "nanoseconds")] * bool(head.duration)
             extent += [f"{runs} whole runs" if runs > 1 else "a whole run"] * head.facts.is_whole_run
-            caveats = (each.removesuffix(".") for each in caveats_of(head.facts))
-            yield "; ".join([", ".join([f"{side}: {name}", *extent]), *caveats])
+            title = ", ".join([f"{side}: {name}", *extent])
+            caveats = [each.removesuffix(".") for each in caveats_of(head.facts)]
+            if head.facts.reach:  # its caveats are too long for one line
+                yield from (title, *(f"  {each}" for each in caveats))
+            else:
+                yield "; ".join([title, *caveats])
         if self.where:
             choices = (f"{key}={' or '.join(map(shortened, values))}" for key, values in self.where.items())
             yield f"Only samples with {', and '.join(choices)}."
@@ -79,7 +85,10 @@ def as_json(heading: Heading, comparison: Comparison) -> dict[str, object]:
         return place | {"self": change(each.own), "total": change(each.total), "status": each.status}
 
     def group(each: GroupChange) -> dict[str, object]:
-        head = {"label": each.label, "total": change(each.total), "moved_together": each.moved_together}
+        head: dict[str, object] = {"label": each.label, "total": change(each.total)}
+        head["moved_together"] = each.moved_together
+        if isinstance(comparison, HolderComparison):
+            head["holders"] = changes_as_json(comparison.holders_in(each))
         return head | {"functions": [*map(function, each.functions)]}
 
     name, unit = heading.heads[1].value_types[heading.heads[1].main]
@@ -111,6 +120,9 @@ def as_text(heading: Heading, comparison: Comparison, by: str | None, limit: int
         before, after = (total := group.total)[:2]
         ratio = _ratio(total) + ", within noise" * total.is_noise
         yield f"\n{title}: {amount(before, unit)} -> {amount(after, unit)} ({ratio})"
+        if isinstance(comparison, HolderComparison):
+            yield from changes_as_text(comparison.holders_in(group), rows, unit)
+            return
         if group.moved_together:
             yield f"Everything in it {_TOGETHER}."
         grew = _leading([each for each in group.functions if _trend(each) > 0], rows)
@@ -129,7 +141,9 @@ def as_text(heading: Heading, comparison: Comparison, by: str | None, limit: int
     for group in shown:
         yield from describe(group_name(by or "", group.label), group, 3 if limit is None else limit or None)
     more = f" There are {len(groups) - len(shown)} more groups: --limit 0 shows all." * (len(shown) < len(groups))
-    yield f"\n~ marks a change within sampling noise ({NOISE} standard deviations).{more}"
+    least = max(map(resolution_of, heading.heads))
+    floor = f", or under {amount(least, unit)}" * bool(least)
+    yield f"\n~ marks a change within sampling noise ({NOISE} standard deviations){floor}.{more}"
 
 
 def _ratio(change: Change) -> str:
@@ -160,12 +174,24 @@ def excesses_of(comparison: Comparison, by: str | None, threshold: float) -> Ite
     overall = comparison.overall
     for name, group in [("all", overall), *((group_name(by, each.label), each) for each in comparison.groups if by)]:
         base, of = (group.total.before, name) if group.total.before else (overall.total.before, "all")
-        for function, growth, cause in excesses_in(group, threshold * base):
-            who = name_of(function) if function else name
+        for part, growth, cause in _excesses(comparison, group, threshold * base):
+            who = part or name
             size = f"by {growth / base:.1%}" + f" of {of}" * (who != of) if base else "from nothing"
             text = (
                 f"{'the total' if who == 'all' else who} grew {size}, which is over --threshold {100 * threshold:g}%."
             )
             if cause:
-                text += f" Most of that is in {name_of(cause)}."
-            yield text + f" Everything in it {_TOGETHER}." * (group.moved_together and not function)
+                text += f" Most of that is in {cause}."
+            yield text + f" Everything in it {_TOGETHER}." * (group.moved_together and not part)
+
+
+def _excesses(comparison: Comparison, group: GroupChange, allowed: float) -> Iterator[tuple[str, float, str]]:
+    """The name of each part that grew by too much, or none for the total; its growth; and the name of its cause."""
+    if not isinstance(comparison, HolderComparison):
+        for function, growth, cause in excesses_in(group, allowed):
+            yield name_of(function) if function else "", growth, name_of(cause) if cause else ""
+        return
+    changes = [(text_of(each.path), each.total) for each in comparison.holders_in(group)]
+    for name, change in *changes, ("", group.total):
+        if not change.is_noise and change.growth > allowed:
+            yield name, change.growth, ""

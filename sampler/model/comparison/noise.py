@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable
-from math import inf
+from math import inf, sqrt
 
 from stillframe.sampler.model.data import Block, ProfileData
+from stillframe.sampler.model.holders import Held, is_holders, paths_by, samples_of
 
 NOISE = 3  # standard deviations: of a thousand unchanged functions, about three pass it by chance
 
@@ -17,6 +18,8 @@ def variances_of(
     Sample counts are taken to be Poisson. That overstates the noise of what is sampled at every tick. A heap block
     that both profiles hold has the same error in both, which cancels.
     """
+    if is_holders(profile):
+        return _of_holders(profile, other, [*keys])
     amounts = {key: float(values[profile.main]) for key, values in profile.totals.items()}
     of_blocks: Counter[tuple[int, int]] = Counter()
     if profile.is_live:
@@ -31,6 +34,34 @@ def variances_of(
         key: of_blocks[key] + (amount**2 / count if (count := _samples_in(profile, profile.totals[key], amount)) else 0)
         for key, amount in amounts.items()
     }
+
+
+def resolution_of(profile: ProfileData) -> float:
+    """The least change that a holders profile can show: a smaller path is listed on one side, and not on the other."""
+    smallest = profile.facts.reach.smallest if profile.facts.reach else 0
+    return smallest if profile.value_types[profile.main].unit == "bytes" else 0
+
+
+def _of_holders(profile: ProfileData, other: ProfileData | None, keys: list[str]) -> dict[tuple[int, int], float]:
+    """The paths beneath one sampled object err together. So each deviation is multiplied by the sum of them all, which
+    makes any sum of these variances at least the true one. A path that both profiles have gets half from each."""
+    ours, theirs = paths_by(profile, keys), paths_by(other, keys) if other else {}
+    deviations = {
+        (group, path): sqrt(
+            ours.get(group, {}).get(path, Held()).plus(theirs.get(group, {}).get(path, Held()), -1).variance
+        )
+        for side in (ours, theirs)
+        for group, paths in side.items()
+        for path, held in paths.items()
+        if held.lots
+    }
+    every, floor, variances = sum(deviations.values()), (resolution_of(profile) / NOISE) ** 2, {}
+    for key, (path, held) in samples_of(profile).items():
+        group = tuple(map(profile.labels_of(key[1]).get, keys))
+        variance = every * deviations.get((group, path), 0)
+        variance = variance / 2 if path in theirs.get(group, ()) else variance + floor
+        variances[key] = variance * held.amount / (ours[group][path].amount or 1)
+    return variances
 
 
 def are_one_heap(before: ProfileData, after: ProfileData) -> bool:

@@ -1,0 +1,180 @@
+#include "counting.h"
+
+#include <math.h>
+
+#define MAX_SHARED 300000
+#define PAGE_LIFETIME (250 * MILLISECOND)
+#define NEARLY_SURE 0.9999
+
+struct shared {
+    u32 unit, references;
+};
+
+bool search_goes_on(struct search *search) {
+    if (++search->work % 256 == 0) {
+        u64 time = now();
+        search->is_over |= time > __atomic_load_n(&search->deadline, __ATOMIC_RELAXED);
+        if (time > search->next_expiry) {
+            search->objects.pages.expired = search->objects.pages.fetches;
+            search->next_expiry = time + PAGE_LIFETIME;
+        }
+    }
+    return !search->is_over;
+}
+
+static struct shared *shared_at(struct search *search, u64 address) {
+    u32 *number = table_find(&search->shared_numbers, address, 0);
+    return number ? (struct shared *)search->shared.data + *number - 1 : NULL;
+}
+
+static void note_repeat(struct search *search, const struct entry *from, u64 address) {
+    struct shared *shared = search->is_corrected ? NULL : shared_at(search, address);
+    if (!shared || shared->references >= IMMORTAL || (from->unit && from->unit != shared->unit))
+        return;
+    shared->references = from->unit ? MAX(shared->references - 1, 1u) : IMMORTAL;
+    search->corrections++;
+}
+
+static double chance_of(struct search *search, const struct entry *from, u64 address, u32 references) {
+    if (!from->unit || references == 1)
+        return from->chance;
+    if (references >= IMMORTAL)
+        return 1;
+    struct shared *shared = shared_at(search, address);
+    if (shared) {
+        references = shared->references;
+    } else if (!search->is_corrected && search->shared_numbers.count < MAX_SHARED) {
+        buffer_append(&search->shared, &(struct shared){from->unit, references}, sizeof *shared);
+        *table_entry(&search->shared_numbers, address, 0) = search->shared.size / sizeof *shared;
+    }
+    double chance = references == 1 ? from->chance : -expm1(references * log1p(-from->chance));
+    return chance > NEARLY_SURE ? 1 : chance;
+}
+
+static bool has_references(const struct shape *shape) {
+    u32 leaves =
+        1 << KIND_PLAIN | 1 << KIND_SIZED | 1 << KIND_STR | 1 << KIND_INT | 1 << KIND_BYTEARRAY | 1 << KIND_ARRAY;
+    return shape->field_count || shape->dict_mode || !(leaves >> shape->kind & 1);
+}
+
+static bool read_object(struct search *search, u64 address, u32 mode, struct object *object) {
+    return object_identify(&search->objects, address, mode & FOLLOW_GUESS, object) &&
+           object_measure(&search->objects, address, object);
+}
+
+static struct entry charge(struct search *search, const struct entry *from, u64 address, u64 label,
+                           const struct object *object) {
+    double chance = chance_of(search, from, address, object->references);
+    u32 path = paths_step(&search->paths, from->path, label, shape_at(&search->objects, object->shape)->name);
+    struct entry entry = {.address = address,
+                          .rank = 63 - __builtin_clzll((u64)fmin(object->size / chance, 0x1p62) | 1),
+                          .is_spared = object->entries >= LARGE,
+                          .path = path,
+                          .shape = object->shape,
+                          .chance = chance,
+                          .unit = chance < 1 ? from->unit : 0};
+    paths_charge(&search->paths, path, object->size, label != LABEL_NONE, chance, entry.unit);
+    search->objects_read++;
+    search->objects_found += 1 / chance;
+    search->padding += object->padding / chance;
+    search->shared_bytes += chance > from->chance ? object->size / chance : 0;
+    return entry;
+}
+
+bool count_object(struct search *search, const struct entry *from, u64 address, u64 label, u32 mode,
+                  struct entry *entry) {
+    struct objects *objects = &search->objects;
+    struct entry holder = *from;
+    mode |= from->mode & FOLLOW_SEALED;
+    label = mode & FOLLOW_SEALED ? LABEL_NONE : label;
+    while (address && search_goes_on(search)) {
+        if (address % 8 == 0 && marks_have(&search->counted, address)) {
+            note_repeat(search, &holder, address);
+            return false;
+        }
+        struct object object;
+        bool had_failed = objects->pages.has_failed, is_read = read_object(search, address, mode, &object);
+        objects->pages.has_failed = had_failed;
+        search->failures += !is_read && !(mode & FOLLOW_GUESS);
+        const struct shape *shape = is_read ? shape_at(objects, object.shape) : NULL;
+        if (!shape || (shape->kind == KIND_CLASS && mode & FOLLOW_SEALED))
+            return false;
+        marks_add(&search->counted, address);
+        if (shape->kind != KIND_CELL) {
+            *entry = charge(search, &holder, address, label, &object);
+            entry->mode = mode & ~FOLLOW_GUESS;
+            return has_references(shape);
+        }
+        holder = charge(search, &holder, address, LABEL_NONE, &object); /* a cell is no step of a path */
+        address = word_at(&objects->pages, address + objects->layout.cell_value);
+    }
+    return false;
+}
+
+void follow(struct search *search, const struct entry *from, u64 address, u64 label, u32 mode) {
+    struct entry entry;
+    if (count_object(search, from, address, label, mode, &entry))
+        frontier_add(&search->frontier, &search->paths, entry);
+}
+
+void follow_later(struct search *search, const struct entry *from, u64 address, u64 label) {
+    struct pile *pile = &search->piles[label == LABEL_VALUES];
+    if (pile->marks.stretches.size && pile->label != label)
+        piles_count(search);
+    /* A damaged container must not make a pile cover memory that is not there. */
+    bool is_plain = !from->unit && !(from->mode & FOLLOW_SEALED) && address % GRAIN == 0;
+    if (is_plain &&
+        (marks_cover(&pile->marks, address) || pages_are_writable(&search->objects.pages, address, GRAIN))) {
+        pile->label = label;
+        search->piled_path = from->path;
+        marks_add(&pile->marks, address);
+    } else {
+        follow(search, from, address, label, 0);
+    }
+}
+
+/* One read fetches each run of pages that have a member. */
+static void expect_pages(struct search *search, const struct stretch *stretch) {
+    const u64 words = PAGE / GRAIN / 64, count = STRETCH / PAGE;
+    for (u64 page = 0, run = 0; page <= count; page++) {
+        u64 bits = 0;
+        for (u64 i = 0; page < count && i < words; i++)
+            bits |= stretch->bits[page * words + i];
+        if (!bits && run > 1)
+            pages_expect(&search->objects.pages, stretch->start / PAGE + page - run, run);
+        run = bits ? run + 1 : 0;
+    }
+}
+
+static void count_member(struct search *search, const struct entry *from, u64 address, u64 label) {
+    struct pages *pages = &search->objects.pages;
+    search->failures = 0;
+    follow(search, from, address, label, 0);
+    if (search->failures) {
+        u64 distrusted = pages->distrusted;
+        pages->distrusted = pages->fetches;
+        search->failures = 0;
+        follow(search, from, address, label, 0);
+        search->changed += search->failures;
+        pages->distrusted = distrusted;
+    }
+}
+
+void piles_count(struct search *search) {
+    const struct entry from = {.path = search->piled_path, .chance = 1};
+    u64 failures = search->failures;
+    for (struct pile *pile = search->piles; pile < search->piles + 2; pile++) {
+        if (!pile->marks.stretches.size)
+            continue;
+        size_t count = marks_sort(&pile->marks);
+        const struct stretch *all = (const struct stretch *)pile->marks.stretches.data;
+        for (const struct stretch *each = all; each < all + count && !search->is_over; each++) {
+            expect_pages(search, each);
+            for (u64 i = 0; i < STRETCH / GRAIN / 64; i++)
+                for (u64 bits = each->bits[i]; bits; bits &= bits - 1)
+                    count_member(search, &from, each->start + (64 * i + __builtin_ctzll(bits)) * GRAIN, pile->label);
+        }
+        marks_clear(&pile->marks);
+    }
+    search->failures = failures;
+}

@@ -1,0 +1,44 @@
+/* Counts each object once, for the first reference that leads to it.
+ *
+ * Within a sample, an object that has k references is found more often than one that has a single one, and so must
+ * stand for fewer. Its reference count gives k. That is too many if some references come from the same sampled object,
+ * and it does not matter if one comes from outside any sample. A search notes both cases as CORRECTIONS, for the next.
+ *
+ * The entries of large containers are first gathered in a PILE, and then read in order of address. */
+#pragma once
+#include "frontier.h"
+#include "marks.h"
+#include "objects.h"
+
+#define LARGE 64 /* entries */
+
+struct pile {
+    struct marks marks;
+    u64 label;
+};
+
+struct search {
+    struct objects objects;
+    struct paths paths;
+    struct frontier frontier;
+    struct marks counted;
+    struct pile piles[2];
+    u32 piled_path;
+    struct table shared_numbers;
+    struct buffer shared;
+    bool is_corrected; /* `shared` is from the search before */
+    u64 corrections;
+    u64 failures; /* the references of the open object that have led to no object */
+    u64 work, deadline, next_expiry;
+    bool is_over;
+    double objects_found, padding, changed, shared_bytes; /* estimates */
+    u64 objects_read;
+};
+
+bool search_goes_on(struct search *search); /* call it for each small piece of work */
+/* Counts the object, unless it has been counted. Returns true, and fills `entry`, if it is left to be opened. */
+bool count_object(struct search *search, const struct entry *from, u64 address, u64 label, u32 mode,
+                  struct entry *entry);
+void follow(struct search *search, const struct entry *from, u64 address, u64 label, u32 mode); /* also queues it */
+void follow_later(struct search *search, const struct entry *from, u64 address, u64 label); /* through a pile */
+void piles_count(struct search *search);

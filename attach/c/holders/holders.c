@@ -1,0 +1,141 @@
+/* The search for holders, as a shared library. attach/holders/library.py calls these through ctypes. */
+#include <stdlib.h>
+
+#include "opening.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+struct outcome {
+    double objects, padding, changed, unopened, shared_bytes;
+    u64 objects_read, corrections, has_sampled, is_coarse, is_over;
+};
+
+struct path_report {
+    u64 parent, label, type;
+    double bytes, objects;
+    const float *lots;
+};
+
+EXPORTED const char *layout_fields(void) {
+    return HEAP_FIELDS(AS_WORD);
+}
+
+EXPORTED struct search *open_search(const struct heap_layout *layout, u64 tid, fetcher *fetch, surveyor *survey,
+                                    describer *describe) {
+    struct search *search = zeroed(sizeof *search);
+    search->objects.layout = *layout;
+    search->objects.describe = describe;
+    search->objects.pages.tid = tid;
+    search->objects.pages.fetch = fetch;
+    search->objects.pages.survey = survey;
+    search->objects.pages.data = resize(NULL, CACHED_PAGES * PAGE);
+    search->deadline = ~0ull;
+    return search;
+}
+
+EXPORTED void close_search(struct search *search) {
+    objects_free(&search->objects);
+    paths_free(&search->paths);
+    marks_clear(&search->counted);
+    table_clear(&search->shared_numbers);
+    free(search->objects.pages.data);
+    free(search->objects.pages.ranges.data);
+    free(search->frontier.next.data);
+    free(search->shared.data);
+    free(search);
+}
+
+EXPORTED void set_mappings(struct search *search, const struct range *ranges, u64 count) {
+    pages_map(&search->objects.pages, ranges, count);
+}
+
+/* The time is on the monotonic clock. Any thread may call this. */
+EXPORTED void set_deadline(struct search *search, u64 deadline) {
+    __atomic_store_n(&search->deadline, deadline, __ATOMIC_RELAXED);
+}
+
+/* Forgets what was counted. With `is_corrected`, the corrections that were noted meanwhile are applied from now on. */
+EXPORTED void begin(struct search *search, u64 sample_size, u64 is_corrected) {
+    paths_free(&search->paths);
+    paths_start(&search->paths);
+    frontier_start(&search->frontier, sample_size);
+    marks_clear(&search->counted);
+    if (!is_corrected) {
+        table_clear(&search->shared_numbers);
+        search->shared.size = 0;
+    }
+    search->is_corrected = is_corrected;
+    search->is_over = false;
+    search->corrections = search->objects_read = 0;
+    search->objects_found = search->padding = search->changed = search->shared_bytes = 0;
+}
+
+/* Keeps every path from an object, until it is put back. Returns false if one has reached it already. */
+EXPORTED u64 set_aside(struct search *search, u64 address) {
+    bool is_new = !marks_have(&search->counted, address);
+    marks_add(&search->counted, address);
+    return is_new;
+}
+
+EXPORTED void put_back(struct search *search, u64 address) {
+    marks_remove(&search->counted, address);
+}
+
+/* Python has just read the address, so the object may be newer than any cached page. */
+EXPORTED void add_root(struct search *search, u64 address, u64 label, u64 mode) {
+    struct pages *pages = &search->objects.pages;
+    pages->distrusted = pages->fetches;
+    search->failures = 0;
+    follow(search, &(struct entry){.chance = 1}, address, label, mode);
+    search->changed += search->failures;
+    pages->distrusted = 0;
+}
+
+/* Counts all that the roots so far lead to. */
+EXPORTED void explore(struct search *search) {
+    struct buffer level = {0};
+    for (size_t count; (count = frontier_advance(&search->frontier, &search->paths, &level));) {
+        const struct entry *all = (const struct entry *)level.data;
+        for (size_t i = 0; i < count; i++) {
+            if (search_goes_on(search))
+                open_object(search, &all[i]);
+            else
+                search->frontier.unopened += 1 / all[i].chance;
+            if (i + 1 == count || all[i + 1].path != all[i].path)
+                piles_count(search);
+        }
+        if (level.capacity > 1 << 20) { /* sorting the next level takes as much again */
+            free(level.data);
+            level = (struct buffer){0};
+        }
+    }
+    free(level.data);
+}
+
+EXPORTED void get_outcome(struct search *search, struct outcome *outcome) {
+    *outcome = (struct outcome){
+        search->objects_found,   search->padding,      search->changed,     search->frontier.unopened,
+        search->shared_bytes,    search->objects_read, search->corrections, search->frontier.has_sampled,
+        search->paths.is_coarse, search->is_over};
+}
+
+EXPORTED u64 prune(struct search *search, u64 smallest) {
+    return paths_prune(&search->paths, smallest);
+}
+
+/* Reports the next path after this one, and returns its index, or 0 at the end. */
+EXPORTED u64 next_path(struct search *search, u64 index, struct path_report *report) {
+    while (++index < paths_count(&search->paths)) {
+        const struct path *path = path_at(&search->paths, index);
+        if (!path->is_dropped) {
+            *report = (struct path_report){path->parent, path->label,   path->type,
+                                           path->bytes,  path->objects, paths_lots(&search->paths, index)};
+            return index;
+        }
+    }
+    return 0;
+}
+
+EXPORTED const u32 *name_at(struct search *search, u64 number) {
+    return (const u32 *)search->objects.names.data + number;
+}

@@ -1,0 +1,149 @@
+"""One search for holders: the order in which roots get their turn, and how much is sampled."""
+
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import NamedTuple
+
+from stillframe.attach.cpython.layout.heap import HeapLayout
+from stillframe.attach.cpython.modules import Modules
+from stillframe.attach.cpython.runtime import Runtime
+from stillframe.attach.errors import Unsupported
+from stillframe.attach.holders.library import Library, Outcome
+from stillframe.attach.holders.roots import Frame, Root, Roots
+from stillframe.attach.holders.shapes import Shapes
+from stillframe.attach.holders.steps import Vocabulary
+from stillframe.attach.process.view import ProcessView
+
+_EVERY_ONE = 1 << 40
+_SUSPICIOUS_SHARE, _SUSPICIOUS_BYTES = 0.25, 32 << 20
+_NO_FILE = "<unknown>"
+
+
+class Effort(NamedTuple):
+    sample_size: int = 16_384  # the most objects that one path opens at one distance from the roots
+    cheap: int = 3_000_000  # a heap of at most this many objects is then read again, in full
+    affordable: int = 12_000_000  # and one of this many, if the sample leaves much of the memory unexplained
+    seconds: float = 30  # for each pass
+    smallest: int = 8 << 10  # the bytes that a path must hold to be listed by itself
+
+
+class Held(NamedTuple):
+    """What one path holds, without the longer ones."""
+
+    parent: int  # an index of the same list, or -1
+    steps: Sequence[tuple[str, str]]  # what it adds to that path: texts, and for names the file where the path begins
+    bytes: float
+    objects: float
+    lots: Sequence[float]  # see attach/c/holders/paths.h; empty if nothing here was sampled
+
+
+class Found(NamedTuple):
+    paths: list[Held]
+    outcome: Outcome
+    smallest: int
+
+    @property
+    def bytes(self) -> float:
+        return sum(each.bytes for each in self.paths)
+
+
+def search(runtime: Runtime[ProcessView], in_use: int, effort: Effort) -> Found:
+    """`in_use` is the process's anonymous memory, in bytes."""
+    if runtime.layout.interp_modules is None:
+        raise Unsupported(
+            f"process {runtime.process.pid} has an unusual build of Python, whose modules cannot be found. "
+            "Use a release build of CPython."
+        )
+    # The C calls back into Python, and a KeyboardInterrupt that is raised there would be lost. Only the main thread
+    # gets one, so the work is another thread's.
+    with closing(_Search(runtime, effort)) as work, ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(work.run, in_use).result()
+        except BaseException as error:
+            work.library.stop(error)
+            raise
+
+
+class _Search:
+    def __init__(self, runtime: Runtime[ProcessView], effort: Effort) -> None:
+        self._effort, self._words, memory = effort, Vocabulary(), runtime.process.memory()
+        layout = HeapLayout(runtime.layout, runtime.version)
+        vars(layout).update(Modules(runtime).news())
+        self._shapes, self._roots = Shapes(memory, layout, self._words), Roots(memory, layout, self._words)
+        self.library = Library(runtime.process, layout, self._shapes.describe)
+        self._deadline = 0
+
+    def close(self) -> None:
+        self.library.close()
+
+    def run(self, in_use: int) -> Found:
+        size, found = self._effort.sample_size, self._pass(self._effort.sample_size)
+        if found.outcome.has_sampled and not found.outcome.is_over and self._is_worth_reading(found, in_use):
+            size = _EVERY_ONE
+            if (whole := self._pass(size)).outcome.is_over:
+                return found
+            found = whole
+        if found.outcome.corrections and not found.outcome.is_over:
+            return self._pass(size, is_corrected=True)
+        return found
+
+    def _is_worth_reading(self, found: Found, in_use: int) -> bool:
+        """A sample can miss a rare, huge object that lies behind a small one. The resident size gives that away."""
+        unexplained = in_use - found.bytes - found.outcome.padding
+        is_suspicious = unexplained > max(_SUSPICIOUS_SHARE * in_use, _SUSPICIOUS_BYTES)
+        return found.outcome.objects <= (self._effort.affordable if is_suspicious else self._effort.cheap)
+
+    def _pass(self, sample_size: int, is_corrected: bool = False) -> Found:
+        self._deadline, self._roots.unread = time.monotonic_ns() + int(1e9 * self._effort.seconds), 0
+        self.library.begin(sample_size, is_corrected, self._deadline)
+        self._explore_all()
+        outcome, smallest = self.library.outcome(), self.library.prune(self._effort.smallest)
+        is_over = outcome.is_over or not self._has_time()
+        outcome = outcome._replace(changed=outcome.changed + self._roots.unread, is_over=is_over)
+        return Found(self._paths(), outcome, smallest)
+
+    def _has_time(self) -> bool:
+        return time.monotonic_ns() < self._deadline
+
+    def _explore(self, roots: Iterable[Root]) -> None:
+        for root in roots:
+            self.library.add_root(*root)
+        self.library.explore()
+
+    def _explore_all(self) -> None:
+        """What lasts goes before what passes, so that a request in progress takes nothing from its server."""
+        self._explore(self._roots.modules())
+        self._explore_classes()
+        # A thread leads to its event loop, and that to every task, by paths that would say little.
+        tasks = [each for each in self._roots.tasks() if self.library.set_aside(each.address)]
+        threads, later = self._roots.threads(), list[Frame]()
+        for thread in threads:
+            frames = self._roots.frames(thread) if self._has_time() else []
+            first = next((at for at, each in enumerate(frames) if each.is_resumable), len(frames))
+            for frame in frames[:first]:
+                self._explore(frame.roots)
+            later += frames[first:]
+        for task in tasks:
+            self.library.put_back(task.address)
+        self._explore(tasks)
+        for frame in later:
+            self._explore(frame.roots)
+        self._explore(root for thread in threads for root in self._roots.context(thread))
+        self._explore_classes()
+
+    def _explore_classes(self) -> None:
+        """An instance does not hold its class. This finds the classes that nothing else does."""
+        classes = sorted(self._shapes.classes.items(), key=lambda each: each[::-1])
+        self._explore(self._roots.class_(*each) for each in classes)
+
+    def _paths(self) -> list[Held]:
+        found: list[Held] = []
+        known = {0: (-1, _NO_FILE)}
+        for each in self.library.paths():
+            (parent, file), words = known[each.parent], self._words.words(each.label, each.type, self.library.name)
+            known[each.number] = len(found), words.file or file
+            steps = [(step.text, (words.file or file) * step.is_name) for step in words.steps]
+            found.append(Held(parent, steps, each.bytes, each.objects, each.lots))
+        return found

@@ -1,0 +1,86 @@
+"""What grew and what shrank between two holders profiles, by holder."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from stillframe.sampler.model.comparison.changes import Change, Comparison, GroupChange, Side
+from stillframe.sampler.model.comparison.noise import resolution_of
+from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.holders import DEVIATIONS, Held, Path, Step, crowded, holder_of, paths_by, processes_in
+
+
+class HolderChange(NamedTuple):
+    path: Path
+    total: Change
+    parts: list[tuple[Path, Change]]  # how its paths go on; the one that changed most comes first
+
+    @property
+    def status(self) -> str | None:
+        if self.total.is_noise:
+            return None
+        return "new" if not self.total.before else None if self.total.after else "gone"
+
+
+class HolderComparison(Comparison):
+    """Adds the holders to each group. Their noise, and that of the totals, comes from the lots of both sides."""
+
+    def __init__(self, before: ProfileData, after: ProfileData, key: str | None, scale: float) -> None:
+        pairs = (before, after), (after, before)
+        first, second = (Side([one], key, other if scale == 1 else None) for one, other in pairs)
+        super().__init__(first, second, scale)
+        self._scale, self._floor = scale, (max(map(resolution_of, (before, after))) / DEVIATIONS) ** 2
+        processes = max(map(processes_in, (before, after)))
+        old, new = (paths_by(each, []).get((), {}) for each in (before, after))
+        self.overall, self.all_holders = self._compare(self.overall, old, new, processes)
+        self._by_label: dict[str | None, list[HolderChange]] = {}
+        if key is None:
+            self.groups = [self.overall][: len(self.groups)]
+            return
+        olds, news = (paths_by(each, [key]) for each in (before, after))
+        for at, group in enumerate(self.groups):
+            sides = olds.get((group.label,), {}), news.get((group.label,), {})
+            copies = 1 if key == "pid" else processes
+            self.groups[at], self._by_label[group.label] = self._compare(group, *sides, copies)
+
+    def holders_in(self, group: GroupChange) -> list[HolderChange]:
+        """From the one that grew most to the one that shrank most."""
+        return self.all_holders if group is self.overall else self._by_label[group.label]
+
+    def _compare(
+        self, group: GroupChange, before: Mapping[Path, Held], after: Mapping[Path, Held], processes: int
+    ) -> tuple[GroupChange, list[HolderChange]]:
+        sides = [_without_files(each) for each in (before, after)]
+        crowds = crowded(sides[0], processes) | crowded(sides[1], processes)
+        members: defaultdict[Path, list[Path]] = defaultdict(list)
+        for path in sorted({*sides[0], *sides[1]}):
+            members[holder_of(path, crowds)].append(path)
+
+        def change(*paths: Path) -> Change:
+            old = new = Held()
+            for path in paths:
+                old, new = old.plus(sides[0].get(path, Held()), self._scale), new.plus(sides[1].get(path, Held()))
+            return Change(old.amount, new.amount, max(new.plus(old, -1).variance, self._floor))
+
+        holders = []
+        for holder, paths in members.items():
+            parts = sorted(((each[len(holder) :], change(each)) for each in paths), key=lambda x: -abs(x[1].growth))
+            holders.append(HolderChange(holder, change(*paths), parts))
+        holders.sort(key=lambda each: (-each.total.growth, each.path))
+        # What is at the end of a path says little, so the functions that are named after what grew come first.
+        grown = [each.path[-1].text for each in holders if each.path and each.total.growth > each.total.noise]
+        ranks = {text: rank for rank, text in reversed([*enumerate(grown)])}
+        functions = sorted(
+            group.functions,
+            key=lambda each: (ranks.get(each.function.name, len(grown)), -each.total.growth * (each[0].name in ranks)),
+        )
+        return group._replace(total=change(*{*sides[0], *sides[1]}), functions=functions), holders
+
+
+def _without_files(paths: Mapping[Path, Held]) -> dict[Path, Held]:
+    """A path's first step names its module, so it is the same path in a release that lives in another directory."""
+    merged: dict[Path, Held] = {}
+    for path, held in paths.items():
+        key = tuple(Step(text, file and "*") for text, file in path)
+        merged[key] = merged[key].plus(held) if key in merged else held
+    return merged

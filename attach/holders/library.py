@@ -26,7 +26,7 @@ _Describer = ctypes.CFUNCTYPE(ctypes.c_bool, _Word, _Pointer, _Pointer)
 Kind = IntEnum(
     "Kind",
     "PLAIN SIZED STR INT TUPLE LIST RING DICT SET DEQUE BYTEARRAY ARRAY NDARRAY PAIRS CELL FUNCTION GENERATOR FRAME "
-    "CLASS",
+    "GREENLET CLASS",
     start=0,
 )
 Form = IntEnum("Form", "UNNAMED NAMED ATTRIBUTE CLOSURE VARIABLE", start=0)
@@ -73,6 +73,7 @@ class Outcome(NamedTuple):
     shared_bytes: float
     objects_read: int
     corrections: int
+    giants: int
     has_sampled: int
     is_coarse: int
     is_over: int
@@ -185,11 +186,11 @@ class Library:
             raise self._failure
         return result
 
-    def begin(self, sample_size: int, is_corrected: bool, deadline: int) -> None:
+    def begin(self, sample_size: int, is_corrected: bool, is_scouting: bool, deadline: int) -> None:
         self._next_survey = 0
         self._survey()
         self._call("set_deadline", deadline)
-        self._call("begin", sample_size, is_corrected)
+        self._call("begin", sample_size, is_corrected, is_scouting)
 
     def set_aside(self, address: int) -> bool:
         return bool(self._call("set_aside", address))

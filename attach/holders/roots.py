@@ -1,4 +1,4 @@
-"""Where paths begin: modules, the frames of threads, tasks and greenlets."""
+"""Where paths begin: modules, the frames of threads, tasks and classes."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress

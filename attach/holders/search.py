@@ -17,14 +17,14 @@ from stillframe.attach.holders.steps import Vocabulary
 from stillframe.attach.process.view import ProcessView
 
 _EVERY_ONE = 1 << 40
-_SUSPICIOUS_SHARE, _SUSPICIOUS_BYTES = 0.25, 32 << 20
+_SUSPICIOUS_SHARE, _SUSPICIOUS_BYTES = 0.1, 32 << 20
 _NO_FILE = "<unknown>"
 
 
 class Effort(NamedTuple):
     sample_size: int = 16_384  # the most objects that one path opens at one distance from the roots
     cheap: int = 3_000_000  # a heap of at most this many objects is then read again, in full
-    affordable: int = 12_000_000  # and one of this many, if the sample leaves much of the memory unexplained
+    scouting: float = 4  # seconds to look for huge objects that the sample has missed, if much is unexplained
     seconds: float = 30  # for each pass
     smallest: int = 8 << 10  # the bytes that a path must hold to be listed by itself
 
@@ -70,7 +70,9 @@ class _Search:
     def __init__(self, runtime: Runtime[ProcessView], effort: Effort) -> None:
         self._effort, self._words, memory = effort, Vocabulary(), runtime.process.memory()
         layout = HeapLayout(runtime.layout, runtime.version)
-        vars(layout).update(Modules(runtime).news())
+        modules = Modules(runtime)
+        vars(layout).update(modules.news())
+        vars(layout).update(modules.greenlet_facts())
         self._shapes, self._roots = Shapes(memory, layout, self._words), Roots(memory, layout, self._words)
         self.library = Library(runtime.process, layout, self._shapes.describe)
         self._deadline = 0
@@ -79,26 +81,27 @@ class _Search:
         self.library.close()
 
     def run(self, in_use: int) -> Found:
+        """attach/c/holders/counting.h says what scouting and corrections are for."""
         size, found = self._effort.sample_size, self._pass(self._effort.sample_size)
-        if found.outcome.has_sampled and not found.outcome.is_over and self._is_worth_reading(found, in_use):
-            size = _EVERY_ONE
-            if (whole := self._pass(size)).outcome.is_over:
-                return found
-            found = whole
-        if found.outcome.corrections and not found.outcome.is_over:
-            return self._pass(size, is_corrected=True)
-        return found
+        is_small = found.outcome.objects <= self._effort.cheap
+        if found.outcome.has_sampled and is_small and not found.outcome.is_over:
+            size, found = _EVERY_ONE, self._pass(_EVERY_ONE)
+        if not found.outcome.has_sampled or found.outcome.is_over:
+            return found
+        if is_small or in_use - found.bytes - found.outcome.padding > max(
+            _SUSPICIOUS_SHARE * in_use, _SUSPICIOUS_BYTES
+        ):
+            self._count(_EVERY_ONE, self._effort.scouting, is_corrected=True, is_scouting=True)
+        has_news = found.outcome.corrections or self.library.outcome().giants
+        return self._pass(size, is_corrected=True) if has_news else found
 
-    def _is_worth_reading(self, found: Found, in_use: int) -> bool:
-        """A sample can miss a rare, huge object that lies behind a small one. The resident size gives that away."""
-        unexplained = in_use - found.bytes - found.outcome.padding
-        is_suspicious = unexplained > max(_SUSPICIOUS_SHARE * in_use, _SUSPICIOUS_BYTES)
-        return found.outcome.objects <= (self._effort.affordable if is_suspicious else self._effort.cheap)
+    def _count(self, sample_size: int, seconds: float, is_corrected: bool, is_scouting: bool = False) -> None:
+        self._deadline, self._roots.unread = time.monotonic_ns() + int(1e9 * seconds), 0
+        self.library.begin(sample_size, is_corrected, is_scouting, self._deadline)
+        self._explore_all()
 
     def _pass(self, sample_size: int, is_corrected: bool = False) -> Found:
-        self._deadline, self._roots.unread = time.monotonic_ns() + int(1e9 * self._effort.seconds), 0
-        self.library.begin(sample_size, is_corrected, self._deadline)
-        self._explore_all()
+        self._count(sample_size, self._effort.seconds, is_corrected)
         outcome, smallest = self.library.outcome(), self.library.prune(self._effort.smallest)
         is_over = outcome.is_over or not self._has_time()
         outcome = outcome._replace(changed=outcome.changed + self._roots.unread, is_over=is_over)

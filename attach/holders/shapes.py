@@ -86,6 +86,8 @@ def _known_types(layout: HeapLayout, words: Vocabulary) -> dict[str, _Known]:
     }
     if at.queue_items is not None:
         known["_queue.SimpleQueue"] = _Known(Kind.RING, buffer=(at.queue_items, at.queue_allocated))
+    if at.greenlet_vtable is not None:
+        known["greenlet.greenlet"] = _Known(Kind.GREENLET)
     return {name: each for names, each in known.items() for name in names.split()}
 
 

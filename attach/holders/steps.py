@@ -53,5 +53,5 @@ class Vocabulary:
             call = (Step(f"{name_of(function)}()"),) if function else ()
             lead = (_CLOSURE,) if form == Form.CLOSURE else call
             steps, file = (*lead, Step(name_of(number), is_name=True)) if number else lead, ""
-        is_named = bool(steps) and steps[-1].is_name
-        return Words(steps if is_named or not type_ else (*steps, Step(self._type_names[type_])), file)
+        has_type = type_ and label != Label.THREADS and not (steps and steps[-1].is_name)
+        return Words((*steps, Step(self._type_names[type_])) if has_type else steps, file)

@@ -5,6 +5,9 @@
 #define MAX_SHARED 300000
 #define PAGE_LIFETIME (250 * MILLISECOND)
 #define NEARLY_SURE 0.9999
+#define GIANT_SIZE (64 << 10)
+#define GIANT_ENTRIES 1024
+#define MAX_SCOUTING_DEPTH 32
 
 struct shared {
     u32 unit, references;
@@ -64,16 +67,21 @@ static bool read_object(struct search *search, u64 address, u32 mode, struct obj
 
 static struct entry charge(struct search *search, const struct entry *from, u64 address, u64 label,
                            const struct object *object) {
-    double chance = chance_of(search, from, address, object->references);
+    bool is_on_a_way = marks_have(&search->ways, address);
+    double chance = is_on_a_way ? 1 : chance_of(search, from, address, object->references);
     u32 path = paths_step(&search->paths, from->path, label, shape_at(&search->objects, object->shape)->name);
     struct entry entry = {.address = address,
                           .rank = 63 - __builtin_clzll((u64)fmin(object->size / chance, 0x1p62) | 1),
-                          .is_spared = object->entries >= LARGE,
+                          .is_spared = object->entries >= LARGE || is_on_a_way,
                           .path = path,
                           .shape = object->shape,
                           .chance = chance,
                           .unit = chance < 1 ? from->unit : 0};
     paths_charge(&search->paths, path, object->size, label != LABEL_NONE, chance, entry.unit);
+    if (search->scout && (object->size >= GIANT_SIZE || object->entries >= GIANT_ENTRIES)) {
+        marks_add(&search->ways, address);
+        search->giants++;
+    }
     search->objects_read++;
     search->objects_found += 1 / chance;
     search->padding += object->padding / chance;
@@ -113,12 +121,26 @@ bool count_object(struct search *search, const struct entry *from, u64 address, 
 
 void follow(struct search *search, const struct entry *from, u64 address, u64 label, u32 mode) {
     struct entry entry;
-    if (count_object(search, from, address, label, mode, &entry))
+    u64 giants = search->giants;
+    if (!count_object(search, from, address, label, mode, &entry))
+        return;
+    if (!search->scout || search->giants != giants || search->scouting_depth >= MAX_SCOUTING_DEPTH) {
         frontier_add(&search->frontier, &search->paths, entry);
+        return;
+    }
+    search->scouting_depth++;
+    search->scout(search, &entry);
+    search->scouting_depth--;
+    if (search->giants != giants)
+        marks_add(&search->ways, entry.address);
 }
 
 void follow_later(struct search *search, const struct entry *from, u64 address, u64 label) {
     struct pile *pile = &search->piles[label == LABEL_VALUES];
+    if (search->scouting_depth) { /* a pile may be being counted */
+        follow(search, from, address, label, 0);
+        return;
+    }
     if (pile->marks.stretches.size && pile->label != label)
         piles_count(search);
     /* A damaged container must not make a pile cover memory that is not there. */

@@ -4,6 +4,9 @@
  * stand for fewer. Its reference count gives k. That is too many if some references come from the same sampled object,
  * and it does not matter if one comes from outside any sample. A search notes both cases as CORRECTIONS, for the next.
  *
+ * A sample can miss a GIANT, a rare object of great size, if that lies behind a small one. SCOUTING is a search that
+ * opens everything, depth first and so in little memory, only to mark the ways to giants. Later searches take those.
+ *
  * The entries of large containers are first gathered in a PILE, and then read in order of address. */
 #pragma once
 #include "frontier.h"
@@ -28,6 +31,9 @@ struct search {
     struct buffer shared;
     bool is_corrected; /* `shared` is from the search before */
     u64 corrections;
+    void (*scout)(struct search *search, const struct entry *entry); /* opens an object; NULL unless scouting */
+    u64 scouting_depth, giants;
+    struct marks ways; /* the giants, and the objects that lead to them */
     u64 failures; /* the references of the open object that have led to no object */
     u64 work, deadline, next_expiry;
     bool is_over;

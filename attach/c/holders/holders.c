@@ -7,7 +7,7 @@
 
 struct outcome {
     double objects, padding, changed, unopened, shared_bytes;
-    u64 objects_read, corrections, has_sampled, is_coarse, is_over;
+    u64 objects_read, corrections, giants, has_sampled, is_coarse, is_over;
 };
 
 struct path_report {
@@ -37,6 +37,7 @@ EXPORTED void close_search(struct search *search) {
     objects_free(&search->objects);
     paths_free(&search->paths);
     marks_clear(&search->counted);
+    marks_clear(&search->ways);
     table_clear(&search->shared_numbers);
     free(search->objects.pages.data);
     free(search->objects.pages.ranges.data);
@@ -55,7 +56,7 @@ EXPORTED void set_deadline(struct search *search, u64 deadline) {
 }
 
 /* Forgets what was counted. With `is_corrected`, the corrections that were noted meanwhile are applied from now on. */
-EXPORTED void begin(struct search *search, u64 sample_size, u64 is_corrected) {
+EXPORTED void begin(struct search *search, u64 sample_size, u64 is_corrected, u64 is_scouting) {
     paths_free(&search->paths);
     paths_start(&search->paths);
     frontier_start(&search->frontier, sample_size);
@@ -65,6 +66,7 @@ EXPORTED void begin(struct search *search, u64 sample_size, u64 is_corrected) {
         search->shared.size = 0;
     }
     search->is_corrected = is_corrected;
+    search->scout = is_scouting ? open_object : NULL;
     search->is_over = false;
     search->corrections = search->objects_read = 0;
     search->objects_found = search->padding = search->changed = search->shared_bytes = 0;
@@ -113,10 +115,10 @@ EXPORTED void explore(struct search *search) {
 }
 
 EXPORTED void get_outcome(struct search *search, struct outcome *outcome) {
-    *outcome = (struct outcome){
-        search->objects_found,   search->padding,      search->changed,     search->frontier.unopened,
-        search->shared_bytes,    search->objects_read, search->corrections, search->frontier.has_sampled,
-        search->paths.is_coarse, search->is_over};
+    *outcome = (struct outcome){search->objects_found,     search->padding,      search->changed,
+                                search->frontier.unopened, search->shared_bytes, search->objects_read,
+                                search->corrections,       search->giants,       search->frontier.has_sampled,
+                                search->paths.is_coarse,   search->is_over};
 }
 
 EXPORTED u64 prune(struct search *search, u64 smallest) {

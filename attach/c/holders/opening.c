@@ -1,5 +1,7 @@
 #include "opening.h"
 
+#include <stdlib.h>
+
 #define ATTEMPTS 3
 #define BATCH 1024 /* entries of a table that are read at once */
 #define MAX_FAILURES 4096 /* in one object, which is then taken to be damaged */
@@ -10,7 +12,7 @@
 struct table_view {
     u64 anchor, pointer, first, count, stride;
     u64 done;
-    u64 batch[3 * BATCH];
+    u64 *batch; /* not on the stack, which scouting fills with many views */
 };
 
 /* Reads the next entries and returns their count. A long table may be freed while it is read, as when it grows. */
@@ -29,13 +31,8 @@ static u64 next_batch(struct search *search, struct table_view *view) {
     return pages->has_failed ? 0 : count;
 }
 
-static void view_table(struct table_view *view, u64 anchor, u64 pointer, u64 first, u64 count, u64 stride) {
-    view->anchor = anchor;
-    view->pointer = pointer;
-    view->first = first;
-    view->count = count;
-    view->stride = stride;
-    view->done = 0;
+static struct table_view view_table(u64 anchor, u64 pointer, u64 first, u64 count, u64 stride) {
+    return (struct table_view){anchor, pointer, first, count, stride, 0, resize(NULL, MIN(count, (u64)BATCH) * stride)};
 }
 
 static void follow_entry(struct search *search, const struct entry *from, u64 address, u64 label) {
@@ -47,12 +44,12 @@ static void follow_entry(struct search *search, const struct entry *from, u64 ad
 
 /* A stride of 16 is a set's, in which a removed item has the hash -1. */
 static void open_items(struct search *search, const struct entry *from, u64 anchor, u64 first, u64 count, u64 stride) {
-    struct table_view view;
-    view_table(&view, anchor, first, first, count, stride);
+    struct table_view view = view_table(anchor, first, first, count, stride);
     for (u64 read; (read = next_batch(search, &view));)
         for (const u64 *item = view.batch; read--; item += stride / 8)
             if (stride == 8 || item[1] != ~0ull)
                 follow_entry(search, from, *item, LABEL_ITEMS);
+    free(view.batch);
 }
 
 static void open_deque(struct search *search, const struct entry *from) {
@@ -87,20 +84,20 @@ static void follow_pair(struct search *search, const struct entry *from, u64 key
 /* `values` is 0 unless the keys are shared. */
 static void open_pairs(struct search *search, const struct entry *from, u64 anchor, u64 table, u64 values, u32 mode) {
     struct objects *objects = &search->objects;
-    struct table_view view;
     struct keys keys;
     if (!keys_read(objects, table, &keys))
         return;
     if (values && objects->layout.values_capacity != ABSENT_FIELD)
         keys.count = MIN(keys.count, number_at(&objects->pages, values + objects->layout.values_capacity, 1));
     bool has_names = keys.count <= (mode & FOLLOW_GLOBALS ? MAX_GLOBALS : mode & FOLLOW_NAMESPACE ? MAX_ATTRIBUTES : 0);
-    view_table(&view, anchor, table, keys.first, keys.count, keys.stride);
+    struct table_view view = view_table(anchor, table, keys.first, keys.count, keys.stride);
     for (u64 read, index = 0; (read = next_batch(search, &view));)
         for (const u64 *pair = view.batch + keys.stride / 8 - 2; read--; pair += keys.stride / 8, index++) {
             u64 value = values ? word_at(&objects->pages, values + objects->layout.values_items + 8 * index) : pair[1];
             if (pair[0] && value)
                 follow_pair(search, from, pair[0], value, has_names);
         }
+    free(view.batch);
 }
 
 static void open_dict(struct search *search, const struct entry *from) {
@@ -212,6 +209,24 @@ static void open_frame_object(struct search *search, const struct entry *from, c
     }
 }
 
+/* Only a parked greenlet has a frame of its own. A running one's frames are its thread's. */
+static void open_greenlet(struct search *search, const struct entry *from) {
+    const struct heap_layout *layout = &search->objects.layout;
+    struct pages *pages = &search->objects.pages;
+    u64 state = word_at(pages, from->address + layout->greenlet_state);
+    if (!state || word_at(pages, state + layout->greenlet_object) != from->address)
+        return;
+    u64 frame = word_at(pages, state + layout->greenlet_frame);
+    if (!frame || word_at(pages, frame + layout->object_type) != layout->frame_type)
+        return;
+    frame = layout->frame_of_object == ABSENT_FIELD ? frame : word_at(pages, frame + layout->frame_of_object);
+    for (int depth = 0; frame && depth < MAX_DEPTH && !pages->has_failed && search_goes_on(search); depth++) {
+        if (layout->owner_shim == ABSENT_FIELD || number_at(pages, frame + layout->frame_owner, 1) < layout->owner_shim)
+            open_frame(search, from, frame);
+        frame = word_at(pages, frame + layout->frame_previous);
+    }
+}
+
 static void open_contents(struct search *search, const struct entry *from, const struct shape *shape) {
     struct objects *objects = &search->objects;
     const struct heap_layout *layout = &objects->layout;
@@ -250,6 +265,9 @@ static void open_contents(struct search *search, const struct entry *from, const
         break;
     case KIND_GENERATOR:
         open_generator(search, from);
+        break;
+    case KIND_GREENLET:
+        open_greenlet(search, from);
         break;
     case KIND_FRAME:
         open_frame_object(search, from, shape);

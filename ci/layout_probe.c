@@ -378,6 +378,7 @@ static void heap(void)
     FIELD(+list_allocated, PyListObject, allocated);
     FIELD(+bytearray_allocated, PyByteArrayObject, ob_alloc);
     FIELD(+bytearray_items, PyByteArrayObject, ob_bytes);
+    VALUE(+bytearray_header, SINCE(15) ? offsetof(PyBytesObject, ob_sval) + 1 : 0);
     FIELD(+set_small_table, PySetObject, smalltable);
     FIELD(+keys_references, PyDictKeysObject, dk_refcnt);
     FIELD(+keys_usable, PyDictKeysObject, dk_usable);

@@ -1,6 +1,7 @@
 """The library that follows references and counts objects. Its headers, in attach/c/holders/, explain the terms."""
 
 import ctypes
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +17,7 @@ from stillframe.attach.process.view import ProcessView
 
 LOTS, MAX_FIELDS = 64, 256
 _PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_holders.so")
-_SURVEY_SHARE = 10  # reading the mappings again takes at most one part in this of the time
+_SURVEY_SHARE, _SURVEY_CREDIT = 10, 2.0  # over this many seconds, one part in that may go to reading the mappings again
 _NUMBER_BITS = 30
 _Word, _Pointer = ctypes.c_uint64, ctypes.c_void_p
 _Fetcher = ctypes.CFUNCTYPE(ctypes.c_bool, _Word, _Pointer, _Word)
@@ -54,7 +55,7 @@ class Shape(NamedTuple):
     before: int
     basic: int
     item: int
-    entry: int
+    extra: int
     items: int
     allocated: int
     dict_offset: int
@@ -72,7 +73,7 @@ class Outcome(NamedTuple):
     unopened: float
     shared_bytes: float
     objects_read: int
-    corrections: int
+    shared_objects: int
     giants: int
     has_sampled: int
     is_coarse: int
@@ -172,7 +173,7 @@ class Library:
             if each.is_writable:
                 bounds[-1:] = [each.end] if bounds[-1:] == [each.start] else [*bounds[-1:], each.start, each.end]
         self._c.set_mappings(self._search, _words(bounds), _Word(len(bounds) // 2))
-        self._next_survey = start + _SURVEY_SHARE * (time.monotonic() - start)
+        self._next_survey = max(self._next_survey, start - _SURVEY_CREDIT) + _SURVEY_SHARE * (time.monotonic() - start)
 
     def _write_shape(self, type_: int, shape_at: int, fields_at: int) -> None:
         shape = self._describe(type_)
@@ -186,11 +187,11 @@ class Library:
             raise self._failure
         return result
 
-    def begin(self, sample_size: int, is_corrected: bool, is_scouting: bool, deadline: int) -> None:
-        self._next_survey = 0
+    def begin(self, sample_size: int, is_informed: bool, is_scouting: bool, deadline: int) -> None:
+        self._next_survey = -math.inf
         self._survey()
         self._call("set_deadline", deadline)
-        self._call("begin", sample_size, is_corrected, is_scouting)
+        self._call("begin", sample_size, is_informed, is_scouting)
 
     def set_aside(self, address: int) -> bool:
         return bool(self._call("set_aside", address))

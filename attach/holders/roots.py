@@ -1,4 +1,4 @@
-"""Where paths begin: modules, the frames of threads, tasks and classes."""
+"""Where paths begin: modules, the frames of threads, tasks, event loops and classes."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,7 +20,7 @@ from stillframe.attach.reference.frames import chain_of_thread
 _ATTEMPTS = 8
 _RESUMABLE = 0x20 | 0x80 | 0x200  # CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR
 _FIRST_GLOBALS = 16  # a module's __name__ and __file__ are among these
-_MAX_NAME, _MAX_PAGES = 200, 2048
+_MAX_NAME, _MAX_PAGES, _MAX_TASKS_ASKED = 200, 2048, 2000
 _NO_FILE = "<built-in>"
 _Found = TypeVar("_Found")
 
@@ -133,6 +133,17 @@ class Roots:
         label = self._words.label(Step("[tasks]"))
         found = self._read(lambda objects: islice(coroutines.all_tasks(objects), MAX_SUSPENDED))
         return [Root(task, label, Mode.GUESS) for task in found]  # a task may end at any time, and that is no loss
+
+    def loops(self) -> list[Root]:
+        """Those that have tasks. A task's loop is the field before its first callback."""
+
+        def read(objects: Objects) -> Iterator[int]:
+            tasks = islice(coroutines.all_tasks(objects), _MAX_TASKS_ASKED)
+            field = self._layout.future_callback - 8
+            return (objects.word(task + field) for task in tasks if coroutines.is_task(objects, task))
+
+        label = self._words.label(Step("[event loops]"))
+        return [Root(loop, label, Mode.GUESS) for loop in sorted({*self._read(read)})]
 
     def class_(self, address: int, name: str) -> Root:
         return Root(address, self._words.label(Step("[classes]"), Step(name, is_name=True)), Mode.GUESS)

@@ -81,27 +81,30 @@ class _Search:
         self.library.close()
 
     def run(self, in_use: int) -> Found:
-        """attach/c/holders/counting.h says what scouting and corrections are for."""
-        size, found = self._effort.sample_size, self._pass(self._effort.sample_size)
-        is_small = found.outcome.objects <= self._effort.cheap
-        if found.outcome.has_sampled and is_small and not found.outcome.is_over:
-            size, found = _EVERY_ONE, self._pass(_EVERY_ONE)
-        if not found.outcome.has_sampled or found.outcome.is_over:
-            return found
-        if is_small or in_use - found.bytes - found.outcome.padding > max(
-            _SUSPICIOUS_SHARE * in_use, _SUSPICIOUS_BYTES
-        ):
-            self._count(_EVERY_ONE, self._effort.scouting, is_corrected=True, is_scouting=True)
-        has_news = found.outcome.corrections or self.library.outcome().giants
-        return self._pass(size, is_corrected=True) if has_news else found
+        """sharing.h and counting.h, in attach/c/holders/, say what the further passes are for."""
 
-    def _count(self, sample_size: int, seconds: float, is_corrected: bool, is_scouting: bool = False) -> None:
+        def wants_more(found: Found) -> bool:
+            return bool(found.outcome.has_sampled and not found.outcome.is_over)
+
+        size, found = self._effort.sample_size, self._pass(self._effort.sample_size)
+        if wants_more(found) and (is_small := found.outcome.objects <= self._effort.cheap):
+            size, found = _EVERY_ONE, self._pass(_EVERY_ONE)
+        if wants_more(found) and found.outcome.shared_objects:
+            found = self._pass(size, is_informed=True)
+        unexplained = in_use - found.bytes - found.outcome.padding
+        if wants_more(found) and (is_small or unexplained > max(_SUSPICIOUS_SHARE * in_use, _SUSPICIOUS_BYTES)):
+            self._count(_EVERY_ONE, self._effort.scouting, is_informed=True, is_scouting=True)
+            if (scouted := self.library.outcome()).giants > found.outcome.giants or scouted.is_over:
+                found = self._pass(size, is_informed=True)
+        return found
+
+    def _count(self, sample_size: int, seconds: float, is_informed: bool, is_scouting: bool = False) -> None:
         self._deadline, self._roots.unread = time.monotonic_ns() + int(1e9 * seconds), 0
-        self.library.begin(sample_size, is_corrected, is_scouting, self._deadline)
+        self.library.begin(sample_size, is_informed, is_scouting, self._deadline)
         self._explore_all()
 
-    def _pass(self, sample_size: int, is_corrected: bool = False) -> Found:
-        self._count(sample_size, self._effort.seconds, is_corrected)
+    def _pass(self, sample_size: int, is_informed: bool = False) -> Found:
+        self._count(sample_size, self._effort.seconds, is_informed)
         outcome, smallest = self.library.outcome(), self.library.prune(self._effort.smallest)
         is_over = outcome.is_over or not self._has_time()
         outcome = outcome._replace(changed=outcome.changed + self._roots.unread, is_over=is_over)
@@ -115,12 +118,17 @@ class _Search:
             self.library.add_root(*root)
         self.library.explore()
 
+    def _set_aside(self, roots: Iterable[Root]) -> list[Root]:
+        """Returns those that no path has reached yet."""
+        return [each for each in roots if each.address and self.library.set_aside(each.address)]
+
     def _explore_all(self) -> None:
         """What lasts goes before what passes, so that a request in progress takes nothing from its server."""
+        # Every task, future and transport refers to its event loop, and would seem to hold all the others through it.
+        loops = self._set_aside(self._roots.loops())
         self._explore(self._roots.modules())
         self._explore_classes()
-        # A thread leads to its event loop, and that to every task, by paths that would say little.
-        tasks = [each for each in self._roots.tasks() if self.library.set_aside(each.address)]
+        tasks = self._set_aside(self._roots.tasks())
         threads, later = self._roots.threads(), list[Frame]()
         for thread in threads:
             frames = self._roots.frames(thread) if self._has_time() else []
@@ -128,9 +136,10 @@ class _Search:
             for frame in frames[:first]:
                 self._explore(frame.roots)
             later += frames[first:]
-        for task in tasks:
-            self.library.put_back(task.address)
-        self._explore(tasks)
+        for roots in tasks, loops:
+            for root in roots:
+                self.library.put_back(root.address)
+            self._explore(roots)
         for frame in later:
             self._explore(frame.roots)
         self._explore(root for thread in threads for root in self._roots.context(thread))

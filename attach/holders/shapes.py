@@ -1,5 +1,6 @@
 """Describes a type to the C: how large its objects are, and where they keep their references."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -7,11 +8,12 @@ from stillframe.attach.cpython.layout.heap import HeapLayout
 from stillframe.attach.cpython.objects.core import MAX_BASES, Flag, Objects
 from stillframe.attach.errors import TornRead
 from stillframe.attach.holders.library import MAX_FIELDS, Field, Kind, Label, Mode, Shape
-from stillframe.attach.holders.steps import Step, Vocabulary
+from stillframe.attach.holders.steps import Vocabulary
 from stillframe.attach.process.memory import Memory, Snapshot
 
 _COLLECTED = 1 << 14  # Py_TPFLAGS_HAVE_GC
 _PREHEADER = 16
+_QUALIFIED = re.compile(r"\w+(\.\w+)+", re.ASCII)
 _OBJECT_MEMBERS = (6, 16)  # T_OBJECT and T_OBJECT_EX
 _MAX_BASIC_SIZE, _MAX_ITEM_SIZE, _MAX_NAME = 1 << 24, 1 << 12, 100
 _MAX_SCANNED = 1024  # bytes of a struct that we do not know
@@ -25,7 +27,7 @@ class _Known(NamedTuple):
     kind: Kind | None = None
     fields: Sequence[Field] = ()
     buffer: tuple[int, int] = (0, 0)
-    entry: int = 0
+    extra: int = 0
     dict_mode: Mode = Mode.NAMESPACE
     is_shown: bool = True
 
@@ -58,10 +60,12 @@ def _known_types(layout: HeapLayout, words: Vocabulary) -> dict[str, _Known]:
         "tuple": _Known(Kind.TUPLE),
         "list": _Known(Kind.LIST, buffer=(at.list_items, at.list_allocated)),
         "dict frozendict": _Known(Kind.DICT),
-        "collections.OrderedDict": _Known(entry=_ORDERED_ENTRY),
+        "collections.OrderedDict": _Known(extra=_ORDERED_ENTRY),
         "set frozenset": _Known(Kind.SET),
         "collections.deque": _Known(Kind.DEQUE),
-        "bytearray": _Known(Kind.BYTEARRAY, buffer=(at.bytearray_items, at.bytearray_allocated)),
+        "bytearray": _Known(
+            Kind.BYTEARRAY, buffer=(at.bytearray_items, at.bytearray_allocated), extra=at.bytearray_header
+        ),
         "array.array": _Known(Kind.ARRAY, buffer=(at.array_items, at.array_allocated)),
         "numpy.ndarray": _Known(Kind.NDARRAY, named(base=header + _NDARRAY_BASE)),
         "cell": _Known(Kind.CELL),
@@ -76,7 +80,7 @@ def _known_types(layout: HeapLayout, words: Vocabulary) -> dict[str, _Known]:
             fields=named(__callback__=at.weak_callback)
         ),
         "ContextVar _contextvars.ContextVar": _Known(fields=named(default=at.var_default)),
-        "functools._lru_cache_wrapper": _Known(fields=[Field(at.cache_entries, words.label(Step("[cache]")))]),
+        "functools._lru_cache_wrapper": _Known(fields=[Field(at.cache_entries, words.attribute("[cache]"))]),
         "functools._lru_list_elem": _Known(fields=[Field(at.link_result, Label.INNER)], is_shown=False),
         "_thread._local": _Known(fields=[Field(at.local_dicts, Label.NONE, Mode.BY_THREAD)]),
         "Context _contextvars.Context": _Known(fields=[Field(at.context_vars, Label.NONE)]),
@@ -95,7 +99,8 @@ class _Lineage(NamedTuple):
     """What a type has from itself and from the bases that its struct begins with."""
 
     known: _Known
-    size: int
+    unknown: int  # where the part of its struct begins that we do not know
+    members: frozenset[int] = frozenset()  # the words of that part which the type describes
 
 
 class Shapes:
@@ -110,9 +115,12 @@ class Shapes:
         layout, objects = self._layout, Objects(Snapshot(self._memory), self._layout)
         bases = [*objects.bases(type_)]
         flags, item = objects.word(type_ + layout.type_flags), objects.word(type_ + layout.type_itemsize)
-        if type_ not in bases or item > _MAX_ITEM_SIZE:
+        # Python 3.9 never completes some types, such as that of an lru_cache's links, which therefore list no bases.
+        is_type = type_ in bases or (not bases and _QUALIFIED.fullmatch(self._name(objects, type_)))
+        if not is_type or item > _MAX_ITEM_SIZE:
             raise TornRead(type_)
-        known, basic = self._lineage(objects, type_, MAX_BASES)
+        lineage, basic = self._lineage(objects, type_, MAX_BASES), objects.word(type_ + layout.type_basicsize)
+        known = lineage.known
         for base in bases:
             if base not in self.classes and objects.word(base + layout.type_flags) & Flag.HEAP_TYPE.value:
                 self.classes[base] = self._name(objects, base)
@@ -125,14 +133,14 @@ class Shapes:
             before,
             basic,
             item,
-            known.entry,
+            known.extra,
             *known.buffer,
             dict_offset,
             known.dict_mode if is_managed or dict_offset else Mode.PLAIN,
             is_managed,
             bool(flags & (layout.flag_inline_values or 0)),
             objects.word(type_ + layout.type_shared_keys) if is_managed and flags & Flag.HEAP_TYPE.value else 0,
-            known.fields,
+            [*known.fields, *self._guesses(objects, type_, lineage)],
         )
 
     def _name(self, objects: Objects, type_: int) -> str:
@@ -144,34 +152,47 @@ class Shapes:
         size = objects.word(type_ + self._layout.type_basicsize)
         if not depth_left or not self._layout.object_header <= size <= _MAX_BASIC_SIZE:
             raise TornRead(type_)
-        base, base_size = self._lineage(objects, objects.word(type_ + self._layout.type_base), depth_left - 1)
+        base = self._lineage(objects, objects.word(type_ + self._layout.type_base), depth_left - 1)
         name = self._name(objects, type_)
         # A program's own class can have any name without a dot.
         is_class = "." not in name and objects.word(type_ + self._layout.type_flags) & Flag.HEAP_TYPE.value
-        own = None if is_class else self._known.get(name)
-        if own is None:
-            own = base._replace(fields=[*self._fields(objects, type_, base_size, size)])
-        kind = base.kind if own.kind is None else own.kind
-        self._lineages[type_] = _Lineage(own._replace(kind=kind, fields=[*base.fields, *own.fields]), size)
-        return self._lineages[type_]
+        if own := None if is_class else self._known.get(name):
+            kind = base.known.kind if own.kind is None else own.kind
+            lineage = _Lineage(own._replace(kind=kind, fields=[*base.known.fields, *own.fields]), size)
+        else:
+            members = dict(self._members(objects, type_))
+            fields = [*base.known.fields, *filter(None, members.values())]
+            lineage = _Lineage(base.known._replace(fields=fields), base.unknown, base.members.union(members))
+        return self._lineages.setdefault(type_, lineage)
 
-    def _fields(self, objects: Objects, type_: int, start: int, end: int) -> Iterator[Field]:
-        """The members that hold objects, such as slots. Any other word of the struct may be a reference too."""
-        layout = self._layout
-        taken = {objects.memory.signed(type_ + at) for at in (layout.type_dictoffset, layout.type_weaklistoffset)}
-        if objects.word(type_ + layout.type_itemsize):
-            taken.add(layout.object_size)
-            end -= 8 * (objects.memory.signed(type_ + layout.type_dictoffset) < -1)  # the dict follows the items
+    def _special(self, objects: Objects, type_: int) -> list[int]:
+        """The offsets of an object's dict, and of its list of weak references."""
+        return [
+            objects.memory.signed(type_ + at) for at in (self._layout.type_dictoffset, self._layout.type_weaklistoffset)
+        ]
+
+    def _members(self, objects: Objects, type_: int) -> Iterator[tuple[int, Field | None]]:
+        """The word that each is in, and a field for each that holds an object, as a slot does."""
+        layout, special = self._layout, self._special(objects, type_)
         member = objects.word(type_ + layout.type_members)
         for _ in range(MAX_FIELDS):
             if not member or not (name := objects.word(member)):
                 break
-            offset = objects.word(member + layout.member_offset)
+            offset, field = objects.word(member + layout.member_offset), None
             is_object = objects.memory.signed(member + layout.member_type, 4) in _OBJECT_MEMBERS
-            if is_object and offset not in taken and offset < _MAX_BASIC_SIZE:
+            if is_object and offset < _MAX_BASIC_SIZE:
                 text = objects.memory.c_string(name, _MAX_NAME).decode(errors="replace")
-                yield Field(offset, self._words.attribute(text))
-            taken.add(offset - offset % 8)
+                field = Field(offset, self._words.attribute(text))
+            if offset not in special:
+                yield offset - offset % 8, field
             member += layout.member_size
-        words = range(start + -start % 8, min(end, start + _MAX_SCANNED) - 7, 8)
-        yield from (Field(offset, Label.INNER, Mode.GUESS) for offset in words if offset not in taken)
+
+    def _guesses(self, objects: Objects, type_: int, lineage: _Lineage) -> Iterator[Field]:
+        """Any word that nothing describes may be a reference. Some structs, such as BytesIO's, do not begin with that
+        of their base, so this is worked out anew for each type."""
+        special, start = self._special(objects, type_), lineage.unknown + -lineage.unknown % 8
+        end = min(objects.word(type_ + self._layout.type_basicsize), start + _MAX_SCANNED)
+        if special[0] < -1:  # the last word is for the dict, which follows the items
+            end -= 8
+        offsets = (each for each in range(start, end - 7, 8) if each not in special and each not in lineage.members)
+        return (Field(each, Label.INNER, Mode.GUESS) for each in offsets)

@@ -54,6 +54,21 @@ def chain(count):
     return head
 
 
+class Node:
+    pass
+
+
+KINDS = [type(f"Node{each}", (Node,), {}) for each in range(12)]
+
+
+def syntax(count):
+    """A tree of many classes and attributes, so that hardly two objects have the same path."""
+    node = random.choice(KINDS)()
+    for name in random.sample(["body", "test", "left", "right", "value", "target"], 3) if count > 3 else ():
+        setattr(node, name, syntax((count - 1) // 3))
+    return node
+
+
 def tree(count):
     return (tree(count // 2), tree(count - 1 - count // 2)) if count > 2 else float(count)
 

@@ -19,7 +19,7 @@ class Reach(NamedTuple):
     objects: int = 0  # an estimate, if `objects_read` is less
     objects_read: int = 0
     is_sampled: bool = False
-    shared: int = 0  # the part of `reached` that rests on reference counts
+    shared: int = 0  # the part of `reached` in objects that several sampled ones refer to
     smallest: int = 0  # a path that holds less is counted as `[smaller]`
 
     changed: int = 0  # references that led to no object, however often they were read
@@ -45,12 +45,13 @@ def reach_lines(reach: Reach, resident: int | None) -> Iterator[str]:
     if whole:
         yield _rest(reach, whole)
     if 20 * reach.shared > reach.reached:
-        yield f"shared: {_size(reach.shared)} is estimated from reference counts, and may be off by more than the error"
+        yield f"shared: {_size(reach.shared)} is shared among sampled objects, and may be off by more than the error"
     if reach.changed:
         yield f"unknown: {reach.changed:,} references changed or were damaged, and what they lead to is not counted"
     if reach.is_out_of_time or reach.unopened:
         cause = "time" if reach.is_out_of_time else "room"
-        yield f"incomplete: the search ran out of {cause}, with {reach.unopened:,} objects or more still to look into"
+        left = f", with at least {reach.unopened:,} objects still to look into" * bool(reach.unopened)
+        yield f"incomplete: the search ran out of {cause}{left}, so holders may be larger than they seem"
     if reach.is_coarse:
         yield "coarse: there were too many paths, so some end before the object that holds the memory"
 

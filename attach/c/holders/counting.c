@@ -2,16 +2,10 @@
 
 #include <math.h>
 
-#define MAX_SHARED 300000
 #define PAGE_LIFETIME (250 * MILLISECOND)
-#define NEARLY_SURE 0.9999
 #define GIANT_SIZE (64 << 10)
 #define GIANT_ENTRIES 1024
 #define MAX_SCOUTING_DEPTH 32
-
-struct shared {
-    u32 unit, references;
-};
 
 bool search_goes_on(struct search *search) {
     if (++search->work % 256 == 0) {
@@ -25,33 +19,8 @@ bool search_goes_on(struct search *search) {
     return !search->is_over;
 }
 
-static struct shared *shared_at(struct search *search, u64 address) {
-    u32 *number = table_find(&search->shared_numbers, address, 0);
-    return number ? (struct shared *)search->shared.data + *number - 1 : NULL;
-}
-
-static void note_repeat(struct search *search, const struct entry *from, u64 address) {
-    struct shared *shared = search->is_corrected ? NULL : shared_at(search, address);
-    if (!shared || shared->references >= IMMORTAL || (from->unit && from->unit != shared->unit))
-        return;
-    shared->references = from->unit ? MAX(shared->references - 1, 1u) : IMMORTAL;
-    search->corrections++;
-}
-
-static double chance_of(struct search *search, const struct entry *from, u64 address, u32 references) {
-    if (!from->unit || references == 1)
-        return from->chance;
-    if (references >= IMMORTAL)
-        return 1;
-    struct shared *shared = shared_at(search, address);
-    if (shared) {
-        references = shared->references;
-    } else if (!search->is_corrected && search->shared_numbers.count < MAX_SHARED) {
-        buffer_append(&search->shared, &(struct shared){from->unit, references}, sizeof *shared);
-        *table_entry(&search->shared_numbers, address, 0) = search->shared.size / sizeof *shared;
-    }
-    double chance = references == 1 ? from->chance : -expm1(references * log1p(-from->chance));
-    return chance > NEARLY_SURE ? 1 : chance;
+static struct reference reference_from(const struct search *search, const struct entry *from, u64 label) {
+    return (struct reference){mix(path_at(&search->paths, from->path)->signature, label), from->unit, from->chance};
 }
 
 static bool has_references(const struct shape *shape) {
@@ -68,7 +37,9 @@ static bool read_object(struct search *search, u64 address, u32 mode, struct obj
 static struct entry charge(struct search *search, const struct entry *from, u64 address, u64 label,
                            const struct object *object) {
     bool is_on_a_way = marks_have(&search->ways, address);
-    double chance = is_on_a_way ? 1 : chance_of(search, from, address, object->references);
+    double chance = is_on_a_way ? 1
+                                : sharing_chance(&search->sharing, reference_from(search, from, label), address,
+                                                 object->references);
     u32 path = paths_step(&search->paths, from->path, label, shape_at(&search->objects, object->shape)->name);
     struct entry entry = {.address = address,
                           .rank = 63 - __builtin_clzll((u64)fmin(object->size / chance, 0x1p62) | 1),
@@ -78,8 +49,9 @@ static struct entry charge(struct search *search, const struct entry *from, u64 
                           .chance = chance,
                           .unit = chance < 1 ? from->unit : 0};
     paths_charge(&search->paths, path, object->size, label != LABEL_NONE, chance, entry.unit);
-    if (search->scout && (object->size >= GIANT_SIZE || object->entries >= GIANT_ENTRIES)) {
-        marks_add(&search->ways, address);
+    if (chance == 1 && (object->size >= GIANT_SIZE || object->entries >= GIANT_ENTRIES)) {
+        if (search->scout)
+            marks_add(&search->ways, address);
         search->giants++;
     }
     search->objects_read++;
@@ -97,7 +69,7 @@ bool count_object(struct search *search, const struct entry *from, u64 address, 
     label = mode & FOLLOW_SEALED ? LABEL_NONE : label;
     while (address && search_goes_on(search)) {
         if (address % 8 == 0 && marks_have(&search->counted, address)) {
-            note_repeat(search, &holder, address);
+            sharing_note_repeat(&search->sharing, reference_from(search, &holder, label), address);
             return false;
         }
         struct object object;

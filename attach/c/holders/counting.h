@@ -1,9 +1,5 @@
 /* Counts each object once, for the first reference that leads to it.
  *
- * Within a sample, an object that has k references is found more often than one that has a single one, and so must
- * stand for fewer. Its reference count gives k. That is too many if some references come from the same sampled object,
- * and it does not matter if one comes from outside any sample. A search notes both cases as CORRECTIONS, for the next.
- *
  * A sample can miss a GIANT, a rare object of great size, if that lies behind a small one. SCOUTING is a search that
  * opens everything, depth first and so in little memory, only to mark the ways to giants. Later searches take those.
  *
@@ -12,6 +8,7 @@
 #include "frontier.h"
 #include "marks.h"
 #include "objects.h"
+#include "sharing.h"
 
 #define LARGE 64 /* entries */
 
@@ -27,12 +24,10 @@ struct search {
     struct marks counted;
     struct pile piles[2];
     u32 piled_path;
-    struct table shared_numbers;
-    struct buffer shared;
-    bool is_corrected; /* `shared` is from the search before */
-    u64 corrections;
+    struct sharing sharing;
     void (*scout)(struct search *search, const struct entry *entry); /* opens an object; NULL unless scouting */
-    u64 scouting_depth, giants;
+    u64 scouting_depth;
+    u64 giants; /* those that were sure to be found */
     struct marks ways; /* the giants, and the objects that lead to them */
     u64 failures; /* the references of the open object that have led to no object */
     u64 work, deadline, next_expiry;

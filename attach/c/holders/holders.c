@@ -7,7 +7,7 @@
 
 struct outcome {
     double objects, padding, changed, unopened, shared_bytes;
-    u64 objects_read, corrections, giants, has_sampled, is_coarse, is_over;
+    u64 objects_read, shared_objects, giants, has_sampled, is_coarse, is_over;
 };
 
 struct path_report {
@@ -38,11 +38,10 @@ EXPORTED void close_search(struct search *search) {
     paths_free(&search->paths);
     marks_clear(&search->counted);
     marks_clear(&search->ways);
-    table_clear(&search->shared_numbers);
+    sharing_clear(&search->sharing);
     free(search->objects.pages.data);
     free(search->objects.pages.ranges.data);
     free(search->frontier.next.data);
-    free(search->shared.data);
     free(search);
 }
 
@@ -55,20 +54,18 @@ EXPORTED void set_deadline(struct search *search, u64 deadline) {
     __atomic_store_n(&search->deadline, deadline, __ATOMIC_RELAXED);
 }
 
-/* Forgets what was counted. With `is_corrected`, the corrections that were noted meanwhile are applied from now on. */
-EXPORTED void begin(struct search *search, u64 sample_size, u64 is_corrected, u64 is_scouting) {
+/* Forgets what was counted. With `is_informed`, it uses what the last search without that observed of sharing. */
+EXPORTED void begin(struct search *search, u64 sample_size, u64 is_informed, u64 is_scouting) {
     paths_free(&search->paths);
     paths_start(&search->paths);
     frontier_start(&search->frontier, sample_size);
     marks_clear(&search->counted);
-    if (!is_corrected) {
-        table_clear(&search->shared_numbers);
-        search->shared.size = 0;
-    }
-    search->is_corrected = is_corrected;
+    if (!is_informed)
+        sharing_clear(&search->sharing);
+    search->sharing.is_observed = is_informed;
     search->scout = is_scouting ? open_object : NULL;
     search->is_over = false;
-    search->corrections = search->objects_read = 0;
+    search->giants = search->objects_read = 0;
     search->objects_found = search->padding = search->changed = search->shared_bytes = 0;
 }
 
@@ -115,10 +112,17 @@ EXPORTED void explore(struct search *search) {
 }
 
 EXPORTED void get_outcome(struct search *search, struct outcome *outcome) {
-    *outcome = (struct outcome){search->objects_found,     search->padding,      search->changed,
-                                search->frontier.unopened, search->shared_bytes, search->objects_read,
-                                search->corrections,       search->giants,       search->frontier.has_sampled,
-                                search->paths.is_coarse,   search->is_over};
+    *outcome = (struct outcome){search->objects_found,
+                                search->padding,
+                                search->changed,
+                                search->frontier.unopened,
+                                search->shared_bytes,
+                                search->objects_read,
+                                search->sharing.object_numbers.count,
+                                search->giants,
+                                search->frontier.has_sampled,
+                                search->paths.is_coarse,
+                                search->is_over};
 }
 
 EXPORTED u64 prune(struct search *search, u64 smallest) {

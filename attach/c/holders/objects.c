@@ -10,6 +10,7 @@
 #define MAX_LENGTH (1ull << 44)
 #define MAX_SLOTS 65536 /* of a frame */
 #define LARGEST_POOLED 512 /* larger blocks come from malloc, which keeps a word before each */
+#define LOWEST_ADDRESS 0x400000
 #define NOT_A_TYPE UINT32_MAX
 
 /* NumPy's public structs, counted from the end of the object's header. They are the same in NumPy 1 and 2. */
@@ -68,7 +69,8 @@ bool object_identify(struct objects *objects, u64 address, bool is_guess, struct
     if (address % 8 || (is_guess && !pages_are_writable(&objects->pages, address, objects->layout.object_header)))
         return false;
     *object = (struct object){.references = references_to(objects, address), .shape = objects->last_shape};
-    if (!object->references)
+    /* In a program that is loaded at a fixed address, two pointers side by side can look like a count and a type. */
+    if (!object->references || (is_guess && object->references >= LOWEST_ADDRESS && object->references < IMMORTAL))
         return false;
     u64 type = word_at(&objects->pages, address + objects->layout.object_type);
     if (objects->shapes.size && shape_at(objects, object->shape)->type == type)
@@ -128,7 +130,7 @@ static void measure_dict(struct objects *objects, u64 address, const struct shap
     if (!keys_read(objects, table, &keys))
         return;
     object->entries = MIN(word_at(&objects->pages, address + layout->dict_used), keys.count);
-    object->size += object->entries * shape->entry;
+    object->size += object->entries * shape->extra;
     if (!values && word_at(&objects->pages, table + layout->keys_references) == 1)
         add_block(objects, object, table, keys.size);
     if (values &&
@@ -273,6 +275,7 @@ static void measure_buffers(struct objects *objects, u64 address, const struct s
     case KIND_BYTEARRAY:
         data = word_at(pages, address + shape->items);
         size = data ? unit * length_at(objects, address + shape->allocated) : 0;
+        object->size += size ? shape->extra : 0;
         object->entries = shape->kind == KIND_LIST || shape->kind == KIND_RING ? size / 8 : 0;
         break;
     case KIND_SET:

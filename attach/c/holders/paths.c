@@ -6,7 +6,8 @@
 
 #define MAX_PATHS 600000
 #define MAX_SAMPLED_PATHS 50000
-#define MAX_KEPT_PATHS 50000
+#define MAX_KEPT_PATHS 30000
+#define SAMPLED_PATH_COST 25 /* with its lots, it takes as much room in a profile as this many others */
 #define MAX_PATH_DEPTH 64
 #define MAX_BRANCHES 512 /* of a path with many objects, whose attributes may be named after data */
 
@@ -37,6 +38,7 @@ void paths_free(struct paths *paths) {
 
 static u32 add(struct paths *paths, u32 parent, u64 label, u32 type) {
     struct path path = {.label = label, .parent = parent, .type = type, .depth = path_at(paths, parent)->depth + 1};
+    path.signature = mix((u64)path_at(paths, parent)->signature << 32 | type, label);
     path_at(paths, parent)->children++;
     buffer_append(&paths->all, &path, sizeof path);
     return paths_count(paths) - 1;
@@ -106,10 +108,10 @@ static void move(struct paths *paths, u32 source, u32 target) {
             lots_of(paths, target)[lot] += lots_of(paths, source)[lot];
 }
 
-static u32 count_from(const double *totals, u32 count, u64 smallest) {
+static u32 count_from(const struct paths *paths, const double *totals, u32 count, u64 smallest) {
     u32 kept = 0;
     for (u32 i = 0; i < count; i++)
-        kept += totals[i] >= smallest;
+        kept += totals[i] < smallest ? 0 : path_at(paths, i)->lots ? SAMPLED_PATH_COST : 1;
     return kept;
 }
 
@@ -118,7 +120,7 @@ u64 paths_prune(struct paths *paths, u64 smallest) {
     double *totals = zeroed(count * sizeof *totals);
     for (u32 i = count - 1; i; i--) /* a path comes after its parent */
         totals[path_at(paths, i)->parent] += totals[i] += path_at(paths, i)->bytes;
-    while (count_from(totals, count, smallest) > MAX_KEPT_PATHS && smallest < 1ull << 62)
+    while (count_from(paths, totals, count, smallest) > MAX_KEPT_PATHS && smallest < 1ull << 62)
         smallest *= 2;
     for (u32 i = count - 1; i; i--) {
         u32 parent = path_at(paths, i)->parent;

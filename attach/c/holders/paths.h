@@ -37,6 +37,7 @@ struct path {
     double bytes, objects; /* estimates, without the longer paths */
     u32 lots; /* an index into the tree's `lots`, plus one */
     u32 children;
+    u32 signature; /* a hash of its steps */
     u32 level, queued; /* these and `cutoff` are the frontier's */
     u8 cutoff, depth;
     bool is_dropped;

@@ -21,6 +21,7 @@ class HeapLayout(Layout):
     list_allocated: int
     bytearray_allocated: int
     bytearray_items: int
+    bytearray_header: int  # a size, where its buffer is that of a bytes object
     set_small_table: int
     keys_references: int
     keys_usable: int

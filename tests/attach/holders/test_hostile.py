@@ -1,0 +1,68 @@
+"""Memory that is damaged, or that changes, costs only the objects concerned, and the profile says so."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from stillframe import find_holders
+from stillframe.attach.holders.search import Effort
+from tests.attach.holders.searching import search, under
+from tests.harness import STILLFRAME, interpreter, stillframe, thread_states, tool, wait_until
+
+
+def test_damaged_objects_are_unknown_and_the_rest_is_counted(start, python):
+    target = start(python, "holders/hostile.py", "damaged")
+    profile = find_holders(target.pid)
+    assert under(profile, "__main__ INTACT").amount == target.said["size"]
+    assert under(profile, "__main__ TROUBLE").amount < 5_000_000
+    assert profile.facts.reach.changed >= 8 and not profile.facts.reach.is_out_of_time
+    assert [line for line in profile.comments if line.startswith("unknown: ")]
+
+
+def test_containers_that_change_all_the_time_do_not_disturb_the_rest(start, python, scale):
+    target = start(python, "holders/hostile.py", "changing")
+    for _ in range(scale(2, 50)):
+        profile = find_holders(target.pid)
+        assert under(profile, "__main__ INTACT").amount == target.said["size"]
+        assert profile.total < 10 * profile.facts.peak_resident
+
+
+def test_a_search_that_runs_out_of_time_says_so(start):
+    target = start(interpreter("3.12"), "holders/cache.py", 5000)
+    profile = search(target.pid, Effort(seconds=0))
+    assert profile.total < target.said["size"]
+    assert [line for line in profile.comments if line.startswith("incomplete: the search ran out of time")]
+
+
+def test_the_target_is_only_read_even_while_it_is_stopped(start, tmp_path):
+    target = start(interpreter("3.12"), "holders/cache.py", 5000)
+    os.kill(target.pid, signal.SIGSTOP)
+    wait_until(lambda: thread_states(target.pid) == {"T"})
+    calls = "ptrace,kill,tgkill,process_vm_writev,pidfd_send_signal,process_vm_readv"
+    trace = [tool("strace"), "-f", "--seccomp-bpf", "-qq", "-e", f"trace={calls}", "-o", tmp_path / "calls"]
+    assert "CACHE" in stillframe("heap", "--holders", "--pid", target.pid, prefix=trace, cwd=tmp_path).stderr
+    made = {call for call in calls.split(",") if f" {call}(" in (tmp_path / "calls").read_text()}
+    assert made == {"process_vm_readv"} and thread_states(target.pid) == {"T"}
+
+
+def test_memory_is_read_through_proc_where_a_sandbox_lacks_the_call(start, without_call, tmp_path):
+    target = start(interpreter("3.12"), "holders/cache.py", 5000)
+    said = stillframe("heap", "--holders", "--pid", target.pid, prefix=without_call(310, 38), cwd=tmp_path).stderr
+    assert "__main__ → CACHE" in said and "unknown" not in said
+
+
+@pytest.mark.parametrize(("victim", "status"), [("target", 1), ("us", 130)])
+def test_a_search_that_is_cut_short_ends_with_no_traceback_and_no_file(start, spawn, tmp_path, victim, status):
+    """The search has a thread of its own. A slow tracer keeps it from ending before the signal comes."""
+    target = start(interpreter("3.12"), "holders/cache.py", 50_000)
+    slow = [tool("strace"), "-f", "-qq", "-o", "/dev/null", "-e", "inject=process_vm_readv:delay_enter=2000"]
+    command = [*slow, *STILLFRAME, "heap", "--holders", "--no-subprocesses", "--pid", target.pid]
+    tracer = spawn(*command, cwd=tmp_path, stderr=subprocess.PIPE)
+    ours = wait_until(lambda: [each for each in tracer.descendants() if "heap" in each.cmdline()[3:4]])[0]
+    wait_until(lambda: ours.num_threads() > 1)
+    target.kill() if victim == "target" else ours.send_signal(signal.SIGINT)
+    said = tracer.stderr.read()
+    assert tracer.wait() == status and "Traceback" not in said and ("has exited" in said) == (victim == "target")
+    assert not [*tmp_path.iterdir()]

@@ -118,8 +118,9 @@ static u64 values_size(struct objects *objects, u64 values, u64 keys) {
     u64 count = layout->values_capacity != ABSENT_FIELD
                     ? number_at(&objects->pages, values + layout->values_capacity, 1)
                     : length_at(objects, keys + layout->keys_count) + length_at(objects, keys + layout->keys_usable);
-    u64 order = layout->keys_kind == ABSENT_FIELD ? 0 : (count + 7) / 8 * 8; /* the order of insertion, a byte each */
-    return layout->values_items + 8 * count + order;
+    /* From 3.11 on, a byte for each gives the order of insertion. Up to 3.12, two more bytes give the sizes. */
+    u64 bytes = layout->keys_kind == ABSENT_FIELD ? 0 : count + 2 * (layout->values_capacity == ABSENT_FIELD);
+    return layout->values_items + 8 * count + (bytes + 7) / 8 * 8;
 }
 
 static void measure_dict(struct objects *objects, u64 address, const struct shape *shape, struct object *object) {

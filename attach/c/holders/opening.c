@@ -297,7 +297,8 @@ void open_object(struct search *search, const struct entry *entry) {
     struct pages *pages = &search->objects.pages;
     u64 failures = search->failures, distrusted = pages->distrusted;
     bool had_failed = pages->has_failed;
-    for (int attempt = 0; attempt < ATTEMPTS && (!attempt || search->failures); attempt++) {
+    int attempts = entry->is_spared || search->changed < MAX_FAILURES ? ATTEMPTS : 1; /* wide damage does not mend */
+    for (int attempt = 0; attempt < attempts && (!attempt || search->failures); attempt++) {
         pages->distrusted = attempt ? pages->fetches : distrusted;
         pages->has_failed = false;
         search->failures = 0;

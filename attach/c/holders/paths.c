@@ -9,6 +9,7 @@
 #define MAX_KEPT_PATHS 30000
 #define SAMPLED_PATH_COST 25 /* with its lots, it takes as much room in a profile as this many others */
 #define MAX_PATH_DEPTH 64
+#define MAX_DESCENDANTS 16384u
 #define MAX_BRANCHES 512 /* of a path with many objects, whose attributes may be named after data */
 
 static float *lots_of(struct paths *paths, u32 index) {
@@ -40,6 +41,8 @@ static u32 add(struct paths *paths, u32 parent, u64 label, u32 type) {
     struct path path = {.label = label, .parent = parent, .type = type, .depth = path_at(paths, parent)->depth + 1};
     path.signature = mix((u64)path_at(paths, parent)->signature << 32 | type, label);
     path_at(paths, parent)->children++;
+    for (u32 at = parent; at; at = path_at(paths, at)->parent)
+        path_at(paths, at)->descendants++;
     buffer_append(&paths->all, &path, sizeof path);
     return paths_count(paths) - 1;
 }
@@ -57,8 +60,20 @@ static u32 earlier_step(const struct paths *paths, u32 parent, u64 label, u32 ty
     return 0;
 }
 
+/* In a tree of many classes, hardly two objects have the same path, and so none would be sampled. A global may begin
+ * only so many paths, and what lies further down gets a part of that. Returns the longest path that has used its own.
+ */
+static u32 full_path(const struct paths *paths, u32 at) {
+    for (const struct path *path; (path = path_at(paths, at))->depth >= 2; at = path->parent)
+        if (path->descendants >= MAX_DESCENDANTS >> MIN(path->depth - 2, 3))
+            return at;
+    return 0;
+}
+
 static u32 new_step(struct paths *paths, u32 parent, u64 label, u32 type) {
     const struct path *from = path_at(paths, parent);
+    if (from->label == LABEL_OTHER && full_path(paths, parent))
+        return parent;
     if (paths->steps.count >= MAX_PATHS && parent) {
         paths->is_coarse = true;
         return parent;
@@ -66,6 +81,9 @@ static u32 new_step(struct paths *paths, u32 parent, u64 label, u32 type) {
     if (from->children >= MAX_BRANCHES && from->objects > 1 && label != LABEL_OTHER)
         return paths_step(paths, parent, LABEL_OTHER, 0);
     u32 path = earlier_step(paths, parent, label, type);
+    u32 full = path || label == LABEL_OTHER ? 0 : full_path(paths, parent);
+    if (full)
+        return paths_step(paths, full, LABEL_OTHER, 0);
     if (!path)
         path = from->depth < MAX_PATH_DEPTH ? add(paths, parent, label, type) : parent;
     return *table_entry(&paths->steps, (u64)parent << 32 | type, label) = path;

@@ -36,7 +36,7 @@ struct path {
     u32 parent, type; /* `type` is a number that Python gave to the type's name */
     double bytes, objects; /* estimates, without the longer paths */
     u32 lots; /* an index into the tree's `lots`, plus one */
-    u32 children;
+    u32 children, descendants;
     u32 signature; /* a hash of its steps */
     u32 level, queued; /* these and `cutoff` are the frontier's */
     u8 cutoff, depth;

@@ -1,15 +1,23 @@
 """Memory that is damaged, or that changes, costs only the objects concerned, and the profile says so."""
 
 import os
+import random
 import signal
 import subprocess
+from array import array
 
 import pytest
 
+from ci import programs
 from stillframe import find_holders
+from stillframe.attach.cpython.runtime import find_runtime
 from stillframe.attach.holders.search import Effort
+from stillframe.attach.holders.search import search as search_in
+from stillframe.attach.process.memory import PAGE, Memory
+from stillframe.attach.process.procfs import Process
+from stillframe.attach.process.view import ProcessView
 from tests.attach.holders.searching import search, under
-from tests.harness import STILLFRAME, interpreter, stillframe, thread_states, tool, wait_until
+from tests.harness import STILLFRAME, interpreter, matrix, stillframe, thread_states, tool, wait_until
 
 
 def test_damaged_objects_are_unknown_and_the_rest_is_counted(start, python):
@@ -19,6 +27,43 @@ def test_damaged_objects_are_unknown_and_the_rest_is_counted(start, python):
     assert under(profile, "__main__ TROUBLE").amount < 5_000_000
     assert profile.facts.reach.changed >= 8 and not profile.facts.reach.is_out_of_time
     assert [line for line in profile.comments if line.startswith("unknown: ")]
+
+
+class Scrambled(ProcessView, Memory):
+    """A process in which some words have been replaced: by others of their page, by small numbers, or by noise."""
+
+    def __init__(self, process, seed):
+        self.pid, self._process, self._memory, self._seed = process.pid, process, process.memory(), seed
+
+    def memory(self):
+        return self
+
+    def mappings(self):
+        return self._process.mappings()
+
+    def tids_by_inner_id(self):
+        return self._process.tids_by_inner_id()
+
+    def read(self, address, size):
+        data = b"".join(map(self._page, range(address - address % PAGE, address + size, PAGE)))
+        return data[address % PAGE :][:size]
+
+    def _page(self, address):
+        words, chance = array("Q", self._memory.read(address, PAGE)), random.Random(address + self._seed)
+        for _ in range(chance.randrange(2 + self._seed % 4)):
+            noise = chance.getrandbits(chance.choice([4, 12, 24, 40, 64]))
+            words[chance.randrange(len(words))] = chance.choice([chance.choice(words), noise])
+        return words.tobytes()
+
+
+@pytest.mark.parametrize("name", matrix(programs.SERIES, sampled=["3.12"]))
+def test_a_search_of_scrambled_memory_ends_with_no_error_and_counts_the_damage(start, name, scale):
+    process = Process(start(interpreter(name), "holders/kinds.py").pid)
+    runtime, effort = find_runtime(process), Effort(sample_size=64, seconds=1, scouting=0.2)
+    for seed in range(scale(2, 30)):
+        found = search_in(runtime._replace(process=Scrambled(process, seed)), 0, effort)
+        assert found.outcome.changed or found.outcome.is_over
+        assert all(0 <= each.bytes < 2**63 for each in found.paths)
 
 
 def test_containers_that_change_all_the_time_do_not_disturb_the_rest(start, python, scale):

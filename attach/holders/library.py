@@ -74,7 +74,7 @@ class Outcome(NamedTuple):
     shared_bytes: float
     objects_read: int
     shared_objects: int
-    giants: int
+    new_ways: int
     has_sampled: int
     is_coarse: int
     is_over: int
@@ -192,6 +192,9 @@ class Library:
         self._survey()
         self._call("set_deadline", deadline)
         self._call("begin", sample_size, is_informed, is_scouting)
+
+    def spare_contested(self, least: int, most: int) -> bool:
+        return bool(self._call("spare_contested", least, most))
 
     def set_aside(self, address: int) -> bool:
         return bool(self._call("set_aside", address))

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from typing import NamedTuple
 
 from stillframe.attach.cpython.layout.heap import HeapLayout
@@ -18,6 +17,7 @@ from stillframe.attach.process.view import ProcessView
 
 _EVERY_ONE = 1 << 40
 _SUSPICIOUS_SHARE, _SUSPICIOUS_BYTES = 0.1, 32 << 20
+_CONTESTS, _CONTESTED = 2, (2000, 1_000_000)  # how often to begin again, and for how many objects of one path
 _NO_FILE = "<unknown>"
 
 
@@ -25,6 +25,7 @@ class Effort(NamedTuple):
     sample_size: int = 16_384  # the most objects that one path opens at one distance from the roots
     cheap: int = 3_000_000  # a heap of at most this many objects is then read again, in full
     scouting: float = 4  # seconds to look for huge objects that the sample has missed, if much is unexplained
+    refining: float = 3  # seconds after which a search does not begin again for a contested path
     seconds: float = 30  # for each pass
     smallest: int = 8 << 10  # the bytes that a path must hold to be listed by itself
 
@@ -48,6 +49,11 @@ class Found(NamedTuple):
     def bytes(self) -> float:
         return sum(each.bytes for each in self.paths)
 
+    @property
+    def is_sample(self) -> bool:
+        """Whether another pass could do better."""
+        return bool(self.outcome.has_sampled and not self.outcome.is_over)
+
 
 def search(runtime: Runtime[ProcessView], in_use: int, effort: Effort) -> Found:
     """`in_use` is the process's anonymous memory, in bytes."""
@@ -58,12 +64,15 @@ def search(runtime: Runtime[ProcessView], in_use: int, effort: Effort) -> Found:
         )
     # The C calls back into Python, and a KeyboardInterrupt that is raised there would be lost. Only the main thread
     # gets one, so the work is another thread's.
-    with closing(_Search(runtime, effort)) as work, ThreadPoolExecutor(1) as pool:
+    work = _Search(runtime, effort)
+    with ThreadPoolExecutor(1) as pool:
         try:
             return pool.submit(work.run, in_use).result()
         except BaseException as error:
             work.library.stop(error)
             raise
+        finally:
+            pool.submit(work.library.close)
 
 
 class _Search:
@@ -77,24 +86,27 @@ class _Search:
         self.library = Library(runtime.process, layout, self._shapes.describe)
         self._deadline = 0
 
-    def close(self) -> None:
-        self.library.close()
-
     def run(self, in_use: int) -> Found:
         """sharing.h and counting.h, in attach/c/holders/, say what the further passes are for."""
 
-        def wants_more(found: Found) -> bool:
-            return bool(found.outcome.has_sampled and not found.outcome.is_over)
-
-        size, found = self._effort.sample_size, self._pass(self._effort.sample_size)
-        if wants_more(found) and (is_small := found.outcome.objects <= self._effort.cheap):
+        start, effort = time.monotonic(), self._effort
+        size, found = effort.sample_size, self._pass(effort.sample_size)
+        is_small = found.outcome.objects <= effort.cheap
+        if found.is_sample and is_small:
             size, found = _EVERY_ONE, self._pass(_EVERY_ONE)
-        if wants_more(found) and found.outcome.shared_objects:
+        for _ in range(_CONTESTS):
+            if (
+                found.is_sample
+                and time.monotonic() - start < effort.refining
+                and self.library.spare_contested(*_CONTESTED)
+            ):
+                found = self._pass(size)
+        if found.is_sample and found.outcome.shared_objects:
             found = self._pass(size, is_informed=True)
         unexplained = in_use - found.bytes - found.outcome.padding
-        if wants_more(found) and (is_small or unexplained > max(_SUSPICIOUS_SHARE * in_use, _SUSPICIOUS_BYTES)):
-            self._count(_EVERY_ONE, self._effort.scouting, is_informed=True, is_scouting=True)
-            if (scouted := self.library.outcome()).giants > found.outcome.giants or scouted.is_over:
+        if found.is_sample and (is_small or unexplained > max(_SUSPICIOUS_SHARE * in_use, _SUSPICIOUS_BYTES)):
+            self._count(_EVERY_ONE, effort.scouting, is_informed=True, is_scouting=True)
+            if self.library.outcome().new_ways:
                 found = self._pass(size, is_informed=True)
         return found
 

@@ -24,7 +24,7 @@ class Step(NamedTuple):
 
 
 Path = tuple[Step, ...]
-_REST = (Step("[smaller]", ""),)  # all the modules that hold too little to be listed
+SMALLER = (Step("[smaller]", ""),)  # the paths that hold too little to be listed
 
 
 class Held(NamedTuple):
@@ -116,7 +116,7 @@ def holders_of(paths: Mapping[Path, Held], crowds: Collection[Path]) -> list[Hol
         holder = holder_of(path, crowds)
         parts[holder].append((path[len(holder) :], held))
     holders = (Holder(path, sum_of(held for _, held in each), each) for path, each in parts.items())
-    return sorted(holders, key=lambda each: (each.path == _REST, -each.total.amount, each.path))
+    return sorted(holders, key=lambda each: (each.path == SMALLER, -each.total.amount, each.path))
 
 
 def grouped_holders(profile: ProfileData, key: str | None) -> dict[str | None, list[Holder]]:

@@ -20,7 +20,8 @@ bool search_goes_on(struct search *search) {
 }
 
 static struct reference reference_from(const struct search *search, const struct entry *from, u64 label) {
-    return (struct reference){mix(path_at(&search->paths, from->path)->signature, label), from->unit, from->chance};
+    return (struct reference){mix(path_at(&search->paths, from->path)->signature, label), from->path, from->unit,
+                              from->chance};
 }
 
 static bool has_references(const struct shape *shape) {
@@ -34,6 +35,16 @@ static bool read_object(struct search *search, u64 address, u32 mode, struct obj
            object_measure(&search->objects, address, object);
 }
 
+static void note_giant(struct search *search, u64 address) {
+    if (!search->scout) {
+        marks_add(&search->sure_giants, address);
+        return;
+    }
+    marks_add(&search->ways, address);
+    search->giants++;
+    search->new_ways += !marks_have(&search->sure_giants, address);
+}
+
 static struct entry charge(struct search *search, const struct entry *from, u64 address, u64 label,
                            const struct object *object) {
     bool is_on_a_way = marks_have(&search->ways, address);
@@ -41,19 +52,17 @@ static struct entry charge(struct search *search, const struct entry *from, u64 
                                 : sharing_chance(&search->sharing, reference_from(search, from, label), address,
                                                  object->references);
     u32 path = paths_step(&search->paths, from->path, label, shape_at(&search->objects, object->shape)->name);
+    bool is_contested = table_find(&search->spared_paths, path_at(&search->paths, path)->signature, 0);
     struct entry entry = {.address = address,
                           .rank = 63 - __builtin_clzll((u64)fmin(object->size / chance, 0x1p62) | 1),
-                          .is_spared = object->entries >= LARGE || is_on_a_way,
+                          .is_spared = object->entries >= LARGE || is_on_a_way || is_contested,
                           .path = path,
                           .shape = object->shape,
                           .chance = chance,
                           .unit = chance < 1 ? from->unit : 0};
     paths_charge(&search->paths, path, object->size, label != LABEL_NONE, chance, entry.unit);
-    if (chance == 1 && (object->size >= GIANT_SIZE || object->entries >= GIANT_ENTRIES)) {
-        if (search->scout)
-            marks_add(&search->ways, address);
-        search->giants++;
-    }
+    if (chance == 1 && (object->size >= GIANT_SIZE || object->entries >= GIANT_ENTRIES))
+        note_giant(search, address);
     search->objects_read++;
     search->objects_found += 1 / chance;
     search->padding += object->padding / chance;

@@ -25,9 +25,11 @@ struct search {
     struct pile piles[2];
     u32 piled_path;
     struct sharing sharing;
+    struct table spared_paths; /* by signature: the contested ones, and those that lead to them */
     void (*scout)(struct search *search, const struct entry *entry); /* opens an object; NULL unless scouting */
     u64 scouting_depth;
-    u64 giants; /* those that were sure to be found */
+    u64 giants, new_ways; /* how many giants scouting has met, and how many of those no search was sure of */
+    struct marks sure_giants;
     struct marks ways; /* the giants, and the objects that lead to them */
     u64 failures; /* the references of the open object that have led to no object */
     u64 work, deadline, next_expiry;

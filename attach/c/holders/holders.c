@@ -7,7 +7,7 @@
 
 struct outcome {
     double objects, padding, changed, unopened, shared_bytes;
-    u64 objects_read, shared_objects, giants, has_sampled, is_coarse, is_over;
+    u64 objects_read, shared_objects, new_ways, has_sampled, is_coarse, is_over;
 };
 
 struct path_report {
@@ -38,7 +38,9 @@ EXPORTED void close_search(struct search *search) {
     paths_free(&search->paths);
     marks_clear(&search->counted);
     marks_clear(&search->ways);
+    marks_clear(&search->sure_giants);
     sharing_clear(&search->sharing);
+    table_clear(&search->spared_paths);
     free(search->objects.pages.data);
     free(search->objects.pages.ranges.data);
     free(search->frontier.next.data);
@@ -65,8 +67,21 @@ EXPORTED void begin(struct search *search, u64 sample_size, u64 is_informed, u64
     search->sharing.is_observed = is_informed;
     search->scout = is_scouting ? open_object : NULL;
     search->is_over = false;
-    search->giants = search->objects_read = 0;
+    search->new_ways = search->objects_read = 0;
     search->objects_found = search->padding = search->changed = search->shared_bytes = 0;
+}
+
+/* Keeps the paths that the last search found contested from being sampled again, if they lose between `least` and
+ * `most` objects. Returns whether there are new ones. */
+EXPORTED u64 spare_contested(struct search *search, u64 least, u64 most) {
+    u32 count = paths_count(&search->paths), before = search->spared_paths.count;
+    double *lost = zeroed(count * sizeof *lost);
+    sharing_count_contested(&search->sharing, lost);
+    for (u32 i = 0; i < count; i++)
+        for (u32 at = i; at && least <= lost[i] && lost[i] <= most; at = path_at(&search->paths, at)->parent)
+            *table_entry(&search->spared_paths, path_at(&search->paths, at)->signature, 0) = 1;
+    free(lost);
+    return search->spared_paths.count > before;
 }
 
 /* Keeps every path from an object, until it is put back. Returns false if one has reached it already. */
@@ -119,7 +134,7 @@ EXPORTED void get_outcome(struct search *search, struct outcome *outcome) {
                                 search->shared_bytes,
                                 search->objects_read,
                                 search->sharing.object_numbers.count,
-                                search->giants,
+                                search->new_ways,
                                 search->frontier.has_sampled,
                                 search->paths.is_coarse,
                                 search->is_over};

@@ -11,6 +11,8 @@
 struct shared {
     u32 reference_count, group;
     u32 first_unit, last_unit;
+    u32 path;
+    float chance; /* as guessed */
     bool is_repeated, is_sure;
 };
 
@@ -80,6 +82,7 @@ double sharing_chance(struct sharing *sharing, struct reference reference, u64 a
         return reference.chance;
     double by_count = chance_of_another(reference, reference_count);
     double another = reference_count * reference.chance >= 1 ? by_count : 0; /* a guess, for lack of observations */
+    double guess = reference.chance + (1 - reference.chance) * another;
     u32 group, *known;
     if (sharing->is_observed) {
         const struct shared *object = object_at(sharing, address);
@@ -88,12 +91,19 @@ double sharing_chance(struct sharing *sharing, struct reference reference, u64 a
         if ((known = find_group(sharing, reference, reference_count)))
             another = observed_chance_of_another(group_at(sharing, *known), by_count);
     } else if (sharing->object_numbers.count < MAX_OBJECTS && (group = observe(sharing, reference, reference_count))) {
-        struct shared object = {reference_count, group, reference.unit, reference.unit, false, false};
+        struct shared object = {reference_count, group, reference.unit, reference.unit,
+                                reference.path,  guess, false,          false};
         buffer_append(&sharing->objects, &object, sizeof object);
         *table_entry(&sharing->object_numbers, address, 0) = sharing->objects.size / sizeof object;
     }
     double chance = reference.chance + (1 - reference.chance) * another;
     return chance > NEARLY_SURE ? 1 : chance;
+}
+
+void sharing_count_contested(const struct sharing *sharing, double *by_path) {
+    const struct shared *all = (const struct shared *)sharing->objects.data;
+    for (size_t i = 0; i < sharing->objects.size / sizeof *all; i++)
+        by_path[all[i].path] += all[i].is_sure ? 1 / all[i].chance - 1 : 0;
 }
 
 void sharing_clear(struct sharing *sharing) {

@@ -8,7 +8,7 @@ from stillframe.sampler.model.comments import details_of
 from stillframe.sampler.model.comparison.changes import Change
 from stillframe.sampler.model.comparison.holders import HolderChange
 from stillframe.sampler.model.data import ProfileData
-from stillframe.sampler.model.holders import DEVIATIONS, Held, Holder, Path, grouped_holders, sum_of
+from stillframe.sampler.model.holders import DEVIATIONS, SMALLER, Held, Holder, Path, grouped_holders, sum_of
 from stillframe.sampler.model.units import amount
 
 _ARROW = " → "
@@ -52,7 +52,9 @@ def table(
             parts = [
                 each for each in holder.parts if rows is None or each[1].amount >= _LEAST_PART * holder.total.amount
             ]
-            if any(path for path, _ in parts) and (rows is None or holder.total.amount >= _LEAST_DETAILED * whole):
+            if any(path not in ((), SMALLER) for path, _ in parts) and (
+                rows is None or holder.total.amount >= _LEAST_DETAILED * whole
+            ):
                 yield from (row(held, whole, _part(path)) for path, held in parts[: rows and _PARTS])
         if rest := holders[rows or len(holders) :]:
             yield row(sum_of(each.total for each in rest), whole, f"{len(rest):,} more: {remedy}")
@@ -100,7 +102,7 @@ def changes_as_text(changes: Sequence[HolderChange], rows: int | None, unit: str
         yield row(holder.total, text_of(holder.path) + f"  [{holder.status}]" * bool(holder.status))
         size = abs(holder.total.growth)
         parts = [each for each in holder.parts if not each[1].is_noise and abs(each[1].growth) >= _LEAST_PART * size]
-        if any(path for path, _ in parts) and (rows is None or size >= _LEAST_DETAILED * most):
+        if any(path not in ((), SMALLER) for path, _ in parts) and (rows is None or size >= _LEAST_DETAILED * most):
             yield from (row(change, _part(path)) for path, change in parts[: rows and _PARTS])
 
 

@@ -59,7 +59,9 @@ def _of_holders(profile: ProfileData, other: ProfileData | None, keys: list[str]
     for key, (path, held) in samples_of(profile).items():
         group = tuple(map(profile.labels_of(key[1]).get, keys))
         variance = every * deviations.get((group, path), 0)
-        variance = variance / 2 if path in theirs.get(group, ()) else variance + floor
+        twin = theirs.get(group, {}).get(path)
+        variance += floor * (not twin or twin.amount != ours[group][path].amount)
+        variance /= 2 if twin else 1
         variances[key] = variance * held.amount / (ours[group][path].amount or 1)
     return variances
 

@@ -55,6 +55,13 @@ def test_an_object_that_two_sampled_ones_share_counts_once(heap, case):
     assert under(profile, "__main__ HEAP").amount == pytest.approx(target.said["size"], rel=0.1)
 
 
+def test_sampling_does_not_hand_objects_to_a_longer_path(heap):
+    target = heap("contested", 50_000)
+    profile = search(target.pid)
+    assert under(profile, "__main__ HEAP").amount == target.said["size"]
+    assert under(profile, "__main__ INDEX").objects == 4
+
+
 def test_one_value_of_500_mb_among_small_ones_is_counted_exactly(heap):
     target = heap("outlier", 300_000)
     held = under(search(target.pid), "__main__ HEAP")

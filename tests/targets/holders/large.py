@@ -48,6 +48,13 @@ def indexed(count):
     }
 
 
+def contested(count):
+    """A longer path, with no small objects on the way, leads to the same products."""
+    every = [bytes(1000) for _ in range(count)]
+    globals()["INDEX"] = [[[every]]]
+    return [*map(Order, every)]
+
+
 def paired(count):
     every = [bytes(1000) for _ in range(count // 2)]
     return [*map(Order, every * 2)]

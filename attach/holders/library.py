@@ -74,7 +74,7 @@ class Outcome(NamedTuple):
     shared_bytes: float
     objects_read: int
     shared_objects: int
-    new_ways: int
+    unsure_giants: int
     has_sampled: int
     is_coarse: int
     is_over: int

@@ -104,9 +104,11 @@ class _Search:
         if found.is_sample and found.outcome.shared_objects:
             found = self._pass(size, is_informed=True)
         unexplained = in_use - found.bytes - found.outcome.padding
-        if found.is_sample and (is_small or unexplained > max(_SUSPICIOUS_SHARE * in_use, _SUSPICIOUS_BYTES)):
+        # A giant that the sample has met by luck stands for many that may not exist.
+        is_suspicious = found.outcome.unsure_giants or unexplained > max(_SUSPICIOUS_SHARE * in_use, _SUSPICIOUS_BYTES)
+        if found.is_sample and (is_small or is_suspicious):
             self._count(_EVERY_ONE, effort.scouting, is_informed=True, is_scouting=True)
-            if self.library.outcome().new_ways:
+            if self.library.outcome().unsure_giants:
                 found = self._pass(size, is_informed=True)
         return found
 

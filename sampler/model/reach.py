@@ -47,7 +47,7 @@ def reach_lines(reach: Reach, resident: int | None) -> Iterator[str]:
     if 20 * reach.shared > reach.reached:
         yield f"shared: {_size(reach.shared)} is shared among sampled objects, and may be off by more than the error"
     if reach.changed:
-        yield f"unknown: {reach.changed:,} references changed or were damaged, and what they lead to is not counted"
+        yield f"unknown: what {reach.changed:,} of the references lead to, as they changed meanwhile or are damaged"
     if reach.is_out_of_time or reach.unopened:
         cause = "time" if reach.is_out_of_time else "room"
         left = f", with at least {reach.unopened:,} objects still to look into" * bool(reach.unopened)

@@ -35,14 +35,11 @@ static bool read_object(struct search *search, u64 address, u32 mode, struct obj
            object_measure(&search->objects, address, object);
 }
 
-static void note_giant(struct search *search, u64 address) {
-    if (!search->scout) {
-        marks_add(&search->sure_giants, address);
-        return;
-    }
-    marks_add(&search->ways, address);
+static void note_giant(struct search *search, u64 address, bool is_sure) {
+    if (is_sure)
+        marks_add(search->scout ? &search->ways : &search->sure_giants, address);
     search->giants++;
-    search->new_ways += !marks_have(&search->sure_giants, address);
+    search->unsure_giants += !marks_have(&search->sure_giants, address);
 }
 
 static struct entry charge(struct search *search, const struct entry *from, u64 address, u64 label,
@@ -61,8 +58,8 @@ static struct entry charge(struct search *search, const struct entry *from, u64 
                           .chance = chance,
                           .unit = chance < 1 ? from->unit : 0};
     paths_charge(&search->paths, path, object->size, label != LABEL_NONE, chance, entry.unit);
-    if (chance == 1 && (object->size >= GIANT_SIZE || object->entries >= GIANT_ENTRIES))
-        note_giant(search, address);
+    if (object->size >= GIANT_SIZE || object->entries >= GIANT_ENTRIES)
+        note_giant(search, address, chance == 1);
     search->objects_read++;
     search->objects_found += 1 / chance;
     search->padding += object->padding / chance;

@@ -28,7 +28,7 @@ struct search {
     struct table spared_paths; /* by signature: the contested ones, and those that lead to them */
     void (*scout)(struct search *search, const struct entry *entry); /* opens an object; NULL unless scouting */
     u64 scouting_depth;
-    u64 giants, new_ways; /* how many giants scouting has met, and how many of those no search was sure of */
+    u64 giants, unsure_giants; /* how many were met, and how many of those no search was sure to find */
     struct marks sure_giants;
     struct marks ways; /* the giants, and the objects that lead to them */
     u64 failures; /* the references of the open object that have led to no object */

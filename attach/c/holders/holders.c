@@ -7,7 +7,7 @@
 
 struct outcome {
     double objects, padding, changed, unopened, shared_bytes;
-    u64 objects_read, shared_objects, new_ways, has_sampled, is_coarse, is_over;
+    u64 objects_read, shared_objects, unsure_giants, has_sampled, is_coarse, is_over;
 };
 
 struct path_report {
@@ -67,7 +67,7 @@ EXPORTED void begin(struct search *search, u64 sample_size, u64 is_informed, u64
     search->sharing.is_observed = is_informed;
     search->scout = is_scouting ? open_object : NULL;
     search->is_over = false;
-    search->new_ways = search->objects_read = 0;
+    search->unsure_giants = search->objects_read = 0;
     search->objects_found = search->padding = search->changed = search->shared_bytes = 0;
 }
 
@@ -134,7 +134,7 @@ EXPORTED void get_outcome(struct search *search, struct outcome *outcome) {
                                 search->shared_bytes,
                                 search->objects_read,
                                 search->sharing.object_numbers.count,
-                                search->new_ways,
+                                search->unsure_giants,
                                 search->frontier.has_sampled,
                                 search->paths.is_coarse,
                                 search->is_over};

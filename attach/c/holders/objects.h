@@ -20,9 +20,10 @@
     X(str_length) \
     X(str_state) \
     X(str_kind_bit) \
-    X(str_compact_bit) X(str_ascii_bit) X(str_ascii_data) X(str_compact_data) X(str_data_pointer) X(str_utf8) \
-        X(str_utf8_length) X(int_tag) X(tuple_items) X(dict_used) X(dict_keys) X(dict_values) X(keys_references) \
-            X(keys_count) X(keys_usable) X(keys_indices) X(keys_slots) X(keys_log2_slots) X(keys_kind) X(values_items) \
+    X(str_compact_bit) \
+    X(str_ascii_bit) X(str_ascii_data) X(str_compact_data) X(str_data_pointer) X(str_utf8) X(str_utf8_length) \
+        X(int_tag) X(tuple_items) X(dict_used) X(dict_keys) X(dict_values) X(keys_references) X(keys_count) \
+            X(keys_usable) X(keys_indices) X(keys_slots) X(keys_log2_slots) X(keys_kind) X(values_items) \
                 X(values_valid) X(values_capacity) X(values_embedded) X(managed_dict) X(managed_values) X(set_mask) \
                     X(set_table) X(set_small_table) X(deque_first_block) X(deque_first_index) X(deque_block_size) \
                         X(array_format) X(format_itemsize) X(cell_value) X(function_code) X(function_closure) \

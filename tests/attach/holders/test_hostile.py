@@ -5,7 +5,9 @@ import random
 import signal
 import subprocess
 from array import array
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from ci import programs
@@ -105,8 +107,12 @@ def test_a_search_that_is_cut_short_ends_with_no_traceback_and_no_file(start, sp
     slow = [tool("strace"), "-f", "-qq", "-o", "/dev/null", "-e", "inject=process_vm_readv:delay_enter=2000"]
     command = [*slow, *STILLFRAME, "heap", "--holders", "--no-subprocesses", "--pid", target.pid]
     tracer = spawn(*command, cwd=tmp_path, stderr=subprocess.PIPE)
-    ours = wait_until(lambda: [each for each in tracer.descendants() if "heap" in each.cmdline()[3:4]])[0]
-    wait_until(lambda: ours.num_threads() > 1)
+
+    def searcher():
+        with suppress(psutil.Error):  # strace first tries the kernel out on children that end at once
+            return next((each for each in tracer.descendants() if each.num_threads() > 1), None)
+
+    ours = wait_until(searcher)
     target.kill() if victim == "target" else ours.send_signal(signal.SIGINT)
     said = tracer.stderr.read()
     assert tracer.wait() == status and "Traceback" not in said and ("has exited" in said) == (victim == "target")

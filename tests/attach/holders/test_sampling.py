@@ -68,8 +68,9 @@ def test_one_value_of_500_mb_among_small_ones_is_counted_exactly(heap):
     assert (held.amount, held.error) == (pytest.approx(target.said["size"], abs=10 * SLACK), 0)
 
 
-def test_a_huge_value_behind_one_of_many_sampled_objects_is_found(heap):
-    target = heap("hidden", 100_000)
+@pytest.mark.parametrize("case", ["hidden", "sprinkled"])
+def test_huge_values_behind_sampled_objects_count_once_whether_the_sample_meets_them_or_not(heap, case):
+    target = heap(case, 40_000)
     assert_within_error(search(target.pid), target.said["size"])
 
 

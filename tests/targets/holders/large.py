@@ -72,6 +72,14 @@ def hidden(count):
     return heap
 
 
+def sprinkled(count):
+    """A sample is all but sure to meet some of these. They are never touched, so the resident size tells nothing."""
+    heap = varied(count)
+    for each in heap[:: count // 100]:
+        each.items.append(bytes(1_000_000))
+    return heap
+
+
 gc.disable()
 build, count = globals()[sys.argv[1]], int(sys.argv[2])
 HEAP = build(count)

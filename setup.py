@@ -71,7 +71,7 @@ setup(
             "stillframe.attach._probe",
             sources("walk", "probe"),
             extra_compile_args=["-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE"],
-            extra_link_args=["-shared", "-pthread", "-ldl", "-Wl,-z,now,-z,separate-code"],
+            extra_link_args=["-shared", "-pthread", "-ldl", "-Wl,-z,now,-z,separate-code,--hash-style=both"],
         ),
         Extension(
             "stillframe.attach._unwinder",

@@ -31,6 +31,7 @@ TARGETS = [*SERIES, "debian"]
 GEVENT_SERIES = [name for name in SERIES if not name.endswith("t")]
 FRAMEWORKS = Path(__file__).with_name("frameworks.txt").read_text()
 NEWER_ANYIO = "anyio==4.17.0"
+DATA_LIBRARIES = "lxml\nmemray\npandas\npyarrow"
 BENCHMARKED = (Path(__file__).parent / "bench/programs.txt").read_text()
 PEERS = CACHE / "peers"
 PEER_PACKAGES = "py-spy>=0.4,<0.5\naustin-python\npystack\nmemray"
@@ -85,6 +86,11 @@ def _installed(prefix: Path, requirements: str) -> bool:
 def frameworks() -> str | None:
     """An interpreter that has the libraries of ci/frameworks.txt."""
     return str(CACHE / "frameworks/bin/python") if _installed(CACHE / "frameworks", FRAMEWORKS) else None
+
+
+def for_data() -> str | None:
+    """An interpreter that has pandas, Arrow and lxml, and Memray to compare their heap profiles with."""
+    return str(CACHE / "data/bin/python") if _installed(CACHE / "data", DATA_LIBRARIES) else None
 
 
 def newer_anyio() -> str | None:
@@ -174,6 +180,8 @@ def main() -> None:
         _install_peers()
     if not frameworks():
         _make_environment(CACHE / "frameworks", python("3.12"), FRAMEWORKS)
+    if not for_data():
+        _make_environment(CACHE / "data", python("3.13"), DATA_LIBRARIES)
     if not newer_anyio():
         install = [str(frameworks()), "-m", "pip", "install", "--quiet", "--no-deps", "--upgrade", NEWER_ANYIO]
         subprocess.run([*install, "--target", CACHE / "anyio"], check=True)

@@ -10,19 +10,22 @@ from typing import NamedTuple
 from stillframe.attach.cpython.modules import Modules, Watched
 from stillframe.attach.cpython.runtime import find_runtime
 from stillframe.attach.errors import AttachError, TargetGone, Unsupported
-from stillframe.attach.heap.table import PROBE, HeapTable
+from stillframe.attach.heap.history import History, Point
+from stillframe.attach.heap.table import PROBE, STALE, HeapTable
 from stillframe.attach.helper import wire
 from stillframe.attach.helper.client import Notify
 from stillframe.attach.labels.planning import watched_by
 from stillframe.attach.labels.plans import Plan
 from stillframe.attach.labels.resolve import TRACE_LABELS, label_of
 from stillframe.attach.process.endings import Ending, EndWatch
-from stillframe.attach.process.procfs import Process, has_full_stat
+from stillframe.attach.process.procfs import Process, Stat, has_full_stat
 from stillframe.attach.process.rendezvous import PROBE_VARIABLE, Launch, SharedMemory
 
 # These labels are new for each request, so the totals of all allocations go without them.
 _SHORT_LIVED = (*TRACE_LABELS, "task_name")
 _FORK_SETTLING = 0.3  # seconds to wait before looking into a fork, as most forks call exec at once
+_CHANGE = 1 / 32  # of the resident size, after which the pages of mappings are counted again
+_RECOUNT_SHARE = 50  # that counting takes at most one part in so many of the time
 
 
 class ProbeSettings(NamedTuple):
@@ -30,6 +33,7 @@ class ProbeSettings(NamedTuple):
     depth: int
     capacity: int
     subprocesses: bool
+    native: bool
 
 
 class Departure(NamedTuple):
@@ -49,7 +53,7 @@ class _Probe:
         self.departure: Departure | None = None
         self.modules: Modules | None = None
         self._since, self._stack_start = time.monotonic(), 0
-        self._process: Process | None = None
+        self._history, self._recounted_size, self._next_recount = History(0), 0, 0
         self._watch: EndWatch | None = None
 
     def tend(self) -> None:
@@ -58,30 +62,46 @@ class _Probe:
             return
         with suppress(AttachError):
             try:
-                process = self._process = self._process or Process(self.pid)
+                process = self.table.process = self.table.process or Process(self.pid)
             except TargetGone:
                 self.leave(Ending(None))
                 return
             if self.is_counted and not self._watch:
                 self._watch = EndWatch(process)
-            if self._has_called_exec(process):
+            stat = None
+            with suppress(TargetGone):
+                stat = process.stat()
+            if stat and self._has_called_exec(stat):
                 self.leave(None)
             elif not process.is_alive():
                 self.leave(self._watch.ending() if self._watch else Ending(None))
             else:
+                if stat and stat.resident:
+                    self._note_sizes(stat.resident)
                 self._keep_told(process)
 
     def leave(self, ending: Ending | None) -> None:
         self.departure = self.departure or Departure(self.pid, self.table, ending, time.monotonic() - self._since)
-        self._process = self._watch = self.modules = None
+        self.table.process = self._watch = self.modules = None
 
-    def _has_called_exec(self, process: Process) -> bool:
-        with suppress(TargetGone):
-            stat = process.stat()
-            self._stack_start = self._stack_start or stat.stack_start
-            has_new_stack = stat.stack_start not in (0, self._stack_start)  # it is 0 while a process exits
-            return has_new_stack or (self.is_fork and not stat.is_fork and has_full_stat())
-        return False
+    def _has_called_exec(self, stat: Stat) -> bool:
+        self._stack_start = self._stack_start or stat.stack_start
+        has_new_stack = stat.stack_start not in (0, self._stack_start)  # it is 0 while a process exits
+        return has_new_stack or (self.is_fork and not stat.is_fork and has_full_stat())
+
+    def _note_sizes(self, resident: int) -> None:
+        """The process may be killed at any time, so its last sizes must be known beforehand."""
+        header, now = self.table.header(), time.monotonic_ns()
+        if header.is_final or not header.started or not header.seen_epoch & 1:
+            return
+        has_changed = abs(resident - self._recounted_size) > _CHANGE * resident
+        if has_changed and now > max(header.looked + STALE // 2, self._next_recount):
+            self.table.recount(header)
+            self._recounted_size, self._next_recount = resident, now + _RECOUNT_SHARE * (time.monotonic_ns() - now)
+        if self._history.started != header.started:
+            self._history = History(header.started)
+        point = Point(max(now - header.started, 0) / 1e9, self.table.live(header), resident)
+        self.table.write_history(self._history.add(point))
 
     def _keep_told(self, process: Process) -> None:
         if not self.modules and self.is_fork and time.monotonic() > self._since + _FORK_SETTLING:
@@ -134,7 +154,7 @@ class HeapLaunch:
 
     def _greet(self, pid: int, memory: SharedMemory, is_fork: bool) -> None:
         is_counted = self._settings.subprocesses or not is_fork
-        probe = _Probe(pid, HeapTable(memory, 0, memory.write), is_fork, is_counted, self._watched)
+        probe = _Probe(pid, HeapTable(pid, memory, 0, memory.write), is_fork, is_counted, self._watched)
         probe.tend()  # at once, as a fork does not wait for us
         if not is_fork:
             try:

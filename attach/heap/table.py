@@ -2,28 +2,49 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from struct import Struct, error
+from enum import IntFlag
+from functools import partial
+from struct import Struct
 from typing import Annotated, NamedTuple
 
-from stillframe.attach.cpython.stacks import TRUNCATED, Frame, Labels
-from stillframe.attach.errors import AccessDenied, TornRead, Unsupported
-from stillframe.attach.helper.decode import Code, values_in
+from stillframe.attach.cpython.stacks import Frame, Labels
+from stillframe.attach.errors import AccessDenied, AttachError, TornRead, Unsupported
+from stillframe.attach.heap import history
+from stillframe.attach.heap.stacks import Stacks
 from stillframe.attach.helper.messages import U32, U64, struct_of
-from stillframe.attach.helper.wire import Tag
-from stillframe.attach.labels.resolve import Resolver, merge
+from stillframe.attach.labels.resolve import Resolver
 from stillframe.attach.process.elf import Image
 from stillframe.attach.process.memory import Memory, ProcessMemory, Snapshot
 from stillframe.attach.process.procfs import Process
 
 PROBE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_probe.so")
 MAX_CAPACITY = 1 << 30
-_MAGIC = b"stfheap1"
-CONSTANTS = {"COMMANDS_AT": 4096, "ENTRIES_AT": 1 << 20, "BLOCK": 1, "TOTAL": 2, "CODE_TEXT": 3}
-_COMMANDS_AT, _ENTRIES_AT, _BLOCK, _TOTAL, _CODE_TEXT = CONSTANTS.values()
+_MAGIC = b"stfheap2"
+_PLACES = {"HISTORY_AT": 1024, "COMMANDS_AT": 4096, "ENTRIES_AT": 1 << 20}
+_KINDS = {"BLOCK": 1, "TOTAL": 2, "CODE_TEXT": 3, "IMAGE": 4, "FUNCTION": 5}
+_FLAGS = {"MAPPING": 1, "IN_POOL": 2}
+_MAPPING, _IN_POOL = _FLAGS.values()
+_HISTORY_AT, _COMMANDS_AT, _ENTRIES_AT = _PLACES.values()
+_BLOCK, _TOTAL, _CODE_TEXT, _IMAGE, _FUNCTION = _KINDS.values()
 _CONTROL, _CONTROL_AT, _COMMANDS_SIZE_AT = Struct("QQQ"), 8, 32  # in the header: interval, depth and epoch
-_FRAME = Struct("Ii")  # the place of its code's entry, and its offset
+_MAX_MAPPED_SIZE = 256 << 30
+_ATTEMPTS, _TOLERANCE = 4, 0.01  # a reading is repeated if its blocks are this far from the header's sums
+_UNUSED_POOL = Frame("[unused in Arrow's pool]")
+STALE = 100_000_000  # nanoseconds after which the probe's count of its mappings' pages is not trusted
+
+
+class Unseen(IntFlag):
+    """What the probe could not follow."""
+
+    MALLOC = 1  # the program's malloc is not the probe's
+    PAGES = 2  # the kernel does not tell which pages are resident
+    MAPPINGS = 4  # there were too many, or they were too large
+
+
+CONSTANTS = _PLACES | _KINDS | _FLAGS | {f"UNSEEN_{each.name}": each.value for each in Unseen}
 
 
 class Header(NamedTuple):
@@ -33,6 +54,7 @@ class Header(NamedTuple):
     epoch: U64
     commands_size: U64
     capacity: U64
+    has_native: U64
     seen_epoch: U64
     used: U64
     started: U64
@@ -41,6 +63,18 @@ class Header(NamedTuple):
     unrecorded: U64
     is_final: U64
     has_failed: U64
+    missed: U64
+    unseen: U64
+    live: U64
+    peak: U64
+    peak_moment: U64
+    peak_time: U64
+    mapped_size: U64
+    measured: U64
+    looked: U64
+    peak_resident: U64
+    resident: U64
+    resident_files: U64
 
 
 class Row(NamedTuple):
@@ -53,37 +87,61 @@ class Row(NamedTuple):
     objects: Annotated[float, "d"]
     bytes: Annotated[float, "d"]
     block_size: U64
-    walked_size: U64
     time: U64
+    extent: U64
+    since: U64
+    until: U64
     next: U32
     total: U32
     tid: U32
     depth: U32
     length: U32
-    padding: U32
+    flags: U32
 
 
 _HEADER, _ROW = struct_of(Header), struct_of(Row)
 
 
 class Entry(NamedTuple):
-    """A sampled block that is live, or the sum of all that one stack has allocated. The amounts are estimates."""
+    """A sampled block or mapping, or the sum of all that one stack has allocated. The amounts are estimates."""
 
-    is_live: bool
+    is_block: bool
     stamp: int  # unique within its process, for good
     objects: float
     bytes: float
     address: int
-    size: int
+    size: int  # a mapping's is that of its resident pages
     time: int
     thread: int
+    is_mapping: bool
     describe: Callable[[], tuple[list[Frame], Labels]]  # innermost first
 
 
+class Sizes(NamedTuple):
+    """A process's resident size, in bytes."""
+
+    resident: int
+    peak: int
+    files: int = 0  # the part of `resident` that is mapped files, such as code
+    live_then: int | None = None  # set if the process ended some time after these were read: its heap's size then
+
+
+class Reading(NamedTuple):
+    header: Header
+    entries: list[Entry]  # the totals, and the blocks that are live
+    at_peak: list[Entry]
+    peak_time: int
+    time: int  # the latest at which the process is known to have been like this
+    sizes: Sizes | None
+    history: list[history.Point]
+
+
 class HeapTable:
-    def __init__(self, memory: Memory, at: int, write: Callable[[int, bytes], None]) -> None:
-        self._memory, self._at, self._write = memory, at, write
+    def __init__(self, pid: int, memory: Memory, at: int, write: Callable[[int, bytes], None]) -> None:
+        self.process: Process | None = None  # set while the table is that of a running process
+        self._pid, self._memory, self._at, self._write = pid, memory, at, write
         self._resolver = Resolver()
+        self._recounted, self._recounts, self._correction = 0, dict[int, int](), 0
 
     @classmethod
     def of(cls, process: Process) -> "HeapTable | None":
@@ -94,7 +152,9 @@ class HeapTable:
                 if mapping.offset == 0 and os.path.basename(PROBE) in mapping.path:
                     symbol = Image(Snapshot(memory), mapping.start).symbol("stillframe_heap")
                     if at := symbol and memory.word(symbol):
-                        return cls(memory, at, lambda address, data: _write_into(process, address, data))
+                        table = cls(process.pid, memory, at, partial(_write_into, process))
+                        table.process = process
+                        return table
         return None
 
     def header(self) -> Header:
@@ -115,51 +175,115 @@ class HeapTable:
             self._write(self._at + _COMMANDS_AT + size, text)
             self._write(self._at + _COMMANDS_SIZE_AT, (size + len(text)).to_bytes(8, "little"))
 
-    def read(self) -> tuple[Header, list[Entry]]:
-        """The entries are read twice, as the probe may be changing them. One counts if its stamp stayed the same."""
+    def write_history(self, data: bytes) -> None:
+        self._write(self._at + _HISTORY_AT, data)
+
+    def live(self, header: Header) -> int:
+        """The sum of the live blocks, without reading them."""
+        return max(header.live + self._correction * (self._recounted > header.measured), 0)
+
+    def recount(self, header: Header) -> None:
+        """Counts the mappings' pages from outside, as the probe does that only when the program allocates or frees."""
+        if not self.process or not header.mapped_size or header.is_final:
+            return
+        began = time.monotonic_ns()
+        rows = _rows(self._memory.read(self._at + _ENTRIES_AT, header.used))
+        mappings = [
+            row for _, row in rows if row.flags & _MAPPING and row.kind == _BLOCK and _is_sound(row) and not row.until
+        ]
+        if sum(row.extent for row in mappings) > _MAX_MAPPED_SIZE:
+            return
+        with suppress(AttachError, OSError, OverflowError):
+            sizes = self.process.touched_sizes([(row.key, row.key + row.extent) for row in mappings])
+            if self.process.stat().resident:  # or else it is ending, and its pages have gone
+                pairs = [*zip(mappings, sizes, strict=True)]
+                self._recounted, self._recounts = began, {row.stamp: size for row, size in pairs}
+                self._correction = round(sum(row.objects * size - row.bytes for row, size in pairs))
+
+    def read(self) -> Reading:
         header = self.header()
         if header.seen_epoch != header.epoch or not header.epoch & 1:  # it has not allocated since it was switched
-            return header._replace(started=0, taken=0, unread=0, unrecorded=0), []
-        data, again = (self._memory.read(self._at + _ENTRIES_AT, header.used) for _ in range(2))
-        rows, texts = [], dict[int, bytes]()
-        for at, row in _rows(data):
-            if row.stamp and again[at + 8 : at + 16] == data[at + 8 : at + 16]:
-                contents = data[at + _ROW.size : at + min(_ROW.size + row.length, row.size)]
-                if row.kind == _CODE_TEXT:
-                    texts[_ENTRIES_AT + at] = contents
-                elif row.kind in (_BLOCK, _TOTAL) and 0 < row.objects + row.bytes < 2**62:
-                    rows.append((row, contents))
-        codes = _Codes(texts)
-        return header, [self._entry(row, contents, codes) for row, contents in rows]
+            header = header._replace(started=0, taken=0, unread=0, unrecorded=0, missed=0, live=0, peak=0)
+            return Reading(header, [], [], 0, 0, self._sizes(header, []), [])
+        if time.monotonic_ns() > header.measured + STALE:
+            self.recount(header)
+        header, rows, stacks = self._read_rows()
+        points = history.points_in(self._memory.read(self._at + _HISTORY_AT, history.SIZE))
+        recounts = self._recounts if self._recounted > header.measured else {}
+        entries = _entries(rows, stacks, lambda row: not row.until, recounts)
+        at_peak = _entries(rows, stacks, partial(_is_at_peak, header), {})
+        live, peak_time = [each for each in entries if each.is_block], header.peak_time
+        if sum(each.bytes for each in live) > sum(each.bytes for each in at_peak):
+            at_peak, peak_time = live, max(peak_time, self._recounted)
+        last = time.monotonic_ns() if self.process and not header.is_final else max(header.looked, header.measured)
+        return Reading(header, entries, at_peak, peak_time, max(last, peak_time), self._sizes(header, points), points)
 
-    def _entry(self, row: Row, contents: bytes, codes: "_Codes") -> Entry:
-        _, kind, stamp, address, objects, estimate, size, _, time, _, _, thread, depth, _, _ = row
+    def _read_rows(self) -> tuple[Header, list[tuple[Row, bytes]], Stacks]:
+        """The entries are read twice, as the probe may be changing them. One counts if its stamp stayed the same."""
+        for _ in range(_ATTEMPTS):
+            header = self.header()
+            data, again = (self._memory.read(self._at + _ENTRIES_AT, header.used) for _ in range(2))
+            rows, texts, natives = [], dict[int, bytes](), dict[int, bytes]()
+            for at, row in _rows(data):
+                if row.stamp and again[at + 8 : at + 16] == data[at + 8 : at + 16]:
+                    contents = data[at + _ROW.size : at + min(_ROW.size + row.length, row.size)]
+                    if row.kind in (_CODE_TEXT, _IMAGE, _FUNCTION):
+                        (texts if row.kind == _CODE_TEXT else natives)[_ENTRIES_AT + at] = contents
+                    elif row.kind in (_BLOCK, _TOTAL) and _is_sound(row):
+                        rows.append((row, contents))
+            peak = _sum(row for row, _ in rows if _is_at_peak(header, row))
+            if abs(peak - header.peak) <= _TOLERANCE * header.peak:
+                break
+        return header, rows, Stacks(self._pid, texts, natives, self._resolver)
 
-        def describe() -> tuple[list[Frame], Labels]:
-            try:
-                frames = [
-                    codes[code][offset] if code else TRUNCATED
-                    for code, offset in _FRAME.iter_unpack(contents[: depth * _FRAME.size])
-                ]
-                values = values_in(contents, depth * _FRAME.size)
-                pairs = (
-                    (key.text, None if each.tag == Tag.MARK else each.text)
-                    for key, each in zip(values, values, strict=True)
+    def _sizes(self, header: Header, points: list[history.Point]) -> Sizes | None:
+        if header.is_final and header.resident:
+            return Sizes(header.resident, header.peak_resident, header.resident_files)
+        peak = max(header.peak_resident, header.resident, *(round(each.resident) for each in points))
+        with suppress(AttachError, KeyError):  # a process that has ended has none of these
+            if status := self.process and self.process.status(self.process.living_thread()):
+                resident, highest, files = (
+                    1024 * int(each.split()[0])
+                    for each in (status["VmRSS"], status.get("VmHWM", "0"), status.get("RssFile", "0"))
                 )
-                return frames, merge(self._resolver.interpret(*pair) for pair in pairs)
-            except (KeyError, ValueError, TypeError, OverflowError, error):  # the program has written over it
-                return [], ()
-
-        return Entry(kind == _BLOCK, stamp, objects, estimate, address, size, time, thread, describe)
+                return Sizes(resident, max(resident, highest or peak), files)
+        return Sizes(round(points[-1].resident), peak, 0, round(points[-1].live)) if points else None
 
 
-class _Codes(dict[int, Code]):
-    def __init__(self, texts: dict[int, bytes]) -> None:
-        self._texts = texts
+def _sum(blocks: Iterable[Row]) -> float:
+    """Adds blocks up as the probe does."""
+    sums = [0.0] * 4
+    for each in blocks:
+        sums[each.flags & 3] += each.bytes
+    return sums[0] + sums[_MAPPING] + max(sums[_IN_POOL], sums[_IN_POOL | _MAPPING])
 
-    def __missing__(self, place: int) -> Code:
-        code = self[place] = Code(self._texts[place], None)
-        return code
+
+def _entries(
+    rows: list[tuple[Row, bytes]], stacks: Stacks, is_wanted: Callable[[Row], bool], recounts: Mapping[int, int]
+) -> list[Entry]:
+    """What the pool's mappings hold beyond its blocks becomes one entry."""
+    entries, unused, since = [], 0.0, 2**64
+    for row, contents in (each for each in rows if is_wanted(each[0])):
+        size, estimate = row.block_size, row.bytes
+        if row.stamp in recounts:
+            size, estimate = recounts[row.stamp], row.objects * recounts[row.stamp]
+        if row.kind == _BLOCK and row.flags & _IN_POOL:
+            unused += estimate if row.flags & _MAPPING else -estimate
+            since = min(since, row.time)
+        if estimate and row.flags != _IN_POOL | _MAPPING:
+            head = row.kind == _BLOCK, row.stamp, row.objects, estimate, row.key, size, row.time, row.tid
+            entries.append(Entry(*head, row.flags == _MAPPING, partial(stacks.describe, contents, row.depth)))
+    if unused >= 1:
+        entries.append(Entry(True, 0, 1, unused, 0, round(unused), since, 0, False, lambda: ([_UNUSED_POOL], ())))
+    return entries
+
+
+def _is_sound(row: Row) -> bool:
+    return bool(row.stamp) and 0 <= row.objects < 2**50 and 0 <= row.bytes < 2**62
+
+
+def _is_at_peak(header: Header, row: Row) -> bool:
+    return row.kind == _BLOCK and row.since <= header.peak_moment and not 0 < row.until <= header.peak_moment
 
 
 def _rows(data: bytes) -> Iterator[tuple[int, Row]]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from stillframe.attach.process.memory import Descriptor, ProcessMemory, has_proc
 from stillframe.attach.process.rooted import list_beneath, open_beneath, reopen_regular
 from stillframe.attach.process.view import DELETED, Identity, Mapping, ProcessView
 
-_NAME, STATE, _FLAGS, _THREADS, _STACK_START = 2, 3, 9, 20, 28  # fields of `stat`
+_NAME, STATE, _FLAGS, _THREADS, _RESIDENT, _STACK_START = 2, 3, 9, 20, 24, 28  # fields of `stat`
 _EXITING, _NO_EXEC_SINCE_FORK, _SIGNALED = 0x4, 0x40, 0x400
 INEXACT_SCHEDULER = "this kernel has no /proc/PID/sched, so shares can be off for work that comes in bursts under 1 ms"
 
@@ -24,6 +24,7 @@ class Stat(NamedTuple):
     stack_start: int  # an exec changes it; 0 if we may not read the process
     is_fork: bool  # with no exec since
     may_dump_core: bool  # it has taken a fatal signal, and has not yet begun to exit
+    resident: int  # in bytes
 
 
 def has_exact_scheduler() -> bool:
@@ -110,7 +111,8 @@ class Process(ProcessView):
         fields = self.stat_fields(f"task/{tid or self.pid}/stat")
         flags, threads, stack_start = (int(fields[number]) for number in (_FLAGS, _THREADS, _STACK_START))
         is_fork, may_dump_core = bool(flags & _NO_EXEC_SINCE_FORK), flags & (_SIGNALED | _EXITING) == _SIGNALED
-        return Stat(fields[_NAME], fields[STATE], threads, stack_start, is_fork, may_dump_core)
+        resident = int(fields[_RESIDENT]) * os.sysconf("SC_PAGE_SIZE")
+        return Stat(fields[_NAME], fields[STATE], threads, stack_start, is_fork, may_dump_core, resident)
 
     def stat_fields(self, name: str) -> list[str]:
         """The fields of a `stat` file, each at the index by which proc(5) numbers it."""
@@ -179,6 +181,13 @@ class Process(ProcessView):
         from stillframe.attach.process.touched import touched_ranges
 
         return touched_ranges(self.read(self.of_memory("smaps")), lambda: self.open(self.of_memory("pagemap")))
+
+    def touched_sizes(self, ranges: Iterable[tuple[int, int]]) -> list[int]:
+        """The bytes that the process has touched in each of these ranges of pages."""
+        from stillframe.attach.process.touched import touched_size
+
+        pagemap = Descriptor(self.open(self.of_memory("pagemap")))
+        return [touched_size(pagemap, *each) for each in ranges]
 
     def open_file(self, path: str) -> Descriptor:
         return open_beneath(self._locate("root"), path)

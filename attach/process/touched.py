@@ -47,6 +47,13 @@ def touched_ranges(smaps: str, open_pagemap: Callable[[], int]) -> Iterator[Rang
             yield from by_entries(pagemap, start, end, used)
 
 
+def touched_size(pagemap: int, start: int, end: int) -> int:
+    try:
+        return sum(high - low for low, high in by_scan(pagemap, start, end))
+    except OSError:
+        return sum(high - low for low, high in by_entries(pagemap, start, end, end - start))
+
+
 def by_scan(pagemap: int, start: int, end: int) -> Iterator[Range]:
     """Uses the PAGEMAP_SCAN ioctl, which is fast because the kernel skips ranges that have no page tables."""
     regions = array("Q", [0] * 3 * _REGIONS)

@@ -49,6 +49,8 @@ class Extras:
         if self._wants_heap and (heap := heap_of(pids, self.labels_of, self._heap)):
             self._heap.start_again()
             self._store_shows_heap = True
+            if use := heap.facts.heap:  # each period's file would repeat it
+                heap.facts = heap.facts._replace(heap=use._replace(history=None))
             yield HEAP, heap
         elif self._wants_heap:
             if self._store_shows_heap:  # readers would take a dead process's last heap for the live one

@@ -13,15 +13,17 @@ from stillframe.attach.errors import AccessDenied, AttachError, TargetGone, Unsu
 from stillframe.attach.heap.launch import Departure, HeapLaunch, ProbeSettings
 from stillframe.attach.heap.table import MAX_CAPACITY, HeapTable
 from stillframe.attach.helper.client import Notify
+from stillframe.attach.native import machine
 from stillframe.attach.process.procfs import Process
 from stillframe.attach.target.attaching import denied, open_process
 from stillframe.sampler.api.profile import Profile
 from stillframe.sampler.formats.output import Output
+from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.record import options
 from stillframe.sampler.record.command import Command
 from stillframe.sampler.sources.heap import HeapSource
 
-INTERVAL, DEPTH, TABLE_SIZE = 512 << 10, 16, 64 << 20
+INTERVAL, DEPTH, TABLE_SIZE = 512 << 10, 16, 128 << 20
 MIN_INTERVAL, MAX_DEPTH, MIN_TABLE_SIZE = 1, 1000, 64 << 10
 _START_TIMEOUT = 10.0
 _KEPT_KILLED, _KEPT_UNKNOWN = 10, 3
@@ -38,6 +40,7 @@ class LastHeap(NamedTuple):
     pid: int
     cause: str  # such as "SIGKILL"; or "unknown" if it ended with no shutdown, and the kernel did not say how
     profile: Profile
+    peak: Profile
 
 
 class HeapProfiler:
@@ -61,14 +64,15 @@ class HeapProfiler:
     ) -> None:
         if (pid is None) == (not command) or isinstance(command, str):
             raise ValueError("give either a PID, or a command as a list of words")
+        if "native" in (wanted := options.checked_features(features)):
+            machine.require_support()
         self._settings = ProbeSettings(
             int(options.within("interval", interval, MIN_INTERVAL, 1 << 40, "bytes")),
             int(options.within("depth", depth, 1, MAX_DEPTH, "frames")),
             int(options.within("table_size", table_size, MIN_TABLE_SIZE, MAX_CAPACITY, "bytes")) // 4096 * 4096,
             pid is not None if subprocesses is None else subprocesses,
+            "native" in wanted,
         )
-        if "native" in (wanted := options.checked_features(features)):
-            raise ValueError("a heap profile has only Python frames. Leave out the feature 'native'")
         self._plans = options.label_plans(wanted, labels, label_files)
         self._listeners = options.listeners(on_warning, on_progress)
         self._labels_every_pid = bool(subprocesses)
@@ -80,6 +84,7 @@ class HeapProfiler:
         self._on_killed = on_killed
         self._killed: list[LastHeap] = []
         self._unknown: list[LastHeap] = []
+        self._highest: Departure | None = None  # the ended descendant whose peak was the highest
 
     def __enter__(self) -> Self:
         self._was_started_here = self.start()
@@ -105,6 +110,7 @@ class HeapProfiler:
         with self._lock:
             was_sampling = self._switch(to=False)
             self._source.clear()
+            self._highest = None
             return was_sampling
 
     @property
@@ -129,18 +135,20 @@ class HeapProfiler:
     def profile(self) -> Profile:
         """The heap now or, for a command that has ended, as it was before the interpreter shut down."""
         with self._lock:
-            pids = self._update()
-            has_several = bool(pids[1:]) or self._source.has_exited or self._labels_every_pid
-            data = self._source.profile({pid: {"pid": str(pid)} for pid in pids if has_several})
-            status = self._launch.launch.returncode if self._launch and not self._was_switched else None
-            data.facts = data.facts._replace(whole_runs=int(status is not None and status >= 0))
-            return Profile._of(data)
+            self._update()
+            return Profile._of(self._data(at_peak=False))
 
-    def write_json(self, destination: str | os.PathLike[str] | IO[str] | IO[bytes]) -> None:
-        """Writes the live samples as JSON, the largest first, to a path or to a stream of text or bytes."""
+    def peak(self) -> Profile:
+        """The heap as it was at its highest, with each process at its own peak."""
         with self._lock:
             self._update()
-            text = self._json()
+            return Profile._of(self._data(at_peak=True))
+
+    def write_json(self, destination: str | os.PathLike[str] | IO[str] | IO[bytes], *, peak: bool = False) -> None:
+        """Writes the live samples or the peak's as JSON, largest first, to a path or to a stream of text or bytes."""
+        with self._lock:
+            self._update()
+            text = self._json(peak)
         if isinstance(destination, str | os.PathLike):
             Output(os.fspath(destination), as_given=True).write_encoded(text.encode())
             return
@@ -155,6 +163,8 @@ class HeapProfiler:
     def _on_exit(self, departure: Departure) -> None:
         with suppress(AttachError):  # the program has written over its table
             self._source.add_exited(departure.table)
+            if departure.table.header().peak > (self._highest.table.header().peak if self._highest else 0):
+                self._highest = departure
             if (last := self._keep_last_heap(departure)) and self._on_killed:
                 try:
                     self._on_killed(last)
@@ -167,11 +177,10 @@ class HeapProfiler:
         is_in_doubt = ending and ending.returncode is None and not header.is_final and lifetime >= _BRIEF
         if not (ending and (ending.is_kill or is_in_doubt) and header.epoch & 1):
             return None
-        source = HeapSource()
-        source.update({pid: table})
-        data = source.profile({pid: {"pid": str(pid)}})
-        data.facts = data.facts._replace(endings=(ending.cause,))
-        last = LastHeap(pid, ending.cause, Profile._of(data))
+        source = _source_of(departure)
+        live, peak = (source.profile(_labelled([pid]), at_peak) for at_peak in (False, True))
+        live.facts = peak.facts = live.facts._replace(endings=(ending.cause,))
+        last = LastHeap(pid, ending.cause, Profile._of(live), Profile._of(peak))
         if ending.is_kill:
             self._killed = [*self._killed, last][-_KEPT_KILLED:]
             return last
@@ -179,10 +188,26 @@ class HeapProfiler:
         self._unknown = sorted([*self._unknown, last], key=lambda each: -each.profile.total)[:_KEPT_UNKNOWN]
         return last if any(each is last for each in self._unknown) else None
 
-    def _json(self) -> str:
-        return json.dumps({"samples": [*self._source.live_samples()]}) + "\n"
+    def _source_for(self, at_peak: bool) -> HeapSource:
+        """A descendant that has ended has the peak if its own was higher than all the others' together."""
+        with suppress(AttachError):
+            if at_peak and self._highest and self._highest.table.header().peak > self._source.peak:
+                return _source_of(self._highest)
+        return self._source
 
-    def _update(self) -> list[int]:
+    def _data(self, at_peak: bool) -> ProfileData:
+        """The last snapshot."""
+        source = self._source_for(at_peak)
+        has_several = bool(source.pids[1:]) or self._source.has_exited or self._labels_every_pid
+        data = source.profile(_labelled(source.pids) if has_several or source is not self._source else {}, at_peak)
+        status = self._launch.launch.returncode if self._launch and not self._was_switched else None
+        data.facts = data.facts._replace(whole_runs=int(status is not None and status >= 0))
+        return data
+
+    def _json(self, at_peak: bool) -> str:
+        return json.dumps({"samples": [*self._source_for(at_peak).samples(at_peak)]}) + "\n"
+
+    def _update(self) -> None:
         tables = self._tables()
         if not self._process and not self._launch:
             raise RuntimeError("the command does not run yet. Start the profiler first")
@@ -194,7 +219,6 @@ class HeapProfiler:
         if not any(map(_is_sampling, tables.values())):
             raise Unsupported("heap sampling is stopped, and its samples are gone. Call HeapProfiler.start().")
         self._source.update(tables, may_skip=len(tables) > 1)
-        return [*tables]
 
     def _switch(self, to: bool) -> bool:
         tables = [table for table in self._tables().values() if _is_sampling(table) != to]
@@ -227,6 +251,16 @@ class HeapProfiler:
             f"{cause}, and frees cannot be seen from outside. Start it as `stillframe heap -- python app.py`, "
             "or see who holds its memory now with --holders."
         )
+
+
+def _labelled(pids: Iterable[int]) -> dict[int, dict[str, str]]:
+    return {pid: {"pid": str(pid)} for pid in pids}
+
+
+def _source_of(departure: Departure) -> HeapSource:
+    source = HeapSource()
+    source.update({departure.pid: departure.table})
+    return source
 
 
 def _is_sampling(table: HeapTable) -> bool:

@@ -19,7 +19,7 @@ from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import base_of
 
 _SOURCES = Path(__file__).with_name("page")
-_SCRIPTS = ("text", "state", "model", "tree", "flame", "labels", "tables", "timeline", "main")
+_SCRIPTS = ("text", "state", "model", "tree", "flame", "labels", "tables", "timeline", "memory", "main")
 _NAME_WIDTH = 60
 
 

@@ -7,6 +7,7 @@ from stillframe.sampler.model.awaited import thing_awaited
 from stillframe.sampler.model.facts import Facts, Method
 from stillframe.sampler.model.frames import short_path
 from stillframe.sampler.model.hangs import Deadlock, DeadlockedThread, StallPlace, StallSum
+from stillframe.sampler.model.heap_use import heap_lines
 from stillframe.sampler.model.reach import reach_lines
 from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import amount
@@ -27,6 +28,7 @@ DROPS = {
         "ran code that was freed before it could be checked",
         "Record for longer: this happens only now and then",
     ),
+    "forking": ("could not wait for another thread's fork", "Fork before other threads are started"),
 }
 GAPS = {
     "missed": ("no tick fell on it", "Raise --rate or --duration, and give stillframe CPU time of its own"),
@@ -101,7 +103,9 @@ def _method(method: Method) -> str:
 
 
 def _memory(facts: Facts) -> Iterator[str]:
-    if facts.resident is not None:
+    if facts.heap:
+        yield from heap_lines(facts.heap, facts.resident, facts.peak_resident)
+    elif facts.resident is not None:
         peak = f", peak {amount(facts.peak_resident, 'bytes')}" if facts.peak_resident else ""
         yield f"resident: {amount(facts.resident, 'bytes')}{peak}"
     if facts.reach:

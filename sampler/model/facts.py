@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from stillframe.sampler.model.hangs import Deadlock, Stalls
+from stillframe.sampler.model.heap_use import HeapUse
 from stillframe.sampler.model.reach import Reach
 
 MAX_LISTED = 256  # the most methods, keys or notes that are kept, however many profiles are merged
@@ -58,6 +59,7 @@ class Facts(NamedTuple):
 
     resident: int | None = None  # the resident size in bytes, added up over processes
     peak_resident: int | None = None  # the sum of each process's highest
+    heap: HeapUse | None = None  # how the heap probe's estimates compare with those
     reach: Reach | None = None  # what a search for holders has reached
 
     notes: tuple[str, ...] = ()  # other producers' comments, and those of older files that no field can hold

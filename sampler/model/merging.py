@@ -23,6 +23,8 @@ class Sum:
         else:
             require_same_types([profile, part])
         profile.facts = profile.facts.plus(part.facts) if self._intervals else part.facts
+        if self._intervals and not part.is_live:  # the parts are of different times, so their sizes do not add up
+            profile.facts = profile.facts._replace(resident=None, peak_resident=None, heap=None)
         profile.start_time = min(filter(None, (profile.start_time, part.start_time)), default=0)
         profile.clock_start = min(filter(None, (profile.clock_start, part.clock_start)), default=0)
         self._intervals.append((part.start_time, part.duration))

@@ -1,16 +1,15 @@
 #include "capture.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "native.h"
 #include "walk/commands.h"
 #include "walk/coroutines.h"
 #include "walk/frames.h"
 
 #define MAX_KNOWN_CODE 20000
-#define CODE_SIXTEENTHS 4
 #define ATTEMPTS 2
 
 static struct walker walker[1];
@@ -21,7 +20,9 @@ static struct stack stack;
 static struct capture result;
 static struct buffer labels, prefetch, code_offsets, short_lived_keys;
 static u64 commands_read;
-static u64 code_check; /* the check number (see walk/code.h); 0 if the next walk needs a new one */
+static u64 code_check; /* the check number: see walk/code.h */
+static bool is_code_in_doubt = true; /* the next walk needs a new check number */
+static void (*free_code)(void *);
 
 /* getpid is called each time, because a fork has a new PID. */
 static size_t read_self(const struct memory *memory, void *into, size_t size, const struct iovec *ranges,
@@ -30,15 +31,27 @@ static size_t read_self(const struct memory *memory, void *into, size_t size, co
     return MAX(process_vm_readv(getpid(), &(struct iovec){into, size}, 1, ranges, count, 0), 0);
 }
 
+static const struct memory self = {read_self};
+
 /* Stores a code object's description in the table. Equal code objects share an entry. */
 static void keep_code(const struct buffer *description) {
     u64 hash = hash_bytes(description->data, description->size);
-    struct entry *entry = entry_find(CODE_TEXT, hash);
-    if (!entry && (entry = entry_new(CODE_TEXT, hash, description->size, CODE_SIXTEENTHS))) {
-        memcpy(entry->contents, description->data, description->size);
-        entry_publish(entry);
-    }
+    struct entry *entry = entry_intern(CODE_TEXT, hash, description->data, description->size, CODE_SIXTEENTHS);
     buffer_append(&code_offsets, &(u32){entry_offset(entry)}, sizeof(u32));
+}
+
+static void on_code_freed(void *code) {
+    __atomic_store_n(&is_code_in_doubt, true, __ATOMIC_RELAXED);
+    free_code(code);
+}
+
+/* While no code object is freed, known ones need not be read again. A type's tp_dealloc follows its tp_itemsize. */
+static void watch_code(void) {
+    void (**dealloc)(void *) = (void *)(own_layout.code_type + own_layout.type_itemsize + sizeof(size_t));
+    if (!free_code) {
+        free_code = *dealloc;
+        __atomic_store_n(dealloc, on_code_freed, __ATOMIC_RELEASE);
+    }
 }
 
 static bool obey(struct command *command) {
@@ -50,6 +63,7 @@ static bool obey(struct command *command) {
     case VERB_TARGET:
         own_layout = command->layout;
         walker->on_new_code = keep_code;
+        watch_code();
         return has_layout = true;
     case VERB_UPDATE:
         command_merge(&own_layout, &command->layout, sizeof own_layout);
@@ -73,30 +87,19 @@ static void obey_commands(void) {
     char *text = zeroed(size - commands_read + 1), *rest = text;
     memcpy(text, (u8 *)header + COMMANDS_AT + commands_read, size - commands_read);
     commands_read = size;
-    for (char *line; (line = strsep(&rest, "\n")) && rest; free(command.numbers.data))
+    for (char *line; (line = strsep(&rest, "\n")) && rest; release(command.numbers.data))
         header->has_failed |= command_parse(line, &command) || !obey(&command);
-    free(text);
-}
-
-/* Has the hooks report when the stack's code objects are freed, so that they need not be read on every walk. Returns
- * false if it cannot, as in a free-threaded build, where an object's address is not the start of its block. */
-static bool watch_code(void) {
-    for (u32 i = 0; i < walker->place_count && !HAS(walker, thread_attached); i++) {
-        struct entry *entry = entry_find(WATCH, walker->places[i].code);
-        if (!entry && !(entry = entry_new(WATCH, walker->places[i].code, 0, CODE_SIXTEENTHS)))
-            return false;
-        if (!entry->stamp)
-            entry_publish(entry);
-    }
-    return !HAS(walker, thread_attached);
+    release(text);
 }
 
 static bool walk(u64 thread_state) {
-    static const struct memory self = {read_self};
     snapshot_open(walker, &self, &own_layout, &prefetch);
-    code_check = code_check ?: code_new_check(walker);
+    if (__atomic_exchange_n(&is_code_in_doubt, false, __ATOMIC_RELAXED))
+        code_check = code_new_check(walker);
     frames_begin(walker, &stack, &(struct evidence){.check = code_check});
     frames_of_thread(walker, thread_state, false);
+    if (header->has_native)
+        frames_find_anchors(walker, thread_state, 0);
     labels.size = 0;
     if (HAS(walker, thread_context) && !walker->torn) {
         u64 context = GET_WORD(walker, thread_state, thread_context);
@@ -107,8 +110,8 @@ static bool walk(u64 thread_state) {
     bool whole = !walker->torn;
     if (whole)
         snapshot_save_prefetch(walker, &prefetch, STILL);
-    if (!whole || !watch_code())
-        capture_doubt_code();
+    else
+        is_code_in_doubt = true;
     return whole;
 }
 
@@ -126,6 +129,32 @@ static bool is_short_lived(const u8 *key) {
     return short_lived_keys.size && memmem(short_lived_keys.data, short_lived_keys.size, &hash, sizeof hash);
 }
 
+/* Returns false after a frame with code 0 and offset 0, which stands for all those that are cut off. */
+static bool add_frame(struct frame frame) {
+    buffer_append(&result.contents, &frame, sizeof frame);
+    result.depth++;
+    return frame.code || frame.offset != STAND_IN_TRUNCATED;
+}
+
+/* The stack is cut off past the depth limit, and at code that has found no room. */
+static struct frame python_frame(u32 index) {
+    u32 code = index < header->depth ? ((u32 *)code_offsets.data)[stack.frames[index].code - 1] : 0;
+    return (struct frame){code, code ? stack.frames[index].offset : STAND_IN_TRUNCATED};
+}
+
+static void add_frames(void) {
+    if (!header->has_native) {
+        for (u32 i = 0; i < stack.depth && add_frame(python_frame(i)); i++)
+            ;
+        return;
+    }
+    struct python_side side = {.depth = stack.depth,
+                               .is_truncated = stack.truncated,
+                               .anchors = frames_have_anchors(&own_layout) ? stack.anchors : NULL,
+                               .eval_function = own_layout.eval_function};
+    native_add_frames(&self, &side, python_frame, add_frame);
+}
+
 const struct capture *capture(void *thread_state) {
     obey_commands();
     if (code_offsets.size > MAX_KNOWN_CODE * sizeof(u32))
@@ -138,13 +167,7 @@ const struct capture *capture(void *thread_state) {
         header->unread++;
         stack.depth = labels.size = 0;
     }
-    /* Code 0 stands for all the frames that are cut off: past the depth limit, or from code that found no room. */
-    for (bool goes_on = true; goes_on && result.depth < stack.depth; result.depth++) {
-        struct frame frame = stack.frames[result.depth];
-        frame.code = result.depth < header->depth ? ((u32 *)code_offsets.data)[frame.code - 1] : 0;
-        frame.offset *= goes_on = frame.code;
-        buffer_append(&result.contents, &frame, sizeof frame);
-    }
+    add_frames();
     buffer_append(&result.lasting, result.contents.data, result.contents.size);
     buffer_append(&result.contents, labels.data, labels.size);
     for (u32 at = 0, size; at < labels.size; at += size) {
@@ -154,10 +177,6 @@ const struct capture *capture(void *thread_state) {
             buffer_append(&result.lasting, labels.data + at, size);
     }
     return &result;
-}
-
-void capture_doubt_code(void) {
-    code_check = 0;
 }
 
 void capture_forget(void) {

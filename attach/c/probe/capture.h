@@ -5,10 +5,9 @@
 
 struct capture {
     u32 depth;
-    struct buffer contents; /* frames, then labels; a frame's `code` is the offset of its CODE_TEXT entry */
+    struct buffer contents; /* frames, then labels; a frame's `code` is the offset of its CODE_TEXT or FUNCTION */
     struct buffer lasting; /* the same, without short-lived labels, which differ for each request */
 };
 
 const struct capture *capture(void *thread_state); /* the stack is empty if it cannot be read */
-void capture_doubt_code(void); /* call it when a cached code object has been freed */
 void capture_forget(void); /* call it when the table has been emptied */

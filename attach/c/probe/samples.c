@@ -1,172 +1,169 @@
 #include "samples.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <setjmp.h>
-#include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "blocks.h"
 #include "capture.h"
-#include "walk/walker.h"
+#include "live.h"
+#include "loaded.h"
+#include "lock.h"
+#include "resident.h"
 
 #define IDLE_GAP (64 << 10) /* while sampling is off, the bytes between checks of whether it is on again */
-#define LABELLED_SIXTEENTHS 3
-#define TOTAL_SIXTEENTHS 4
 
-THREAD_LOCAL i64 countdown;
+THREAD_LOCAL u64 countdown;
+THREAD_LOCAL bool is_in_pool;
 struct python python;
 
-static THREAD_LOCAL struct {
-    u64 epoch, seed;
-    u32 tid;
-} thread;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool has_ended;
 static jmp_buf escape;
+static struct range loader;
+
+/* A call that a hook has seen, and the answer to it. */
+struct call {
+    u64 address, size, resident;
+    void *caller;
+    struct loan loan;
+    bool lives_on;
+    enum cut how;
+    struct cutting cutting;
+};
 
 void out_of_memory(void) {
     _longjmp(escape, 1);
 }
 
-/* Takes the lock, and returns whether the table may be changed. Blocks that are freed at shutdown stay in it. */
-static bool enter(void) {
-    pthread_mutex_lock(&lock);
-    if (!has_ended && python.is_finalizing())
+/* Returns whether the table may be changed. Blocks that are freed at shutdown stay in it. */
+static bool catch_up(void) {
+    u64 epoch = header->epoch;
+    if (python.is_finalizing()) {
+        mappings_measure();
+        resident_note_end();
         header->is_final = has_ended = true;
-    u64 epoch = has_ended ? 0 : header->epoch;
-    if (!has_ended && epoch != header->seen_epoch) {
+        return false;
+    }
+    if (epoch != header->seen_epoch) {
         table_empty();
+        live_forget();
+        mappings_forget();
         capture_forget();
         __atomic_store_n(&header->seen_epoch, epoch, __ATOMIC_RELEASE);
     }
     return epoch & 1;
 }
 
-static struct entry *total_for(const u8 *contents, u32 length, u32 depth, u32 sixteenths) {
-    u64 hash = mix(hash_bytes(contents, length), depth);
-    struct entry *total = entry_find(TOTAL, hash);
-    if (!total && (total = entry_new(TOTAL, hash, length, sixteenths))) {
-        memcpy(total->contents, contents, length);
-        total->depth = depth;
-        entry_publish(total);
-    }
-    return total;
-}
-
-static void weigh(struct entry *entry, struct entry *total, size_t size) {
-    double objects = 1 / poisson_chance(size, header->interval);
-    if (entry) {
-        entry->block_size = size;
-        entry->objects = objects;
-        entry->bytes = objects * size;
-    }
-    if (total) {
-        total->objects += objects;
-        total->bytes += objects * size;
-    }
-}
-
-static void take(u64 block, size_t size) {
-    const struct capture *seen = capture(python.thread_state());
-    /* As room runs out, new totals are kept without their labels, and then without their stacks. */
-    struct entry *total = total_for(seen->lasting.data, seen->lasting.size, seen->depth, LABELLED_SIXTEENTHS)
-        ?: total_for(seen->lasting.data, seen->depth * sizeof(struct frame), seen->depth, TOTAL_SIXTEENTHS)
-        ?: total_for((u8 *)&(struct frame){0, 0}, sizeof(struct frame), 1, 16);
-    struct entry *entry = entry_new(BLOCK, block, seen->contents.size, 16);
-    weigh(entry, total, size);
-    header->unrecorded += !entry;
-    if (!entry)
-        return;
-    memcpy(entry->contents, seen->contents.data, seen->contents.size);
-    entry->depth = seen->depth;
-    entry->walked_size = size;
-    entry->total = entry_offset(total);
-    entry->time = now();
-    entry->tid = thread.tid;
-    entry_publish(entry);
-}
-
-/* Restarts the countdown, and returns whether to sample. One from an earlier epoch, or a new thread's, is redrawn. */
-static bool draw(size_t size) {
-    bool is_sampled = true;
-    if (thread.epoch != header->seen_epoch) {
-        thread.epoch = header->seen_epoch;
-        thread.tid = syscall(SYS_gettid);
-        thread.seed = mix(now(), thread.tid);
-        is_sampled = poisson_gap(&thread.seed, header->interval) <= size;
-    }
-    countdown = poisson_gap(&thread.seed, header->interval) - 1;
-    return is_sampled;
-}
-
-static void sample_locked(u64 block, size_t size, struct loan loan) {
-    struct entry *old = loan.epoch == header->seen_epoch ? loan.entry : NULL;
-    bool is_sampled = draw(size) && block;
-    header->taken += is_sampled;
-    /* A long string that grows by a character is sampled each time. It keeps its stack until its size moves by 1/16. */
-    if (is_sampled && old && size - old->walked_size + size / 16 <= size / 8) {
-        old->key = block;
-        weigh(old, entry_at(old->total), size);
-        entry_link(old);
-        return;
-    }
-    if (old)
-        entry_free(old);
-    if (!is_sampled)
-        return;
-    if ((old = entry_unlink(BLOCK, block))) /* an earlier block at this address was freed without the hooks */
-        entry_free(old);
-    take(block, size);
-}
-
-void sample_block(void *block, size_t size, struct loan loan) {
+static void handle(void (*act)(struct call *), struct call *call) {
     int error = errno;
-    countdown = IDLE_GAP;
-    if (enter()) {
-        if (!_setjmp(escape))
-            sample_locked((u64)block, size, loan);
-        else
+    if (!has_ended && lock_take()) {
+        if (_setjmp(escape)) {
             header->has_failed = has_ended = true;
+        } else if (!has_ended && catch_up()) {
+            mappings_measure_if_due();
+            act(call);
+            live_note_peak();
+        }
+        lock_give();
     }
-    pthread_mutex_unlock(&lock);
     errno = error;
 }
 
-struct loan sample_borrow(void *block) {
-    struct loan loan = {0};
-    if (enter())
-        loan = (struct loan){entry_unlink(BLOCK, (u64)block), header->seen_epoch};
-    pthread_mutex_unlock(&lock);
-    return loan;
+static struct entry *loaned(const struct call *call) {
+    return call->loan.epoch == header->seen_epoch ? call->loan.entry : NULL;
 }
 
-void sample_return(struct loan loan, bool lives_on) {
-    if (enter() && loan.epoch == header->seen_epoch)
-        (lives_on ? entry_link : entry_free)(loan.entry);
-    pthread_mutex_unlock(&lock);
+/* glibc's loader allocates while it makes room for thread-local variables, and Python's thread state may be in one. */
+static void on_block(struct call *call) {
+    void *thread_state = range_has(loader, call->caller) ? NULL : python.thread_state();
+    blocks_add(call->address, call->size, loaned(call), thread_state);
+}
+
+void sample_block(void *block, size_t size, struct loan loan, void *caller) {
+    countdown = IDLE_GAP;
+    handle(on_block, &(struct call){(u64)block, size, .caller = caller, .loan = loan});
+}
+
+static bool may_be_sampled(void *block) {
+    u8 tag = occupied[bucket_of((u64)block)];
+    return block && (tag == SEVERAL || tag == tag_of((u64)block));
+}
+
+static void on_freed(struct call *call) {
+    blocks_remove(call->address);
 }
 
 void sample_freed(void *block) {
-    struct entry *entry;
-    if (enter()) {
-        if ((entry = entry_unlink(BLOCK, (u64)block)))
-            entry_free(entry);
-        if ((entry = entry_unlink(WATCH, (u64)block))) {
-            entry_free(entry);
-            capture_doubt_code();
-        }
-    }
-    pthread_mutex_unlock(&lock);
+    if (may_be_sampled(block))
+        handle(on_freed, &(struct call){.address = (u64)block});
 }
 
-void samples_lock(void) {
-    pthread_mutex_lock(&lock);
+static void on_borrow(struct call *call) {
+    call->loan = (struct loan){entry_unlink_block(call->address), header->seen_epoch};
 }
 
-void samples_unlock(bool in_child, bool goes_on) {
-    has_ended |= !goes_on;
-    if (in_child)
-        thread.epoch = 0; /* reseeds, or the child would draw the same numbers as its parent */
-    pthread_mutex_unlock(&lock);
+struct loan sample_borrow(void *block) {
+    struct call call = {.address = (u64)block};
+    if (may_be_sampled(block))
+        handle(on_borrow, &call);
+    return call.loan;
+}
+
+static void on_return(struct call *call) {
+    if (loaned(call))
+        (call->lives_on ? entry_link : live_remove)(loaned(call));
+}
+
+void sample_return(struct loan loan, bool lives_on) {
+    handle(on_return, &(struct call){.loan = loan, .lives_on = lives_on});
+}
+
+static u64 end_of(const struct call *call) {
+    return (call->address + call->size + getpagesize() - 1) & -(u64)getpagesize();
+}
+
+static void on_mapping(struct call *call) {
+    if (!(header->unseen & UNSEEN_PAGES))
+        mappings_add(call->address, end_of(call), call->resident, python.thread_state());
+}
+
+void sample_mapping(void *start, size_t length, u64 resident) {
+    handle(on_mapping, &(struct call){(u64)start, length, .resident = resident});
+}
+
+/* The kernel will refuse any other range. */
+static void on_unmapping(struct call *call) {
+    if (call->address % getpagesize() == 0 && end_of(call) > call->address)
+        call->cutting = mappings_cut(call->address, end_of(call), call->how);
+}
+
+struct cutting sample_unmapping(void *start, size_t length, enum cut how) {
+    struct call call = {(u64)start, length, .how = how};
+    handle(on_unmapping, &call);
+    return call.cutting;
+}
+
+static void on_nothing(struct call *call) {
+    (void)call;
+}
+
+/* A small program may shut down without another sampled block being allocated or freed. */
+__attribute__((destructor)) static void on_exit_of_program(void) {
+    handle(on_nothing, NULL);
+}
+
+void samples_start(void) {
+    loader = loaded_loader();
+    header->unseen |= resident_is_told() ? 0 : UNSEEN_PAGES;
+    resident_start_over();
+    lock_adopt();
+    countdown = 0;
+}
+
+void samples_start_over(void) {
+    table_start_over();
+    live_restart_peak();
+    resident_start_over();
+    blocks_reseed();
+    lock_adopt();
 }

@@ -1,11 +1,7 @@
-/* The hooks' slow path: adds a sampled block to the table, and removes it. Nothing here changes errno. */
+/* The hooks' slow path. Each of these takes the lock, does nothing while sampling is off, and keeps errno. */
 #pragma once
-#include "table.h"
-
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
-
-/* How many more bytes this thread may allocate unsampled. A block that makes this negative is sampled. */
-extern THREAD_LOCAL i64 countdown;
+#include "mappings.h"
+#include "thread.h"
 
 struct python {
     void *(*thread_state)(void);
@@ -19,12 +15,14 @@ struct loan {
     u64 epoch; /* the loan is void if the table has been emptied since */
 };
 
-/* Call this when the countdown has run out. It reuses or frees the loan's entry. */
-void sample_block(void *block, size_t size, struct loan loan);
+/* Call this for a block that is due. It reuses or frees the loan's entry. `caller` is the hook's return address. */
+void sample_block(void *block, size_t size, struct loan loan, void *caller);
 void sample_freed(void *block);
 struct loan sample_borrow(void *block);
 void sample_return(struct loan loan, bool lives_on); /* `lives_on` if the realloc failed; else the entry is freed */
 
-/* Call these around a fork. `goes_on` is false in a child that could not get its own table, and ends its sampling. */
-void samples_lock(void);
-void samples_unlock(bool in_child, bool goes_on);
+void sample_mapping(void *start, size_t length, u64 resident);
+struct cutting sample_unmapping(void *start, size_t length, enum cut how);
+
+void samples_start(void); /* call it once there is a table */
+void samples_start_over(void); /* call it in a fork that has its own table, with the lock held */

@@ -16,7 +16,7 @@ u8 occupied[BUCKETS];
 
 /* Addresses and content hashes have separate chains, because only addresses must show in `occupied`. */
 static u32 by_address[BUCKETS], by_contents[BUCKETS / 16], free_lists[CLASSES];
-static u64 stamps, populated, spent[WATCH + 1];
+static u64 stamps, populated, spent[KIND_END];
 
 int table_create(u64 capacity) {
     struct rlimit limit;
@@ -53,6 +53,11 @@ bool table_map(int file, u64 capacity) {
     return true;
 }
 
+static void forget_events(void) {
+    header->missed = header->peak_resident = header->resident = 0;
+    memset((u8 *)header + HISTORY_AT, 0, COMMANDS_AT - HISTORY_AT);
+}
+
 void table_empty(void) {
     if (header->used) {
         memset(occupied, 0, sizeof occupied);
@@ -62,10 +67,14 @@ void table_empty(void) {
     memset(free_lists, 0, sizeof free_lists);
     memset(spent, 0, sizeof spent);
     header->used = header->taken = header->unread = header->unrecorded = 0;
+    header->mapped_size = 0;
     header->started = now();
+    forget_events();
 }
 
-void table_zero_totals(void) {
+void table_start_over(void) {
+    forget_events();
+    header->taken = header->unrecorded; /* any rise shows that the child has done more than exec */
     for (u32 i = 0; i < BUCKETS / 16; i++)
         for (struct entry *entry = entry_at(by_contents[i]); entry; entry = entry_at(entry->next))
             if (entry->kind == TOTAL)
@@ -110,7 +119,23 @@ struct entry *entry_new(enum entry_kind kind, u64 key, size_t length, u32 sixtee
 
 void entry_publish(struct entry *entry) {
     __atomic_store_n(&entry->stamp, ++stamps, __ATOMIC_RELEASE);
-    entry_link(entry);
+}
+
+struct entry *entry_intern(enum entry_kind kind, u64 key, const void *contents, size_t length, u32 sixteenths) {
+    struct entry *entry = entry_find(kind, key);
+    if (!entry && (entry = entry_new(kind, key, length, sixteenths))) {
+        memcpy(entry->contents, contents, length);
+        entry_publish(entry);
+        entry_link(entry);
+    }
+    return entry;
+}
+
+struct entry *entry_copy(const struct entry *block) {
+    struct entry *copy = entry_new(BLOCK, block->key, block->length, 16);
+    if (copy)
+        memcpy(&copy->key, &block->key, sizeof *block - offsetof(struct entry, key) + block->length);
+    return copy;
 }
 
 void entry_free(struct entry *entry) {
@@ -120,20 +145,21 @@ void entry_free(struct entry *entry) {
     free_lists[__builtin_ctz(entry->size)] = entry_offset(entry);
 }
 
-static bool is_address(enum entry_kind kind) {
-    return kind == BLOCK || kind == WATCH;
+static u32 *chain_of(enum entry_kind kind, u64 key) {
+    return kind == BLOCK ? &by_address[bucket_of(key)] : &by_contents[key % (BUCKETS / 16)];
 }
 
-static u32 *chain_of(enum entry_kind kind, u64 key) {
-    return is_address(kind) ? &by_address[bucket_of(key)] : &by_contents[key % (BUCKETS / 16)];
+static void mark_bucket(u64 address) {
+    const struct entry *first = entry_at(by_address[bucket_of(address)]);
+    occupied[bucket_of(address)] = !first ? 0 : first->next ? SEVERAL : tag_of(first->key);
 }
 
 void entry_link(struct entry *entry) {
     u32 *chain = chain_of(entry->kind, entry->key);
     entry->next = *chain;
     *chain = entry_offset(entry);
-    if (is_address(entry->kind))
-        occupied[bucket_of(entry->key)] = 1;
+    if (entry->kind == BLOCK)
+        mark_bucket(entry->key);
 }
 
 static u32 *link_to(enum entry_kind kind, u64 key) {
@@ -147,12 +173,12 @@ struct entry *entry_find(enum entry_kind kind, u64 key) {
     return entry_at(*link_to(kind, key));
 }
 
-struct entry *entry_unlink(enum entry_kind kind, u64 key) {
-    u32 *link = link_to(kind, key);
+struct entry *entry_unlink_block(u64 address) {
+    u32 *link = link_to(BLOCK, address);
     struct entry *entry = entry_at(*link);
     if (entry) {
         *link = entry->next;
-        occupied[bucket_of(key)] = *chain_of(kind, key) != 0;
+        mark_bucket(address);
     }
     return entry;
 }

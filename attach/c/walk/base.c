@@ -8,11 +8,15 @@ __attribute__((weak)) void out_of_memory(void) {
     abort();
 }
 
-void *resize(void *block, size_t size) {
+__attribute__((weak)) void *resize(void *block, size_t size) {
     block = realloc(block, size ? size : 1);
     if (!block)
         out_of_memory();
     return block;
+}
+
+__attribute__((weak)) void release(void *block) {
+    free(block);
 }
 
 void *zeroed(size_t size) {
@@ -73,7 +77,7 @@ static void grow(struct table *table) {
     for (u32 i = 0; i < old.capacity; i++)
         if (old.slots[i].number)
             *find_slot(table, old.slots[i].a, old.slots[i].b) = old.slots[i];
-    free(old.slots);
+    release(old.slots);
 }
 
 u32 *table_entry(struct table *table, u64 a, u64 b) {
@@ -93,7 +97,7 @@ u32 *table_find(const struct table *table, u64 a, u64 b) {
 }
 
 void table_clear(struct table *table) {
-    free(table->slots);
+    release(table->slots);
     *table = (struct table){0};
 }
 

@@ -23,7 +23,9 @@
 
 /* By default this aborts, and the kernel then resumes the target. The heap probe overrides it to stop sampling. */
 _Noreturn void out_of_memory(void);
+/* These two are realloc and free. The heap probe overrides them too, as it runs inside those functions. */
 void *resize(void *block, size_t size);
+void release(void *block);
 void *zeroed(size_t size);
 
 struct buffer {

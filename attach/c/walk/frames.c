@@ -23,7 +23,7 @@ static u64 bytecode_of(struct walker *w, u64 frame, u64 code) {
 }
 
 /* Finds the instruction's offset. Returns false for a frame that has not started, which Python does not show either. */
-static bool find_offset(struct walker *w, const struct link *link, struct code *code, i32 *out) {
+static bool find_offset(struct walker *w, const struct link *link, const struct code *code, i32 *out) {
     if (HAS(w, frame_lasti)) {
         w->torn |= link->position < -1;
         *out = link->position * w->layout->lasti_unit;
@@ -32,10 +32,7 @@ static bool find_offset(struct walker *w, const struct link *link, struct code *
     i64 offset = link->position - bytecode_of(w, link->frame, link->code);
     w->torn |= offset < -CODE_UNIT || offset > code->bytecode_size;
     *out = offset;
-    bool started = link->owner == w->layout->owner_generator || offset >= code->first_traceable;
-    if (!started) /* the heap probe watches only the code of places, so it would not see this code freed */
-        code->checked_in = 0;
-    return started;
+    return link->owner == w->layout->owner_generator || offset >= code->first_traceable;
 }
 
 #define FIELD(type, header, name) \

@@ -1,6 +1,5 @@
 #include "labels.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "attributes.h"
@@ -64,9 +63,9 @@ void labels_forget_copies(struct walker *w) {
     for (struct plan *last;
          w->plans.size && (last = (struct plan *)(w->plans.data + w->plans.size) - 1)->action == ACTION_COPY;) {
         while (last->step_count--)
-            free((void *)last->steps[last->step_count].name.chars);
-        free((void *)last->key);
-        free(last->steps);
+            release((void *)last->steps[last->step_count].name.chars);
+        release((void *)last->key);
+        release(last->steps);
         w->plans.size -= sizeof *last;
         w->gates.size -= sizeof(struct gate);
     }

@@ -92,7 +92,7 @@ _HEAP = [
     switch("--native", "add the frames of C, C++ and Rust; give it at the launch"),
     option("--interval BYTES", "the mean number of allocated bytes between samples (default: 512KiB)", values.size),
     option("--depth N", "keep this many innermost frames of each stack (default: 16)", values.depth),
-    option("--table-size BYTES", "the target's memory that may hold samples (default: 64MiB)", values.table_size),
+    option("--table-size BYTES", "the target's memory that may hold samples (default: 128MiB)", values.table_size),
     *flags.outputs(f"write a {_UNTIMED} file, or the live samples as .json {_DEFAULT_OUTPUT}", values.heap_output),
     switch("--json", "print the live samples as JSON"),
     *flags.subprocesses("with a command, probe its descendants too; --pid includes them by default"),

@@ -8,7 +8,7 @@ from contextlib import suppress
 from stillframe.attach.errors import Unsupported
 from stillframe.sampler.api.heap import HeapProfiler, NoProbe
 from stillframe.sampler.cli.display import console
-from stillframe.sampler.cli.display.listing import overview
+from stillframe.sampler.cli.display.heap import heap_overview
 from stillframe.sampler.cli.steps.heap_files import LastHeapFiles
 from stillframe.sampler.cli.steps.launching import Relay, exit_status_of
 from stillframe.sampler.cli.steps.outputs import default_name, write_all
@@ -39,11 +39,11 @@ def _from_probe(arguments: Namespace) -> int:
     lists = [Output(path, as_given=True) for path in paths if is_sample_list(path)]
     outputs = [Output(path) for path in paths if not is_sample_list(path)]
     given = {name: getattr(arguments, name) for name in ("interval", "depth", "table_size")}
-    last_heaps = LastHeapFiles(paths, arguments.root_labels)
+    last_heaps = LastHeapFiles(paths, arguments.root_labels, arguments.peak)
     profiler: HeapProfiler = HeapProfiler(
         arguments.pid,
         command=arguments.command,
-        features=["labels", *["auto_labels"] * (not arguments.no_auto_labels)],
+        features=["labels", *["auto_labels"] * (not arguments.no_auto_labels), *["native"] * arguments.native],
         labels=arguments.labels,
         label_files=arguments.label_files,
         subprocesses=arguments.subprocesses,
@@ -60,21 +60,23 @@ def _from_probe(arguments: Namespace) -> int:
         signals.serve(relay := Relay(command := Command(launch), launch.pid))
         status = exit_status_of(command)
     try:
-        data = profiler.profile()._data
+        profiler._update()
     except Unsupported as error:
         if not arguments.command:
             raise
         console.error(str(error))
         return status or 1
+    peak = profiler._data(at_peak=True)
+    data = peak if arguments.peak else profiler._data(at_peak=False)
     if arguments.command:
         is_whole = relay.has_ended_by_itself and data.facts.is_whole_run
         data.facts = data.facts._replace(has_ended_abruptly=not profiler._source.is_final, whole_runs=int(is_whole))
-    written = write_all(data, outputs, arguments, overview(data))
+    written = write_all(data, outputs, arguments, heap_overview(data, peak))
     for output in lists:
-        output.write_encoded(profiler._json().encode())
+        output.write_encoded(profiler._json(arguments.peak).encode())
         console.say(f"Wrote {output.path}")
     if arguments.json:
-        sys.stdout.write(profiler._json())
+        sys.stdout.write(profiler._json(arguments.peak))
     warn_of_unused_labels(arguments, data.label_keys())
     return status or int(not written)
 

@@ -51,13 +51,20 @@ def as_json(profile: ProfileData, groups: dict[str | None, Group], rows: int | N
     return {"type": name, "unit": unit, "total": total, "groups": described} | ({"facts": facts} if facts else {})
 
 
-def overview(profile: ProfileData) -> str:
-    """Returns the closing summary of a heap or event profile: the heaviest source lines of each endpoint."""
-    by = "endpoint" if "endpoint" in profile.label_keys() else None
+def heaviest_lines(profile: ProfileData, by: str | None, rows: int, remedy: str) -> Iterator[str]:
     groups = {
         label: Group(group.total, {function: times for function, times in group.functions.items() if times.own})
         for label, group in Analysis(profile, lines=True).groups(by).items()
         if group.total
     }
-    table = listing(profile, groups, by, 3 if by else 8, False, "`stillframe report` shows them")
+    return listing(profile, groups, by, rows, False, remedy)
+
+
+def overview(profile: ProfileData, listed: ProfileData | None = None) -> str:
+    """Returns the closing summary of a heap or event profile: the heaviest source lines of each endpoint.
+
+    `listed` is the same profile with other stacks, if those are to be listed.
+    """
+    by = "endpoint" if "endpoint" in profile.label_keys() else None
+    table = heaviest_lines(listed or profile, by, 3 if by else 8, "`stillframe report` shows them")
     return "\n".join([*opening(profile, headline(profile, profile.total())), *table, ""])

@@ -16,19 +16,21 @@ from stillframe.sampler.model.transform import with_root_frames
 class LastHeapFiles:
     """Keeps a file for each last heap that the profiler keeps. They are named after the first regular output file."""
 
-    def __init__(self, paths: Sequence[str], root_labels: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], root_labels: Sequence[str], at_peak: bool) -> None:
         files = [each for each in paths if os.path.isfile(each) or not os.path.exists(each)]
         path = min(files, key=is_sample_list, default=default_name())
         self._extension = ".pb.gz" if is_sample_list(path) else format_of(path).extension
         self._stem = path[: -len(".json" if is_sample_list(path) else self._extension)]
-        self._root_labels = root_labels
+        self._root_labels, self._at_peak = root_labels, at_peak
         self._written: set[str] = set()
 
     def save(self, last: LastHeap, kept: Sequence[LastHeap]) -> None:
         how = "ended with no shutdown, and may have been killed" if last.cause == "unknown" else None
         news, path = f"Process {last.pid} {how or f'was killed by {last.cause}'}", self._path(last)
         try:
-            Output(path).write(with_root_frames(last.profile._data, self._root_labels))
+            Output(path).write(
+                with_root_frames((last.peak if self._at_peak else last.profile)._data, self._root_labels)
+            )
         except ProfileError as error:
             console.warn(f"{news}: {error}")
             return
@@ -37,7 +39,7 @@ class LastHeapFiles:
             self._written.remove(old)
             with suppress(OSError):
                 os.unlink(os.path.expanduser(old))
-        console.say(f"{news}. Wrote its last heap to {path}")
+        console.say(f"{news}. Wrote its {'peak' if self._at_peak else 'last heap'} to {path}")
 
     def _path(self, last: LastHeap) -> str:
         return f"{self._stem}.{'unknown' if last.cause == 'unknown' else 'killed'}-{last.pid}{self._extension}"

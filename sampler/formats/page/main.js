@@ -47,12 +47,13 @@ function render() {
   showFunctions(selection, found?.matches);
   showLines(selection);
   if (data.timeline) timeline.show(barsOf(selection, innerWidth));
+  if (memory.history) memory.draw();
   flame.show(treeOf(selection, state.inverted), state.zoom, found?.matches);
 }
 
 function showTitle() {
-  const memory = { inuse_space: "Live memory", peak_space: "Memory at the peak", held_space: "Held memory" };
-  const kind = { cpu: "CPU time", wall: "Wall time", ...memory, __proto__: null }[data.type] ?? data.type;
+  const sizes = { inuse_space: "Live memory", peak_space: "Memory at the peak", held_space: "Held memory" };
+  const kind = { cpu: "CPU time", wall: "Wall time", ...sizes, __proto__: null }[data.type] ?? data.type;
   const when = [data.duration && !isDiff && `over ${amount(data.duration, "nanoseconds")}`, data.started && `from ${data.started}`];
   const title = [isDiff ? `${kind}, before and after` : `${kind}`, ...when.filter(Boolean)].join(" ");
   byId("title").textContent = title;
@@ -103,4 +104,5 @@ prefersDark.onchange = window.onresize = byId("about").ontoggle = render;
 showTitle();
 flame.listen();
 if (data.timeline) timeline.listen();
+memory.listen();
 render();

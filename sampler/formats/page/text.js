@@ -56,6 +56,21 @@ function contextOf(canvas) {
 
 const styleColor = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
 
+const AXIS = 14; // pixels
+
+/** Draws the ticks of a time axis, in seconds, across a canvas and below `floor`. */
+function drawAxis(context, start, end, floor) {
+  const width = context.canvas.clientWidth;
+  const xOf = (time) => ((time - start) / (end - start)) * width;
+  const rough = (end - start) / 8;
+  const step = [1, 2, 5, 10].map((each) => each * 10 ** Math.floor(Math.log10(rough))).find((each) => each >= rough);
+  context.fillStyle = styleColor("--faint");
+  for (let tick = Math.ceil(start / step); xOf(tick * step) < width - 36; tick++) {
+    context.fillRect(xOf(tick * step), floor, 1, AXIS);
+    context.fillText(`${Number((tick * step).toPrecision(6))} s`, xOf(tick * step) + 4, floor + AXIS / 2 + 1);
+  }
+}
+
 /** Replaces an element's children, and gives the focus to the new one that has the same `data-focus`. */
 function refill(parent, children) {
   const focus = parent.contains(document.activeElement) && document.activeElement.dataset.focus;

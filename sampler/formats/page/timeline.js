@@ -2,7 +2,6 @@
 
 const BAR = 4; // pixels
 const MARKER_BAND = 10;
-const AXIS = 14;
 const MAX_MARKER_BUTTONS = 200;
 const REACH = 4; // pixels; a collection this near to the pointer is described
 
@@ -73,13 +72,7 @@ const timeline = {
       context.fillRect(this.xOf(range[0]), 0, this.xOf(range[1]) - this.xOf(range[0]), floor);
       context.globalAlpha = 1;
     }
-    context.fillStyle = styleColor("--faint");
-    const rough = (this.end - this.start) / 8;
-    const step = [1, 2, 5, 10].map((each) => each * 10 ** Math.floor(Math.log10(rough))).find((each) => each >= rough);
-    for (let tick = Math.ceil(this.start / step); this.xOf(tick * step) < width - 36; tick++) {
-      context.fillRect(this.xOf(tick * step), floor, 1, AXIS);
-      context.fillText(`${Number((tick * step).toPrecision(6))} s`, this.xOf(tick * step) + 4, floor + AXIS / 2 + 1);
-    }
+    drawAxis(context, this.start, this.end, floor);
   },
 
   /** A button that selects the marker's interval or, for an instant, the time until the next marker. */

@@ -1,10 +1,7 @@
 #include "images.h"
 
 #include <elf.h>
-#include <stdlib.h>
 #include <string.h>
-
-#define COMPARED_BYTES 1024 /* these have the sizes of an image's segments, and mostly its build id */
 
 bool memory_fetch(const struct memory *memory, u64 address, void *into, size_t size) {
     return memory->read(memory, into, size, &(struct iovec){(void *)address, size}, 1) == size;
@@ -15,8 +12,8 @@ void space_clear(struct space *space) {
 }
 
 void space_free(struct space *space) {
-    free(space->ranges.data);
-    free(space->paths.data);
+    release(space->ranges.data);
+    release(space->paths.data);
     *space = (struct space){0};
 }
 
@@ -80,12 +77,14 @@ static u32 number_of(struct images *images, const struct image *found, const cha
 
 static void examine(const struct space *space, struct images *images, const struct memory *memory,
                     struct code_range *range) {
-    struct image found = {.inode = range->inode, .first_seen = range->header};
+    struct image *found = memset(&images->examined, 0, sizeof *found);
+    found->inode = range->inode;
+    found->first_seen = range->header;
     range->image = 0;
     range->epoch = images->epoch;
-    range->is_examined = !range->header.start || memory_fetch(memory, range->header.start, found.head, PAGE);
-    if (range->header.start && range->is_examined && read_segments(&found, range))
-        range->image = number_of(images, &found, (char *)space->paths.data + range->path);
+    range->is_examined = !range->header.start || memory_fetch(memory, range->header.start, found->head, PAGE);
+    if (range->header.start && range->is_examined && read_segments(found, range))
+        range->image = number_of(images, found, (char *)space->paths.data + range->path);
 }
 
 struct code_range *space_find(struct space *space, struct images *images, const struct memory *memory, u64 address) {
@@ -105,16 +104,15 @@ struct code_range *space_find(struct space *space, struct images *images, const 
     return NULL;
 }
 
-bool images_are_in_place(const struct images *images, const struct memory *memory,
-                         const struct code_range *const *ranges, u32 count) {
-    u8 heads[MAX_CHECKED_RANGES][COMPARED_BYTES];
+bool images_are_in_place(struct images *images, const struct memory *memory, const struct code_range *const *ranges,
+                         u32 count) {
     struct iovec wanted[MAX_CHECKED_RANGES];
     for (u32 i = 0; i < count; i++)
         wanted[i] = (struct iovec){(void *)ranges[i]->header.start, COMPARED_BYTES};
-    if (count && memory->read(memory, heads, count * COMPARED_BYTES, wanted, count) != count * COMPARED_BYTES)
+    if (count && memory->read(memory, images->heads, count * COMPARED_BYTES, wanted, count) != count * COMPARED_BYTES)
         return false;
     for (u32 i = 0; i < count; i++)
-        if (memcmp(heads[i], images->items[ranges[i]->image - 1]->head, COMPARED_BYTES))
+        if (memcmp(images->heads[i], images->items[ranges[i]->image - 1]->head, COMPARED_BYTES))
             return false;
     return true;
 }
@@ -122,10 +120,11 @@ bool images_are_in_place(const struct images *images, const struct memory *memor
 void images_forget(struct images *images) {
     while (images->count) {
         struct image *image = images->items[--images->count];
-        free(image->path);
-        free(image->functions.data);
-        free(image);
+        release(image->path);
+        release(image->functions.data);
+        release(image);
     }
-    free(images->items);
-    *images = (struct images){.epoch = images->epoch + 1};
+    release(images->items);
+    images->items = NULL;
+    images->epoch++;
 }

@@ -5,6 +5,8 @@
 
 #define MAX_IMAGES 4096
 #define MAX_CODE_RANGES 65536
+#define MAX_CHECKED_RANGES 32
+#define COMPARED_BYTES 1024 /* these have the sizes of an image's segments, and mostly its build id */
 
 struct extent {
     u64 start, end;
@@ -24,6 +26,9 @@ struct images {
     struct image **items; /* an image's number is its index plus one */
     u32 count;
     u32 epoch; /* changes when the numbers are given up */
+    /* Scratch. It is not on the C stack, because the heap probe runs on the program's, which may be small. */
+    struct image examined;
+    u8 heads[MAX_CHECKED_RANGES][COMPARED_BYTES];
 };
 
 /* An executable mapping. */
@@ -51,9 +56,8 @@ void space_add(struct space *space, u64 start, u64 end, u64 offset, bool is_exec
 /* Returns NULL if no executable mapping has the address. */
 struct code_range *space_find(struct space *space, struct images *images, const struct memory *memory, u64 address);
 /* Whether these ranges still hold their images. A library may be unloaded, and another take its address. */
-#define MAX_CHECKED_RANGES 32
-bool images_are_in_place(const struct images *images, const struct memory *memory,
-                         const struct code_range *const *ranges, u32 count);
+bool images_are_in_place(struct images *images, const struct memory *memory, const struct code_range *const *ranges,
+                         u32 count);
 void images_forget(struct images *images);
 
 bool memory_fetch(const struct memory *memory, u64 address, void *into, size_t size);

@@ -1,7 +1,5 @@
 #include "unwind.h"
 
-#include <stdlib.h>
-
 #include "expressions.h"
 
 #define MAX_RULES 50000
@@ -29,9 +27,9 @@ static void forget_rules(struct unwinder *u) {
 void unwinder_forget(struct unwinder *u) {
     forget_rules(u);
     images_forget(&u->images);
-    free(u->rules.data);
-    free(u->programs.data);
-    free(u->stack.copy.data);
+    release(u->rules.data);
+    release(u->programs.data);
+    release(u->stack.copy.data);
     u->rules = u->programs = u->stack.copy = (struct buffer){0};
 }
 

@@ -36,6 +36,21 @@ static inline struct registers registers_of_sleeper(u64 stack_pointer, u64 progr
                               BIT(STACK_POINTER) | BIT(PROGRAM_COUNTER)};
 }
 
+/* The calling function's own, as far as unwinding needs them. None is known on another processor. */
+__attribute__((always_inline)) static inline struct registers registers_here(void) {
+    struct registers here = {0};
+#ifdef __x86_64__
+    __asm__ volatile("mov %%rbx, 8*3(%0); mov %%rbp, 8*6(%0); mov %%rsp, 8*7(%0); mov %%r12, 8*12(%0);"
+                     "mov %%r13, 8*13(%0); mov %%r14, 8*14(%0); mov %%r15, 8*15(%0);"
+                     "lea 0(%%rip), %%rax; mov %%rax, 8*16(%0)"
+                     :
+                     : "D"(here.values)
+                     : "rax", "memory");
+    here.known = CALLEE_SAVED | BIT(STACK_POINTER) | BIT(PROGRAM_COUNTER);
+#endif
+    return here;
+}
+
 /* The address of the C library's descriptor of the thread. */
 static inline u64 thread_pointer_of(const struct kernel_registers *given) {
     return given->words[21];

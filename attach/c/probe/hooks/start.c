@@ -1,8 +1,8 @@
 /* Starts the heap probe, which the *launcher*, `stillframe heap`, names in LD_PRELOAD. In a program that is not Python
- * it does nothing, and leaves the environment for any Python that the program starts. It imports nothing, and holds no
- * object.
+ * it only passes calls on, and leaves the environment for any Python that the program starts. It imports nothing, and
+ * holds no object.
  *
- * STILLFRAME_PROBE is `SOCKET TOKEN INTERVAL DEPTH CAPACITY INHERIT`. */
+ * STILLFRAME_PROBE is `SOCKET TOKEN INTERVAL DEPTH CAPACITY INHERIT NATIVE`. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
@@ -14,10 +14,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "hooks.h"
-#include "samples.h"
+#include "mmap.h"
+#include "next.h"
+#include "probe/lock.h"
+#include "probe/samples.h"
+#include "python.h"
 
-#define EXPORTED __attribute__((visibility("default")))
 #define VARIABLE "STILLFRAME_PROBE"
 #define LAUNCHER_PATIENCE 10000 /* milliseconds */
 
@@ -25,10 +27,10 @@ EXPORTED struct header *stillframe_heap;
 
 static struct {
     char socket[64], token[64];
-    unsigned long interval, depth, capacity, inherit;
+    unsigned long interval, depth, capacity, inherit, native;
 } launch;
-static allocator_access *get_allocator, *set_allocator;
 static bool is_wanted;
+static THREAD_LOCAL bool holds_lock; /* for a fork */
 static int childs_table;
 
 /* Sends the table's descriptor to the launcher. Except in a fork, it then waits for the launcher to add the layout. */
@@ -56,30 +58,31 @@ static bool hand_over(int table, bool is_fork) {
 /* The table is copied before the fork, because afterwards the parent would go on changing the shared memory. */
 static void before_fork(void) {
     int error = errno;
-    samples_lock();
-    childs_table = stillframe_heap ? table_copy() : -1;
+    if ((holds_lock = lock_take_for_fork()))
+        childs_table = table_copy();
     errno = error;
 }
 
 static void in_parent(void) {
     int error = errno;
-    close(childs_table);
-    samples_unlock(false, true);
+    if (holds_lock) {
+        close(childs_table);
+        lock_give();
+    }
     errno = error;
 }
 
+/* A child that gets no table of its own is refused the lock from now on, and so samples nothing. */
 static void in_child(void) {
     int error = errno;
-    if (childs_table >= 0 && table_map(childs_table, launch.capacity)) {
-        header->taken = header->unrecorded; /* any rise shows that the child has done more than exec */
-        table_zero_totals();
+    if (holds_lock && childs_table >= 0 && table_map(childs_table, launch.capacity)) {
+        samples_start_over();
         hand_over(childs_table, true);
     } else {
         stillframe_heap = NULL;
     }
-    close(childs_table);
-    samples_unlock(true, stillframe_heap);
     errno = error;
+    in_parent();
 }
 
 /* glibc and musl export pthread_atfork under different names, and a missing symbol would stop the program starting. */
@@ -91,13 +94,33 @@ static bool watch_forks(void) {
     return add && !add(before_fork, in_parent, in_child, NULL);
 }
 
+/* A program may have a malloc of its own, and a script may put an allocator before the probe in LD_PRELOAD. */
+static bool is_malloc_ours(void) {
+    char *(*volatile copy_of)(const char *) = strdup;
+    u64 left = pause_countdown();
+    char *copy = copy_of("");
+    bool was_counted = countdown != PAUSED;
+    countdown = left;
+    free(copy);
+    return was_counted;
+}
+
 static void start(void) {
     int table = table_create(launch.capacity);
-    if (table >= 0 && table_map(table, launch.capacity)) {
-        *header = (struct header){"stfheap1", launch.interval, launch.depth, .epoch = 1, .capacity = launch.capacity};
+    if (table >= 0 && next_is_found() && table_map(table, launch.capacity)) {
+        bool sees_malloc = is_malloc_ours();
+        *header = (struct header){.magic = "stfheap2",
+                                  .interval = launch.interval,
+                                  .depth = launch.depth,
+                                  .epoch = 1,
+                                  .capacity = launch.capacity,
+                                  .has_native = launch.native,
+                                  .unseen = sees_malloc ? 0 : UNSEEN_MALLOC};
         if (hand_over(table, false) && header->commands_size && watch_forks()) {
             stillframe_heap = header;
-            hooks_install(get_allocator, set_allocator);
+            mmap_leave_out(sees_malloc ? next.malloc : dlsym(RTLD_DEFAULT, "malloc"));
+            python_hooks_install();
+            samples_start();
         }
     }
     close(table);
@@ -106,16 +129,16 @@ static void start(void) {
 /* The allocators cannot be wrapped before Python has chosen them. Its first call of sigaction comes after that, with
  * the GIL held, and before any code of `site` or the application. */
 EXPORTED int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
-    static int (*next)(int, const struct sigaction *, struct sigaction *);
-    if (!next)
-        next = dlsym(RTLD_NEXT, "sigaction");
+    static int (*real)(int, const struct sigaction *, struct sigaction *);
+    if (!real)
+        real = dlsym(RTLD_NEXT, "sigaction");
     if (is_wanted && python.thread_state()) {
         int error = errno;
         is_wanted = false;
         start();
         errno = error;
     }
-    return next(number, action, old);
+    return real(number, action, old);
 }
 
 /* The launcher put our path first in LD_PRELOAD, with a colon if that was set. A wrapper may have added more. */
@@ -136,18 +159,17 @@ static void restore_variables(void) {
 
 __attribute__((constructor)) static void on_load(void) {
     sigaction(SIGURG, NULL, NULL); /* looks up the real sigaction now, as dlsym is unsafe in a signal handler */
-    get_allocator = dlsym(RTLD_DEFAULT, "PyMem_GetAllocator");
-    set_allocator = dlsym(RTLD_DEFAULT, "PyMem_SetAllocator");
+    bool has_allocators = python_hooks_find();
     python.thread_state = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     python.is_finalizing = dlsym(RTLD_DEFAULT, "Py_IsFinalizing") ?: dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
     dlerror();
-    if (!get_allocator || !set_allocator || !python.thread_state || !python.is_finalizing)
+    if (!has_allocators || !python.thread_state || !python.is_finalizing)
         return;
     char *words = strdup(getenv(VARIABLE) ?: ""), *rest = words;
-    unsigned long *numbers[] = {&launch.interval, &launch.depth, &launch.capacity, &launch.inherit};
+    unsigned long *numbers[] = {&launch.interval, &launch.depth, &launch.capacity, &launch.inherit, &launch.native};
     snprintf(launch.socket, sizeof launch.socket, "%s", strsep(&rest, " ") ?: "");
     snprintf(launch.token, sizeof launch.token, "%s", strsep(&rest, " ") ?: "");
-    for (int i = 0; i < 4; i++)
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         *numbers[i] = strtoul(strsep(&rest, " ") ?: "", NULL, 10);
     free(words);
     is_wanted = launch.interval && launch.capacity;

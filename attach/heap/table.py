@@ -135,6 +135,14 @@ class Reading(NamedTuple):
     sizes: Sizes | None
     history: list[history.Point]
 
+    @property
+    def live(self) -> int:
+        return sum(round(each.bytes) for each in self.entries if each.is_block)
+
+    @property
+    def peak(self) -> int:
+        return sum(round(each.bytes) for each in self.at_peak)
+
 
 class HeapTable:
     def __init__(self, pid: int, memory: Memory, at: int, write: Callable[[int, bytes], None]) -> None:

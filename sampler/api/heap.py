@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple, Self
 
 from stillframe.attach.errors import AccessDenied, AttachError, TargetGone, Unsupported
 from stillframe.attach.heap.launch import Departure, HeapLaunch, ProbeSettings
-from stillframe.attach.heap.table import MAX_CAPACITY, HeapTable
+from stillframe.attach.heap.table import MAX_CAPACITY, HeapTable, Reading
 from stillframe.attach.helper.client import Notify
 from stillframe.attach.native import machine
 from stillframe.attach.process.procfs import Process
@@ -84,7 +84,7 @@ class HeapProfiler:
         self._on_killed = on_killed
         self._killed: list[LastHeap] = []
         self._unknown: list[LastHeap] = []
-        self._highest: Departure | None = None  # the ended descendant whose peak was the highest
+        self._highest: tuple[int, Reading] | None = None  # the ended descendant whose peak was the highest
 
     def __enter__(self) -> Self:
         self._was_started_here = self.start()
@@ -162,9 +162,10 @@ class HeapProfiler:
 
     def _on_exit(self, departure: Departure) -> None:
         with suppress(AttachError):  # the program has written over its table
-            self._source.add_exited(departure.table)
-            if departure.table.header().peak > (self._highest.table.header().peak if self._highest else 0):
-                self._highest = departure
+            if departure.table.header().taken:  # most forks only call exec
+                self._source.add_exited(reading := departure.table.read())
+                if not self._highest or reading.peak > self._highest[1].peak:
+                    self._highest = departure.pid, reading
             if (last := self._keep_last_heap(departure)) and self._on_killed:
                 try:
                     self._on_killed(last)
@@ -177,7 +178,7 @@ class HeapProfiler:
         is_in_doubt = ending and ending.returncode is None and not header.is_final and lifetime >= _BRIEF
         if not (ending and (ending.is_kill or is_in_doubt) and header.epoch & 1):
             return None
-        source = _source_of(departure)
+        source = _source_of(pid, table.read())
         live, peak = (source.profile(_labelled([pid]), at_peak) for at_peak in (False, True))
         live.facts = peak.facts = live.facts._replace(endings=(ending.cause,))
         last = LastHeap(pid, ending.cause, Profile._of(live), Profile._of(peak))
@@ -190,9 +191,8 @@ class HeapProfiler:
 
     def _source_for(self, at_peak: bool) -> HeapSource:
         """A descendant that has ended has the peak if its own was higher than all the others' together."""
-        with suppress(AttachError):
-            if at_peak and self._highest and self._highest.table.header().peak > self._source.peak:
-                return _source_of(self._highest)
+        if at_peak and self._highest and self._highest[1].peak > self._source.peak:
+            return _source_of(*self._highest)
         return self._source
 
     def _data(self, at_peak: bool) -> ProfileData:
@@ -257,9 +257,9 @@ def _labelled(pids: Iterable[int]) -> dict[int, dict[str, str]]:
     return {pid: {"pid": str(pid)} for pid in pids}
 
 
-def _source_of(departure: Departure) -> HeapSource:
+def _source_of(pid: int, reading: Reading) -> HeapSource:
     source = HeapSource()
-    source.update({departure.pid: departure.table})
+    source.use({pid: reading})
     return source
 
 

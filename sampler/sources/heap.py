@@ -69,11 +69,15 @@ class HeapSource:
         self._exited = _ExitedTotals()
 
     def update(self, tables: Mapping[int, HeapTable], may_skip: bool = False) -> None:
-        """Takes a snapshot. Only what is new is decoded, and what was freed lets go of its strings."""
+        """Takes a snapshot."""
         readings = {}
         for pid, table in tables.items():
             with suppress(*[AttachError] * may_skip):  # the process has just ended
                 readings[pid] = table.read()
+        self.use(readings)
+
+    def use(self, readings: dict[int, Reading]) -> None:
+        """Only what is new is decoded, and what was freed lets go of its strings."""
         # Stamps start over after an exec or when a PID is reused, so nothing known of that PID still holds.
         earlier, self._readings = self._readings, readings
         renewed = {
@@ -87,9 +91,9 @@ class HeapSource:
         self.strings.unintern_all(id_ for interned in before.values() for id_ in interned.ids())
         self.strings.advance_generation()
 
-    def add_exited(self, table: HeapTable) -> None:
+    def add_exited(self, reading: Reading) -> None:
         """Nothing of an exited process is live any more, but what it allocated stays in the totals."""
-        for entry in table.read().entries if table.header().taken else ():
+        for entry in reading.entries:
             if not entry.is_block:
                 self._exited.add(entry)
 
@@ -155,8 +159,8 @@ class HeapSource:
         return [*self._readings]
 
     @property
-    def peak(self) -> float:
-        return sum(each.bytes for _, each in self._entries(at_peak=True))
+    def peak(self) -> int:
+        return sum(each.peak for each in self._readings.values())
 
     @property
     def has_exited(self) -> bool:

@@ -36,7 +36,7 @@ def facts_of(readings: Sequence[Reading], interval: int, start: int) -> Facts:
 
 def _use(readings: Sequence[Reading], start: int) -> HeapUse:
     earlier = [each.sizes.live_then if each.sizes else None for each in readings]
-    seen = (_live(each) if then is None else then for each, then in zip(readings, earlier, strict=True))
+    seen = (each.live if then is None else then for each, then in zip(readings, earlier, strict=True))
     return HeapUse(
         live=_estimate(entry for each in readings for entry in each.entries if entry.is_block),
         peak=_estimate(entry for each in readings for entry in each.at_peak),
@@ -46,10 +46,6 @@ def _use(readings: Sequence[Reading], start: int) -> HeapUse:
         unseen=tuple(str(cause.name).lower() for cause in Unseen if any(x.header.unseen & cause for x in readings)),
         history=_history(readings, start),
     )
-
-
-def _live(reading: Reading) -> int:
-    return sum(round(each.bytes) for each in reading.entries if each.is_block)
 
 
 def _estimate(blocks: Iterable[Entry]) -> Estimate:
@@ -88,7 +84,7 @@ def _curve(reading: Reading, start: int) -> list[tuple[int, int, int]]:
     points = [(max(round(offset + 1e3 * time), 0), round(live), round(size)) for time, live, size in reading.history]
     end = max(round((reading.time - start) / 1e6), points[-1][0])
     if reading.sizes:
-        points.append((end, _live(reading), reading.sizes.resident))
+        points.append((end, reading.live, reading.sizes.resident))
     peak_time = min(max(round((reading.peak_time - start) / 1e6), points[0][0]), end)
     resident = next(size for time, _, size in reversed(points) if time <= peak_time)
-    return sorted([*points, (peak_time, sum(round(each.bytes) for each in reading.at_peak), resident)])
+    return sorted([*points, (peak_time, reading.peak, resident)])

@@ -9,7 +9,7 @@ C = ROOT / "attach/c"
 
 def test_the_unwinder_survives_damage_under_sanitizers(tmp_path, scale):
     program, rounds = tmp_path / "unwind_damage", scale(3000, 500_000)
-    sources = [*(C / "walk/unwind").glob("*.c"), C / "walk/base.c", C / "kernel/maps.c"]
+    sources = [*(C / "walk/unwind").glob("*.c"), C / "walk/base.c", C / "walk/mapping.c", C / "kernel/maps.c"]
     flags = ["-D_GNU_SOURCE", f"-I{C}", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     harness = ROOT / "tests/attach/c/unwind_damage.c"
     subprocess.run([tool("cc"), *flags, harness, *sources, "-o", program, "-lm"], check=True)

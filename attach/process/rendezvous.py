@@ -39,7 +39,7 @@ Greet = Callable[[int, SharedMemory, bool], None]  # the PID, its memory, and wh
 
 
 def hand_over(address: str, descriptor: int) -> None:
-    """Sends the memory to the launcher, as attach/c/probe/hooks/start.c does. It never blocks, and ignores errors."""
+    """Sends the memory to the launcher, as attach/c/probe/hooks/launcher.c does. It never blocks or raises."""
     name, _, token = address.partition(" ")
     with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK) as link:
         link.connect(f"\0{name}")

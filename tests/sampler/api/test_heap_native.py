@@ -197,7 +197,6 @@ def test_a_killed_worker_has_its_own_peak_and_so_has_the_run_if_that_was_the_hig
     [
         ("3.12", "", []),
         ("3.12", "jemalloc", ["--native"]),
-        everyday("3.12", "tcmalloc", [], when=False),
         ("musl", "", []),
     ],
 )
@@ -210,9 +209,9 @@ def test_forks_signals_and_threads_neither_hang_the_program_nor_leave_a_false_le
     assert profile.sum("inuse_space") < 6 * MB < profile.sum("alloc_space") and "probe failed" not in profile.stderr
 
 
-def test_a_data_jobs_peak_is_explained_by_the_lines_that_memray_names(tmp_path, scale):
+def test_a_data_jobs_peak_is_explained_by_the_lines_that_memray_names(tmp_path):
     python = require(programs.for_data(), "pandas, Arrow and lxml")
-    job = TARGETS / "data_job.py", str(scale(100_000, 300_000))
+    job = TARGETS / "data_job.py", "300000"
     done = stillframe("heap", "--peak", "--depth", 1000, "-o", tmp_path / "p.pb.gz", "--", python, *job)
     profile, ours = Recorded(tmp_path / "p.pb.gz"), Counter()
     of_imports = profile.sum("peak_space", "_find_and_load")

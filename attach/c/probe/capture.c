@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "native.h"
+#include "own_memory.h"
 #include "walk/commands.h"
 #include "walk/coroutines.h"
 #include "walk/frames.h"
@@ -23,15 +23,6 @@ static u64 commands_read;
 static u64 code_check; /* the check number: see walk/code.h */
 static bool is_code_in_doubt = true; /* the next walk needs a new check number */
 static void (*free_code)(void *);
-
-/* getpid is called each time, because a fork has a new PID. */
-static size_t read_self(const struct memory *memory, void *into, size_t size, const struct iovec *ranges,
-                        size_t count) {
-    (void)memory;
-    return MAX(process_vm_readv(getpid(), &(struct iovec){into, size}, 1, ranges, count, 0), 0);
-}
-
-static const struct memory self = {read_self};
 
 /* Stores a code object's description in the table. Equal code objects share an entry. */
 static void keep_code(const struct buffer *description) {
@@ -93,7 +84,7 @@ static void obey_commands(void) {
 }
 
 static bool walk(u64 thread_state) {
-    snapshot_open(walker, &self, &own_layout, &prefetch);
+    snapshot_open(walker, &own_memory, &own_layout, &prefetch);
     if (__atomic_exchange_n(&is_code_in_doubt, false, __ATOMIC_RELAXED))
         code_check = code_new_check(walker);
     frames_begin(walker, &stack, &(struct evidence){.check = code_check});
@@ -152,7 +143,7 @@ static void add_frames(void) {
                                .is_truncated = stack.truncated,
                                .anchors = frames_have_anchors(&own_layout) ? stack.anchors : NULL,
                                .eval_function = own_layout.eval_function};
-    native_add_frames(&self, &side, python_frame, add_frame);
+    native_add_frames(&side, python_frame, add_frame);
 }
 
 const struct capture *capture(void *thread_state) {

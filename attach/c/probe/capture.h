@@ -1,5 +1,4 @@
-/* Captures the calling thread's stack and labels with the helper's walker. It reads this process through the kernel, as
- * it would any other, so that no state of the interpreter can make it fault. */
+/* Captures the calling thread's stack and labels with the helper's walker. The lock must be held. */
 #pragma once
 #include "table.h"
 

@@ -17,6 +17,10 @@ void lock_adopt(void) {
     owner = getpid();
 }
 
+int lock_owner(void) {
+    return owner;
+}
+
 /* A thread that forks holds this lock while the C library takes its own, and the caller may hold one of those. */
 static bool wait_for_mutex(void) {
     for (u64 waits = 0, seen = 0; waits < WAITS_FOR_FORK; seen = forks) {

@@ -1,6 +1,7 @@
 #include "native.h"
 
 #include "lines.h"
+#include "own_memory.h"
 #include "table.h"
 #include "walk/mapping.h"
 
@@ -22,15 +23,15 @@ static bool ends_in_unknown_code(void) {
 }
 
 /* The mappings are listed again when the frames suggest a new library. Only listings that were in vain are rationed. */
-__attribute__((noinline)) static void unwind_self(const struct memory *self) {
+__attribute__((noinline)) static void unwind_self(void) {
     struct registers registers = registers_here();
-    c_stack_follow(&unwinder->stack, self);
-    unwind(unwinder, &space, self, registers);
+    c_stack_follow(&unwinder->stack, &own_memory);
+    unwind(unwinder, &space, &own_memory, registers);
     u64 start = now();
     if (ends_in_unknown_code() && allowance_has_room(&for_listing, start)) {
         space_clear(&space);
         lines_of("/proc/self/maps", add_mapping);
-        unwind(unwinder, &space, self, registers);
+        unwind(unwinder, &space, &own_memory, registers);
         if (ends_in_unknown_code())
             allowance_charge(&for_listing, start);
     }
@@ -56,10 +57,10 @@ static struct frame native_frame(const struct native_frame *frame) {
     return (struct frame){entry_offset(function), function ? frame->address - frame->function : STAND_IN_TRUNCATED};
 }
 
-void native_add_frames(const struct memory *self, const struct python_side *python,
-                       struct frame (*python_frame)(u32 index), bool (*add)(struct frame)) {
+void native_add_frames(const struct python_side *python, struct frame (*python_frame)(u32 index),
+                       bool (*add)(struct frame)) {
     static struct woven woven[MAX_WOVEN];
-    unwind_self(self);
+    unwind_self();
     u32 count = weave(unwinder, python, woven), natives = 0, own_image = unwinder->frames[0].image;
     bool goes_on = true;
     for (const struct woven *each = woven; goes_on && each < woven + count; each++) {

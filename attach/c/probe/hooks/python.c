@@ -3,8 +3,11 @@
 #include <dlfcn.h>
 
 #include "counting.h"
+#include "probe/loaded.h"
+#include "probe/own_memory.h"
 
 #define LARGEST_POOLED 512 /* pymalloc passes larger blocks on to malloc */
+#define FIRST_STACK (64 << 10) /* half of what the kernel maps for the main thread's stack at an exec */
 
 /* PyMemAllocatorEx and PyObjectArenaAllocator, which are the same in every version. */
 struct allocator {
@@ -43,8 +46,7 @@ static inline void *any_calloc(const struct allocator *of, size_t count, size_t 
 }
 
 /* Python takes a size of 0 for 1, so that realloc never frees. */
-static inline void *any_realloc(const struct allocator *of, void *old, size_t size, size_t least) {
-    struct loan loan = borrowed(old);
+static inline void *any_realloc(const struct allocator *of, void *old, size_t size, size_t least, struct loan loan) {
     u64 left = pause_countdown();
     return recounted(of->realloc(of->context, old, padded(size, left, least)), size ?: 1, left, loan, NULL);
 }
@@ -58,7 +60,7 @@ static inline void *any_realloc(const struct allocator *of, void *old, size_t si
         return any_calloc(&inner[domain], count, size, 0); \
     } \
     static void *realloc_##domain(void *context __attribute__((unused)), void *block, size_t size) { \
-        return any_realloc(&inner[domain], block, size, 0); \
+        return any_realloc(&inner[domain], block, size, 0, borrowed(block)); \
     } \
     OUT_OF_LINE void listed_free_##domain(void *context, void *block) { \
         sample_freed(block); \
@@ -90,9 +92,10 @@ static void *pooled_calloc(void *context, size_t count, size_t size) {
                                          : any_calloc(&inner[OBJECT], count, size, LARGEST_POOLED + 1);
 }
 
+/* A block that has an entry is one of malloc's, so realloc's hook removes that entry. */
 static void *pooled_realloc(void *context, void *block, size_t size) {
     return size > LARGEST_POOLED ? inner[OBJECT].realloc(context, block, size)
-                                 : any_realloc(&inner[OBJECT], block, size, LARGEST_POOLED + 1);
+                                 : any_realloc(&inner[OBJECT], block, size, LARGEST_POOLED + 1, (struct loan){0});
 }
 
 /* pymalloc's arenas are not counted as mappings, since the blocks in them are counted. */
@@ -100,10 +103,12 @@ static void *allocate_arena(void *context, size_t size) {
     u64 left = pause_countdown();
     void *arena = inner_arenas.allocate(context, size);
     countdown = left;
+    own_memory_add(arena, size);
     return arena;
 }
 
 static void free_arena(void *context, void *arena, size_t size) {
+    own_memory_remove(arena);
     u64 left = pause_countdown();
     inner_arenas.free(context, arena, size);
     countdown = left;
@@ -132,9 +137,15 @@ bool python_hooks_find(void) {
     return get_allocator && set_allocator && get_arenas && set_arenas;
 }
 
-void python_hooks_install(void) {
+void python_hooks_prepare(void) {
+    struct range statics = loaded_segment(dlsym(RTLD_DEFAULT, "_PyRuntime"));
+    own_memory_add((void *)statics.start, statics.end - statics.start);
+    own_memory_add((u8 *)__builtin_frame_address(0) - FIRST_STACK, FIRST_STACK);
     get_arenas(&inner_arenas);
     set_arenas(&(struct arena_allocator){inner_arenas.context, allocate_arena, free_arena});
+}
+
+void python_hooks_install(void) {
     for (int domain = RAW; domain <= OBJECT; domain++)
         get_allocator(domain, &inner[domain]);
     if (has_pymalloc()) {

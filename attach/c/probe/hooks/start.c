@@ -73,4 +73,6 @@ __attribute__((constructor)) static void on_load(void) {
         return;
     launcher_read_variables();
     is_wanted = launch.interval && launch.capacity;
+    if (is_wanted)
+        python_hooks_prepare();
 }

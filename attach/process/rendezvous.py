@@ -43,7 +43,7 @@ def hand_over(address: str, descriptor: int) -> None:
     name, _, token = address.partition(" ")
     with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK) as link:
         link.connect(f"\0{name}")
-        socket.send_fds(link, [token.encode()], [descriptor])
+        socket.send_fds(link, [f"{token} {os.getpid()}".encode()], [descriptor])
 
 
 class Launch:
@@ -116,7 +116,9 @@ class Launch:
             link.settimeout(_PATIENCE)
             pid, _, _ = struct.unpack("iII", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
             message, descriptors, _, _ = socket.recv_fds(link, 256, 1)
-            token, _, note = message.decode(errors="replace").partition(" ")
+            token, *notes = message.decode(errors="replace").split(" ")
+            if pid == os.getpid() and notes and notes[0].isdecimal():  # gVisor gives us our own credentials
+                pid = int(notes[0])
             for memory in [*map(SharedMemory, descriptors)]:
                 if token == self._token:
-                    self._greet(pid, memory, note == "fork")
+                    self._greet(pid, memory, "fork" in notes)

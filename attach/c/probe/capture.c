@@ -11,6 +11,9 @@
 
 #define MAX_KNOWN_CODE 20000
 #define ATTEMPTS 2
+#define MAX_ITEMSIZE_AT 128
+
+struct python python;
 
 static struct walker walker[1];
 static struct layout own_layout;
@@ -36,13 +39,17 @@ static void on_code_freed(void *code) {
     free_code(code);
 }
 
-/* While no code object is freed, known ones need not be read again. A type's tp_dealloc follows its tp_itemsize. */
-static void watch_code(void) {
+/* While no code object is freed, known ones need not be read again. A type's tp_dealloc follows its tp_itemsize.
+ * Returns false if the layout is another process's. */
+static bool watch_code(void) {
+    if (own_layout.code_type != (u64)python.code_type || own_layout.type_itemsize > MAX_ITEMSIZE_AT)
+        return false;
     void (**dealloc)(void *) = (void *)(own_layout.code_type + own_layout.type_itemsize + sizeof(size_t));
     if (!free_code) {
         free_code = *dealloc;
         __atomic_store_n(dealloc, on_code_freed, __ATOMIC_RELEASE);
     }
+    return true;
 }
 
 static bool obey(struct command *command) {
@@ -54,8 +61,7 @@ static bool obey(struct command *command) {
     case VERB_TARGET:
         own_layout = command->layout;
         walker->on_new_code = keep_code;
-        watch_code();
-        return has_layout = true;
+        return has_layout = watch_code();
     case VERB_UPDATE:
         command_merge(&own_layout, &command->layout, sizeof own_layout);
         return true;

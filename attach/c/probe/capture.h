@@ -2,6 +2,14 @@
 #pragma once
 #include "table.h"
 
+/* What the probe has looked up in its interpreter. */
+struct python {
+    void *(*thread_state)(void);
+    int (*is_finalizing)(void);
+    void *code_type;
+};
+extern struct python python;
+
 struct capture {
     u32 depth;
     struct buffer contents; /* frames, then labels; a frame's `code` is the offset of its CODE_TEXT or FUNCTION */

@@ -11,6 +11,7 @@
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pid_t owner;
 static volatile u64 forks; /* odd while the lock is held for one */
+static volatile u64 stuck_fork; /* the latest that was given up on, for which nobody waits again */
 static THREAD_LOCAL volatile bool is_inside;
 
 void lock_adopt(void) {
@@ -23,11 +24,13 @@ int lock_owner(void) {
 
 /* A thread that forks holds this lock while the C library takes its own, and the caller may hold one of those. */
 static bool wait_for_mutex(void) {
-    for (u64 waits = 0, seen = 0; waits < WAITS_FOR_FORK; seen = forks) {
+    for (u64 waits = 0, seen = 0; !(forks & 1 && forks == stuck_fork); seen = forks) {
         u64 deadline = read_clock(CLOCK_REALTIME) + WAIT;
         if (!pthread_mutex_timedlock(&mutex, &(struct timespec){deadline / SECOND, deadline % SECOND}))
             return true;
         waits = forks == seen && seen & 1 ? waits + 1 : 0;
+        if (waits == WAITS_FOR_FORK)
+            stuck_fork = seen;
     }
     __atomic_add_fetch(&header->missed, 1, __ATOMIC_RELAXED);
     return false;

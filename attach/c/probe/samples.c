@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "blocks.h"
-#include "capture.h"
 #include "live.h"
 #include "loaded.h"
 #include "lock.h"
@@ -15,7 +14,6 @@
 
 THREAD_LOCAL u64 countdown;
 THREAD_LOCAL bool is_in_pool;
-struct python python;
 
 static bool has_ended;
 static jmp_buf escape;

@@ -1,13 +1,8 @@
 /* The hooks' slow path. Each of these takes the lock, does nothing while sampling is off, and keeps errno. */
 #pragma once
+#include "capture.h"
 #include "mappings.h"
 #include "thread.h"
-
-struct python {
-    void *(*thread_state)(void);
-    int (*is_finalizing)(void);
-};
-extern struct python python;
 
 /* A block's entry, taken out of its hash chain for the duration of a realloc. */
 struct loan {

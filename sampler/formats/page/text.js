@@ -24,7 +24,7 @@ function amount(given, otherUnit) {
   if (!Object.hasOwn(SCALES, unit)) {
     return Math.round(value).toLocaleString("en") + (unit === "count" ? "" : ` ${unit}`);
   }
-  const [size, name] = SCALES[unit].find(([least]) => Math.abs(value) >= least) ?? [1, ""];
+  const [size, name] = SCALES[unit].find(([least]) => Math.abs(value) >= least) ?? [1, unit === "bytes" ? " B" : ""];
   const scaled = value / size;
   return scaled.toFixed(size === 1 || Math.abs(scaled) >= 100 ? 0 : Math.abs(scaled) >= 10 ? 1 : 2) + name;
 }

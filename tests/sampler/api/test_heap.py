@@ -194,6 +194,15 @@ def test_the_library_launches_a_command():
         assert heap.profile().total > 300 * MB and json.loads(text.getvalue())["samples"][0]["size"] > 300 * MB
 
 
+def test_the_library_gives_the_peak_as_a_profile_and_as_samples():
+    script = "bytearray(10**8)"
+    with HeapProfiler(command=[interpreter("3.13"), "-c", script]) as heap:
+        assert heap.command.wait(60) == 0
+        heap.write_json(text := io.StringIO(), peak=True)
+        assert heap.peak().total == pytest.approx(100 * MB, abs=5 * MB) and heap.profile().total < 5 * MB
+        assert json.loads(text.getvalue())["samples"][0]["size"] == 10**8 + 1
+
+
 def test_the_agent_collects_heaps_and_a_report_takes_the_latest(probed, agent):
     launcher = probed(mark=(mark := unique()))
     launcher.ask("huge()")
@@ -203,7 +212,9 @@ def test_the_agent_collects_heaps_and_a_report_takes_the_latest(probed, agent):
     launcher.ask("len(bytes(10**8))")
     assert {each.labels["pid"] for profile in running.stop() for each in profile.samples} == {str(launcher.target)}
     assert report(running.store, "--type", "heap")["total"] == pytest.approx(300 * MB, rel=0.05)
-    assert report(running.store, "--type", "alloc_space")["total"] == pytest.approx(100 * MB, rel=0.05)
+    allocated = report(running.store, "--type", "alloc_space")
+    assert allocated["total"] == pytest.approx(100 * MB, rel=0.05) and "resident" not in allocated["facts"]
+    assert report(running.store, "--type", "heap")["facts"]["resident"] < 200 * MB
 
 
 @pytest.mark.parametrize("is_restarted", [False, True])

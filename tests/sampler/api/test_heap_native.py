@@ -22,6 +22,7 @@ from tests.harness import (
     interpreter,
     record,
     require,
+    require_root,
     stillframe,
     tool,
     wait_until,
@@ -161,6 +162,14 @@ def test_the_peak_is_kept_after_its_memory_is_freed_and_is_set_beside_the_reside
     assert re.search(r"heap: an estimated \d+ MiB ± .*; resident \d+ MiB, .*unexplained", profile.stderr)
 
 
+def test_a_block_that_is_resized_after_the_peak_has_its_old_size_there_and_its_new_one_now(native, tmp_path):
+    launcher = native("--peak")
+    launcher.ask("call('realloc', call('malloc', 10**8), 97 * 10**6)")
+    now, peak = record("--pid", launcher.target, command="heap"), finish(launcher, tmp_path)
+    assert max(each.values["inuse_space"] for each in now.samples) == pytest.approx(97 * MB, abs=MB + 1)
+    assert max(each.values["peak_space"] for each in peak.samples) == pytest.approx(100 * MB, abs=MB + 1)
+
+
 def test_the_peak_has_a_mapping_that_was_touched_and_unmapped_with_no_allocation_between(native, tmp_path):
     launcher = native("--peak")
     launcher.ask("call('munmap', touch(mapped('brief', 1024), 64), 1024 * MIB), leak_natively(10)")
@@ -207,6 +216,31 @@ def test_forks_signals_and_threads_neither_hang_the_program_nor_leave_a_false_le
     assert launcher.ask(f"call('storm', {scale(30, 3000)})") == 0
     profile = finish(launcher, tmp_path)
     assert profile.sum("inuse_space") < 6 * MB < profile.sum("alloc_space") and "probe failed" not in profile.stderr
+
+
+@pytest.mark.parametrize(
+    "module",
+    ["ctypes", "fork1", "thread", *(everyday(name, when=False) for name in ("mmap", "subprocess", "threading"))],
+)
+def test_cpythons_own_tests_pass_under_the_probe(tmp_path, module):
+    python = interpreter("debian")
+    require(not subprocess.run([python, "-c", "import test.test_fork1"]).returncode, "libpython3-testsuite")
+    flags = "--subprocesses", "--native", "--interval", "64k", "-o", tmp_path / "p.pb.gz"
+    done = stillframe("heap", *flags, "--", python, "-m", "test", f"test_{module}", cwd=tmp_path)
+    assert "SUCCESS" in done.stdout and Recorded(tmp_path / "p.pb.gz").taken > 100
+
+
+def test_under_gvisor_mappings_are_left_out_and_said_to_be(tmp_path):
+    require_root()
+    sandbox = tool("runsc"), f"--root={tmp_path}", "--network=none", "--ignore-cgroups", "do"
+    script = "import mmap; kept = mmap.mmap(-1, 1 << 30), bytearray(10**8)"
+    command = *sandbox, *STILLFRAME, "heap", "--json", "--", interpreter("3.12"), "-c", script
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0 and "not seen: anonymous mappings" in done.stderr
+    largest = json.loads(done.stdout)["samples"][0]
+    assert largest["size"] // MB == 100 and largest["frames"] == [
+        {"function": "<module>", "file": "<string>", "line": 1}
+    ]
 
 
 def test_a_data_jobs_peak_is_explained_by_the_lines_that_memray_names(tmp_path):

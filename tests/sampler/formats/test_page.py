@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from stillframe import Marker, Profiler
 from stillframe.sampler.model.data import Timed
+from stillframe.sampler.model.heap_use import HeapUse, History
 from tests.harness import interpreter, made_profile, sampled, stillframe, wait_until
 from tests.sampler import wall_profiles
 from tests.sampler.native_profiles import ARROW, KERNEL, job
@@ -282,3 +283,22 @@ def test_a_page_with_nothing_but_idle_time_shows_it(visit, tmp_path):
     page = visit(tmp_path / "p.html")
     expect(page.locator("#idleness")).to_contain_text("Every thread was waiting for work")
     assert rows(page)[0][0] == "next_job"
+
+
+def test_a_heap_profile_draws_its_sizes_over_time_and_no_other_profile_does(visit, shop, tmp_path):
+    profile, mebibytes = made_profile(SHOP), 1 << 20
+    history = History((0, 1000, 2000, 4000), *((0, size * mebibytes, size * mebibytes, 0) for size in (200, 300)))
+    profile._data.facts = profile.facts._replace(heap=HeapUse(history=history))
+    profile.write(tmp_path / "heap.html")
+    page = visit(tmp_path / "heap.html")
+    expect(page.locator("#sizes-key")).to_have_text("Highest point: heap about 200 MiB resident 300 MiB")
+    is_drawn = """(canvas, [x, y]) => {
+        const copy = new OffscreenCanvas(1, 1).getContext('2d');
+        copy.drawImage(canvas, -Math.floor(x * canvas.width), -Math.floor(y * canvas.height));
+        return copy.getImageData(0, 0, 1, 1).data[3] > 0;
+    }"""
+    places = [0.4, 0.5], [0.4, 0.15], [0.9, 0.5]  # in the heap, between the two sizes, and after their fall
+    assert [page.locator("#sizes").evaluate(is_drawn, each) for each in places] == [True, False, False]
+    page.locator("#sizes").hover(position={"x": page.locator("#sizes").bounding_box()["width"] - 5, "y": 20})
+    expect(page.locator("#sizes-key")).to_have_text("At 4.00 s: heap about 0 B resident 0 B")
+    expect(shop.locator("#memory")).to_be_hidden()

@@ -27,9 +27,10 @@ bool launcher_hand_over(int table, bool is_fork) {
         char space[CMSG_SPACE(sizeof table)];
     } control = {.head = {.cmsg_len = CMSG_LEN(sizeof table), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
     memcpy(CMSG_DATA(&control.head), &table, sizeof table);
-    struct iovec words[] = {{launch.token, strlen(launch.token)}, {" fork", is_fork ? 5 : 0}};
+    char text[sizeof launch.token + 32];
+    struct iovec words = {text, snprintf(text, sizeof text, "%s %d%s", launch.token, getpid(), is_fork ? " fork" : "")};
     struct msghdr message = {
-        .msg_iov = words, .msg_iovlen = 2, .msg_control = &control, .msg_controllen = sizeof control};
+        .msg_iov = &words, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
     int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     bool is_sent = !connect(link, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length) &&
                    sendmsg(link, &message, MSG_NOSIGNAL) > 0;

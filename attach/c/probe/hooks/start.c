@@ -68,6 +68,7 @@ __attribute__((constructor)) static void on_load(void) {
     bool has_allocators = python_hooks_find();
     python.thread_state = dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
     python.is_finalizing = dlsym(RTLD_DEFAULT, "Py_IsFinalizing") ?: dlsym(RTLD_DEFAULT, "_Py_IsFinalizing");
+    python.code_type = dlsym(RTLD_DEFAULT, "PyCode_Type");
     dlerror();
     if (!has_allocators || !python.thread_state || !python.is_finalizing)
         return;

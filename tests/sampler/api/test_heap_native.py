@@ -156,7 +156,8 @@ def test_the_peak_is_kept_after_its_memory_is_freed_and_is_set_beside_the_reside
     assert profile.sum("inuse_space", "leak_natively") == leaked and profile.sum("inuse_space", "spike") < 2 * MB
     assert re.search(r"MiB at the peak\n.*\n.*\n +28\d MiB .* spike .*\n.* leak_natively ", profile.stderr)
     for facts in facts_of(tmp_path / "peak.pb.gz"), facts_of(tmp_path / "end.pb.gz"):
-        assert facts["heap"]["peak"]["bytes"] == peak.sum("peak_space") == max(facts["heap"]["history"]["live"])
+        assert facts["heap"]["peak"]["bytes"] == peak.sum("peak_space")
+        assert max(facts["heap"]["history"]["live"]) == pytest.approx(peak.sum("peak_space"))  # kept as 32-bit floats
         assert facts["heap"]["peak"]["error"] == pytest.approx((100 * MB * 2**19) ** 0.5, rel=0.3)
         assert 400 * MB < facts["peak_resident"] < 430 * MB and 150 * MB < facts["resident"] < 180 * MB
     assert re.search(r"heap: an estimated \d+ MiB ± .*; resident \d+ MiB, .*unexplained", profile.stderr)

@@ -1,20 +1,35 @@
-"""The heap probe's table, read from outside with no stop. A test holds it to the layout in attach/c/probe/table.h."""
+"""The heap probe's table, read from outside with no stop."""
 
 import ctypes
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from enum import IntFlag
 from functools import partial
 from struct import Struct
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
-from stillframe.attach.cpython.stacks import Frame, Labels
 from stillframe.attach.errors import AccessDenied, AttachError, TornRead, Unsupported
 from stillframe.attach.heap import history
+from stillframe.attach.heap.entries import Entry, entries_of, is_at_peak, is_sound, sum_of
+from stillframe.attach.heap.layout import (
+    BLOCK,
+    CODE_TEXT,
+    COMMANDS_AT,
+    ENTRIES_AT,
+    FUNCTION,
+    HEADER,
+    HISTORY_AT,
+    IMAGE,
+    MAGIC,
+    MAPPING,
+    ROW,
+    TOTAL,
+    Header,
+    Row,
+    rows_in,
+)
 from stillframe.attach.heap.stacks import Stacks
-from stillframe.attach.helper.messages import U32, U64, struct_of
 from stillframe.attach.labels.resolve import Resolver
 from stillframe.attach.process.elf import Image
 from stillframe.attach.process.memory import Memory, ProcessMemory, Snapshot
@@ -22,99 +37,10 @@ from stillframe.attach.process.procfs import Process
 
 PROBE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_probe.so")
 MAX_CAPACITY = 1 << 30
-_MAGIC = b"stfheap2"
-_PLACES = {"HISTORY_AT": 1024, "COMMANDS_AT": 4096, "ENTRIES_AT": 1 << 20}
-_KINDS = {"BLOCK": 1, "TOTAL": 2, "CODE_TEXT": 3, "IMAGE": 4, "FUNCTION": 5}
-_FLAGS = {"MAPPING": 1, "IN_POOL": 2}
-_MAPPING, _IN_POOL = _FLAGS.values()
-_HISTORY_AT, _COMMANDS_AT, _ENTRIES_AT = _PLACES.values()
-_BLOCK, _TOTAL, _CODE_TEXT, _IMAGE, _FUNCTION = _KINDS.values()
 _CONTROL, _CONTROL_AT, _COMMANDS_SIZE_AT = Struct("QQQ"), 8, 32  # in the header: interval, depth and epoch
 _MAX_MAPPED_SIZE = 256 << 30
 _ATTEMPTS, _TOLERANCE = 4, 0.01  # a reading is repeated if its blocks are this far from the header's sums
-_UNUSED_POOL = Frame("[unused in Arrow's pool]")
 STALE = 100_000_000  # nanoseconds after which the probe's count of its mappings' pages is not trusted
-
-
-class Unseen(IntFlag):
-    """What the probe could not follow."""
-
-    MALLOC = 1  # the program's malloc is not the probe's
-    PAGES = 2  # the kernel does not tell which pages are resident
-    MAPPINGS = 4  # there were too many, or they were too large
-
-
-CONSTANTS = _PLACES | _KINDS | _FLAGS | {f"UNSEEN_{each.name}": each.value for each in Unseen}
-
-
-class Header(NamedTuple):
-    magic: Annotated[bytes, "8s"]
-    interval: U64
-    depth: U64
-    epoch: U64
-    commands_size: U64
-    capacity: U64
-    has_native: U64
-    seen_epoch: U64
-    used: U64
-    started: U64
-    taken: U64
-    unread: U64
-    unrecorded: U64
-    is_final: U64
-    has_failed: U64
-    missed: U64
-    unseen: U64
-    live: U64
-    peak: U64
-    peak_moment: U64
-    peak_time: U64
-    mapped_size: U64
-    measured: U64
-    looked: U64
-    peak_resident: U64
-    resident: U64
-    resident_files: U64
-
-
-class Row(NamedTuple):
-    """The head of an entry, as it lies in the table."""
-
-    size: U32
-    kind: U32
-    stamp: U64
-    key: U64
-    objects: Annotated[float, "d"]
-    bytes: Annotated[float, "d"]
-    block_size: U64
-    time: U64
-    extent: U64
-    since: U64
-    until: U64
-    next: U32
-    total: U32
-    tid: U32
-    depth: U32
-    length: U32
-    flags: U32
-
-
-_HEADER, _ROW = struct_of(Header), struct_of(Row)
-
-
-class Entry(NamedTuple):
-    """A sampled block or mapping, or the sum of all that one stack has allocated. The amounts are estimates."""
-
-    is_block: bool
-    stamp: int  # unique within its process, for good
-    objects: float
-    bytes: float
-    address: int
-    size: int  # a mapping's is that of its resident pages
-    time: int
-    thread: int
-    is_mapping: bool
-    describe: Callable[[], tuple[list[Frame], Labels]]  # innermost first
 
 
 class Sizes(NamedTuple):
@@ -166,8 +92,8 @@ class HeapTable:
         return None
 
     def header(self) -> Header:
-        header = Header(*_HEADER.unpack(self._memory.read(self._at, _HEADER.size)))
-        if header.magic != _MAGIC or not header.used <= header.capacity <= MAX_CAPACITY:
+        header = Header(*HEADER.unpack(self._memory.read(self._at, HEADER.size)))
+        if header.magic != MAGIC or not header.used <= header.capacity <= MAX_CAPACITY:
             raise Unsupported(
                 "its heap probe is another release's, or is damaged. Use the stillframe that launched it."
             )
@@ -179,12 +105,12 @@ class HeapTable:
 
     def tell(self, lines: list[str]) -> None:
         size, text = self.header().commands_size, "".join(f"{line}\n" for line in lines).encode()
-        if _COMMANDS_AT + size + len(text) <= _ENTRIES_AT:
-            self._write(self._at + _COMMANDS_AT + size, text)
+        if COMMANDS_AT + size + len(text) <= ENTRIES_AT:
+            self._write(self._at + COMMANDS_AT + size, text)
             self._write(self._at + _COMMANDS_SIZE_AT, (size + len(text)).to_bytes(8, "little"))
 
     def write_history(self, data: bytes) -> None:
-        self._write(self._at + _HISTORY_AT, data)
+        self._write(self._at + HISTORY_AT, data)
 
     def live(self, header: Header) -> int:
         """The sum of the live blocks, without reading them."""
@@ -195,9 +121,9 @@ class HeapTable:
         if not self.process or not header.mapped_size or header.is_final:
             return
         began = time.monotonic_ns()
-        rows = _rows(self._memory.read(self._at + _ENTRIES_AT, header.used))
+        rows = rows_in(self._memory.read(self._at + ENTRIES_AT, header.used))
         mappings = [
-            row for _, row in rows if row.flags & _MAPPING and row.kind == _BLOCK and _is_sound(row) and not row.until
+            row for _, row in rows if row.flags & MAPPING and row.kind == BLOCK and is_sound(row) and not row.until
         ]
         if sum(row.extent for row in mappings) > _MAX_MAPPED_SIZE:
             return
@@ -216,10 +142,10 @@ class HeapTable:
         if time.monotonic_ns() > header.measured + STALE:
             self.recount(header)
         header, rows, stacks = self._read_rows()
-        points = history.points_in(self._memory.read(self._at + _HISTORY_AT, history.SIZE))
+        points = history.points_in(self._memory.read(self._at + HISTORY_AT, history.SIZE))
         recounts = self._recounts if self._recounted > header.measured else {}
-        entries = _entries(rows, stacks, lambda row: not row.until, recounts)
-        at_peak = _entries(rows, stacks, partial(_is_at_peak, header), {})
+        entries = entries_of(rows, stacks, lambda row: not row.until, recounts)
+        at_peak = entries_of(rows, stacks, partial(is_at_peak, header), {})
         live, peak_time = [each for each in entries if each.is_block], header.peak_time
         if sum(each.bytes for each in live) > sum(each.bytes for each in at_peak):
             at_peak, peak_time = live, max(peak_time, self._recounted)
@@ -230,16 +156,16 @@ class HeapTable:
         """The entries are read twice, as the probe may be changing them. One counts if its stamp stayed the same."""
         for _ in range(_ATTEMPTS):
             header = self.header()
-            data, again = (self._memory.read(self._at + _ENTRIES_AT, header.used) for _ in range(2))
+            data, again = (self._memory.read(self._at + ENTRIES_AT, header.used) for _ in range(2))
             rows, texts, natives = [], dict[int, bytes](), dict[int, bytes]()
-            for at, row in _rows(data):
+            for at, row in rows_in(data):
                 if row.stamp and again[at + 8 : at + 16] == data[at + 8 : at + 16]:
-                    contents = data[at + _ROW.size : at + min(_ROW.size + row.length, row.size)]
-                    if row.kind in (_CODE_TEXT, _IMAGE, _FUNCTION):
-                        (texts if row.kind == _CODE_TEXT else natives)[_ENTRIES_AT + at] = contents
-                    elif row.kind in (_BLOCK, _TOTAL) and _is_sound(row):
+                    contents = data[at + ROW.size : at + min(ROW.size + row.length, row.size)]
+                    if row.kind in (CODE_TEXT, IMAGE, FUNCTION):
+                        (texts if row.kind == CODE_TEXT else natives)[ENTRIES_AT + at] = contents
+                    elif row.kind in (BLOCK, TOTAL) and is_sound(row):
                         rows.append((row, contents))
-            peak = _sum(row for row, _ in rows if _is_at_peak(header, row))
+            peak = sum_of(row for row, _ in rows if is_at_peak(header, row))
             if abs(peak - header.peak) <= _TOLERANCE * header.peak:
                 break
         return header, rows, Stacks(self._pid, texts, natives, self._resolver)
@@ -256,49 +182,6 @@ class HeapTable:
                 )
                 return Sizes(resident, max(resident, highest or peak), files)
         return Sizes(round(points[-1].resident), peak, 0, round(points[-1].live)) if points else None
-
-
-def _sum(blocks: Iterable[Row]) -> float:
-    """Adds blocks up as the probe does."""
-    sums = [0.0] * 4
-    for each in blocks:
-        sums[each.flags & 3] += each.bytes
-    return sums[0] + sums[_MAPPING] + max(sums[_IN_POOL], sums[_IN_POOL | _MAPPING])
-
-
-def _entries(
-    rows: list[tuple[Row, bytes]], stacks: Stacks, is_wanted: Callable[[Row], bool], recounts: Mapping[int, int]
-) -> list[Entry]:
-    """What the pool's mappings hold beyond its blocks becomes one entry."""
-    entries, unused, since = [], 0.0, 2**64
-    for row, contents in (each for each in rows if is_wanted(each[0])):
-        size, estimate = row.block_size, row.bytes
-        if row.stamp in recounts:
-            size, estimate = recounts[row.stamp], row.objects * recounts[row.stamp]
-        if row.kind == _BLOCK and row.flags & _IN_POOL:
-            unused += estimate if row.flags & _MAPPING else -estimate
-            since = min(since, row.time)
-        if estimate and row.flags != _IN_POOL | _MAPPING:
-            head = row.kind == _BLOCK, row.stamp, row.objects, estimate, row.key, size, row.time, row.tid
-            entries.append(Entry(*head, row.flags == _MAPPING, partial(stacks.describe, contents, row.depth)))
-    if unused >= 1:
-        entries.append(Entry(True, 0, 1, unused, 0, round(unused), since, 0, False, lambda: ([_UNUSED_POOL], ())))
-    return entries
-
-
-def _is_sound(row: Row) -> bool:
-    return bool(row.stamp) and 0 <= row.objects < 2**50 and 0 <= row.bytes < 2**62
-
-
-def _is_at_peak(header: Header, row: Row) -> bool:
-    return row.kind == _BLOCK and row.since <= header.peak_moment and not 0 < row.until <= header.peak_moment
-
-
-def _rows(data: bytes) -> Iterator[tuple[int, Row]]:
-    at = 0
-    while at + _ROW.size <= len(data) and (row := tuple.__new__(Row, _ROW.unpack_from(data, at))).size >= _ROW.size:
-        yield at, row
-        at += row.size
 
 
 def _write_into(process: Process, address: int, data: bytes) -> None:

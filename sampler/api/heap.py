@@ -189,6 +189,12 @@ class HeapProfiler:
         self._unknown = sorted([*self._unknown, last], key=lambda each: -each.profile.total)[:_KEPT_UNKNOWN]
         return last if any(each is last for each in self._unknown) else None
 
+    def _peak_size(self) -> int:
+        """The size of the living processes' peak, without a snapshot."""
+        with self._lock:
+            headers = ((table, table.header()) for table in self._tables().values())
+            return sum(max(header.peak, table.live(header)) for table, header in headers)
+
     def _source_for(self, at_peak: bool) -> HeapSource:
         """A descendant that has ended has the peak if its own was higher than all the others' together."""
         if at_peak and self._highest and self._highest[1].peak > self._source.peak:

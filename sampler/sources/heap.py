@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from stillframe.attach.cpython.stacks import TRUNCATED, Frame, Labels
 from stillframe.attach.errors import AttachError
-from stillframe.attach.heap.table import Entry, HeapTable, Reading
+from stillframe.attach.heap.entries import Entry
+from stillframe.attach.heap.table import HeapTable, Reading
 from stillframe.sampler.model.data import AnyNative, Block, ProfileData, ValueType
 from stillframe.sampler.model.strings import StringStore
 from stillframe.sampler.sources.heap_facts import facts_of, id_of

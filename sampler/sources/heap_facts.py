@@ -4,7 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from math import sqrt
 
-from stillframe.attach.heap.table import Entry, Reading, Unseen
+from stillframe.attach.heap.entries import Entry
+from stillframe.attach.heap.layout import Unseen
+from stillframe.attach.heap.table import Reading
 from stillframe.sampler import __version__
 from stillframe.sampler.model.facts import MAX_LISTED, Facts, Method
 from stillframe.sampler.model.heap_use import Estimate, HeapUse, History

@@ -1,4 +1,4 @@
-/* The table of sampled blocks, which the profiler reads from outside. attach/heap/table.py has the same layout.
+/* The table of sampled blocks, which the profiler reads from outside. attach/heap/layout.py has the same layout.
  *
  * It is shared memory, so that the launcher can still read it when the process has ended or was killed. */
 #pragma once

@@ -3,13 +3,13 @@
 import resource
 import sys
 from argparse import Namespace
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from stillframe.attach.errors import Unsupported
 from stillframe.sampler.api.heap import HeapProfiler, NoProbe
 from stillframe.sampler.cli.display import console
 from stillframe.sampler.cli.display.heap import heap_overview
-from stillframe.sampler.cli.steps.heap_files import LastHeapFiles
+from stillframe.sampler.cli.steps.heap_files import HeapFiles
 from stillframe.sampler.cli.steps.launching import Relay, exit_status_of
 from stillframe.sampler.cli.steps.outputs import default_name, write_all
 from stillframe.sampler.cli.steps.sampling import warn_of_unused_labels
@@ -39,7 +39,7 @@ def _from_probe(arguments: Namespace) -> int:
     lists = [Output(path, as_given=True) for path in paths if is_sample_list(path)]
     outputs = [Output(path) for path in paths if not is_sample_list(path)]
     given = {name: getattr(arguments, name) for name in ("interval", "depth", "table_size")}
-    last_heaps = LastHeapFiles(paths, arguments.root_labels, arguments.peak)
+    files = HeapFiles(paths, arguments.root_labels, arguments.peak)
     profiler: HeapProfiler = HeapProfiler(
         arguments.pid,
         command=arguments.command,
@@ -49,7 +49,7 @@ def _from_probe(arguments: Namespace) -> int:
         subprocesses=arguments.subprocesses,
         on_warning=console.warn,
         on_progress=console.say,
-        on_killed=lambda last: last_heaps.save(last, profiler.killed),
+        on_killed=lambda last: files.save(last, profiler.killed),
         **{name: value for name, value in given.items() if value is not None},
     )
     status = 0
@@ -58,7 +58,8 @@ def _from_probe(arguments: Namespace) -> int:
         launch = profiler._launch_command().launch
         _raise_descriptor_limit()
         signals.serve(relay := Relay(command := Command(launch), launch.pid))
-        status = exit_status_of(command)
+        with files.keeping_peak(profiler) if arguments.peak else nullcontext():
+            status = exit_status_of(command)
     try:
         profiler._update()
     except Unsupported as error:

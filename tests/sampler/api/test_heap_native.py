@@ -193,6 +193,13 @@ def wait_until_seen(pid, size):
     wait_until(lambda: table.read().history[-1].live >= size)
 
 
+def test_the_peak_so_far_is_on_disk_in_case_the_launcher_is_killed_too_and_is_removed_if_not(native, tmp_path):
+    launcher, path = native("--peak"), tmp_path / "end.so-far.pb.gz"
+    launcher.ask("spike(200)")
+    wait_until(lambda: path.exists() and Recorded(path).sum("peak_space", "spike") >= 200 * MB)
+    assert finish(launcher, tmp_path).within("spike") and not path.exists()
+
+
 def test_a_killed_worker_has_its_own_peak_and_so_has_the_run_if_that_was_the_highest(native, tmp_path):
     launcher = native("--peak", "--subprocesses")
     worker, _ = launcher.ask("os.fork() or (spike(200), os.kill(os.getpid(), 9)), spike(100)")

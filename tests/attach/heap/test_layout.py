@@ -1,14 +1,14 @@
 import struct
 import subprocess
 
-from stillframe.attach.heap import table
+from stillframe.attach.heap import layout
 from stillframe.attach.helper.messages import struct_of, wire_fields
 from tests.harness import ROOT, tool
 
 
 def test_the_heap_table_has_one_layout_on_both_sides():
-    claims = [f"{name} == {value}" for name, value in table.CONSTANTS.items()]
-    for name, rows in ("header", table.Header), ("entry", table.Row):
+    claims = [f"{name} == {value}" for name, value in layout.CONSTANTS.items()]
+    for name, rows in ("header", layout.Header), ("entry", layout.Row):
         claims.append(f"sizeof(struct {name}) == {struct_of(rows).size}")
         before = "="
         for field, code in wire_fields(rows).items():

@@ -15,7 +15,7 @@ from stillframe.sampler.model.data import ProfileData, ValueType
 VALUE_TYPES = ValueType("held_objects", "count"), ValueType("held_space", "bytes")
 LOTS = 64
 DEVIATIONS = 3  # an error is this many standard deviations
-_FEW = 16  # a path with more objects than this, in each process, has passed through a collection
+FEW = 16  # a path with more objects than this, in each process, has passed through a collection
 
 
 class Step(NamedTuple):
@@ -92,7 +92,7 @@ def paths_by(profile: ProfileData, keys: Collection[str]) -> dict[tuple[str | No
 
 
 def crowded(paths: Mapping[Path, Held], processes: int) -> set[Path]:
-    return {path for path, held in paths.items() if held.objects > _FEW * processes}
+    return {path for path, held in paths.items() if held.objects > FEW * processes}
 
 
 def processes_in(profile: ProfileData) -> int:

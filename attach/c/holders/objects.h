@@ -8,31 +8,21 @@
 #define REFERENCE_TAGS 3ull
 
 /* The fields of the layout that the C reads. Python fills them in by name. */
+/* clang-format off */
 #define HEAP_FIELDS(X) \
-    X(object_header) \
-    X(object_type) \
-    X(object_size) \
-    X(object_references) \
-    X(object_shared_references) \
-    X(shared_references_shift) \
-    X(type_flags) \
-    X(code_type) \
-    X(str_length) \
-    X(str_state) \
-    X(str_kind_bit) \
-    X(str_compact_bit) \
-    X(str_ascii_bit) X(str_ascii_data) X(str_compact_data) X(str_data_pointer) X(str_utf8) X(str_utf8_length) \
-        X(int_tag) X(tuple_items) X(dict_used) X(dict_keys) X(dict_values) X(keys_references) X(keys_count) \
-            X(keys_usable) X(keys_indices) X(keys_slots) X(keys_log2_slots) X(keys_kind) X(values_items) \
-                X(values_valid) X(values_capacity) X(values_embedded) X(managed_dict) X(managed_values) X(set_mask) \
-                    X(set_table) X(set_small_table) X(deque_first_block) X(deque_first_index) X(deque_block_size) \
-                        X(array_format) X(format_itemsize) X(cell_value) X(function_code) X(function_closure) \
-                            X(code_name) X(code_locals) X(code_cells) X(code_free) X(code_stack_size) \
-                                X(generator_frame) X(generator_state) X(state_executing) X(frame_code) X(frame_locals) \
-                                    X(frame_of_object) X(frame_object_previous) X(frame_state) X(frame_executing) \
-                                        X(frame_stack_base) X(frame_stack_top) X(frame_stack_count) X(var_name) \
-                                            X(frame_previous) X(frame_owner) X(owner_shim) X(frame_type) \
-                                                X(greenlet_state) X(greenlet_object) X(greenlet_frame)
+    X(object_header) X(object_type) X(object_size) X(object_references) X(object_shared_references) \
+    X(shared_references_shift) X(type_flags) X(code_type) X(str_length) X(str_state) X(str_kind_bit) \
+    X(str_compact_bit) X(str_ascii_bit) X(str_ascii_data) X(str_compact_data) X(str_data_pointer) X(str_utf8) \
+    X(str_utf8_length) X(int_tag) X(tuple_items) X(dict_used) X(dict_keys) X(dict_values) X(keys_references) \
+    X(keys_count) X(keys_usable) X(keys_indices) X(keys_slots) X(keys_log2_slots) X(keys_kind) X(values_items) \
+    X(values_valid) X(values_capacity) X(values_embedded) X(managed_dict) X(managed_values) X(set_mask) X(set_table) \
+    X(set_small_table) X(deque_first_block) X(deque_first_index) X(deque_block_size) X(array_format) \
+    X(format_itemsize) X(cell_value) X(function_code) X(function_closure) X(code_name) X(code_locals) X(code_cells) \
+    X(code_free) X(code_stack_size) X(generator_frame) X(generator_state) X(state_executing) X(frame_code) \
+    X(frame_locals) X(frame_of_object) X(frame_object_previous) X(frame_state) X(frame_executing) \
+    X(frame_stack_base) X(frame_stack_top) X(frame_stack_count) X(var_name) X(frame_previous) X(frame_owner) \
+    X(owner_shim) X(frame_type) X(greenlet_state) X(greenlet_object) X(greenlet_frame)
+/* clang-format on */
 
 struct heap_layout {
     HEAP_FIELDS(AS_FIELD)

@@ -7,7 +7,19 @@ from typing import NamedTuple
 from stillframe.sampler.model.comparison.changes import Change, Comparison, GroupChange, Side
 from stillframe.sampler.model.comparison.noise import resolution_of
 from stillframe.sampler.model.data import ProfileData
-from stillframe.sampler.model.holders import DEVIATIONS, Held, Path, Step, crowded, holder_of, paths_by, processes_in
+from stillframe.sampler.model.holders import (
+    DEVIATIONS,
+    FEW,
+    Held,
+    Path,
+    Step,
+    crowded,
+    holder_of,
+    paths_by,
+    processes_in,
+)
+
+_LEAST_EXPLAINED = 0.25
 
 
 class HolderChange(NamedTuple):
@@ -51,7 +63,7 @@ class HolderComparison(Comparison):
         self, group: GroupChange, before: Mapping[Path, Held], after: Mapping[Path, Held], processes: int
     ) -> tuple[GroupChange, list[HolderChange]]:
         sides = [_without_files(each) for each in (before, after)]
-        crowds = crowded(sides[0], processes) | crowded(sides[1], processes)
+        crowds = _changed_among(crowded(sides[0], processes) | crowded(sides[1], processes), *sides)
         members: defaultdict[Path, list[Path]] = defaultdict(list)
         for path in sorted({*sides[0], *sides[1]}):
             members[holder_of(path, crowds)].append(path)
@@ -75,6 +87,23 @@ class HolderComparison(Comparison):
             key=lambda each: (ranks.get(each.function.name, len(grown)), -each.total.growth * (each[0].name in ranks)),
         )
         return group._replace(total=change(*{*sides[0], *sides[1]}), functions=functions), holders
+
+
+def _changed_among(crowds: set[Path], before: Mapping[Path, Held], after: Mapping[Path, Held]) -> set[Path]:
+    """The collections whose own growth, or shrinking, explains that of what they hold. One that keeps its size, such
+    as a server's routes, is not what leaks: that lies further along."""
+    totals = {path: [0.0, 0.0] for path in crowds}
+    for at, side in enumerate((before, after)):
+        for path, held in side.items():
+            for start in filter(crowds.__contains__, (path[:length] for length in range(1, len(path) + 1))):
+                totals[start][at] += held.amount
+
+    def has_changed(path: Path) -> bool:
+        old, new = (side.get(path, Held()).objects for side in (before, after))
+        share = abs(totals[path][1] - totals[path][0]) / (max(totals[path]) or 1)
+        return abs(new - old) > min(FEW, _LEAST_EXPLAINED * share * max(old, new))
+
+    return set(filter(has_changed, crowds))
 
 
 def _without_files(paths: Mapping[Path, Held]) -> dict[Path, Held]:

@@ -30,6 +30,8 @@ def add_handler(body):
     logging.getLogger("audit").addHandler(handler)
 
 
+for number in range(40):
+    logging.getLogger(f"part{number}")
 count = make_counter()
 WAYS = {
     "class": lambda body: Session().history.append(body),

@@ -88,18 +88,14 @@ class _Search:
 
     def run(self, in_use: int) -> Found:
         """sharing.h and counting.h, in attach/c/holders/, say what the further passes are for."""
-
         start, effort = time.monotonic(), self._effort
         size, found = effort.sample_size, self._pass(effort.sample_size)
         is_small = found.outcome.objects <= effort.cheap
         if found.is_sample and is_small:
             size, found = _EVERY_ONE, self._pass(_EVERY_ONE)
         for _ in range(_CONTESTS):
-            if (
-                found.is_sample
-                and time.monotonic() - start < effort.refining
-                and self.library.spare_contested(*_CONTESTED)
-            ):
+            is_early = time.monotonic() - start < effort.refining
+            if found.is_sample and is_early and self.library.spare_contested(*_CONTESTED):
                 found = self._pass(size)
         if found.is_sample and found.outcome.shared_objects:
             found = self._pass(size, is_informed=True)

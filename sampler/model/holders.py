@@ -92,7 +92,7 @@ def paths_by(profile: ProfileData, keys: Collection[str]) -> dict[tuple[str | No
 
 
 def crowded(paths: Mapping[Path, Held], processes: int) -> set[Path]:
-    return {path for path, held in paths.items() if held.objects > FEW * processes}
+    return {path for path, held in paths.items() if path and held.objects > FEW * processes}
 
 
 def processes_in(profile: ProfileData) -> int:

@@ -100,6 +100,9 @@ def _changed_among(crowds: set[Path], before: Mapping[Path, Held], after: Mappin
 
     def has_changed(path: Path) -> bool:
         old, new = (side.get(path, Held()).objects for side in (before, after))
+        above = max(side.get(path[:length], Held()).objects for side in (before, after) for length in range(len(path)))
+        if path[-1].file and max(old, new) <= above:  # an attribute, which one side may have among its smaller paths
+            return False
         share = abs(totals[path][1] - totals[path][0]) / (max(totals[path]) or 1)
         return abs(new - old) > min(FEW, _LEAST_EXPLAINED * share * max(old, new))
 

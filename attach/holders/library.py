@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import time
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
@@ -196,11 +197,14 @@ class Library:
     def spare_contested(self, least: int, most: int) -> bool:
         return bool(self._call("spare_contested", least, most))
 
-    def set_aside(self, address: int) -> bool:
-        return bool(self._call("set_aside", address))
+    def set_aside(self, addresses: "array[int]") -> "array[int]":
+        """Returns what `put_back` needs."""
+        kept = addresses[:]
+        self._call("set_aside", *kept.buffer_info())
+        return kept
 
-    def put_back(self, address: int) -> None:
-        self._call("put_back", address)
+    def put_back(self, kept: "array[int]", label: int) -> None:
+        self._call("put_back", *kept.buffer_info(), label)
 
     def add_root(self, address: int, label: int, mode: Mode = Mode.PLAIN) -> None:
         self._call("add_root", address, label, mode)

@@ -1,12 +1,14 @@
 """Where paths begin: modules, the frames of threads, tasks, event loops and classes."""
 
+from array import array
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from stillframe.attach.cpython.layout.heap import HeapLayout
-from stillframe.attach.cpython.limits import MAX_DEPTH, MAX_NAME, MAX_SCAN, MAX_SUSPENDED
+from stillframe.attach.cpython.limits import MAX_DEPTH, MAX_NAME, MAX_SCAN
 from stillframe.attach.cpython.modules import MAX_IMPORTED
 from stillframe.attach.cpython.objects import coroutines, states, variables
 from stillframe.attach.cpython.objects.core import REFERENCE_TAGS, Flag, Objects
@@ -20,7 +22,7 @@ from stillframe.attach.reference.frames import chain_of_thread
 _ATTEMPTS = 8
 _RESUMABLE = 0x20 | 0x80 | 0x200  # CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR
 _FIRST_GLOBALS = 16  # a module's __name__ and __file__ are among these
-_MAX_NAME, _MAX_PAGES, _MAX_TASKS_ASKED = 200, 2048, 2000
+_MAX_NAME, _MAX_PAGES, _MAX_TASKS, _TASKS_ASKED = 200, 2048, 500_000, 2000
 _NO_FILE = "<built-in>"
 _Found = TypeVar("_Found")
 
@@ -129,21 +131,22 @@ class Roots:
         label = self._words.label(Step("[threads]"))
         return self._read(lambda objects: iter([Root(states.context_of(objects, thread), label)]))
 
-    def tasks(self) -> list[Root]:
-        label = self._words.label(Step("[tasks]"))
-        found = self._read(lambda objects: islice(coroutines.all_tasks(objects), MAX_SUSPENDED))
-        return [Root(task, label, Mode.GUESS) for task in found]  # a task may end at any time, and that is no loss
+    @cached_property
+    def tasks(self) -> "array[int]":
+        """Listed once, since that takes long and a further pass follows within seconds."""
+        return array(
+            "Q", sorted(each % 2**64 for each in self._read(lambda at: islice(coroutines.all_tasks(at), _MAX_TASKS)))
+        )
 
-    def loops(self) -> list[Root]:
+    @cached_property
+    def loops(self) -> "array[int]":
         """Those that have tasks. A task's loop is the field before its first callback."""
-
-        def read(objects: Objects) -> Iterator[int]:
-            tasks = islice(coroutines.all_tasks(objects), _MAX_TASKS_ASKED)
-            field = self._layout.future_callback - 8
-            return (objects.word(task + field) for task in tasks if coroutines.is_task(objects, task))
-
-        label = self._words.label(Step("[event loops]"))
-        return [Root(loop, label, Mode.GUESS) for loop in sorted({*self._read(read)})]
+        objects, found = Objects(_Recent(self._memory), self._layout), set()
+        for task in self.tasks[:: len(self.tasks) // _TASKS_ASKED + 1]:
+            with suppress(TornRead):
+                if coroutines.is_task(objects, task):
+                    found.add(objects.word(task + self._layout.future_callback - 8))
+        return array("Q", sorted(found))
 
     def class_(self, address: int, name: str) -> Root:
         return Root(address, self._words.label(Step("[classes]"), Step(name, is_name=True)), Mode.GUESS)

@@ -12,7 +12,7 @@ from stillframe.attach.errors import Unsupported
 from stillframe.attach.holders.library import Library, Outcome
 from stillframe.attach.holders.roots import Frame, Root, Roots
 from stillframe.attach.holders.shapes import Shapes
-from stillframe.attach.holders.steps import Vocabulary
+from stillframe.attach.holders.steps import Step, Vocabulary
 from stillframe.attach.process.view import ProcessView
 
 _EVERY_ONE = 1 << 40
@@ -25,7 +25,6 @@ class Effort(NamedTuple):
     sample_size: int = 16_384  # the most objects that one path opens at one distance from the roots
     cheap: int = 3_000_000  # a heap of at most this many objects is then read again, in full
     scouting: float = 4  # seconds to look for huge objects that the sample has missed, if much is unexplained
-    refining: float = 3  # seconds after which a search does not begin again for a contested path
     seconds: float = 30  # for each pass
     smallest: int = 8 << 10  # the bytes that a path must hold to be listed by itself
 
@@ -88,14 +87,13 @@ class _Search:
 
     def run(self, in_use: int) -> Found:
         """sharing.h and counting.h, in attach/c/holders/, say what the further passes are for."""
-        start, effort = time.monotonic(), self._effort
+        effort = self._effort
         size, found = effort.sample_size, self._pass(effort.sample_size)
         is_small = found.outcome.objects <= effort.cheap
         if found.is_sample and is_small:
             size, found = _EVERY_ONE, self._pass(_EVERY_ONE)
         for _ in range(_CONTESTS):
-            is_early = time.monotonic() - start < effort.refining
-            if found.is_sample and is_early and self.library.spare_contested(*_CONTESTED):
+            if found.is_sample and self.library.spare_contested(*_CONTESTED):
                 found = self._pass(size)
         if found.is_sample and found.outcome.shared_objects:
             found = self._pass(size, is_informed=True)
@@ -128,17 +126,13 @@ class _Search:
             self.library.add_root(*root)
         self.library.explore()
 
-    def _set_aside(self, roots: Iterable[Root]) -> list[Root]:
-        """Returns those that no path has reached yet."""
-        return [each for each in roots if each.address and self.library.set_aside(each.address)]
-
     def _explore_all(self) -> None:
         """What lasts goes before what passes, so that a request in progress takes nothing from its server."""
         # Every task, future and transport refers to its event loop, and would seem to hold all the others through it.
-        loops = self._set_aside(self._roots.loops())
+        loops = self.library.set_aside(self._roots.loops)
         self._explore(self._roots.modules())
         self._explore_classes()
-        tasks = self._set_aside(self._roots.tasks())
+        tasks = self.library.set_aside(self._roots.tasks)
         threads, later = self._roots.threads(), list[Frame]()
         for thread in threads:
             frames = self._roots.frames(thread) if self._has_time() else []
@@ -146,10 +140,9 @@ class _Search:
             for frame in frames[:first]:
                 self._explore(frame.roots)
             later += frames[first:]
-        for roots in tasks, loops:
-            for root in roots:
-                self.library.put_back(root.address)
-            self._explore(roots)
+        for kept, text in (tasks, "[tasks]"), (loops, "[event loops]"):
+            self.library.put_back(kept, self._words.label(Step(text)))
+            self.library.explore()
         for frame in later:
             self._explore(frame.roots)
         self._explore(root for thread in threads for root in self._roots.context(thread))

@@ -44,7 +44,7 @@ def reach_lines(reach: Reach, resident: int | None) -> Iterator[str]:
         yield f"reached: {size}{share}, in {reach.objects:,} objects, with no sampling error"
     if whole:
         yield _rest(reach, whole)
-    if 20 * reach.shared > reach.reached:
+    if reach.shared > reach.error:
         yield f"shared: {_size(reach.shared)} is shared among sampled objects, and may be off by more than the error"
     if reach.changed:
         yield f"unknown: what {reach.changed:,} of the references lead to, as they changed meanwhile or are damaged"

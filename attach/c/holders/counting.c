@@ -63,7 +63,8 @@ static struct entry charge(struct search *search, const struct entry *from, u64 
     search->objects_read++;
     search->objects_found += 1 / chance;
     search->padding += object->padding / chance;
-    search->shared_bytes += chance > from->chance ? object->size / chance : 0;
+    if (chance > from->chance || (from->unit && object->references > 1 && sharing_is_full(&search->sharing)))
+        search->shared_bytes += object->size / chance;
     return entry;
 }
 

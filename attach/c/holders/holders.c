@@ -84,15 +84,14 @@ EXPORTED u64 spare_contested(struct search *search, u64 least, u64 most) {
     return search->spared_paths.count > before;
 }
 
-/* Keeps every path from an object, until it is put back. Returns false if one has reached it already. */
-EXPORTED u64 set_aside(struct search *search, u64 address) {
-    bool is_new = !marks_have(&search->counted, address);
-    marks_add(&search->counted, address);
-    return is_new;
-}
-
-EXPORTED void put_back(struct search *search, u64 address) {
-    marks_remove(&search->counted, address);
+/* Keeps every path from these objects, until they are put back. Each that a path has reached already becomes 0. */
+EXPORTED void set_aside(struct search *search, u64 *addresses, u64 count) {
+    for (u64 *each = addresses; each < addresses + count; each++) {
+        if (*each && !marks_have(&search->counted, *each))
+            marks_add(&search->counted, *each);
+        else
+            *each = 0;
+    }
 }
 
 /* Python has just read the address, so the object may be newer than any cached page. */
@@ -103,6 +102,14 @@ EXPORTED void add_root(struct search *search, u64 address, u64 label, u64 mode) 
     follow(search, &(struct entry){.chance = 1}, address, label, mode);
     search->changed += search->failures;
     pages->distrusted = 0;
+}
+
+/* Makes roots of what was set aside. Any of it may have been freed since, and that is no loss. */
+EXPORTED void put_back(struct search *search, const u64 *addresses, u64 count, u64 label) {
+    for (const u64 *each = addresses; each < addresses + count; each++) {
+        marks_remove(&search->counted, *each);
+        follow(search, &(struct entry){.chance = 1}, *each, label, FOLLOW_GUESS);
+    }
 }
 
 /* Counts all that the roots so far lead to. */

@@ -70,6 +70,10 @@ void sharing_note_repeat(struct sharing *sharing, struct reference reference, u6
     object->last_unit = reference.unit;
 }
 
+bool sharing_is_full(const struct sharing *sharing) {
+    return sharing->object_numbers.count >= MAX_OBJECTS;
+}
+
 /* Repeats come in pairs, which doubles their variance. */
 static double observed_chance_of_another(const struct group *group, double by_count) {
     double variance = 2 * group->expected * (1 - group->expected / group->references) + 1;
@@ -90,7 +94,7 @@ double sharing_chance(struct sharing *sharing, struct reference reference, u64 a
             return 1;
         if ((known = find_group(sharing, reference, reference_count)))
             another = observed_chance_of_another(group_at(sharing, *known), by_count);
-    } else if (sharing->object_numbers.count < MAX_OBJECTS && (group = observe(sharing, reference, reference_count))) {
+    } else if (!sharing_is_full(sharing) && (group = observe(sharing, reference, reference_count))) {
         struct shared object = {reference_count, group, reference.unit, reference.unit,
                                 reference.path,  guess, false,          false};
         buffer_append(&sharing->objects, &object, sizeof object);

@@ -27,4 +27,5 @@ double sharing_chance(struct sharing *sharing, struct reference reference, u64 a
 void sharing_note_repeat(struct sharing *sharing, struct reference reference, u64 address); /* for each further one */
 /* Adds to the number of each path the objects that its sample would lose to a longer one, as an estimate. */
 void sharing_count_contested(const struct sharing *sharing, double *by_path);
+bool sharing_is_full(const struct sharing *sharing); /* so that some objects were not observed */
 void sharing_clear(struct sharing *sharing);

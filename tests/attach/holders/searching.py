@@ -8,7 +8,7 @@ from stillframe.sampler.api.holders import of_process
 from stillframe.sampler.model.holders import samples_of, sum_of
 
 # What a heap of many millions of objects gets, for one that a test can afford.
-SAMPLING = Effort(cheap=0, scouting=60, refining=60)
+SAMPLING = Effort(cheap=0, scouting=60)
 
 
 def search(pid, effort=SAMPLING):

@@ -29,6 +29,7 @@ def test_each_kind_of_reference_leads_to_its_megabyte_by_the_expected_path(start
 
 def test_numpys_buffers_count_once_and_a_parked_greenlet_holds_its_variables(start):
     target = start(require(programs.frameworks(), "the libraries of ci/frameworks.txt"), "holders/libraries.py")
+    wait_until_parked(target.pid)
     profile = find_holders(target.pid)
     sizes = {"matrix": 4e6, "views": 0, "window base": 6e6, "columns": 1.2e6, "objects [items] bytes": 2e6}
     for path, size in (sizes | {"parked wait() payload": 3e6}).items():

@@ -7,7 +7,7 @@ from stillframe.sampler.model.comparison.holders import HolderComparison
 from stillframe.sampler.model.holders import DEVIATIONS
 from tests import chance
 from tests.attach.holders.searching import SAMPLING, paths_in, search, under
-from tests.harness import interpreter, matrix
+from tests.harness import interpreter, matrix, wait_until_parked
 
 # The error is itself estimated, from 64 lots. Student's t then needs this much more room than a normal deviate.
 ROOM = 1.12 * chance.DEVIATIONS / DEVIATIONS
@@ -84,6 +84,7 @@ def test_a_sample_reads_a_bounded_part_and_a_small_heap_is_then_read_in_full(hea
 
 def test_two_samples_of_an_idle_heap_are_equal_and_a_growth_far_below_their_error_stands_out(heap):
     target = heap("varied", 100_000)
+    wait_until_parked(target.pid)
     effort = SAMPLING._replace(scouting=0)
     first, second = search(target.pid, effort), search(target.pid, effort)
     assert paths_in(first) == paths_in(second)

@@ -26,6 +26,7 @@ from tests.harness import (
     status_of,
     stillframe,
     wait_until,
+    wait_until_parked,
 )
 
 CACHE = ["__main__", "CACHE"]
@@ -67,7 +68,8 @@ def test_with_no_probe_heap_says_that_it_shows_holders_and_how_much_it_reached(s
     assert facts.peak_resident >= facts.resident > facts.reach.reached > target.said["size"]
     for text in done.stderr, stillframe("report", done.stdout.strip(), cwd=tmp_path).stdout:
         assert f"{facts.reach.reached / facts.resident:.0%} of the resident size" in text
-        assert float(re.search(r"unexplained: ([\d.]+) MiB", text)[1]) < 10
+        assert "  unexplained: " in text
+    assert 0 < facts.resident - facts.reach.reached - facts.reach.padding - facts.reach.mapped < 10 << 20
 
 
 def test_no_output_has_a_key_or_a_value(start, tmp_path):
@@ -82,6 +84,7 @@ def test_no_output_has_a_key_or_a_value(start, tmp_path):
 def test_an_idle_process_passes_any_threshold_and_a_leak_fails_by_name(start, tmp_path):
     target = start(interpreter("3.12"), "holders/cache.py", 20_000, 2000)
     for name in "abc":
+        wait_until_parked(target.pid)
         find_holders(target.pid).write(tmp_path / f"{name}.pb.gz")
         if name == "b":
             target.ask()
@@ -112,6 +115,7 @@ def test_forks_are_included_under_their_pids_unless_that_is_turned_off(start, tm
 )
 def test_a_core_has_the_holders_that_its_process_had(start, tmp_path, name, maker):
     target = start(interpreter(name), "holders/cache.py", 5000, **dumping(tmp_path / "core"))
+    wait_until_parked(target.pid)
     live = find_holders(target.pid)
     core = aborted(target, tmp_path / "core") if maker == "kernel" else gcore(target.pid, tmp_path)
     said = stillframe("heap", "--core", core, "-o", tmp_path / "p.pb.gz").stderr

@@ -121,10 +121,12 @@ class HeapLaunch:
         settings: ProbeSettings,
         plans: Sequence[Plan],
         listeners: tuple[Notify, Notify],
-        depart: Callable[[Departure], None],
+        depart: Callable[[Departure, dict[int, HeapTable]], None],
         lock: threading.RLock,
     ) -> None:
-        """A process is handed to `depart` under `lock`, so the lock's holder finds it there or in `tables`."""
+        """A process is handed to `depart`, with the tables of those that remain, under `lock`. So the lock's holder
+        finds it there or in `tables`.
+        """
         self._settings, self._plans, self._depart, self._lock = settings, plans, depart, lock
         self._warn, self._inform = listeners
         self._watched = watched_by(plans)
@@ -141,7 +143,10 @@ class HeapLaunch:
         """The tables of the living processes by PID, and that of the command's own Python even if it has ended."""
         with self._lock:
             self._tend()
-            return {pid: each.table for pid, each in self._probes.items() if each.is_counted}
+            return self._counted()
+
+    def _counted(self) -> dict[int, HeapTable]:
+        return {pid: each.table for pid, each in self._probes.items() if each.is_counted}
 
     def _variables(self, address: str) -> dict[str, str]:
         # LD_PRELOAD has no way to quote, so an awkward path is replaced by that of our descriptor.
@@ -199,4 +204,4 @@ class HeapLaunch:
 
     def _remove(self, probe: _Probe) -> None:
         if self._probes.pop(probe.pid, None) and probe.departure and probe.is_counted:
-            self._depart(probe.departure)
+            self._depart(probe.departure, self._counted())

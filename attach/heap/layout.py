@@ -21,6 +21,7 @@ class Unseen(IntFlag):
     MALLOC = 1  # the program's malloc is not the probe's
     PAGES = 2  # the kernel does not tell which pages are resident
     MAPPINGS = 4  # there were too many, or they were too large
+    FORKS = 8  # a child could not be given a table
 
 
 CONSTANTS = _PLACES | _KINDS | _FLAGS | {f"UNSEEN_{each.name}": each.value for each in Unseen}
@@ -42,6 +43,7 @@ class Header(NamedTuple):
     unrecorded: U64
     is_final: U64
     has_failed: U64
+    unrecorded_bytes: U64
     missed: U64
     unseen: U64
     live: U64

@@ -58,6 +58,7 @@ class Reading(NamedTuple):
     at_peak: list[Entry]
     peak_time: int
     time: int  # the latest at which the process is known to have been like this
+    has_ended_abruptly: bool
     sizes: Sizes | None
     history: list[history.Point]
 
@@ -116,6 +117,10 @@ class HeapTable:
         """The sum of the live blocks, without reading them."""
         return max(header.live + self._correction * (self._recounted > header.measured), 0)
 
+    def peak(self) -> int:
+        """The sum of the blocks at the peak, without reading them."""
+        return max((header := self.header()).peak, self.live(header))
+
     def recount(self, header: Header) -> None:
         """Counts the mappings' pages from outside, as the probe does that only when the program allocates or frees."""
         if not self.process or not header.mapped_size or header.is_final:
@@ -138,7 +143,7 @@ class HeapTable:
         header = self.header()
         if header.seen_epoch != header.epoch or not header.epoch & 1:  # it has not allocated since it was switched
             header = header._replace(started=0, taken=0, unread=0, unrecorded=0, missed=0, live=0, peak=0)
-            return Reading(header, [], [], 0, 0, self._sizes(header, []), [])
+            return Reading(header, [], [], 0, 0, False, self._sizes(header, []), [])
         if time.monotonic_ns() > header.measured + STALE:
             self.recount(header)
         header, rows, stacks = self._read_rows()
@@ -150,7 +155,8 @@ class HeapTable:
         if sum(each.bytes for each in live) > sum(each.bytes for each in at_peak):
             at_peak, peak_time = live, max(peak_time, self._recounted)
         last = time.monotonic_ns() if self.process and not header.is_final else max(header.looked, header.measured)
-        return Reading(header, entries, at_peak, peak_time, max(last, peak_time), self._sizes(header, points), points)
+        is_abrupt, sizes = not self.process and not header.is_final, self._sizes(header, points)
+        return Reading(header, entries, at_peak, peak_time, max(last, peak_time), is_abrupt, sizes, points)
 
     def _read_rows(self) -> tuple[Header, list[tuple[Row, bytes]], Stacks]:
         """The entries are read twice, as the probe may be changing them. One counts if its stamp stayed the same."""
@@ -172,7 +178,7 @@ class HeapTable:
 
     def _sizes(self, header: Header, points: list[history.Point]) -> Sizes | None:
         if header.is_final and header.resident:
-            return Sizes(header.resident, header.peak_resident, header.resident_files)
+            return Sizes(header.resident, max(header.resident, header.peak_resident), header.resident_files)
         peak = max(header.peak_resident, header.resident, *(round(each.resident) for each in points))
         with suppress(AttachError, KeyError):  # a process that has ended has none of these
             if status := self.process and self.process.status(self.process.living_thread()):

@@ -27,6 +27,7 @@ INTERVAL, DEPTH, TABLE_SIZE = 512 << 10, 16, 128 << 20
 MIN_INTERVAL, MAX_DEPTH, MIN_TABLE_SIZE = 1, 1000, 64 << 10
 _START_TIMEOUT = 10.0
 _KEPT_KILLED, _KEPT_UNKNOWN = 10, 3
+_WORTH_READING = 1.02  # every table is read for a new highest peak, so it must be higher by this factor
 _BRIEF = 1.0  # seconds; a fork that ends sooner than this has nearly always called os._exit
 
 
@@ -84,7 +85,7 @@ class HeapProfiler:
         self._on_killed = on_killed
         self._killed: list[LastHeap] = []
         self._unknown: list[LastHeap] = []
-        self._highest: tuple[int, Reading] | None = None  # the ended descendant whose peak was the highest
+        self._highest: dict[int, Reading] = {}  # the processes that had the highest peak, read when one of them ended
 
     def __enter__(self) -> Self:
         self._was_started_here = self.start()
@@ -110,7 +111,7 @@ class HeapProfiler:
         with self._lock:
             was_sampling = self._switch(to=False)
             self._source.clear()
-            self._highest = None
+            self._highest = {}
             return was_sampling
 
     @property
@@ -160,12 +161,12 @@ class HeapProfiler:
         self._launch = HeapLaunch(self._words, self._settings, self._plans, self._listeners, self._on_exit, self._lock)
         return self._launch
 
-    def _on_exit(self, departure: Departure) -> None:
+    def _on_exit(self, departure: Departure, others: dict[int, HeapTable]) -> None:
         with suppress(AttachError):  # the program has written over its table
             if departure.table.header().taken:  # most forks only call exec
                 self._source.add_exited(reading := departure.table.read())
-                if not self._highest or reading.peak > self._highest[1].peak:
-                    self._highest = departure.pid, reading
+                if reading.peak + _peak_of(others) > _WORTH_READING * self._highest_peak():
+                    self._highest = {**{pid: each.read() for pid, each in others.items()}, departure.pid: reading}
             if (last := self._keep_last_heap(departure)) and self._on_killed:
                 try:
                     self._on_killed(last)
@@ -178,7 +179,7 @@ class HeapProfiler:
         is_in_doubt = ending and ending.returncode is None and not header.is_final and lifetime >= _BRIEF
         if not (ending and (ending.is_kill or is_in_doubt) and header.epoch & 1):
             return None
-        source = _source_of(pid, table.read())
+        source = _source_of({pid: table.read()})
         live, peak = (source.profile(_labelled([pid]), at_peak) for at_peak in (False, True))
         live.facts = peak.facts = live.facts._replace(endings=(ending.cause,))
         last = LastHeap(pid, ending.cause, Profile._of(live), Profile._of(peak))
@@ -189,17 +190,17 @@ class HeapProfiler:
         self._unknown = sorted([*self._unknown, last], key=lambda each: -each.profile.total)[:_KEPT_UNKNOWN]
         return last if any(each is last for each in self._unknown) else None
 
+    def _highest_peak(self) -> int:
+        return sum(each.peak for each in self._highest.values())
+
     def _peak_size(self) -> int:
-        """The size of the living processes' peak, without a snapshot."""
+        """The size of the peak, without a snapshot."""
         with self._lock:
-            headers = ((table, table.header()) for table in self._tables().values())
-            return sum(max(header.peak, table.live(header)) for table, header in headers)
+            return max(_peak_of(self._tables()), self._highest_peak())
 
     def _source_for(self, at_peak: bool) -> HeapSource:
-        """A descendant that has ended has the peak if its own was higher than all the others' together."""
-        if at_peak and self._highest and self._highest[1].peak > self._source.peak:
-            return _source_of(*self._highest)
-        return self._source
+        """The peak is that of the processes that ran together when the sum of their own peaks was highest."""
+        return _source_of(self._highest) if at_peak and self._highest_peak() > self._source.peak else self._source
 
     def _data(self, at_peak: bool) -> ProfileData:
         """The last snapshot."""
@@ -220,7 +221,8 @@ class HeapProfiler:
         if self._launch and not tables:
             raise Unsupported(
                 "no Python process has started the heap probe. Give a command that runs CPython 3.9 or later, or "
-                "starts it; one that is setuid, fully static, or clears its environment first cannot be probed."
+                "starts it; one that is setuid, fully static, clears its environment first, or embeds Python "
+                "without its signal handlers cannot be probed."
             )
         if not any(map(_is_sampling, tables.values())):
             raise Unsupported("heap sampling is stopped, and its samples are gone. Call HeapProfiler.start().")
@@ -259,13 +261,17 @@ class HeapProfiler:
         )
 
 
+def _peak_of(tables: dict[int, HeapTable]) -> int:
+    return sum(each.peak() for each in tables.values())
+
+
 def _labelled(pids: Iterable[int]) -> dict[int, dict[str, str]]:
     return {pid: {"pid": str(pid)} for pid in pids}
 
 
-def _source_of(pid: int, reading: Reading) -> HeapSource:
+def _source_of(readings: dict[int, Reading]) -> HeapSource:
     source = HeapSource()
-    source.use({pid: reading})
+    source.use(readings)
     return source
 
 

@@ -168,8 +168,8 @@ class HeapSource:
         return bool(self._exited.sums)
 
     @property
-    def is_final(self) -> bool:
-        return all(each.header.is_final for each in self._readings.values())
+    def has_ended_abruptly(self) -> bool:
+        return any(each.has_ended_abruptly for each in self._readings.values())
 
     def samples(self, at_peak: bool) -> Iterator[dict[str, Any]]:
         get, now = self.strings.get, time.monotonic_ns()

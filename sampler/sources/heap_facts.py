@@ -47,16 +47,19 @@ def _use(readings: Sequence[Reading], start: int) -> HeapUse:
         live_when_seen=sum(seen) if any(each is not None for each in earlier) else None,
         unseen=tuple(str(cause.name).lower() for cause in Unseen if any(x.header.unseen & cause for x in readings)),
         history=_history(readings, start),
+        processes=len(readings),
+        lost=sum(each.header.unrecorded_bytes for each in readings),
     )
 
 
 def _estimate(blocks: Iterable[Entry]) -> Estimate:
     """Forks hold copies of one sample, so its error counts as many times over as it has copies."""
-    total, errors = 0, dict[int, float]()
+    total, repeated, errors = 0, 0, dict[int, float]()
     for each in blocks:
         total += round(each.bytes)
+        repeated += round(each.bytes) * (id_of(each) in errors)
         errors[id_of(each)] = errors.get(id_of(each), 0) + sqrt(each.bytes * max(each.bytes - each.size, 0))
-    return Estimate(total, round(sqrt(sum(each**2 for each in errors.values()))))
+    return Estimate(total, round(sqrt(sum(each**2 for each in errors.values()))), repeated)
 
 
 def _history(readings: Sequence[Reading], start: int) -> History | None:

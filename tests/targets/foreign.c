@@ -73,6 +73,22 @@ long storm(long forks) {
     return failures;
 }
 
+static void *cancel_and_fork(void *has_forked) {
+    pthread_cancel(pthread_self());
+    if (!fork())
+        _exit(0);
+    *(long *)has_forked = 1;
+    return NULL;
+}
+
+long fork_when_cancelled(void) {
+    pthread_t thread;
+    long has_forked = 0;
+    pthread_create(&thread, NULL, cancel_and_fork, &has_forked);
+    pthread_join(thread, NULL);
+    return has_forked;
+}
+
 static PyObject *call(PyObject *module, PyObject *arguments) {
     const char *name;
     long with[6] = {0};

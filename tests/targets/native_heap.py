@@ -3,6 +3,7 @@
 import contextvars
 import json
 import os
+import signal  # noqa: F401
 import sys
 
 flags = sys.getdlopenflags()
@@ -86,6 +87,12 @@ def mappings():
     labels.set({})
     left = {"partly": 16, "shared": 8, "punched": 14, "discarded": 12, "replacing": 2, "replaced": 6, "grown": 18}
     return dict(left, untouched=0, unmapped=0, moved=0)
+
+
+def swell_with_a_file(mebibytes):
+    os.ftruncate(file := os.memfd_create("swelling"), mebibytes * MIB)
+    call("munmap", touch(call("mmap", 0, mebibytes * MIB, READ_WRITE, SHARED, file, 0), mebibytes), mebibytes * MIB)
+    os.close(file)
 
 
 def small_mappings(count):

@@ -61,8 +61,7 @@ struct entry *blocks_take(u64 address, u64 extent, u64 size, bool is_mapping, vo
         ?: total_for(&(struct frame){0, STAND_IN_TRUNCATED}, sizeof(struct frame), 1, 0, 16);
     double objects = 1 / poisson_chance(extent, header->interval);
     add_to(total, objects, size);
-    struct entry *entry = entry_new(BLOCK, address, seen->contents.size, 16);
-    header->unrecorded += !entry;
+    struct entry *entry = live_new(address, seen->contents.size, objects * size);
     if (!entry)
         return NULL;
     memcpy(entry->contents, seen->contents.data, seen->contents.size);

@@ -27,6 +27,23 @@ static bool is_in_peak(const struct entry *block) {
     return block->since <= header->peak_moment;
 }
 
+static void lose(u64 bytes) {
+    header->unrecorded++;
+    header->unrecorded_bytes += bytes;
+}
+
+struct entry *live_new(u64 key, size_t length, u64 bytes) {
+    struct entry *block, *old;
+    while (!(block = entry_new(BLOCK, key, length, 16)) && (old = entry_at(kept))) {
+        kept = old->next;
+        lose(old->bytes);
+        entry_free(old);
+    }
+    if (!block)
+        lose(bytes);
+    return block;
+}
+
 void live_add(struct entry *block) {
     begin(block);
     entry_publish(block);
@@ -39,8 +56,9 @@ void live_remove(struct entry *block) {
 
 /* The block stays where it is, so that a reader cannot miss it. A copy keeps its old size for the peak. */
 void live_resize(struct entry *block, u64 size, double objects) {
-    struct entry *copy = is_in_peak(block) && block->bytes ? entry_copy(block) : NULL;
-    header->unrecorded += is_in_peak(block) && block->bytes && !copy;
+    struct entry *copy = is_in_peak(block) && block->bytes ? live_new(block->key, block->length, block->bytes) : NULL;
+    if (copy)
+        entry_copy(copy, block);
     count(block, -1);
     block->block_size = size;
     block->objects = objects;

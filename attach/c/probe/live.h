@@ -4,6 +4,8 @@
 #pragma once
 #include "table.h"
 
+/* Makes room at the peak's expense if it must. If there is still none, it counts the bytes as lost and returns NULL. */
+struct entry *live_new(u64 key, size_t length, u64 bytes);
 /* The entry's `objects` and `block_size` must be set. Unless it is a mapping, the caller links it and unlinks it. */
 void live_add(struct entry *block);
 void live_remove(struct entry *block);

@@ -9,7 +9,7 @@
 #define MAX_PIECES 65536 /* the kernel's own limit, by default */
 #define MAX_MAPPED_SIZE (256ull << 30) /* counting takes time for each page, even for those that were never touched */
 #define SHORTEST_GAP (2 * MILLISECOND)
-#define GROWTH_PART 32 /* pages are counted whenever the process has grown by this part beyond its highest size */
+#define GROWTH_PART 32 /* pages are counted whenever the heap may have grown by this part beyond its peak */
 
 /* What is left of a mapping. `entry` is NULL if it was not sampled. */
 struct piece {
@@ -20,7 +20,7 @@ struct piece {
 /* The highest come first, because the kernel hands out addresses downwards. */
 static struct buffer pieces;
 static struct allowance for_routine = {.share = 400}, for_growth = {.share = 25, .credit = SECOND};
-static u64 measured_peak;
+static struct usage measured; /* when the pages were last counted */
 
 static struct piece *piece_at(size_t index) {
     return (struct piece *)pieces.data + index;
@@ -75,9 +75,10 @@ static void split(size_t index, u64 address) {
     u64 known = whole.entry->block_size;
     u64 counted = is_low_smaller ? resident_in(whole.start, address) : resident_in(address, whole.end);
     u64 rest = known - MIN(counted, known);
-    struct entry *entry = piece_at(index + 1)->entry = entry_copy(whole.entry);
-    header->unrecorded += !entry;
+    struct entry *entry = piece_at(index + 1)->entry =
+        live_new(whole.start, whole.entry->length, is_low_smaller ? counted : rest);
     if (entry) {
+        entry_copy(entry, whole.entry);
         entry->extent = 0;
         entry->block_size = is_low_smaller ? counted : rest;
         set_range(piece_at(index + 1), low.start, low.end);
@@ -166,12 +167,15 @@ void mappings_measure_if_due(void) {
     if (time < header->looked + SHORTEST_GAP)
         return;
     header->looked = time;
-    u64 peak = resident_note_peak();
-    bool has_grown = peak > measured_peak + measured_peak / GROWTH_PART && allowance_has_room(&for_growth, time);
+    /* Neither sign is enough. An earlier peak hides the first, and a huge page takes only one fault. */
+    struct usage usage = resident_usage();
+    bool has_grown = (usage.highest > measured.highest + measured.highest / GROWTH_PART ||
+                      header->live + usage.faulted - measured.faulted > header->peak + header->peak / GROWTH_PART) &&
+                     allowance_has_room(&for_growth, time);
     if (!header->mapped_size || !(has_grown || allowance_has_room(&for_routine, time)))
         return;
     mappings_measure();
-    measured_peak = peak;
+    measured = usage;
     allowance_charge(has_grown ? &for_growth : &for_routine, time);
 }
 

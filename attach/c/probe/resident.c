@@ -37,21 +37,23 @@ u64 resident_in(u64 start, u64 end) {
     return resident * page_size;
 }
 
-static u64 highest(void) {
-    struct rusage usage; /* any thread's has the process's resident size, and costs less than their sum */
-    return getrusage(RUSAGE_THREAD, &usage) ? 0 : usage.ru_maxrss * 1024ull;
+/* The faults of all threads are needed only for mappings, and take longer to add up. */
+static struct usage ask(void) {
+    struct rusage usage = {0};
+    getrusage(header->mapped_size ? RUSAGE_SELF : RUSAGE_THREAD, &usage);
+    return (struct usage){usage.ru_maxrss * 1024ull, usage.ru_minflt * (u64)getpagesize()};
 }
 
-/* The kernel's figure lasts through an exec, so it is this program's only once it has risen. */
-u64 resident_note_peak(void) {
-    u64 peak = highest();
-    if (peak > inherited_peak)
-        header->peak_resident = peak;
-    return peak;
+/* The kernel's highest size lasts through an exec, so it is this program's only once it has risen. */
+struct usage resident_usage(void) {
+    struct usage usage = ask();
+    if (usage.highest > inherited_peak)
+        header->peak_resident = usage.highest;
+    return usage;
 }
 
 void resident_start_over(void) {
-    inherited_peak = highest();
+    inherited_peak = ask().highest;
 }
 
 static void read_status(char *line) {
@@ -59,7 +61,7 @@ static void read_status(char *line) {
                  : !strncmp(line, "VmRSS:", 6)   ? &header->resident
                  : !strncmp(line, "RssFile:", 8) ? &header->resident_files
                                                  : NULL;
-    if (field)
+    if (field && (!header->is_final || field == &header->peak_resident))
         *field = 1024 * strtoull(strchr(line, ':') + 1, NULL, 10);
 }
 

@@ -145,9 +145,16 @@ static void on_nothing(struct call *call) {
     (void)call;
 }
 
-/* A small program may shut down without another sampled block being allocated or freed. */
+/* A small program may shut down without another sampled block being allocated or freed. A large one may grow then. */
 __attribute__((destructor)) static void on_exit_of_program(void) {
-    handle(on_nothing, NULL);
+    int error = errno;
+    if (!has_ended) {
+        handle(on_nothing, NULL);
+    } else if (lock_take()) {
+        resident_note_end();
+        lock_give();
+    }
+    errno = error;
 }
 
 void samples_start(void) {

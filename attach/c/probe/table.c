@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SMALLEST_CLASS 7 /* an entry's size is two to the power of its class */
@@ -16,15 +17,16 @@ u8 occupied[BUCKETS];
 
 /* Addresses and content hashes have separate chains, because only addresses must show in `occupied`. */
 static u32 by_address[BUCKETS], by_contents[BUCKETS / 16], free_lists[CLASSES];
-static u64 stamps, populated, spent[KIND_END];
+static u64 stamps, mapped, populated, spent[KIND_END];
 
-int table_create(u64 capacity) {
+/* A file over the program's limit would kill it with SIGXFSZ, so the table makes do with less. */
+int table_create(u64 *capacity, u64 least) {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) ||
-        limit.rlim_cur < ENTRIES_AT + capacity) /* exceeding the limit would kill the program with SIGXFSZ */
+    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < ENTRIES_AT + least + GROWTH)
         return -1;
+    *capacity = MIN(*capacity, (limit.rlim_cur - ENTRIES_AT) / PAGE * PAGE);
     int file = memfd_create("stillframe-heap", MFD_CLOEXEC);
-    if (file >= 0 && ftruncate(file, ENTRIES_AT + capacity)) {
+    if (file >= 0 && ftruncate(file, ENTRIES_AT + *capacity)) {
         close(file);
         return -1;
     }
@@ -33,24 +35,39 @@ int table_create(u64 capacity) {
 
 int table_copy(void) {
     ssize_t head = MIN(COMMANDS_AT + header->commands_size, ENTRIES_AT), used = header->used;
-    int file = table_create(header->capacity);
+    u64 capacity = header->capacity;
+    int file = table_create(&capacity, used);
     if (file >= 0 &&
-        (pwrite(file, header, head, 0) != head || pwrite(file, entry_at(ENTRIES_AT), used, ENTRIES_AT) != used)) {
+        (pwrite(file, header, head, 0) != head || pwrite(file, entry_at(ENTRIES_AT), used, ENTRIES_AT) != used ||
+         pwrite(file, &capacity, sizeof capacity, offsetof(struct header, capacity)) < 0)) {
         close(file);
         return -1;
     }
     return file;
 }
 
+static void *map_at(void *place, u64 size, int flags, int file) {
+    void *at = mmap(place, ENTRIES_AT + size, PROT_READ | PROT_WRITE, MAP_SHARED | flags, file, 0);
+    if (at != MAP_FAILED)
+        madvise(at, ENTRIES_AT + size, MADV_DONTDUMP);
+    return at;
+}
+
+/* A mapping of the whole capacity would count against RLIMIT_AS, and mlockall would make it resident. So the table
+ * starts small, in the wide gap between the program's heap and its libraries, where it can grow without moving. */
 bool table_map(int file, u64 capacity) {
-    void *at =
-        mmap(header, ENTRIES_AT + capacity, PROT_READ | PROT_WRITE, MAP_SHARED | (header ? MAP_FIXED : 0), file, 0);
-    if (at == MAP_FAILED)
-        return false;
-    madvise(at, ENTRIES_AT + capacity, MADV_DONTDUMP);
-    header = at;
+    void *place = (void *)((u64)occupied / 4 * 3 & -(u64)ENTRIES_AT), *at = map_at(place, 0, 0, file);
+    if (at != MAP_FAILED && at != place) {
+        munmap(at, ENTRIES_AT);
+        at = map_at(NULL, mapped = capacity + GROWTH, 0, file);
+    }
+    header = at == MAP_FAILED ? NULL : at;
+    return header;
+}
+
+bool table_replace(int file) {
     populated = 0;
-    return true;
+    return map_at(header, mapped, MAP_FIXED, file) != MAP_FAILED;
 }
 
 static void forget_events(void) {
@@ -66,7 +83,7 @@ void table_empty(void) {
     }
     memset(free_lists, 0, sizeof free_lists);
     memset(spent, 0, sizeof spent);
-    header->used = header->taken = header->unread = header->unrecorded = 0;
+    header->used = header->taken = header->unread = header->unrecorded = header->unrecorded_bytes = 0;
     header->mapped_size = 0;
     header->started = now();
     forget_events();
@@ -91,6 +108,10 @@ u32 entry_offset(const struct entry *entry) {
 
 /* Allocates pages ahead of use. Without overcommit, touching a page that the kernel cannot supply raises SIGBUS. */
 static bool populate(u64 end) {
+    u64 wanted = (end + GROWTH - 1) / GROWTH * GROWTH;
+    if (wanted > mapped && syscall(SYS_mremap, header, ENTRIES_AT + mapped, ENTRIES_AT + wanted, 0L) < 0)
+        return false;
+    mapped = MAX(mapped, wanted);
     for (; populated < end; populated += GROWTH)
         if (madvise((u8 *)header + ENTRIES_AT + populated, MIN(GROWTH, header->capacity - populated), POPULATE_WRITE) &&
             errno != EINVAL)
@@ -131,11 +152,8 @@ struct entry *entry_intern(enum entry_kind kind, u64 key, const void *contents, 
     return entry;
 }
 
-struct entry *entry_copy(const struct entry *block) {
-    struct entry *copy = entry_new(BLOCK, block->key, block->length, 16);
-    if (copy)
-        memcpy(&copy->key, &block->key, sizeof *block - offsetof(struct entry, key) + block->length);
-    return copy;
+void entry_copy(struct entry *copy, const struct entry *block) {
+    memcpy(&copy->key, &block->key, sizeof *block - offsetof(struct entry, key) + block->length);
 }
 
 void entry_free(struct entry *entry) {

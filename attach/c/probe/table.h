@@ -22,6 +22,7 @@ struct header {
     u64 taken, unread, unrecorded; /* samples: all, those with no stack, and those that found no room */
     u64 is_final; /* the interpreter has begun to shut down */
     u64 has_failed; /* the probe has run out of memory, or was sent a command that it does not know */
+    u64 unrecorded_bytes; /* what the samples that found no room stood for */
     u64 missed; /* allocations and frees that could not wait for another thread's fork */
     u64 unseen; /* an enum unseen */
     u64 live, peak; /* the sum of the live blocks' `bytes`, and the highest that it has been */
@@ -35,7 +36,8 @@ struct header {
 enum unseen {
     UNSEEN_MALLOC = 1, /* the program's malloc is not the probe's */
     UNSEEN_PAGES = 2, /* the kernel does not tell which pages are resident */
-    UNSEEN_MAPPINGS = 4 /* there were too many, or they were too large */
+    UNSEEN_MAPPINGS = 4, /* there were too many, or they were too large */
+    UNSEEN_FORKS = 8 /* a child could not be given a table */
 };
 
 enum entry_kind {
@@ -80,9 +82,10 @@ static inline u8 tag_of(u64 key) {
 }
 
 /* Each returns a descriptor of new shared memory, or -1. The second fills it with a copy of the table. */
-int table_create(u64 capacity);
+int table_create(u64 *capacity, u64 least); /* it may lower the capacity, but not below `least` */
 int table_copy(void);
-bool table_map(int file, u64 capacity); /* maps that memory as the table, in place of any earlier one */
+bool table_map(int file, u64 capacity); /* makes that memory the table */
+bool table_replace(int file); /* puts a copy in its place */
 void table_empty(void);
 void table_start_over(void); /* for a fork: it keeps the blocks, but all that has happened belongs to the parent */
 
@@ -91,7 +94,7 @@ struct entry *entry_new(enum entry_kind kind, u64 key, size_t length, u32 sixtee
 void entry_publish(struct entry *entry); /* makes it visible to the profiler */
 /* Returns the entry that has this key, and makes one with these contents if there is none. NULL if there is no room. */
 struct entry *entry_intern(enum entry_kind kind, u64 key, const void *contents, size_t length, u32 sixteenths);
-struct entry *entry_copy(const struct entry *block); /* it is not yet published; NULL if there is no room */
+void entry_copy(struct entry *copy, const struct entry *block); /* fills a new entry of the same length */
 void entry_free(struct entry *entry);
 void entry_link(struct entry *entry); /* puts it into its hash chain */
 struct entry *entry_find(enum entry_kind kind, u64 key);

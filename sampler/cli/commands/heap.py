@@ -71,7 +71,9 @@ def _from_probe(arguments: Namespace) -> int:
     data = peak if arguments.peak else profiler._data(at_peak=False)
     if arguments.command:
         is_whole = relay.has_ended_by_itself and data.facts.is_whole_run
-        data.facts = data.facts._replace(has_ended_abruptly=not profiler._source.is_final, whole_runs=int(is_whole))
+        data.facts = data.facts._replace(
+            has_ended_abruptly=profiler._source.has_ended_abruptly, whole_runs=int(is_whole)
+        )
     written = write_all(data, outputs, arguments, heap_overview(data, peak))
     for output in lists:
         output.write_encoded(profiler._json(arguments.peak).encode())

@@ -16,10 +16,8 @@ def heap_overview(profile: ProfileData, peak: ProfileData) -> str:
     """`profile` may be `peak` itself."""
     parts = [overview(profile, _by_line(profile))]
     if profile is not peak and peak.facts.heap and peak.total():
-        pids = {peak.labels_of(label_set).get("pid") for _, label_set in peak.totals}
-        whose = (
-            ", with each process at its own" if len(pids) > 1 else f" of process {pid}" if (pid := pids.pop()) else ""
-        )
+        count = peak.facts.heap.processes
+        whose = f" of {count} processes, each at its own" * (count > 1)
         table = heaviest_lines(_by_line(peak), None, _PEAK_LINES, "--peak writes them")
         parts.append("\n".join([f"{amount(peak.total(), 'bytes')} at the peak{whose}", *table, ""]))
     hints = dict.fromkeys(hint for each in (profile, peak) for hint in _hints(each))

@@ -11,7 +11,14 @@ from stillframe.sampler.model.units import amount
 
 def headline(profile: ProfileData, total: float) -> str:
     unit = profile.value_types[profile.main].unit
-    over = f" {'after' if profile.is_live else 'over'} {amount(profile.duration, 'nanoseconds')}"
+    when = (
+        "within"
+        if profile.value_types[profile.main].name.startswith("peak_")
+        else "after"
+        if profile.is_live
+        else "over"
+    )
+    over = f" {when} {amount(profile.duration, 'nanoseconds')}"
     return f"{amount(total, unit)} {'of ' * (unit != 'count')}{quantity_of(profile)}{over * bool(profile.duration)}"
 
 

@@ -200,13 +200,56 @@ def test_the_peak_so_far_is_on_disk_in_case_the_launcher_is_killed_too_and_is_re
     assert finish(launcher, tmp_path).within("spike") and not path.exists()
 
 
-def test_a_killed_worker_has_its_own_peak_and_so_has_the_run_if_that_was_the_highest(native, tmp_path):
+def test_the_peak_has_all_the_workers_that_ran_together_and_a_killed_one_has_its_own(native, tmp_path):
     launcher = native("--peak", "--subprocesses")
-    worker, _ = launcher.ask("os.fork() or (spike(200), os.kill(os.getpid(), 9)), spike(100)")
-    next(line for line in launcher.stderr if f"{worker} was killed" in line)
-    for profile in finish(launcher, tmp_path), Recorded(tmp_path / f"end.killed-{worker}.pb.gz"):
-        assert profile.sum("peak_space", "spike", pid=str(worker)) == pytest.approx(200 * MB, abs=2 * MB)
-        assert {each.labels["pid"] for each in profile.samples} == {str(worker)}
+    launcher.ask("kept.append(bytes(10**7))")
+    work = "spike(100), os.kill(os.getpid(), signal.SIGSTOP)"
+    workers = [launcher.ask(f"os.fork() or ({work})") for _ in range(3)]
+    launcher.ask("[os.waitpid(-1, os.WUNTRACED) for _ in range(3)]")
+    for worker in workers:
+        os.kill(worker, 9)
+        next(line for line in launcher.stderr if f"{worker} was killed" in line)
+    run, spike = finish(launcher, tmp_path), pytest.approx(100 * MB, abs=2 * MB)
+    assert [run.sum("peak_space", "spike", pid=str(each)) for each in workers] == [spike] * 3
+    assert "processes: 4, added up" in run.stderr and re.search(r"and [34]\d\.\d MiB of the peak are what", run.stderr)
+    assert Recorded(tmp_path / f"end.killed-{worker}.pb.gz").sum("peak_space", "spike") == spike
+
+
+def test_a_peak_with_mapped_pages_is_found_below_an_earlier_resident_size(native, tmp_path):
+    launcher = native("--peak")
+    launcher.ask("swell_with_a_file(400)")
+    launcher.ask("kept.append(mapped('late', 16384)), spike(1)")
+    launcher.ask("(block := call('malloc', 100 * MIB)), touch(kept[0], 100), call('free', block)")
+    assert finish(launcher, tmp_path).sum("peak_space", way="late") == 100 * MIB
+
+
+def test_a_program_under_limits_on_its_address_space_and_its_files_runs_and_its_fork_is_seen():
+    script = """import os, resource
+for limit in resource.RLIMIT_AS, resource.RLIMIT_FSIZE:
+    resource.setrlimit(limit, (100 << 20, 100 << 20))
+def fill(): return bytearray(20 << 20)
+os.wait() if os.fork() else fill()"""
+    profile = record("--subprocesses", "--peak", "--", interpreter("3.12"), "-c", script, command="heap")
+    assert profile.sum("peak_space", "fill") >= 20 * MIB and "with no shutdown" not in profile.stderr
+
+
+def test_a_program_built_with_address_sanitizer_still_starts(tmp_path):
+    source = "#include <stdlib.h>\nint main(void) { free(calloc(1, 99)); return 0; }"
+    command = tool("cc"), "-fsanitize=address", "-xc", "-", "-o", tmp_path / "checked"
+    subprocess.run(command, input=source, text=True, check=True)
+    script = '"$0" && exec "$1" -c "kept = bytes(10**7)"'
+    assert record("--", "sh", "-c", script, tmp_path / "checked", interpreter("3.12"), command="heap").taken
+
+
+def test_a_thread_that_is_cancelled_can_still_fork(native):
+    assert native(preload="jemalloc").ask("call('fork_when_cancelled')") == 1
+
+
+def test_in_a_full_table_the_peak_makes_room_for_what_is_live(native, tmp_path):
+    launcher = native("--table-size", "64KiB")
+    launcher.ask("len([bytes(1 << 20) for _ in range(900)]), kept.extend(bytes(10**7) for _ in range(5))")
+    profile = finish(launcher, tmp_path)
+    assert profile.sum("inuse_space") >= 50 * MB and re.search(r"table full stood for \d+ MiB", profile.stderr)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "launcher.h"
@@ -12,6 +13,8 @@
 typedef void handler(void);
 
 static THREAD_LOCAL bool holds_lock;
+static
+    THREAD_LOCAL int cancel_state; /* a fork is no point at which a thread can be cancelled, and must not become one */
 static int childs_table;
 
 /* jemalloc locks itself for a fork before glibc locks its list of streams. If a thread with a stream's lock were kept
@@ -30,10 +33,13 @@ static void find_streams(const void *its_malloc) {
 /* The table is copied before the fork, because afterwards the parent would go on changing the shared memory. */
 static void before_fork(void) {
     int error = errno;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     if (streams.lock)
         streams.lock();
     if ((holds_lock = lock_take_for_fork()))
         childs_table = table_copy();
+    if (stillframe_heap && (!holds_lock || childs_table < 0))
+        __atomic_or_fetch(&header->unseen, UNSEEN_FORKS, __ATOMIC_RELAXED);
     errno = error;
 }
 
@@ -45,6 +51,7 @@ static void after_fork(handler *free_streams) {
     }
     if (streams.lock)
         free_streams();
+    pthread_setcancelstate(cancel_state, NULL);
     errno = error;
 }
 
@@ -55,7 +62,7 @@ static void in_parent(void) {
 /* A child that gets no table of its own is refused the lock from now on, and so samples nothing. */
 static void in_child(void) {
     int error = errno;
-    if (holds_lock && childs_table >= 0 && table_map(childs_table, launch.capacity)) {
+    if (holds_lock && childs_table >= 0 && table_replace(childs_table)) {
         samples_start_over();
         launcher_hand_over(childs_table, true);
     } else {

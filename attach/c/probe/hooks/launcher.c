@@ -58,7 +58,7 @@ static void restore_variables(void) {
 
 void launcher_read_variables(void) {
     char *words = strdup(getenv(VARIABLE) ?: ""), *rest = words;
-    unsigned long *numbers[] = {&launch.interval, &launch.depth, &launch.capacity, &launch.inherit, &launch.native};
+    u64 *numbers[] = {&launch.interval, &launch.depth, &launch.capacity, &launch.inherit, &launch.native};
     snprintf(launch.socket, sizeof launch.socket, "%s", strsep(&rest, " ") ?: "");
     snprintf(launch.token, sizeof launch.token, "%s", strsep(&rest, " ") ?: "");
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)

@@ -4,7 +4,7 @@
 
 extern struct launch {
     char socket[64], token[64];
-    unsigned long interval, depth, capacity, inherit, native;
+    u64 interval, depth, capacity, inherit, native;
 } launch;
 
 /* The table of this process, for the profiler to find from outside; NULL if it has none. */

@@ -15,6 +15,12 @@
 
 static bool is_wanted;
 
+/* AddressSanitizer would refuse to start a program in which another library comes before it, such as a shell's child.
+ */
+EXPORTED const char *__asan_default_options(void) {
+    return "verify_asan_link_order=0";
+}
+
 /* A program may have a malloc of its own, and a script may put an allocator before the probe in LD_PRELOAD. */
 static bool is_malloc_ours(void) {
     char *(*volatile copy_of)(const char *) = strdup;
@@ -27,7 +33,7 @@ static bool is_malloc_ours(void) {
 }
 
 static void start(void) {
-    int table = table_create(launch.capacity);
+    int table = table_create(&launch.capacity, 0);
     if (table >= 0 && next_is_found() && table_map(table, launch.capacity)) {
         bool sees_malloc = is_malloc_ours();
         void *its_malloc = sees_malloc ? next.malloc : dlsym(RTLD_DEFAULT, "malloc");

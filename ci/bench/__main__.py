@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from ci.bench import agent, chart, dumps, heap, peers, ratios, shares, store, strings, views
+from ci.bench import agent, chart, dumps, heap, holders, peers, ratios, shares, store, strings, views
 
 OTHERS = {
     "shares": shares.report,
@@ -12,6 +12,7 @@ OTHERS = {
     "agent": agent.report,
     "soak": agent.report_soak,
     "heap": heap.report,
+    "holders": holders.report,
     "strings": strings.report,
     "store": store.report,
     "views": views.report,

@@ -78,7 +78,10 @@ class Timed(NamedTuple):
 
 
 class Block(NamedTuple):
-    """One of a heap's live samples. Two snapshots that have the same block share its sampling error."""
+    """One of a heap's live samples. Two snapshots that have the same block share its sampling error.
+
+    In a profile of holders it is a lot: see holders.py.
+    """
 
     stack: int
     label_set: int

@@ -10,7 +10,7 @@ NO_PYTHON = "[native]"  # what folding leaves of a stack that has no Python fram
 COLLECTION_MARKER = "garbage collection"
 
 _PACKAGE = re.compile(r"[/\\](?:site|dist)-packages[/\\]|/pkg/mod/")
-_STANDARD = re.compile(r"^<frozen |/lib(?:64)?/python[23]\.?\d+t?(?:/|\.zip/)|/go/src/")
+_STANDARD = re.compile(r"^<frozen |^<built-in>$|/lib(?:64)?/python[23]\.?\d+t?(?:/|\.zip/)|/go/src/")
 _LIBRARY = re.compile(r"\.so(?:\.[0-9]+)*\Z")
 
 

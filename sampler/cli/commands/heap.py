@@ -27,7 +27,8 @@ def run(arguments: Namespace) -> int:
             if arguments.peak or arguments.json or any(map(is_sample_list, arguments.outputs or ())):
                 raise
         console.say(
-            f"Process {arguments.pid} has no heap probe, so this shows who holds its memory, as --holders does."
+            f"Process {arguments.pid} has no heap probe, so this shows who holds its memory, as --holders does. "
+            "To see who allocates it, start it as `stillframe heap -- CMD`."
         )
     from stillframe.sampler.cli.steps import holders
 

@@ -46,7 +46,7 @@ function showFunctions({ byFunction, whole }, matches) {
     return row;
   });
   const table = byId("functions");
-  refill(table.tHead, [element("tr", {}, heading("self", "Self"), heading("total", "Total"), heading("name", "Function"))]);
+  refill(table.tHead, [element("tr", {}, heading("self", "Self"), heading("total", "Total"), heading("name", isHolders ? "Step" : "Function"))]);
   refill(table.tBodies[0], rows);
   byId("more").hidden = ids.length <= shownRows;
 }
@@ -61,7 +61,7 @@ function showLines({ byLine, whole }) {
     const [id, line] = data.locations[at];
     return tableRow(byLine, at, whole.weight, id, baseName(functions[id].file) + (line ? `:${line}` : ""));
   });
-  const title = chosen === null ? "Hottest lines" : `Lines of ${functions[chosen].shortName}`;
+  const title = chosen === null ? (isHolders ? "Largest steps" : "Hottest lines") : `Lines of ${functions[chosen].shortName}`;
   const headings = ["Self", "Total"].map((text) => element("th", { className: "number" }, text));
   const table = byId("lines");
   refill(table.tHead, [element("tr", {}, ...headings, element("th", {}, title))]);

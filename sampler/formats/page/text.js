@@ -2,6 +2,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const isDiff = Boolean(data.change);
+const isHolders = data.type.startsWith("held_");
 
 const byId = (id) => document.getElementById(id);
 

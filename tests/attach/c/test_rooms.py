@@ -13,6 +13,7 @@ MAY_INCLUDE = {
     "unwinder": ("walk/unwind",),
     "probe": ("walk", "walk/unwind"),
     "probe/hooks": ("walk", "probe"),
+    "holders": ("walk",),
     "kernel": ("walk",),
     "helper/state": ("walk", "walk/unwind", "kernel"),
     "helper/python": ("walk", "kernel", "helper/state"),

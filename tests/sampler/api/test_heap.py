@@ -161,7 +161,8 @@ def test_a_full_table_is_counted_and_reported(tmp_path):
 
 
 def test_any_other_process_is_told_how_to_launch(target, tmp_path):
-    assert "stillframe heap -- python" in stillframe("heap", "--pid", target.pid, cwd=tmp_path, status=1).stderr
+    for flag in "--peak", "--json":
+        assert "heap -- python" in stillframe("heap", "--pid", target.pid, flag, cwd=tmp_path, status=1).stderr
     assert "no Python process" in stillframe("heap", "--", "true", cwd=tmp_path, status=1).stderr
     assert "cannot run" in stillframe("heap", "--", "./absent", cwd=tmp_path, status=127).stderr
     assert "without the probe" in stillframe("heap", "--", interpreter("3.8"), "-c", "", cwd=tmp_path, status=1).stderr

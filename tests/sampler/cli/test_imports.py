@@ -27,7 +27,7 @@ def test_only_unattended_commands_import_the_libraries_for_plumbing(target, tmp_
         ("top", *sampling, 0),
         ("report", "agent.pb.gz", 0),
         ("diff", "agent.pb.gz", "snapshot", 1),
-        ("heap", "--pid", target.pid, 1),
+        ("heap", "--pid", target.pid, 0),
         ("events", "-e", "app:jobs", "--pid", target.pid, 1),
         ("doctor", "--pid", 2**22 + 1, 1),
     ):

@@ -11,7 +11,7 @@ from ci.bench.profilers import STILLFRAME
 from ci.bench.tables import print_table
 
 ALLOCATING = [Path(__file__).with_name("allocating.py")]
-DATA_JOB = [Path(__file__).parents[2] / "tests/targets/data_job.py", 300_000]
+DATA_JOB = [Path(__file__).parents[2] / "tests/targets/data_job.py", 100_000]
 Ways = dict[str, tuple[object, list[object]]]  # a plain interpreter, and the same under a profiler
 
 
@@ -34,7 +34,7 @@ def report(rounds: int, seconds: int) -> None:
             "stillframe --native": (python, [*ours, "--native", "--", python]),
             "memray, `malloc` only": (python, [python, *memray]),
         }
-        compare("A job on pandas, Arrow and lxml", DATA_JOB, lambda said: json.loads(said)["time"], ways, rounds)
+        compare("A job on pandas, Arrow and lxml", DATA_JOB, lambda said: json.loads(said)["time"], ways, 2 * rounds)
 
 
 def compare(title: str, program: Sequence[object], time_in: Callable[[bytes], float], ways: Ways, rounds: int) -> None:

@@ -164,7 +164,8 @@ def damage_to(image):
 def sanitized_walker(tmp_path_factory):
     program, rooms = tmp_path_factory.mktemp("damage") / "damage", ROOT / "attach/c"
     flags = ["-g1", "-Og", "-w", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    helper = [path for path in rooms.rglob("*.c") if rooms / "probe" not in path.parents and path.name != "main.c"]
+    helper = [path for room in ("walk", "kernel", "helper") for path in (rooms / room).rglob("*.c")]
+    helper.remove(rooms / "helper/main.c")
     sources = [ROOT / "tests/attach/c/damage.c", *helper]
     subprocess.run([tool("cc"), *flags, f"-I{rooms}", *sources, "-lm", "-o", program], check=True)
     return program

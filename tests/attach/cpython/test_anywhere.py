@@ -130,7 +130,9 @@ def test_a_servers_forked_workers_are_followed(spawn, tmp_path, server):
     fetch = f"import urllib.request as r\nfor _ in range(500): r.build_opener(r.ProxyHandler({{}})).open('http://127.0.0.1:{port}/pay')"
     spawn(sys.executable, "-c", fetch)
     profile = record("--pid", master.pid, cpu=0.3)
-    assert set(profile.time_by("endpoint", "application")) - {"/"} == {"/pay"}
+    setting = next(n for n, line in enumerate((TARGETS / "wsgi.py").read_text().split("\n"), 1) if ".set(" in line)
+    labelled = [each for each in profile.samples if each.functions[0] == "application" and each.frames[0][2] > setting]
+    assert {each.labels.get("endpoint") for each in labelled} - {"/"} == {"/pay"}  # a worker begins with no label
     assert set(profile.time_by("pid", "application")) <= {str(worker.pid) for worker in master.descendants()}
     assert profile.count("application")
 

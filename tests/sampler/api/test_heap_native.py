@@ -294,7 +294,8 @@ def test_under_gvisor_mappings_are_left_out_and_said_to_be(tmp_path):
     ]
 
 
-def test_a_data_jobs_peak_is_explained_by_the_lines_that_memray_names(tmp_path):
+@pytest.mark.parametrize("asks_memray", [False, everyday(True, when=False)])
+def test_a_data_jobs_peak_is_explained_by_the_lines_that_memray_names(tmp_path, asks_memray):
     python = require(programs.for_data(), "pandas, Arrow and lxml")
     job = TARGETS / "data_job.py", "300000"
     done = stillframe("heap", "--peak", "--depth", 1000, "-o", tmp_path / "p.pb.gz", "--", python, *job)
@@ -303,6 +304,13 @@ def test_a_data_jobs_peak_is_explained_by_the_lines_that_memray_names(tmp_path):
     assert profile.sum("peak_space") - of_imports == pytest.approx(json.loads(done.stdout)["growth"], rel=0.2)
     for each in profile.within("main"):
         ours[each.frames[0][1:]] += each.values["peak_space"]
+    steps = "parse_feed", "simulate", "archive", "mul", "read"  # those of memray's first five lines
+    assert (
+        all(profile.sum("peak_space", each) > 60 * MB for each in steps)
+        and profile.sum("peak_space", "to_frame") < 30 * MB
+    )
+    if not asks_memray:
+        return
     subprocess.run([python, "-m", "memray", "run", "-q", "--aggregate", "-o", tmp_path / "m", *job], check=True)
     script = """import json, memray, sys
 records = memray.FileReader(sys.argv[1]).get_high_watermark_allocation_records()

@@ -111,7 +111,7 @@ def test_forks_are_included_under_their_pids_unless_that_is_turned_off(start, tm
 
 
 @pytest.mark.parametrize(
-    ("name", "maker"), [("3.9", "kernel"), ("3.14t", "gcore"), everyday("3.13", "kernel", when=False)]
+    ("name", "maker"), [("3.9", "kernel"), ("3.13", "gcore"), everyday("3.14t", "gcore", when=False)]
 )
 def test_a_core_has_the_holders_that_its_process_had(start, tmp_path, name, maker):
     target = start(interpreter(name), "holders/cache.py", 5000, **dumping(tmp_path / "core"))
@@ -151,7 +151,7 @@ LEAKS = {
 
 @pytest.mark.parametrize(
     ("framework", "name"),
-    [("fastapi", "3.12"), *(everyday("django", each, when=each in ("3.9", "3.14")) for each in programs.SERIES)],
+    [("fastapi", "3.12"), *(everyday("django", each, when=each == "3.9") for each in programs.SERIES)],
 )
 def test_each_leak_of_a_server_under_load_is_named_first_with_its_size(spawn, tmp_path, framework, name):
     port, variables = free_port(), {**os.environ, "PYTHONPATH": str(packages_for(framework, name))}

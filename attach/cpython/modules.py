@@ -87,13 +87,12 @@ class Modules:
         before, self._known = self._known, facts
         return [(key, value) for key, value in facts.items() if before.get(key) != value] + pages
 
-    def greenlet_facts(self) -> dict[str, int]:
-        """Where a greenlet has its frames, with no search of memory for greenlets. Call `news` first."""
+    def greenlets(self) -> "GreenletSearch | None":
+        """A search that has not yet been run, if the program has greenlets that can be read. Call `news` first."""
         with suppress(TornRead):
-            objects = Objects(Snapshot(self._memory), self._runtime.layout)
-            if _GREENLET in self.loaded and (search := self._search_for_greenlets(objects)):
-                return search.facts
-        return {}
+            if _GREENLET in self.loaded:
+                return self._search_for_greenlets(Objects(Snapshot(self._memory), self._runtime.layout))
+        return None
 
     def _list_modules(self, objects: Objects) -> bool:
         """Looks at the entries that sys.modules has gained, and says whether there were any."""

@@ -1,7 +1,7 @@
-"""Where paths begin: modules, the frames of threads, tasks, event loops and classes."""
+"""Where paths begin: modules, the frames of threads, tasks, event loops, greenlets and classes."""
 
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -18,6 +18,7 @@ from stillframe.attach.holders.library import Mode
 from stillframe.attach.holders.steps import Step, Vocabulary
 from stillframe.attach.process.memory import Memory, Snapshot
 from stillframe.attach.reference.frames import chain_of_thread
+from stillframe.attach.reference.suspended import greenlets_in
 
 _ATTEMPTS = 8
 _RESUMABLE = 0x20 | 0x80 | 0x200  # CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR
@@ -93,7 +94,8 @@ class Roots:
             name = text(lookup(objects, namespace, "__name__", _FIRST_GLOBALS), _MAX_NAME)
             file = text(lookup(objects, namespace, "__file__", _FIRST_GLOBALS), MAX_NAME)
         with suppress(TornRead):
-            name = name or text(key, _MAX_NAME)
+            if not name and all(map(str.isidentifier, (listed := text(key, _MAX_NAME)).split("."))):
+                name = listed  # any other key may be data
         return name or "[module]", file or _NO_FILE
 
     def threads(self) -> list[int]:
@@ -147,6 +149,15 @@ class Roots:
                 if coroutines.is_task(objects, task):
                     found.add(objects.word(task + self._layout.future_callback - 8))
         return array("Q", sorted(found))
+
+    def greenlets(self, pages: Iterable[int]) -> Iterator[Root]:
+        """One that waits for a timer or a socket is known only to the C of its event loop."""
+        objects, label = Objects(_Recent(self._memory), self._layout), self._words.label(Step("[greenlets]"))
+        for state in greenlets_in(objects, pages):
+            with suppress(TornRead):
+                greenlet = objects.word(state + self._layout.greenlet_object)
+                if objects.word(greenlet + self._layout.greenlet_state) == state:
+                    yield Root(greenlet, label, Mode.GUESS)
 
     def class_(self, address: int, name: str) -> Root:
         return Root(address, self._words.label(Step("[classes]"), Step(name, is_name=True)), Mode.GUESS)

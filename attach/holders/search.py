@@ -80,7 +80,9 @@ class _Search:
         layout = HeapLayout(runtime.layout, runtime.version)
         modules = Modules(runtime)
         vars(layout).update(modules.news())
-        vars(layout).update(modules.greenlet_facts())
+        greenlets = modules.greenlets()
+        vars(layout).update(greenlets.facts if greenlets else {})
+        self._greenlet_pages = [page for key, page in greenlets.news() if key == "greenlet_page"] if greenlets else []
         self._shapes, self._roots = Shapes(memory, layout, self._words), Roots(memory, layout, self._words)
         self.library = Library(runtime.process, layout, self._shapes.describe)
         self._deadline = 0
@@ -143,6 +145,7 @@ class _Search:
         for kept, text in (tasks, "[tasks]"), (loops, "[event loops]"):
             self.library.put_back(kept, self._words.label(Step(text)))
             self.library.explore()
+        self._explore(self._roots.greenlets(self._greenlet_pages))
         for frame in later:
             self._explore(frame.roots)
         self._explore(root for thread in threads for root in self._roots.context(thread))

@@ -1,6 +1,6 @@
 """Lists and reads suspended asyncio tasks and parked greenlets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -18,12 +18,17 @@ def list_all(objects: Objects, greenlet_pages: Iterable[int]) -> list[Listed]:
     listed: list[Listed] = []
     with suppress(TornRead):  # keep what was listed until then
         listed.extend((task, False) for task in islice(coroutines.all_tasks(objects), MAX_SUSPENDED))
+    listed += ((state, True) for state in greenlets_in(objects, greenlet_pages))
+    return listed[:MAX_SUSPENDED]
+
+
+def greenlets_in(objects: Objects, pages: Iterable[int]) -> Iterator[int]:
+    """The addresses of their C++ objects, and of any stray copies of their vtables' addresses."""
     vtables = (objects.layout.greenlet_vtable, objects.layout.main_greenlet_vtable)
-    for page in greenlet_pages:
+    for page in pages:
         with suppress(TornRead):
             words = memoryview(objects.memory.read(page, PAGE)).cast("Q")
-            listed += ((page + 8 * i, True) for i, word in enumerate(words) if word in vtables)
-    return listed[:MAX_SUSPENDED]
+            yield from (page + 8 * i for i, word in enumerate(words) if word in vtables)
 
 
 def subject_of(objects: Objects, address: int, is_greenlet: bool) -> tuple[Subject, str | None]:

@@ -56,7 +56,8 @@ def _of_family(process: Process, subprocesses: bool | None, warn: Notify, progre
             failures += 1
             if runtime.process is process or failures == len(runtimes):
                 raise denied(runtime.process.pid) if isinstance(error, AccessDenied) else error from None
-            warn(f"process {runtime.process.pid} is left out: {error}")
+            cause = "it has ended" if isinstance(error, TargetGone) else error
+            warn(f"process {runtime.process.pid} is left out: {cause}")
 
 
 def of_process(runtime: Runtime[Process], labels: dict[str, str], effort: Effort = Effort()) -> ProfileData:  # noqa: B008

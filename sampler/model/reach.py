@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from stillframe.sampler.model.units import amount
 
+_NOTABLE_BYTES, _NOTABLE_SHARE = 4 << 20, 0.05  # less growth of what is unexplained is the allocators' own
+
 
 class Reach(NamedTuple):
     """Sizes are in bytes. Files use these field names."""
@@ -26,6 +28,9 @@ class Reach(NamedTuple):
     unopened: int = 0  # objects whose references were not followed, for lack of time or room
     is_out_of_time: bool = False
     is_coarse: bool = False  # there were too many paths, so some bytes are under a shorter one
+
+    def unexplained(self, resident: int | None) -> int:
+        return (resident or self.dumped) - self.reached - self.padding - self.mapped
 
     def plus(self, other: "Reach") -> "Reach":
         """Errors add up as they are, since forks share theirs."""
@@ -56,11 +61,26 @@ def reach_lines(reach: Reach, resident: int | None) -> Iterator[str]:
         yield "coarse: there were too many paths, so some end before the object that holds the memory"
 
 
+def reach_remarks(before: Reach, after: Reach, residents: tuple[int | None, int | None]) -> Iterator[str]:
+    """What a comparison of holders cannot show."""
+    if before.processes != after.processes:
+        yield (
+            f"Before has {before.processes} processes and after has {after.processes}. What each of them holds changes "
+            "with their number, so compare one with --where pid=PID."
+        )
+    old, new = (max(each.unexplained(resident), 0) for each, resident in zip((before, after), residents, strict=True))
+    if new - old > max(_NOTABLE_BYTES, _NOTABLE_SHARE * before.reached, (after.reached - before.reached) / 2):
+        yield (
+            f"Unexplained memory grew by {_size(new - old)}, under no holder. To see who allocates it, start the "
+            "program as `stillframe heap -- CMD`."
+        )
+
+
 def _rest(reach: Reach, whole: int) -> str:
     known = f"{_size(reach.padding)} of allocators' padding" + f" and {_size(reach.mapped)} of files" * bool(
         reach.mapped
     )
-    if (rest := whole - reach.reached - reach.padding - reach.mapped) >= -reach.error:
+    if (rest := reach.unexplained(whole)) >= -reach.error:
         return f"unexplained: {_size(max(rest, 0))}, besides {known}"
     return f"unexplained: nothing; with {known}, {_size(-rest)} more is held than resident: untouched, or swapped out"
 

@@ -76,6 +76,12 @@ bool count_object(struct search *search, const struct entry *from, u64 address, 
     label = mode & FOLLOW_SEALED ? LABEL_NONE : label;
     while (address && search_goes_on(search)) {
         if (address % 8 == 0 && marks_have(&search->counted, address)) {
+            /* An lru_cache's links are reused. Two that lead to an object with one reference have missed another. */
+            if (label == LABEL_INNER && !(mode & FOLLOW_GUESS) && !objects->pages.distrusted) {
+                bool had_failed = objects->pages.has_failed;
+                search->changed += references_to(objects, address) <= 1;
+                objects->pages.has_failed = had_failed;
+            }
             sharing_note_repeat(&search->sharing, reference_from(search, &holder, label), address);
             return false;
         }

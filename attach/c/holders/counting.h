@@ -32,7 +32,7 @@ struct search {
     struct marks sure_giants;
     struct marks ways; /* the giants, and the objects that lead to them */
     u64 failures; /* the references of the open object that have led to no object */
-    u64 work, deadline, next_expiry;
+    u64 work, pauses, deadline, next_expiry;
     bool is_over;
     double objects_found, padding, changed, shared_bytes; /* estimates */
     u64 objects_read;

@@ -27,7 +27,7 @@ void objects_free(struct objects *objects) {
 }
 
 /* A freed block keeps its type, but its first word is then 0 or a pointer, whose bits from 33 to 47 are not all 0. */
-static u32 references_to(struct objects *objects, u64 address) {
+u32 references_to(struct objects *objects, u64 address) {
     const struct heap_layout *layout = &objects->layout;
     if (layout->object_shared_references == ABSENT_FIELD) {
         u64 word = word_at(&objects->pages, address + layout->object_references);
@@ -130,7 +130,10 @@ static void measure_dict(struct objects *objects, u64 address, const struct shap
     struct keys keys;
     if (!keys_read(objects, table, &keys))
         return;
-    object->entries = MIN(word_at(&objects->pages, address + layout->dict_used), keys.count);
+    u64 used = word_at(&objects->pages, address + layout->dict_used);
+    objects->has_met_rebuilding |= used > keys.count + 1;
+    objects->pages.has_failed |= used > keys.count + 1;
+    object->entries = MIN(used, keys.count);
     object->size += object->entries * shape->extra;
     if (!values && word_at(&objects->pages, table + layout->keys_references) == 1)
         add_block(objects, object, table, keys.size);

@@ -83,6 +83,7 @@ struct objects {
     struct buffer shapes, fields; /* struct shape, and struct field */
     struct table shape_numbers;
     u32 last_shape;
+    bool has_met_rebuilding; /* a dict's new table counts as empty until all its entries have been copied */
     struct buffer names; /* u32: each name's length, and then its code points. A name's number is its index. */
     struct table names_by_address, names_by_text;
 };
@@ -104,6 +105,7 @@ static inline const struct shape *shape_at(const struct objects *objects, u32 in
 }
 
 void objects_free(struct objects *objects);
+u32 references_to(struct objects *objects, u64 address); /* 0 if it has been freed */
 /* Each returns false unless the memory holds a live object. The first gives only its shape and its references. */
 bool object_identify(struct objects *objects, u64 address, bool is_guess, struct object *object);
 bool object_measure(struct objects *objects, u64 address, struct object *object);

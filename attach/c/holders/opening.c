@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #define ATTEMPTS 3
+#define MAX_CATCH_UPS 16
+#define MAX_PAUSES 20 /* for dicts to finish rebuilding their tables */
 #define BATCH 1024 /* entries of a table that are read at once */
 #define MAX_FAILURES 4096 /* in one object, which is then taken to be damaged */
 #define MAX_ATTRIBUTES 256 /* more names than this, in an instance, are data */
@@ -81,6 +83,24 @@ static void follow_pair(struct search *search, const struct entry *from, u64 key
         follow(search, from, key, LABEL_NONE, 0);
 }
 
+/* A busy cache loses entries at the start of its table and gains them at the end, beyond the count that was read
+ * earlier. If fewer were found than the dict has, this extends the view by as many as are missing. */
+static bool catch_up(struct search *search, struct table_view *view, const struct keys *keys, u64 found) {
+    const struct heap_layout *layout = &search->objects.layout;
+    struct pages *pages = &search->objects.pages;
+    u64 used, count, room = (view->pointer + keys->size - keys->first) / keys->stride;
+    if (pages->has_failed || view->done < view->count ||
+        !pages_bypass(pages, view->anchor - layout->dict_keys + layout->dict_used, &used, 8) || found >= used ||
+        !pages_bypass(pages, view->pointer + layout->keys_count, &count, 8))
+        return false;
+    if (count <= view->count || count > room) { /* the table has been rebuilt at the same address */
+        search->failures += MIN(used - found, view->count);
+        return false;
+    }
+    view->count = MIN(count, view->count + used - found);
+    return true;
+}
+
 /* `values` is 0 unless the keys are shared. */
 static void open_pairs(struct search *search, const struct entry *from, u64 anchor, u64 table, u64 values, u32 mode) {
     struct objects *objects = &search->objects;
@@ -91,12 +111,22 @@ static void open_pairs(struct search *search, const struct entry *from, u64 anch
         keys.count = MIN(keys.count, number_at(&objects->pages, values + objects->layout.values_capacity, 1));
     bool has_names = keys.count <= (mode & FOLLOW_GLOBALS ? MAX_GLOBALS : mode & FOLLOW_NAMESPACE ? MAX_ATTRIBUTES : 0);
     struct table_view view = view_table(anchor, table, keys.first, keys.count, keys.stride);
-    for (u64 read, index = 0; (read = next_batch(search, &view));)
-        for (const u64 *pair = view.batch + keys.stride / 8 - 2; read--; pair += keys.stride / 8, index++) {
-            u64 value = values ? word_at(&objects->pages, values + objects->layout.values_items + 8 * index) : pair[1];
-            if (pair[0] && value)
-                follow_pair(search, from, pair[0], value, has_names);
-        }
+    u64 index = 0, found = 0, rounds = 0;
+    do
+        for (u64 read; (read = next_batch(search, &view));)
+            for (const u64 *pair = view.batch + keys.stride / 8 - 2; read--; pair += keys.stride / 8, index++) {
+                u64 value =
+                    values ? word_at(&objects->pages, values + objects->layout.values_items + 8 * index) : pair[1];
+                found += pair[0] && value;
+                if (pair[0] && value)
+                    follow_pair(search, from, pair[0], value, has_names);
+            }
+    while (!values && keys.count > BATCH && ++rounds < MAX_CATCH_UPS && catch_up(search, &view, &keys, found));
+    if (!values && keys.count <= BATCH) {
+        u64 used = word_at(&objects->pages, anchor - objects->layout.dict_keys + objects->layout.dict_used);
+        objects->has_met_rebuilding |= found + 1 < used;
+        search->failures += found < used ? MIN(used - found, objects->pages.writable / 16) : 0;
+    }
     free(view.batch);
 }
 
@@ -299,6 +329,9 @@ void open_object(struct search *search, const struct entry *entry) {
     bool had_failed = pages->has_failed;
     int attempts = entry->is_spared || search->changed < MAX_FAILURES ? ATTEMPTS : 1; /* wide damage does not mend */
     for (int attempt = 0; attempt < attempts && (!attempt || search->failures); attempt++) {
+        if (attempt && search->objects.has_met_rebuilding && search->pauses++ < MAX_PAUSES)
+            nanosleep(&(struct timespec){0, (attempt == 1 ? 3 : 30) * MILLISECOND}, NULL);
+        search->objects.has_met_rebuilding = false;
         pages->distrusted = attempt ? pages->fetches : distrusted;
         pages->has_failed = false;
         search->failures = 0;

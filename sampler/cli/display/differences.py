@@ -14,6 +14,7 @@ from stillframe.sampler.model.comparison.noise import NOISE, resolution_of
 from stillframe.sampler.model.comparison.scaling import Scaling
 from stillframe.sampler.model.comparison.verdict import excesses_in
 from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.reach import reach_remarks
 from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import amount
 
@@ -49,6 +50,9 @@ class Heading(NamedTuple):
         if self.folded is not None:
             yield f"Only {_SIDES[self.folded]} has native frames, so they count as the Python lines that called them."
         yield self._scaling()
+        before, after = (each.facts for each in self.heads)
+        if before.reach and after.reach and not self.where:
+            yield from reach_remarks(before.reach, after.reach, (before.resident, after.resident))
 
     def _scaling(self) -> str:
         (basis, factor), is_asked = self.scaling, self.choice != "auto"

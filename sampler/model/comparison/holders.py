@@ -20,6 +20,7 @@ from stillframe.sampler.model.holders import (
 )
 
 _LEAST_EXPLAINED = 0.25
+_MANY_UNKNOWN = 256  # references; a busy server has fewer, and more mean that a large container kept changing
 
 
 class HolderChange(NamedTuple):
@@ -42,6 +43,7 @@ class HolderComparison(Comparison):
         first, second = (Side([one], key, other if scale == 1 else None) for one, other in pairs)
         super().__init__(first, second, scale)
         self._scale, self._floor = scale, (max(map(resolution_of, (before, after))) / DEVIATIONS) ** 2
+        self._unknown = max(each.facts.reach.changed if each.facts.reach else 0 for each in (before, after))
         processes = max(map(processes_in, (before, after)))
         old, new = (paths_by(each, []).get((), {}) for each in (before, after))
         self.overall, self.all_holders = self._compare(self.overall, old, new, processes)
@@ -72,7 +74,12 @@ class HolderComparison(Comparison):
             old = new = Held()
             for path in paths:
                 old, new = old.plus(sides[0].get(path, Held()), self._scale), new.plus(sides[1].get(path, Held()))
-            return Change(old.amount, new.amount, max(new.plus(old, -1).variance, self._floor))
+            # Which holder the unknown references belong to is not known, so they may be any large one's.
+            larger = max(old, new, key=lambda each: each.objects)
+            is_in_doubt = _MANY_UNKNOWN <= self._unknown <= larger.objects
+            doubt = self._unknown * larger.amount / larger.objects if is_in_doubt else 0
+            variance = new.plus(old, -1).variance + (doubt / DEVIATIONS) ** 2
+            return Change(old.amount, new.amount, max(variance, self._floor))
 
         holders = []
         for holder, paths in members.items():
@@ -86,7 +93,10 @@ class HolderComparison(Comparison):
             group.functions,
             key=lambda each: (ranks.get(each.function.name, len(grown)), -each.total.growth * (each[0].name in ranks)),
         )
-        return group._replace(total=change(*{*sides[0], *sides[1]}), functions=functions), holders
+        total = change(*{*sides[0], *sides[1]})
+        if self._unknown >= _MANY_UNKNOWN:  # the objects of one holder may be far larger than the average
+            total = total._replace(variance=max(each.variance for each in (total, *(x.total for x in holders))))
+        return group._replace(total=total, functions=functions), holders
 
 
 def _changed_among(crowds: set[Path], before: Mapping[Path, Held], after: Mapping[Path, Held]) -> set[Path]:

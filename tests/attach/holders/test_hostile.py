@@ -3,7 +3,9 @@
 import os
 import random
 import signal
+import statistics
 import subprocess
+import sys
 from array import array
 from contextlib import suppress
 
@@ -74,6 +76,13 @@ def test_containers_that_change_all_the_time_do_not_disturb_the_rest(start, pyth
         profile = find_holders(target.pid)
         assert under(profile, "__main__ INTACT").amount == target.said["size"]
         assert profile.total < 10 * profile.facts.peak_resident
+
+
+def test_a_busy_cache_of_constant_size_has_that_size(start, scale):
+    """A snapshot is no instant, and one in which we are preempted while we read the table may miss more."""
+    target = start(interpreter("3.12"), "holders/hostile.py", "turning")
+    sizes = [under(find_holders(target.pid), "__main__ TROUBLE [cache] [values]").amount for _ in range(scale(7, 101))]
+    assert statistics.median(sizes) == pytest.approx(20_000 * sys.getsizeof(bytes(1000)), rel=0.02)
 
 
 def test_a_search_that_runs_out_of_time_says_so(start):

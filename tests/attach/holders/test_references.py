@@ -34,4 +34,5 @@ def test_numpys_buffers_count_once_and_a_parked_greenlet_holds_its_variables(sta
     sizes = {"matrix": 4e6, "views": 0, "window base": 6e6, "columns": 1.2e6, "objects [items] bytes": 2e6}
     for path, size in (sizes | {"parked wait() payload": 3e6}).items():
         assert under(profile, f"__main__ {path}").amount == pytest.approx(size, rel=0.005), path
+    assert under(profile, "[greenlets]").amount == pytest.approx(3e6, rel=0.005)
     assert profile.facts.reach.changed == 0

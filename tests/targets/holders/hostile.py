@@ -1,12 +1,15 @@
-"""usage: hostile.py damaged|changing. Beside INTACT, it has objects that are broken, or that never keep still."""
+"""usage: hostile.py damaged|changing|turning. Beside INTACT, it has objects that are broken or never keep still."""
 
 import collections
 import ctypes
+import functools
 import gc
+import itertools
 import os
 import random
 import sys
 import threading
+import time
 
 from weighing import say
 
@@ -59,6 +62,22 @@ def changing():
 
     threading.Thread(target=churn, daemon=True).start()
     return rows, table, members
+
+
+def turning():
+    """A full cache, which loses an entry for each that it gains."""
+    cached = functools.lru_cache(20_000)(lambda key: bytes(1000))
+    for key in range(20_000):
+        cached(-1 - key)
+
+    def turn():
+        for key in itertools.count():
+            cached(key)
+            if key % 50 == 0:
+                time.sleep(0.0005)
+
+    threading.Thread(target=turn, daemon=True).start()
+    return cached
 
 
 TROUBLE = globals()[sys.argv[1]]()

@@ -20,6 +20,7 @@ def wait():
 
 
 parked = gevent.spawn(wait)
+gevent.spawn(wait)  # only the C of gevent's timer refers to this one
 gevent.sleep(0)
 say()
 sys.stdin.read()

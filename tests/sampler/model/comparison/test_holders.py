@@ -13,7 +13,7 @@ from stillframe.sampler.model.data import Block, ProfileData
 from stillframe.sampler.model.facts import Facts
 from stillframe.sampler.model.holders import LOTS, VALUE_TYPES
 from stillframe.sampler.model.merging import merge
-from stillframe.sampler.model.reach import Reach
+from stillframe.sampler.model.reach import Reach, reach_remarks
 
 
 def sampled(seed, file="/srv/1/app.py"):
@@ -55,3 +55,16 @@ def test_the_same_sample_has_no_noise_after_a_round_trip_and_in_another_director
 def test_the_reach_of_merged_profiles_adds_up():
     reach = merge([sampled(0), sampled(1)]).facts.reach
     assert reach == Reach(sampled(0).total() + sampled(1).total(), processes=2, is_sampled=True, smallest=8192)
+
+
+def test_many_unknown_references_widen_the_noise_of_a_large_holder():
+    before = sampled(0)
+    before.facts = before.facts._replace(reach=before.facts.reach._replace(changed=2000))
+    assert HolderComparison(before, sampled(0), None, 1).overall.total.noise == pytest.approx(2000 * 1000)
+
+
+def test_a_diff_says_when_the_unexplained_memory_has_grown_or_the_number_of_processes():
+    reach = Reach(reached=10 << 20, processes=3)
+    assert not [*reach_remarks(reach, reach._replace(reached=50 << 20), (12 << 20, 57 << 20))]
+    count, growth = reach_remarks(reach, reach._replace(processes=4), (12 << 20, 53 << 20))
+    assert "3 processes and after has 4" in count and growth.startswith("Unexplained memory grew by 41.0 MiB")

@@ -81,7 +81,9 @@ def test_containers_that_change_all_the_time_do_not_disturb_the_rest(start, pyth
 def test_a_busy_cache_of_constant_size_has_that_size(start, scale):
     """A snapshot is no instant, and one in which we are preempted while we read the table may miss more."""
     target = start(interpreter("3.12"), "holders/hostile.py", "turning")
-    sizes = [under(find_holders(target.pid), "__main__ TROUBLE [cache] [values]").amount for _ in range(scale(7, 101))]
+    sizes = [
+        under(find_holders(target.pid), "__main__ TROUBLE [cache] [values] bytes").amount for _ in range(scale(7, 101))
+    ]
     assert statistics.median(sizes) == pytest.approx(20_000 * sys.getsizeof(bytes(1000)), rel=0.02)
 
 

@@ -1,7 +1,7 @@
 import os
 import signal
 import subprocess
-from functools import partial
+from functools import cache, partial
 
 import pytest
 from hypothesis import settings
@@ -107,3 +107,16 @@ def without_call(tmp_path_factory):
     program = tmp_path_factory.mktemp("sandbox") / "without_call"
     subprocess.run([tool("cc"), TARGETS / "without_call.c", "-o", program], check=True)
     return lambda number, error: [str(program), str(number), str(error)]
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    """Gives the file that the compiler makes from these arguments. Each is made once."""
+
+    @cache
+    def compiled(*flags, compiler="cc", name="out"):
+        path = tmp_path_factory.mktemp("compiled") / name
+        subprocess.run([tool(compiler), *map(str, flags), "-o", path], check=True)
+        return path
+
+    return compiled

@@ -1,23 +1,17 @@
 """Decodes the stacks and labels of the heap probe's entries."""
 
-import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import lru_cache
 from itertools import dropwhile
 from struct import Struct, error
 from typing import TYPE_CHECKING
 
 from stillframe.attach.cpython.stacks import STAND_INS, Frame, Labels
-from stillframe.attach.errors import AttachError
 from stillframe.attach.helper import wire
 from stillframe.attach.helper.decode import Code, values_in
 from stillframe.attach.helper.messages import struct_of
 from stillframe.attach.labels.resolve import Resolver, merge
-from stillframe.attach.process.memory import PAGE
-from stillframe.attach.process.procfs import Process
-from stillframe.attach.process.view import Mapping as FileMapping
 
 if TYPE_CHECKING:
     from stillframe.attach.native.merging import Function
@@ -26,9 +20,8 @@ if TYPE_CHECKING:
 _FRAME = Struct("Ii")  # the place of its code's entry, and its offset
 _IMAGE, _FUNCTION = struct_of(wire.ImageHead), struct_of(wire.FunctionHead)
 _KEPT_IMAGES = 256
-_ALLOCATOR = re.compile(
-    r"_?Py(Mem|Object)_(Raw)?(Malloc|Calloc|Realloc)|operator new"
-)  # these say nothing of the caller
+# These frames say nothing of the caller.
+_ALLOCATOR = re.compile(r"_?Py(Mem|Object)_(Raw)?(Malloc|Calloc|Realloc)|operator new")
 
 
 class Stacks:
@@ -74,16 +67,11 @@ class Stacks:
         return [*dropwhile(lambda frame: frame.native and _ALLOCATOR.match(frame.function), stack or ())]
 
     def _symbols(self, body: bytes) -> "Symbols":
-        from stillframe.attach.native.symbols import Symbols
+        from stillframe.attach.helper.native_nodes import symbols_of
 
-        start, end, inode, _ = _IMAGE.unpack_from(body)
-        if not (slot := _slot_of(inode, described := body[_IMAGE.size :])):
-            views = []
-            for each in self._pid, os.getpid():  # if the process has ended, the file may still be found in our own root
-                with suppress(AttachError):
-                    views.append(Process(each))
-            mapping = FileMapping(start, end, 0, os.fsdecode(described[PAGE:]), False, False)
-            slot.append(Symbols(mapping, described[:PAGE], views))
+        _, _, inode, _ = _IMAGE.unpack_from(body)
+        if not (slot := _slot_of(inode, body[_IMAGE.size :])):
+            slot.append(symbols_of(body, self._pid))
         return slot[0]
 
 

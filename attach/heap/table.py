@@ -142,7 +142,7 @@ class HeapTable:
     def read(self) -> Reading:
         header = self.header()
         if header.seen_epoch != header.epoch or not header.epoch & 1:  # it has not allocated since it was switched
-            header = header._replace(started=0, taken=0, unread=0, unrecorded=0, missed=0, live=0, peak=0)
+            header = header._replace(started=0, taken=0, unread=0, unrecorded=0, missed=0)
             return Reading(header, [], [], 0, 0, False, self._sizes(header, []), [])
         if time.monotonic_ns() > header.measured + STALE:
             self.recount(header)
@@ -180,13 +180,9 @@ class HeapTable:
         if header.is_final and header.resident:
             return Sizes(header.resident, max(header.resident, header.peak_resident), header.resident_files)
         peak = max(header.peak_resident, header.resident, *(round(each.resident) for each in points))
-        with suppress(AttachError, KeyError):  # a process that has ended has none of these
-            if status := self.process and self.process.status(self.process.living_thread()):
-                resident, highest, files = (
-                    1024 * int(each.split()[0])
-                    for each in (status["VmRSS"], status.get("VmHWM", "0"), status.get("RssFile", "0"))
-                )
-                return Sizes(resident, max(resident, highest or peak), files)
+        with suppress(AttachError):
+            if self.process and "VmRSS" in (sizes := self.process.sizes()):
+                return Sizes(sizes["VmRSS"], max(sizes["VmRSS"], sizes.get("VmHWM") or peak), sizes.get("RssFile", 0))
         return Sizes(round(points[-1].resident), peak, 0, round(points[-1].live)) if points else None
 
 

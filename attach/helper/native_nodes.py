@@ -17,6 +17,15 @@ from stillframe.attach.process.view import Mapping
 _IMAGE, _FUNCTION = struct_of(wire.ImageHead), struct_of(wire.FunctionHead)
 
 
+def symbols_of(image: bytes, pid: int) -> Symbols:
+    """`image` is an ImageHead, the image's first page and its path. It was found in the process `pid`."""
+    (start, end, _, _), described, views = _IMAGE.unpack_from(image), image[_IMAGE.size :], []
+    for each in pid, os.getpid():  # if the process has ended, the file may still be found in our own root
+        with suppress(AttachError):
+            views.append(Process(each))
+    return Symbols(Mapping(start, end, 0, os.fsdecode(described[PAGE:]), False, False), described[:PAGE], views)
+
+
 class NativeNodes:
     def __init__(self) -> None:
         self._images: list[Symbols] = []
@@ -30,15 +39,8 @@ class NativeNodes:
         self._earlier, self._symbols = self._symbols, {}
 
     def add_image(self, body: bytes) -> None:
-        start, end, inode, pid = _IMAGE.unpack_from(body)
-        key = inode, (described := body[_IMAGE.size :])
-        if not (symbols := self._earlier.pop(key, None)):
-            views = []
-            for each in pid, os.getpid():  # if the process has ended, the file may still be found in our own root
-                with suppress(AttachError):
-                    views.append(Process(each))
-            mapping = Mapping(start, end, 0, os.fsdecode(described[PAGE:]), False, False)
-            symbols = Symbols(mapping, described[:PAGE], views)
+        _, _, inode, pid = _IMAGE.unpack_from(body)
+        symbols = self._earlier.pop(key := (inode, body[_IMAGE.size :]), None) or symbols_of(body, pid)
         self._images.append(symbols)
         self._symbols[key] = symbols
 

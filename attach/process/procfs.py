@@ -124,6 +124,11 @@ class Process(ProcessView):
         lines = self.read(f"task/{tid or self.pid}/status").split("\n")
         return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
+    def sizes(self) -> dict[str, int]:
+        """The sizes in `status`, such as VmRSS, in bytes. A process that has ended has none."""
+        status = self.status(self.living_thread())
+        return {key: 1024 * int(value.split()[0]) for key, value in status.items() if key.startswith(("Vm", "Rss"))}
+
     def is_alive(self) -> bool:
         """Checks twice, as a thread that calls exec first ends the main thread, and only then takes its place."""
         for _ in range(2):
@@ -184,10 +189,10 @@ class Process(ProcessView):
 
     def touched_sizes(self, ranges: Iterable[tuple[int, int]]) -> list[int]:
         """The bytes that the process has touched in each of these ranges of pages."""
-        from stillframe.attach.process.touched import touched_size
+        from stillframe.attach.process.touched import by_pagemap
 
         pagemap = Descriptor(self.open(self.of_memory("pagemap")))
-        return [touched_size(pagemap, *each) for each in ranges]
+        return [sum(high - low for low, high in by_pagemap(pagemap, start, end, end - start)) for start, end in ranges]
 
     def open_file(self, path: str) -> Descriptor:
         return open_beneath(self._locate("root"), path)

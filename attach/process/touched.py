@@ -40,18 +40,15 @@ def touched_ranges(smaps: str, open_pagemap: Callable[[], int]) -> Iterator[Rang
         for area in areas:
             yield from near_the_ends(*area)
         return
-    for start, end, used in areas:
-        try:
-            yield from by_scan(pagemap, start, end)
-        except OSError:
-            yield from by_entries(pagemap, start, end, used)
+    for area in areas:
+        yield from by_pagemap(pagemap, *area)
 
 
-def touched_size(pagemap: int, start: int, end: int) -> int:
+def by_pagemap(pagemap: int, start: int, end: int, used: int) -> Iterator[Range]:
     try:
-        return sum(high - low for low, high in by_scan(pagemap, start, end))
+        yield from by_scan(pagemap, start, end)
     except OSError:
-        return sum(high - low for low, high in by_entries(pagemap, start, end, end - start))
+        yield from by_entries(pagemap, start, end, used)
 
 
 def by_scan(pagemap: int, start: int, end: int) -> Iterator[Range]:

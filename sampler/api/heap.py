@@ -163,23 +163,24 @@ class HeapProfiler:
 
     def _on_exit(self, departure: Departure, others: dict[int, HeapTable]) -> None:
         with suppress(AttachError):  # the program has written over its table
-            if departure.table.header().taken:  # most forks only call exec
-                self._source.add_exited(reading := departure.table.read())
+            reading = departure.table.read() if departure.table.header().taken else None  # most forks only call exec
+            if reading:
+                self._source.add_exited(reading)
                 if reading.peak + _peak_of(others) > _WORTH_READING * self._highest_peak():
                     self._highest = {**{pid: each.read() for pid, each in others.items()}, departure.pid: reading}
-            if (last := self._keep_last_heap(departure)) and self._on_killed:
+            if (last := self._keep_last_heap(departure, reading)) and self._on_killed:
                 try:
                     self._on_killed(last)
                 except Exception as error:
                     self._listeners[0](f"on_killed raised {error!r} for process {last.pid}")
 
-    def _keep_last_heap(self, departure: Departure) -> LastHeap | None:
+    def _keep_last_heap(self, departure: Departure, reading: Reading | None) -> LastHeap | None:
         pid, table, ending, lifetime = departure
         header = table.header()
         is_in_doubt = ending and ending.returncode is None and not header.is_final and lifetime >= _BRIEF
         if not (ending and (ending.is_kill or is_in_doubt) and header.epoch & 1):
             return None
-        source = _source_of({pid: table.read()})
+        source = _source_of({pid: reading or table.read()})
         live, peak = (source.profile(_labelled([pid]), at_peak) for at_peak in (False, True))
         live.facts = peak.facts = live.facts._replace(endings=(ending.cause,))
         last = LastHeap(pid, ending.cause, Profile._of(live), Profile._of(peak))

@@ -71,8 +71,7 @@ def of_process(runtime: Runtime[Process], labels: dict[str, str], effort: Effort
 
 
 def _footprint(process: Process) -> Footprint:
-    status = process.status(process.living_thread())
-    sizes = {key: 1024 * int(value.split()[0]) for key, value in status.items() if value.endswith(" kB")}
+    sizes = process.sizes()
     resident, mapped = sizes.get("VmRSS", 0), sizes.get("RssFile", 0) + sizes.get("RssShmem", 0)
     return Footprint(resident - mapped + sizes.get("VmSwap", 0), resident, sizes.get("VmHWM"), mapped)
 

@@ -103,6 +103,5 @@ def _rest(resident: int, heap: Estimate, files: int = 0) -> str:
         return f"so about {_size(heap.bytes - resident)} of the heap is not resident, as when it is never touched"
     if (rest := resident - heap.bytes) <= 0:
         return "with nothing unexplained"
-    return f"of which {_size(rest)} is unexplained" + f" ({_size(files)} is code and mapped files)" * (
-        0 < files <= rest
-    )
+    part = f" ({_size(files)} is code and mapped files)" * (0 < files <= rest)
+    return f"of which {_size(rest)} is unexplained{part}"

@@ -86,7 +86,7 @@ def as_json(heading: Heading, comparison: Comparison) -> dict[str, object]:
 
     def function(each: FunctionChange) -> dict[str, object]:
         place = function_json(each.function)
-        return place | {"self": change(each.own), "total": change(each.total), "status": each.status}
+        return place | {"self": change(each.own), "total": change(each.total), "status": each.total.status}
 
     def group(each: GroupChange) -> dict[str, object]:
         head: dict[str, object] = {"label": each.label, "total": change(each.total)}
@@ -135,7 +135,7 @@ def as_text(heading: Heading, comparison: Comparison, by: str | None, limit: int
             yield f"{'self':>11} {'before':>10} {'after':>10} {'total':>11}  function"
         for each in (*grew, *shrank[::-1]):
             sides = f"{amount(each.own.before, unit):>10} {amount(each.own.after, unit):>10}"
-            name = name_of(each.function) + f"  [{each.status}]" * bool(each.status)
+            name = name_of(each.function) + f"  [{each.total.status}]" * bool(each.total.status)
             yield f"{growth(each.own):>11} {sides} {growth(each.total):>11}  {name}"
 
     yield from map(printable, heading.lines())
@@ -158,7 +158,7 @@ def _ratio(change: Change) -> str:
 
 def _trend(change: FunctionChange) -> float:
     """Returns the growth in self time, or in total time for a new or gone function that only calls others."""
-    return change.own.growth or (change.total.growth if change.status else 0)
+    return change.own.growth or (change.total.growth if change.total.status else 0)
 
 
 def _leading(changes: list[FunctionChange], rows: int | None) -> list[FunctionChange]:
@@ -168,7 +168,7 @@ def _leading(changes: list[FunctionChange], rows: int | None) -> list[FunctionCh
         return changes
     left_out: set[Function] = set()
     for is_marked in False, True:
-        noise = [each.function for each in changes if each.own.is_noise and bool(each.status) == is_marked]
+        noise = [each.function for each in changes if each.own.is_noise and bool(each.total.status) == is_marked]
         left_out.update(noise[max(rows // 3, 1) :])
     return [each for each in changes if each.function not in left_out][:rows]
 

@@ -99,7 +99,7 @@ def changes_as_text(changes: Sequence[HolderChange], rows: int | None, unit: str
     yield f"{'change':>11} {'noise':>11} {'before':>10} {'after':>10}  holder"
     most = max(abs(each.total.growth) for each in shown)
     for holder in shown:
-        yield row(holder.total, text_of(holder.path) + f"  [{holder.status}]" * bool(holder.status))
+        yield row(holder.total, text_of(holder.path) + f"  [{holder.total.status}]" * bool(holder.total.status))
         size = abs(holder.total.growth)
         parts = [each for each in holder.parts if not each[1].is_noise and abs(each[1].growth) >= _LEAST_PART * size]
         if any(path not in ((), SMALLER) for path, _ in parts) and (rows is None or size >= _LEAST_DETAILED * most):
@@ -112,6 +112,6 @@ def changes_as_json(changes: Sequence[HolderChange]) -> list[dict[str, object]]:
         return {"path": [step.text for step in path], **sums, "noise": change.is_noise}
 
     return [
-        row(each.path, each.total) | {"status": each.status, "parts": [row(*part) for part in each.parts]}
+        row(each.path, each.total) | {"status": each.total.status, "parts": [row(*part) for part in each.parts]}
         for each in changes
     ]

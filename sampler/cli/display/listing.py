@@ -10,14 +10,8 @@ from stillframe.sampler.model.units import amount
 
 
 def headline(profile: ProfileData, total: float) -> str:
-    unit = profile.value_types[profile.main].unit
-    when = (
-        "within"
-        if profile.value_types[profile.main].name.startswith("peak_")
-        else "after"
-        if profile.is_live
-        else "over"
-    )
+    name, unit = profile.value_types[profile.main]
+    when = "within" if name.startswith("peak_") else "after" if profile.is_live else "over"
     over = f" {when} {amount(profile.duration, 'nanoseconds')}"
     return f"{amount(total, unit)} {'of ' * (unit != 'count')}{quantity_of(profile)}{over * bool(profile.duration)}"
 

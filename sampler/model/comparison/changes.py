@@ -31,18 +31,18 @@ class Change(NamedTuple):
     def is_noise(self) -> bool:
         return abs(self.growth) <= self.noise
 
+    @property
+    def status(self) -> str | None:
+        """Whether it is `new` or `gone`. Within the noise it is neither, as one side may lack it by chance."""
+        if self.is_noise:
+            return None
+        return "new" if not self.before else None if self.after else "gone"
+
 
 class FunctionChange(NamedTuple):
     function: Function
     own: Change
     total: Change
-
-    @property
-    def status(self) -> str | None:
-        """Whether it is `new` or `gone`. Within the noise it is neither, as one side may lack it by chance."""
-        if self.total.is_noise:
-            return None
-        return "new" if not self.total.before else None if self.total.after else "gone"
 
 
 class GroupChange(NamedTuple):

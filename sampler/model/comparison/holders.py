@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from stillframe.sampler.model.comparison.changes import Change, Comparison, GroupChange, Side
-from stillframe.sampler.model.comparison.noise import resolution_of
+from stillframe.sampler.model.comparison.noise import NOISE, resolution_of
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.holders import (
-    DEVIATIONS,
     FEW,
     Held,
     Path,
@@ -28,12 +27,6 @@ class HolderChange(NamedTuple):
     total: Change
     parts: list[tuple[Path, Change]]  # how its paths go on; the one that changed most comes first
 
-    @property
-    def status(self) -> str | None:
-        if self.total.is_noise:
-            return None
-        return "new" if not self.total.before else None if self.total.after else "gone"
-
 
 class HolderComparison(Comparison):
     """Adds the holders to each group. Their noise, and that of the totals, comes from the lots of both sides."""
@@ -42,7 +35,7 @@ class HolderComparison(Comparison):
         pairs = (before, after), (after, before)
         first, second = (Side([one], key, other if scale == 1 else None) for one, other in pairs)
         super().__init__(first, second, scale)
-        self._scale, self._floor = scale, (max(map(resolution_of, (before, after))) / DEVIATIONS) ** 2
+        self._scale, self._floor = scale, (max(map(resolution_of, (before, after))) / NOISE) ** 2
         self._unknown = max(each.facts.reach.changed if each.facts.reach else 0 for each in (before, after))
         processes = max(map(processes_in, (before, after)))
         old, new = (paths_by(each, []).get((), {}) for each in (before, after))
@@ -78,7 +71,7 @@ class HolderComparison(Comparison):
             larger = max(old, new, key=lambda each: each.objects)
             is_in_doubt = _MANY_UNKNOWN <= self._unknown <= larger.objects
             doubt = self._unknown * larger.amount / larger.objects if is_in_doubt else 0
-            variance = new.plus(old, -1).variance + (doubt / DEVIATIONS) ** 2
+            variance = new.plus(old, -1).variance + (doubt / NOISE) ** 2
             return Change(old.amount, new.amount, max(variance, self._floor))
 
         holders = []

@@ -23,19 +23,6 @@ POWERLESS = "setpriv", "--inh-caps=-all", "--bounding-set=-all"
 IDS = ["sha1", "none"]
 
 
-@pytest.fixture(scope="session")
-def compiled(tmp_path_factory):
-    made = {}
-
-    def compiled(*flags):
-        if flags not in made:
-            made[flags] = tmp_path_factory.mktemp("compiled") / "out"
-            run("cc", *flags, "-o", made[flags])
-        return made[flags]
-
-    return compiled
-
-
 @pytest.fixture
 def library(compiled, tmp_path):
     def library(build_id="sha1", *flags, name="lib.so"):

@@ -5,8 +5,6 @@ import os
 import re
 import subprocess
 from collections import Counter
-from functools import cache
-from pathlib import Path
 
 import pytest
 
@@ -29,6 +27,7 @@ from tests.harness import (
 )
 
 MB, MIB, SIZE = 10**6, 1 << 20, 5120
+SHARED = "-shared", "-fPIC", "-O1"
 ALLOCATORS = {"jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4", "libstdc++": "libstdc++.so.6"}
 
 
@@ -39,17 +38,6 @@ def preloading(name):
     return {"LD_PRELOAD": require(os.path.isabs(path) and path, name)}
 
 
-@pytest.fixture(scope="module")
-def compiled(tmp_path_factory):
-    @cache
-    def compiled(compiler, source, *flags):
-        path = tmp_path_factory.mktemp("heap") / f"{Path(source).stem}.so"
-        subprocess.run([tool(compiler), "-shared", "-fPIC", "-O1", *flags, TARGETS / source, "-o", path], check=True)
-        return path
-
-    return compiled
-
-
 @pytest.fixture
 def native(spawn, compiled, tmp_path):
     """A launcher whose program evaluates each line. `.target` is that program's PID."""
@@ -57,7 +45,8 @@ def native(spawn, compiled, tmp_path):
     def native(*flags, name="3.12", preload="", wrapper=(), prefix=()):
         asking = interpreter(name), "-c", "import sysconfig; print(sysconfig.get_path('include'), end='')"
         include = "-I" + subprocess.check_output(asking, text=True)
-        module = compiled("musl-gcc" if name == "musl" else "cc", "foreign.c", include)
+        compiler = "musl-gcc" if name == "musl" else "cc"
+        module = compiled(*SHARED, TARGETS / "foreign.c", include, compiler=compiler, name="foreign.so")
         environment = {
             **os.environ,
             "PYTHONPATH": str(module.parent),
@@ -102,14 +91,15 @@ def test_each_function_of_mallocs_family_counts_once_with_its_callers_labels(nat
 @pytest.mark.parametrize("preload", ["", *ALLOCATORS])
 def test_new_counts_once_and_still_throws(native, compiled, tmp_path, preload):
     launcher = native("--interval", "8k", preload=preload)
-    assert launcher.ask(f"with_new({str(compiled('g++', 'newing.cpp'))!r}, 2000)") == [1, 0]
+    path = compiled(*SHARED, TARGETS / "newing.cpp", compiler="g++")
+    assert launcher.ask(f"with_new({str(path)!r}, 2000)") == [1, 0]
     profile = finish(launcher, tmp_path)
     kept = sum(each.values["inuse_space"] for each in profile.samples if each.functions[0] == "with_new")
     assert kept == estimate_near(2000 * 20_120, 2000 * 20_120 / 8192)
 
 
 def test_a_library_keeps_an_operator_new_of_its_own(native, compiled):
-    path = compiled("g++", "newing.cpp", "-DOWN_NEW")
+    path = compiled(*SHARED, TARGETS / "newing.cpp", "-DOWN_NEW", compiler="g++")
     assert native().ask(f"with_new({str(path)!r}, 10)") == [1, 20]
 
 

@@ -13,8 +13,8 @@
 typedef void handler(void);
 
 static THREAD_LOCAL bool holds_lock;
-static
-    THREAD_LOCAL int cancel_state; /* a fork is no point at which a thread can be cancelled, and must not become one */
+/* A fork is no point at which a thread can be cancelled, and must not become one. */
+static THREAD_LOCAL int cancel_state;
 static int childs_table;
 
 /* jemalloc locks itself for a fork before glibc locks its list of streams. If a thread with a stream's lock were kept

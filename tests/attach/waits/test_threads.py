@@ -144,6 +144,10 @@ def test_a_dump_says_how_long_a_thread_has_waited(waiting):
     parked = time.monotonic()
     time.sleep(0.3)
     asked = time.monotonic()
-    times = [thread.waited for thread in Target(target.pid).dump().threads]
+    threads = Target(target.pid).dump().threads
+    # A busy kernel may move a sleeping thread to another CPU, and then zeroes its note of when that thread last ran.
+    notes = {each.id: Path(f"/proc/{target.pid}/task/{each.id}/sched").read_text() for each in threads}
+    times = [each.waited for each in threads if not re.search(r"se\.exec_start\s*:\s*0\.0+$", notes[each.id], re.M)]
+    assert len(times) > len(threads) / 2
     # The scheduler's clock leaves out the time that a hypervisor takes, so only the upper bound is tight.
     assert (asked - parked) / 4 < min(times) and max(times) < time.monotonic() - began

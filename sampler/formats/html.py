@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from stillframe.sampler.model import transform
 from stillframe.sampler.model.comments import comments_of
+from stillframe.sampler.model.comparison.noise import NOISE
 from stillframe.sampler.model.data import ProfileData, Table
 from stillframe.sampler.model.frames import COLLECTION_MARKER, NO_FRAMES, NO_PYTHON, Category, category_of
 from stillframe.sampler.model.idle import idle_label_sets
@@ -23,7 +24,16 @@ _SCRIPTS = ("text", "state", "model", "tree", "flame", "labels", "tables", "time
 _NAME_WIDTH = 60
 
 
-def encode(profile: ProfileData) -> bytes:
+class Surround(NamedTuple):
+    """What a server puts above a profile. Its script runs after the page's, and finds `data` in `data.surround`."""
+
+    markup: str
+    style: str
+    script: str
+    data: Mapping[str, Any]
+
+
+def encode(profile: ProfileData, surround: Surround | None = None) -> bytes:
     profile = transform.without_addresses(profile)
     untimed, main = profile.untimed(), profile.main
     keys = [*untimed, *((each.stack, each.label_set) for each in profile.timeline)]
@@ -33,17 +43,20 @@ def encode(profile: ProfileData) -> bytes:
     data["facts"] = profile.facts.as_json()
     if profile.timeline:
         data["timeline"] = _timeline(profile, first=len(untimed))
-    return _page(data)
+    return _page(data, surround)
 
 
 def encode_changes(
-    profile: ProfileData, changes: Mapping[tuple[int, int], Sequence[float]], comments: Sequence[str], noise: float
+    profile: ProfileData,
+    changes: Mapping[tuple[int, int], Sequence[float]],
+    comments: Sequence[str],
+    surround: Surround | None = None,
 ) -> bytes:
     """The page of a diff. `changes` has [before, after, variance] for each of the profile's stacks and label sets."""
     data = _data(profile, changes, [round((before + after) / 2, 3) for before, after, _ in changes.values()], comments)
     data["change"] = [round(after - before, 3) for before, after, _ in changes.values()]
     data["variance"] = [float(f"{variance:.4g}") for _, _, variance in changes.values()]
-    return _page(data | {"noise": noise, "started": None})
+    return _page(data | {"noise": NOISE, "started": None}, surround)
 
 
 def _data(
@@ -116,7 +129,7 @@ def _timeline(profile: ProfileData, first: int) -> dict[str, Any]:
     }
 
 
-def _page(data: dict[str, Any]) -> bytes:
+def _page(data: dict[str, Any], surround: Surround | None) -> bytes:
     def source(name: str) -> str:
         return (_SOURCES / name).read_text("utf-8")
 
@@ -124,7 +137,11 @@ def _page(data: dict[str, Any]) -> bytes:
         return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
     style, script = source("page.css"), "\n".join(source(f"{name}.js") for name in _SCRIPTS)
+    markup, policy = "", ""
+    if surround:
+        markup, policy, data = surround.markup, "; connect-src 'self'", data | {"surround": surround.data}
+        style, script = f"{style}\n{surround.style}", f"{script}\n{surround.script}"
     # With no `<` in it, the data can neither end its element nor open a comment.
     text = json.dumps(data, separators=(",", ":")).replace("<", r"\u003c")
     parts = {"style": style, "script": script, "style_hash": sha256(style), "script_hash": sha256(script)}
-    return Template(source("page.html")).substitute(parts, data=text).encode()
+    return Template(source("page.html")).substitute(parts, data=text, surround=markup, policy=policy).encode()

@@ -3,37 +3,36 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 
+from stillframe.sampler.model.conditions import Conditions
 from stillframe.sampler.model.data import ProfileData
 
 
 class Sieve:
     def __init__(
         self,
-        where: Mapping[str, Collection[str]] | None = None,
+        where: Conditions | None = None,
         keeps: Callable[[str], bool] = lambda key: True,
         has_lines: bool = True,
         blanked: Collection[str] = (),
     ) -> None:
-        """A sample passes if it has, for each key of `where`, one of its values. `keeps` says which labels stay.
-        Those that are `blanked` stay without their values."""
-        self.where, self.keeps, self.has_lines = where or {}, keeps, has_lines
+        """`keeps` says which labels stay. Those that are `blanked` stay without their values."""
+        self.where, self.keeps, self.has_lines = where or Conditions(), keeps, has_lines
         self._blanked = blanked
         self.has_suspended = False  # whether a suspended task was seen, which takes reading the label `state`
         self.keys: set[str] = set()  # every label key that was seen
-        # The labels of `where` that no sample has had yet, so that a mistyped one can be reported.
-        self.unseen = {(key, value) for key, values in self.where.items() for value in values}
+        self.unseen = set(self.where.all)  # those that no sample has matched, so that a mistyped one can be reported
         self.sums: Counter[str] = Counter()  # the sums of all samples, whether they passed or not, by value type
 
     def needs(self, key: str) -> bool:
-        return key in self.where or self.keeps(key)
+        return key in self.where.keys or self.keeps(key)
 
     def label_set(self, profile: ProfileData, labels: Mapping[str, str]) -> int | None:
         """The profile's label set for the labels that are kept, or None if a sample with these labels does not pass."""
         self.keys.update(labels)
         self.has_suspended |= labels.get("state") == "suspended"
         if self.unseen:
-            self.unseen.difference_update(labels.items())
-        if any(labels.get(key) not in values for key, values in self.where.items()):
+            self.unseen = {each for each in self.unseen if not each.matches(labels)}
+        if self.where and not self.where.admit(labels):
             return None
         kept = [each for each in labels.items() if self.keeps(each[0])]
         return profile.label_set(
@@ -42,10 +41,10 @@ class Sieve:
 
     def rules_out(self, may_have: Callable[[str, str], bool]) -> bool:
         """Whether a file's samples can be skipped: none can pass, and none can have a label that is still `unseen`."""
-        if not self.where or not self.keys.issuperset(self.where):
+        if not self.keys.issuperset(self.where.keys):
             return False
-        present = {(key, value) for key, values in self.where.items() for value in values if may_have(key, value)}
-        return len({key for key, _ in present}) < len(self.where) and present.isdisjoint(self.unseen)
+        present = {each for each in self.where.all if not each.is_exact or may_have(each.key, each.value)}
+        return any(map(present.isdisjoint, self.where.choices.values())) and present.isdisjoint(self.unseen)
 
     def count(self, profile: ProfileData, columns: Iterable[Iterable[int]]) -> None:
         for (name, _), column in zip(profile.value_types, columns, strict=True):

@@ -120,6 +120,8 @@ class ProfileData:
         self.facts = Facts()
         self.markers: list[Marker] = []
         self.libraries: list[Library] = []
+        # The text of functions, by name and file, and then by line. Only a page has it, and only with --source.
+        self.sources: Mapping[tuple[str, str], Mapping[int, str]] = {}
         self.strings = Table("")
         self.locations = Table(Location(0, 0, 0, 0))
         self.stacks = Table((0, 0))  # the caller's stack, which has a lower number, and a location
@@ -133,7 +135,7 @@ class ProfileData:
         copy = ProfileData(self.value_types, self.period)
         copy.main, copy.facts = self.main, self.facts
         copy.start_time, copy.duration, copy.clock_start = self.start_time, self.duration, self.clock_start
-        copy.markers, copy.libraries = self.markers, self.libraries
+        copy.markers, copy.libraries, copy.sources = self.markers, self.libraries, self.sources
         return copy
 
     def copy(self) -> "ProfileData":

@@ -15,6 +15,7 @@ from stillframe.sampler.record.limits import MAX_RATE, MIN_RATE
 if TYPE_CHECKING:
     from stillframe.attach.labels.plans import Source
     from stillframe.attach.process.perf import EventName
+    from stillframe.sampler.model.conditions import Condition
 
 _Value = TypeVar("_Value")
 
@@ -81,12 +82,16 @@ def page(text: str) -> str:
     return text
 
 
-def condition(text: str) -> tuple[str, str]:
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not key or not equals:
-        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE. Name a label and its value, as in tenant=acme")
+def condition(text: str) -> "Condition":
+    from stillframe.sampler.model.conditions import Condition
+
+    key, operator, value, *_ = (part.strip() for part in [*re.split("(!?[=~])", text, maxsplit=1), "", ""])
+    if not key or not operator:
+        raise ArgumentTypeError(
+            f"{text!r} is not KEY=VALUE, KEY!=VALUE or KEY~GLOB. Name a label and its value, as in tenant=acme"
+        )
     is_id = key in ("trace_id", "span_id") and re.fullmatch("[0-9a-fA-F]{16}|[0-9a-fA-F]{32}", value.replace("-", ""))
-    return key, value.replace("-", "").lower() if is_id else value
+    return Condition(key, operator, value.replace("-", "").lower() if is_id else value)
 
 
 def count(text: str) -> int:

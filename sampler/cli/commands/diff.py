@@ -6,14 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from stillframe.sampler.cli.display import console
-from stillframe.sampler.cli.display.differences import Heading, as_json, as_text, excesses_of
+from stillframe.sampler.cli.display.differences import as_json, as_text, excesses_of, remarks_of
 from stillframe.sampler.cli.display.tables import MAX_GROUPS
-from stillframe.sampler.cli.steps.inputs import conditions_of, gathering_of, sides_of, warn_of_missing_labels
+from stillframe.sampler.cli.steps.inputs import gathering_of, sides_of, warn_of_missing_labels
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.comparison.changes import Comparison, Side
+from stillframe.sampler.model.comparison.heading import Heading
 from stillframe.sampler.model.comparison.holders import HolderComparison
-from stillframe.sampler.model.comparison.noise import NOISE, are_one_heap
+from stillframe.sampler.model.comparison.noise import are_one_heap
 from stillframe.sampler.model.comparison.scaling import scaling_of
+from stillframe.sampler.model.conditions import Conditions
 from stillframe.sampler.model.data import REQUEST_KEYS, ProfileData
 from stillframe.sampler.model.holders import is_holders
 from stillframe.sampler.model.merging import require_same_types
@@ -39,7 +41,7 @@ def run(arguments: Namespace) -> int:
         if is_pair := len(wholes) == 2 and scaling.factor == 1 and are_one_heap(*wholes):
             sides = [Side([one], by, other) for one, other in (wholes, wholes[::-1])]
         comparison = Comparison(sides[0], sides[1], scaling.factor)
-    heading = Heading(names, heads, conditions_of(arguments), scaling, arguments.scale, is_pair, folded)
+    heading = Heading(names, heads, Conditions(arguments.where), scaling, arguments.scale, is_pair, folded)
 
     has_unknown_keys = warn_of_missing_labels(gatherings, arguments)
     if output:
@@ -83,7 +85,7 @@ def _draw(output: Output, wholes: list[ProfileData], heading: Heading, compariso
     from stillframe.sampler.model.comparison.overlay import overlay
 
     both, changes = overlay(wholes[0], wholes[1], heading.scaling.factor, [by] if by else [])
-    output.write_encoded(encode_changes(both, changes, [*heading.lines(), *heading.remarks(comparison, by)], NOISE))
+    output.write_encoded(encode_changes(both, changes, [*heading.lines(), *remarks_of(comparison, by)]))
     console.say(f"Wrote {output.path}")
 
 

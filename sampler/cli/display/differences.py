@@ -1,83 +1,28 @@
 """A comparison as text and as JSON."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from stillframe.sampler.cli.display.holders import changes_as_json, changes_as_text, text_of
 from stillframe.sampler.cli.display.listing import function_json
-from stillframe.sampler.cli.display.tables import MAX_GROUPS, group_name, name_of, quantity_of, shortened
+from stillframe.sampler.cli.display.tables import MAX_GROUPS, group_name, name_of, quantity_of
 from stillframe.sampler.model.analysis import Function
-from stillframe.sampler.model.comments import caveats_of
 from stillframe.sampler.model.comparison.changes import Change, Comparison, FunctionChange, GroupChange
+from stillframe.sampler.model.comparison.heading import SIDES, Heading
 from stillframe.sampler.model.comparison.holders import HolderComparison
 from stillframe.sampler.model.comparison.noise import NOISE, resolution_of
-from stillframe.sampler.model.comparison.scaling import Scaling
 from stillframe.sampler.model.comparison.verdict import excesses_in
-from stillframe.sampler.model.data import ProfileData
-from stillframe.sampler.model.reach import reach_remarks
 from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import amount
 
-_SIDES = "before", "after"
 _TOGETHER = "moved together, so its traffic or the machine's speed may have changed"
 
 
-class Heading(NamedTuple):
-    """What was compared, and how."""
-
-    names: Sequence[str]
-    heads: Sequence[ProfileData]  # each side's types, duration and facts
-    where: Mapping[str, Sequence[str]]
-    scaling: Scaling
-    choice: str  # of --scale
-    is_pair: bool  # the sides are two snapshots of one heap
-    folded: int | None  # the side whose native frames were left out, as the other has none
-
-    def lines(self) -> Iterator[str]:
-        for side, name, head in zip(_SIDES, self.names, self.heads, strict=True):
-            runs = head.facts.whole_runs
-            extent = [amount(head.duration, "nanoseconds")] * bool(head.duration)
-            extent += [f"{runs} whole runs" if runs > 1 else "a whole run"] * head.facts.is_whole_run
-            title = ", ".join([f"{side}: {name}", *extent])
-            caveats = [each.removesuffix(".") for each in caveats_of(head.facts)]
-            if head.facts.reach:  # its caveats are too long for one line
-                yield from (title, *(f"  {each}" for each in caveats))
-            else:
-                yield "; ".join([title, *caveats])
-        if self.where:
-            choices = (f"{key}={' or '.join(map(shortened, values))}" for key, values in self.where.items())
-            yield f"Only samples with {', and '.join(choices)}."
-        if self.folded is not None:
-            yield f"Only {_SIDES[self.folded]} has native frames, so they count as the Python lines that called them."
-        yield self._scaling()
-        before, after = (each.facts for each in self.heads)
-        if before.reach and after.reach and not self.where:
-            yield from reach_remarks(before.reach, after.reach, (before.resident, after.resident))
-
-    def _scaling(self) -> str:
-        (basis, factor), is_asked = self.scaling, self.choice != "auto"
-        if self.is_pair:
-            return "Compared as they are, as two snapshots of one heap: what both hold is no noise."
-        if basis == "none":
-            is_whole = all(each.facts.is_whole_run for each in self.heads)
-            why = "live amounts do not add up over time" if self.heads[1].is_live else "both cover whole runs"
-            is_clear = not is_asked and (is_whole or self.heads[1].is_live)
-            return f"Compared as they are, with no scaling{f': {why}' * is_clear}."
-        if basis == "total":
-            lead = "Only" if is_asked else "A duration is unknown, so only"
-            return f"{lead} shares are compared: before is scaled by {factor:.3g}, to the total of after."
-        if basis == "runs":
-            return f"Before is scaled by {factor:.3g}, to as many whole runs as after."
-        may_be_runs = not is_asked and abs(factor - 1) > 0.05 and all(each.facts.parts == 1 for each in self.heads)
-        hint = " If each is a whole run of one job, give --scale none." * may_be_runs
-        return f"Before is scaled by {factor:.3g}, to the duration of after.{hint}"
-
-    def remarks(self, comparison: Comparison, by: str | None) -> Iterator[str]:
-        """Says which groups moved as a whole. This is for the flame graph, which has no line of text for each group."""
-        groups = [("the profile", comparison.overall)] + [
-            (group_name(by, each.label), each) for each in comparison.groups[:MAX_GROUPS] if by
-        ]
-        return (f"Everything in {name} {_TOGETHER}." for name, group in groups if group.moved_together)
+def remarks_of(comparison: Comparison, by: str | None) -> Iterator[str]:
+    """Says which groups moved as a whole. This is for the flame graph, which has no line of text for each group."""
+    groups = [("the profile", comparison.overall)] + [
+        (group_name(by, each.label), each) for each in comparison.groups[:MAX_GROUPS] if by
+    ]
+    return (f"Everything in {name} {_TOGETHER}." for name, group in groups if group.moved_together)
 
 
 def as_json(heading: Heading, comparison: Comparison) -> dict[str, object]:
@@ -98,10 +43,10 @@ def as_json(heading: Heading, comparison: Comparison) -> dict[str, object]:
     name, unit = heading.heads[1].value_types[heading.heads[1].main]
     sides = {
         side: {"name": path, "duration": head.duration, "facts": head.facts.as_json()}
-        for side, path, head in zip(_SIDES, heading.names, heading.heads, strict=True)
+        for side, path, head in zip(SIDES, heading.names, heading.heads, strict=True)
     }
     return sides | {
-        "where": heading.where,
+        "where": heading.where.as_json(),
         "scaled_by": heading.scaling.basis,
         "scale": heading.scaling.factor,
         "paired": heading.is_pair,

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from stillframe.sampler.cli.display.tables import quantity_of, share, short_name_of, shortened
+from stillframe.sampler.cli.display.tables import quantity_of, share, short_name_of
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.findings import Findings
+from stillframe.sampler.model.text import shortened
 
 _NOTABLE_SHARE = 0.05
 _LIBRARIES = 3

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from stillframe.sampler.cli.display.listing import headline
-from stillframe.sampler.cli.display.tables import MAX_GROUPS, group_name, share, shortened
+from stillframe.sampler.cli.display.tables import MAX_GROUPS, group_name, share
 from stillframe.sampler.model.comments import details_of
 from stillframe.sampler.model.comparison.changes import Change
 from stillframe.sampler.model.comparison.holders import HolderChange
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.holders import DEVIATIONS, SMALLER, Held, Holder, Path, grouped_holders, sum_of
+from stillframe.sampler.model.text import shortened
 from stillframe.sampler.model.units import amount
 
 _ARROW = " → "

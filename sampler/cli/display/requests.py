@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from stillframe.sampler.cli.display.tables import group_name, share, shortened
+from stillframe.sampler.cli.display.tables import group_name, share
 from stillframe.sampler.cli.display.waits import SIDE_BY_SIDE, described
 from stillframe.sampler.model.data import OTHER
 from stillframe.sampler.model.splits import Part, Split, Splits
+from stillframe.sampler.model.text import shortened
 from stillframe.sampler.model.units import amount
 
 _PARTS, _LEAST_SHARE = 8, 0.01

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from stillframe.sampler.cli.display.findings import lines_of
-from stillframe.sampler.cli.display.tables import short_name_of, shortened
+from stillframe.sampler.cli.display.tables import short_name_of
 from stillframe.sampler.cli.display.waits import AWAIT_IS_MISSING, SIDE_BY_SIDE, all_idle, described, idle_lines
 from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.comments import details_of, shortfall_of
@@ -12,6 +12,7 @@ from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.findings import Findings
 from stillframe.sampler.model.idle import WAITS_FOR, without_idle
 from stillframe.sampler.model.splits import Splits, lacks_awaits
+from stillframe.sampler.model.text import shortened
 from stillframe.sampler.model.units import amount
 
 _GROUPS = 8

@@ -7,7 +7,7 @@ from stillframe.sampler.model.analysis import Function
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.frames import short_path
 from stillframe.sampler.model.native import abbreviated, library_name, unnamed_start
-from stillframe.sampler.model.text import printable
+from stillframe.sampler.model.text import MAX_NAME, printable, shortened
 from stillframe.sampler.model.units import base_of
 
 _QUANTITIES = {
@@ -21,7 +21,6 @@ _QUANTITIES = {
     "alloc_space": "allocations",
 }
 _ABI_TAG = re.compile(r"\.cpython-[\w-]+\.so\b")  # most of the length of an extension module's name
-_MAX_NAME = 100
 MAX_GROUPS = 20
 
 
@@ -36,19 +35,15 @@ def quantity_of(profile: ProfileData) -> str:
     return _QUANTITIES.get(name) or printable(words if is_plain else f"{words} ({unit})")
 
 
-def shortened(text: str, width: int = _MAX_NAME) -> str:
-    return printable(text if len(text) <= width else text[: width - 1] + "…")
-
-
 def place_of(function: Function) -> str:
     if function.is_native:
         return shortened(library_name(function.file))
     path = short_path(function.file).removeprefix(os.getcwd() + "/")
     line = f":{function.line}" if function.line else ""
-    return printable(path if len(path) <= _MAX_NAME else "…" + path[-_MAX_NAME:]) + line
+    return printable(path if len(path) <= MAX_NAME else "…" + path[-MAX_NAME:]) + line
 
 
-def bare_name_of(function: Function, width: int = _MAX_NAME) -> str:
+def bare_name_of(function: Function, width: int = MAX_NAME) -> str:
     return printable(abbreviated(function.name, width)) if function.is_native else shortened(function.name, width)
 
 

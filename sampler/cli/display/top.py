@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from stillframe.sampler.api.profiler import Profiler, Statistics
 from stillframe.sampler.cli.display.findings import lines_of
-from stillframe.sampler.cli.display.tables import bare_name_of, group_name, place_of, quantity_of, share, shortened
+from stillframe.sampler.cli.display.tables import bare_name_of, group_name, place_of, quantity_of, share
 from stillframe.sampler.cli.display.waits import all_idle, idle_lines
 from stillframe.sampler.model.analysis import Analysis, ranked
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.findings import Findings
 from stillframe.sampler.model.idle import WAITS_FOR, without_idle
 from stillframe.sampler.model.merging import merge
+from stillframe.sampler.model.text import shortened
 from stillframe.sampler.model.transform import without_addresses
 from stillframe.sampler.model.units import amount
 

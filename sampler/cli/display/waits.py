@@ -1,9 +1,10 @@
 """How idle time, and the parts into which wall time is split, are put into words."""
 
-from stillframe.sampler.cli.display.tables import share, shortened
+from stillframe.sampler.cli.display.tables import share
 from stillframe.sampler.model.awaited import waiting
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.splits import Cause, Kind, Part, Split, lacks_awaits, main_parts
+from stillframe.sampler.model.text import shortened
 from stillframe.sampler.model.units import amount
 
 AWAIT_IS_MISSING = "await: time in `await` or in parked greenlets was not recorded. Record with --tasks to include it."

@@ -10,10 +10,10 @@ from stillframe.attach.process.family import descendants
 from stillframe.attach.process.procfs import Process
 from stillframe.attach.target.attaching import attach_to, open_process
 from stillframe.sampler.cli.display import console
-from stillframe.sampler.cli.display.tables import shortened
 from stillframe.sampler.cli.steps.signals import BlockedSignals
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.merging import merge
+from stillframe.sampler.model.text import shortened
 from stillframe.sampler.record.session import LEFT_OUT
 from stillframe.sampler.sources.application.reader import EventTable, tables_in
 

@@ -3,18 +3,19 @@
 import os
 import time
 from argparse import Namespace
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from stillframe.sampler.cli.display import console
-from stillframe.sampler.cli.display.tables import shortened
 from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.formats.gathering import Gathering, Input
 from stillframe.sampler.formats.loading import load
 from stillframe.sampler.formats.sieve import Sieve
+from stillframe.sampler.model.conditions import Conditions
 from stillframe.sampler.model.data import REQUEST_KEYS
 from stillframe.sampler.model.idle import WAITS_FOR
+from stillframe.sampler.model.text import shortened
 from stillframe.sampler.sinks.store.query import Catalogue, Window, profiles_in
 
 NEEDS_WALL = "--requests needs the time that threads wait: record with --mode wall."
@@ -58,16 +59,9 @@ def _is_store(path: str) -> bool:
     return os.path.isdir(os.path.expanduser(path))
 
 
-def conditions_of(arguments: Namespace) -> dict[str, list[str]]:
-    wanted = defaultdict(list)
-    for key, value in dict.fromkeys(arguments.where):
-        wanted[key].append(value)
-    return dict(wanted)
-
-
 def names_idle(arguments: Namespace) -> bool:
     """Whether --by or --where asks about waits, so that idle time is not to be set aside."""
-    return WAITS_FOR in (arguments.by, *conditions_of(arguments))
+    return WAITS_FOR in (arguments.by, *Conditions(arguments.where).choices)
 
 
 def gathering_of(
@@ -75,7 +69,7 @@ def gathering_of(
 ) -> Gathering:
     """Reads only the label of --by and those that `keeps` accepts. With --by trace_id or another ID of a request,
     light groups are merged to bound memory, unless all groups are to be printed."""
-    sieve = Sieve(conditions_of(arguments), lambda key: key == arguments.by or keeps(key), has_lines)
+    sieve = Sieve(Conditions(arguments.where), lambda key: key == arguments.by or keeps(key), has_lines)
     prints_all = arguments.limit == 0 or arguments.json
     thinned = REQUEST_KEYS & {arguments.by} if may_thin and not prints_all else ()
     return Gathering(inputs, sieve, console.warn, arguments.type, thinned)
@@ -84,14 +78,14 @@ def gathering_of(
 def warn_of_missing_labels(gatherings: Sequence[Gathering], arguments: Namespace) -> bool:
     """Call this after reading. Returns whether --by or --where names a key that no sample has."""
     keys = set().union(*(each.sieve.keys for each in gatherings))
-    for key in (missing := sorted({*conditions_of(arguments), arguments.by} - keys - {None})):
+    for key in (missing := sorted({*Conditions(arguments.where).keys, arguments.by} - keys - {None})):
         known = f"There are {some(sorted(keys))}" if keys else "There are no labels"
         console.warn(f"no sample has the label {shortened(key)}. {known}.")
-    for key, value in sorted(set.intersection(*(each.sieve.unseen for each in gatherings))):
-        if key in keys:
+    for unseen in sorted(set.intersection(*(each.sieve.unseen for each in gatherings))):
+        if (key := unseen.key) in keys:
             verb = "The latest are" if any(each.paths[1:] for one in gatherings for each in one.inputs) else "There are"
             known = f" {verb} {some(values)}." if (values := _latest_values(gatherings, key)) else ""
-            console.warn(f"no sample has {shortened(key)}={shortened(value)}.{known}")
+            console.warn(f"no sample has {unseen._replace(operator=unseen.operator[-1])}.{known}")
     return bool(missing)
 
 

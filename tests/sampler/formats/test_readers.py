@@ -19,6 +19,7 @@ from stillframe.sampler.formats.loading import load
 from stillframe.sampler.formats.pprof import write_digest
 from stillframe.sampler.formats.pprof.write import encode, message_class, serialize
 from stillframe.sampler.formats.sieve import Sieve
+from stillframe.sampler.model.conditions import Condition, Conditions
 from tests.harness import TARGETS, go_pprof, interpreter, made_profile, report, require, stillframe, times_of, tool
 
 FOLDED = "main;read a file;parse 3\nmain;计算 4\n"
@@ -175,7 +176,11 @@ def test_the_digest_the_columns_and_the_rows_of_a_file_say_the_same(pprof, sampl
     found = []
     for data in write_digest.encode(profile._data), encode(profile._data), irregular.SerializeToString():
         (path := pprof.with_name("one")).write_bytes(data)
-        sieve = Sieve({"endpoint": ["a", ""]} if is_filtered else {}, kept.__contains__, has_lines=False)
+        sieve = Sieve(
+            Conditions(Condition("endpoint", "=", each) for each in ["a", ""] * is_filtered),
+            kept.__contains__,
+            has_lines=False,
+        )
         read = Profile._of(load(str(path), sieve))
         sums = {(each.stack, frozenset(each.labels.items())): each.values for each in read.samples()}
         found.append((sums, sieve.sums, sieve.keys, sieve.unseen))

@@ -72,7 +72,7 @@ def _errors(case: str, runs: int) -> tuple[str, ...]:
     for _ in range(runs):
         with _running(WEIGHED, case, 100_000) as (target, said):
             profile, truth = _sample(target.pid), json.loads(said)["size"]
-        held = grouped_holders(profile, None)[None][0].total
+        held = grouped_holders(profile, [])[()][0].total
         found.append((held.amount / truth - 1, held.error / truth))
     within = sum(abs(off) <= error for off, error in found)
     offs = [off for off, _ in found]
@@ -87,7 +87,7 @@ def _growth(added: int, runs: int) -> tuple[str, ...]:
             before = _sample(target.pid)
             print(added, file=target.stdin, flush=True)
             truth = json.loads(target.stdout.readline())["size"]
-            holder = HolderComparison(before, _sample(target.pid), None, 1).all_holders[0]
+            holder = HolderComparison(before, _sample(target.pid), [], 1).all_holders[0]
         named = holder.path[-1].text == "HEAP" and not holder.total.is_noise
         # The truth is of the new entries. It has the size of their own list, not the room that HEAP has gained.
         entries = sum(change.growth for path, change in holder.parts if path)

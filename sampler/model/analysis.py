@@ -1,11 +1,15 @@
-"""Self and total time per function, for each value of a label."""
+"""Self and total time per function, for each value of some labels."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from stillframe.sampler.model.data import ProfileData, Table
-from stillframe.sampler.model.frames import NO_FRAMES
+from stillframe.sampler.model.data import ProfileData, Table, Values
+from stillframe.sampler.model.frames import NO_FRAMES, Category, category_of
+
+CALLER, CALLEE = "callers", "callees"
 
 
 class Function(NamedTuple):
@@ -13,6 +17,11 @@ class Function(NamedTuple):
     file: str
     line: int | None  # None if a function's lines are counted together
     is_native: bool = False  # if so, `file` is a library, and the function's addresses are always counted together
+    role: str = ""  # CALLER or CALLEE, if this stands only for its calls to or from a focus
+
+    @property
+    def category(self) -> Category:
+        return category_of(self.name, self.file, self.is_native)
 
 
 class Times(NamedTuple):
@@ -25,48 +34,79 @@ class Group(NamedTuple):
     functions: dict[Function, Times]
 
 
+class Focus:
+    """The functions that a user names, as `FUNCTION`, `FILE:FUNCTION` or, as tables have them, `FUNCTION (FILE)`."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        forms = r"(?P<name>.+) \((?P<file>.+?)(?::\d+)?\)", r"(?P<file>[^:]+):(?P<name>[^:].*)"
+        parts = next(filter(None, (re.fullmatch(form, text) for form in forms)), None)
+        self._file, self.name = (parts["file"].lstrip("…"), parts["name"]) if parts else ("", text)
+        self.name = self.name.removesuffix("()")
+
+    def __contains__(self, function: Function) -> bool:
+        """A name may lack its first scopes, and a file its first directories."""
+        name, file = function[:2]
+        is_named = name == self.name or name.endswith((f".{self.name}", f"::{self.name}"))
+        return name == self.text or (is_named and (not self._file or f"/{file}".endswith(f"/{self._file.lstrip('/')}")))
+
+
 class Analysis:
     """Adds up time by function. The cost grows with the number of stacks in a group, not with their depth."""
 
-    def __init__(self, profile: ProfileData, lines: bool = False) -> None:
+    def __init__(self, profile: ProfileData, lines: bool = False, focus: Focus | None = None) -> None:
+        """With a `focus`, its callers and callees are also counted in those roles, for the time of those calls."""
         self._profile = profile
         strings, functions = profile.strings, Table(Function(NO_FRAMES, "", 0 if lines else None))
         numbers = [0] + [
             functions.intern(Function(strings[name], strings[file], line if lines else None, bool(native)))
             for name, file, line, _, native in profile.locations[1:]
         ]
+        self._callers = callers = [caller for caller, _ in profile.stacks]
+        function_of = [numbers[location] for _, location in profile.stacks]
+        columns = [function_of]  # each has a function for each stack, or -1 for none
+        if focus:
+            is_focal = [each in focus for each in functions]
+            as_caller = cache(lambda at: functions.intern(functions[at]._replace(role=CALLER)))
+            as_callee = cache(lambda at: functions.intern(functions[at]._replace(line=None, role=CALLEE)))
+            calls = [(function_of[caller], called) for caller, called in zip(callers, function_of, strict=True)]
+            columns.append([as_caller(one) if one and is_focal[other] else -1 for one, other in calls])
+            columns.append([as_callee(other) if one and is_focal[one] else -1 for one, other in calls])
         self._functions = [*functions]
-        self._callers = [caller for caller, _ in profile.stacks]
-        self._function_of = [numbers[location] for _, location in profile.stacks]
-        self._is_outermost = _outermost(self._callers, self._function_of)
+        self._columns = [(each, _outermost(callers, each)) for each in columns]
 
     def groups(
-        self, key: str | None, weights: Mapping[tuple[int, int], float] | None = None
-    ) -> dict[str | None, Group]:
-        """One group for each value of the label, largest first. `weights` replace the samples' main values."""
+        self, keys: Sequence[str], weights: Mapping[tuple[int, int], float] | None = None
+    ) -> dict[Values, Group]:
+        """One group for each combination of the labels' values, largest first. `weights` replace the main values."""
         profile = self._profile
-        values = [profile.labels_of(each).get(key) if key else None for each in range(len(profile.label_sets))]
+        values = profile.values_of(keys)
         if weights is None:
             weights = {sample: sums[profile.main] for sample, sums in profile.totals.items()}
-        stacks: defaultdict[str | None, dict[int, float]] = defaultdict(dict)
+        stacks: defaultdict[Values, dict[int, float]] = defaultdict(dict)
         for (stack, label_set), weight in weights.items():
             own = stacks[values[label_set]]
             own[stack] = own.get(stack, 0) + weight
-        groups = {value: self._group(own) for value, own in stacks.items()} or ({} if key else {None: Group(0, {})})
-        return dict(sorted(groups.items(), key=lambda item: -item[1].total))
+        return largest_first(
+            {value: self._group(own) for value, own in stacks.items()} or ({} if keys else {(): Group(0, {})})
+        )
 
     def _group(self, own: dict[int, float]) -> Group:
-        callers, function_of, totals = self._callers, self._function_of, own.copy()
+        callers, totals = self._callers, own.copy()
         for stack in own:
             while (stack := callers[stack]) not in totals:
                 totals[stack] = 0
-        sums: defaultdict[int, list[float]] = defaultdict(lambda: [0, 0])
-        for stack in sorted(totals, reverse=True)[:-1]:
+        stacks = sorted(totals, reverse=True)[:-1]
+        for stack in stacks:
             totals[callers[stack]] += totals[stack]
-            times = sums[function_of[stack]]
-            times[0] += own.get(stack, 0)
-            if self._is_outermost[stack]:
-                times[1] += totals[stack]
+        sums: defaultdict[int, list[float]] = defaultdict(lambda: [0, 0])
+        for function_of, is_outermost in self._columns:
+            for stack in stacks:
+                times = sums[function_of[stack]]
+                times[0] += own.get(stack, 0)
+                if is_outermost[stack]:
+                    times[1] += totals[stack]
+        sums.pop(-1, None)
         if 0 in own:
             sums[0] = [times + own[0] for times in sums[0]]
         return Group(totals[0], {self._functions[function]: Times(*times) for function, times in sums.items()})
@@ -90,7 +130,7 @@ def _outermost(callers: Sequence[int], keys: Sequence[Hashable]) -> bytearray:
     return marks
 
 
-def add_up(groups: dict[str | None, Group], more: Iterable[tuple[str | None, Group]]) -> None:
+def add_up(groups: dict[Values, Group], more: Iterable[tuple[Values, Group]]) -> None:
     """Adds to `groups` the groups of another piece of the same profile."""
     for label, group in more:
         if known := groups.get(label):
@@ -100,6 +140,19 @@ def add_up(groups: dict[str | None, Group], more: Iterable[tuple[str | None, Gro
         groups[label] = Group(known.total + group.total, known.functions) if known else group
 
 
-def ranked(group: Group, by_total: bool = False) -> list[tuple[Function, Times]]:
-    step = -1 if by_total else 1
-    return sorted(group.functions.items(), key=lambda item: ((-item[1].own, -item[1].total)[::step], item[0]))
+def largest_first(groups: Mapping[Values, Group]) -> dict[Values, Group]:
+    return dict(sorted(groups.items(), key=lambda item: -item[1].total))
+
+
+def ranked(
+    group: Group, by_total: bool = False, role: str = "", focus: Focus | None = None
+) -> list[tuple[Function, Times]]:
+    """Callers and callees are always ranked by their total."""
+    step = -1 if by_total or role else 1
+    listed = (item for item in group.functions.items() if is_listed(item[0], role, focus))
+    return sorted(listed, key=lambda item: ((-item[1].own, -item[1].total)[::step], item[0]))
+
+
+def is_listed(function: Function, role: str, focus: Focus | None) -> bool:
+    """With a focus, the list of plain functions has only those that it names."""
+    return function.role == role and (bool(role) or focus is None or function in focus)

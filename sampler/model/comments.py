@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from stillframe.sampler.model.awaited import thing_awaited
 from stillframe.sampler.model.facts import Facts, Method
-from stillframe.sampler.model.frames import short_path
+from stillframe.sampler.model.frames import file_names
 from stillframe.sampler.model.hangs import Deadlock, DeadlockedThread, StallPlace, StallSum
 from stillframe.sampler.model.heap_use import heap_lines
 from stillframe.sampler.model.reach import reach_lines
@@ -225,8 +225,7 @@ def _place(place: StallPlace) -> str:
 
 
 def _code(function: str, file: str, line: int) -> str:
-    """A package's file is named with its directory, since `api.py` or `__init__.py` alone would say little."""
-    name = short if (short := short_path(file)) != file else file.rpartition("/")[2]
+    name = file_names([file])[file]
     return _shown(function) + f" ({_shown(name)}{f':{line}' * bool(line)})" * bool(file)
 
 

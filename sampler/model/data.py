@@ -12,6 +12,7 @@ from stillframe.sampler.model.strings import StringStore, entry_of
 
 OTHER = "[other]"  # replaces the lesser values of a label that has too many
 REQUEST_KEYS = frozenset({"trace_id", "span_id", "task_name", "awaited_by"})  # labels that name one request
+Values = tuple[str | None, ...]  # of the labels by which samples are grouped; None where a sample lacks one
 _Item = TypeVar("_Item", bound=Hashable)
 
 
@@ -303,6 +304,10 @@ class ProfileData:
 
     def label_keys(self) -> set[str]:
         return {self.strings[key] for labels in self.label_sets for key, _ in labels}
+
+    def values_of(self, keys: Sequence[str]) -> list[Values]:
+        """For each label set."""
+        return [tuple(map(self.labels_of(each).get, keys)) if keys else () for each in range(len(self.label_sets))]
 
     def labels_of(self, label_set: int) -> dict[str, str]:
         return {self.strings[key]: self.strings[value] for key, value in self.label_sets[label_set]}

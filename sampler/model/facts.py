@@ -67,6 +67,8 @@ class Facts(NamedTuple):
     stalls: Stalls | None = None  # of event loops, if there were any; this and the next are wall mode's
     deadlocks: tuple[Deadlock, ...] = ()
 
+    samples_in_c: int = 0  # those that seemed to be in C code; a low estimate
+
     @property
     def dropped(self) -> int:
         return sum(self.drops.values()) + self.unrecorded

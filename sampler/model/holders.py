@@ -10,7 +10,7 @@ from itertools import zip_longest
 from math import sqrt
 from typing import NamedTuple
 
-from stillframe.sampler.model.data import ProfileData, ValueType
+from stillframe.sampler.model.data import ProfileData, Values, ValueType
 
 VALUE_TYPES = ValueType("held_objects", "count"), ValueType("held_space", "bytes")
 LOTS = 64
@@ -81,10 +81,10 @@ def samples_of(profile: ProfileData) -> dict[tuple[int, int], tuple[Path, Held]]
     }
 
 
-def paths_by(profile: ProfileData, keys: Collection[str]) -> dict[tuple[str | None, ...], dict[Path, Held]]:
+def paths_by(profile: ProfileData, keys: Sequence[str]) -> dict[Values, dict[Path, Held]]:
     """What each path holds at its end, for each combination of these labels' values."""
-    groups: defaultdict[tuple[str | None, ...], dict[Path, Held]] = defaultdict(dict)
-    values = [tuple(map(profile.labels_of(each).get, keys)) for each in range(len(profile.label_sets))]
+    groups: defaultdict[Values, dict[Path, Held]] = defaultdict(dict)
+    values = profile.values_of(keys)
     for (_, label_set), (path, held) in samples_of(profile).items():
         group = groups[values[label_set]]
         group[path] = group[path].plus(held) if path in group else held
@@ -119,10 +119,10 @@ def holders_of(paths: Mapping[Path, Held], crowds: Collection[Path]) -> list[Hol
     return sorted(holders, key=lambda each: (each.path == SMALLER, -each.total.amount, each.path))
 
 
-def grouped_holders(profile: ProfileData, key: str | None) -> dict[str | None, list[Holder]]:
-    """For each value of the label, the largest first."""
+def grouped_holders(profile: ProfileData, keys: Sequence[str]) -> dict[Values, list[Holder]]:
+    """For each combination of these labels' values, the largest first."""
     groups = {
-        values[0] if key else None: holders_of(paths, crowded(paths, 1 if key == "pid" else processes_in(profile)))
-        for values, paths in paths_by(profile, [key] if key else []).items()
+        values: holders_of(paths, crowded(paths, 1 if "pid" in keys else processes_in(profile)))
+        for values, paths in paths_by(profile, keys).items()
     }
     return dict(sorted(groups.items(), key=lambda item: -sum(each.total.amount for each in item[1])))

@@ -4,12 +4,12 @@ Times are those of threads and tasks, so work that is done side by side adds up.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from heapq import nlargest
 from typing import NamedTuple
 
-from stillframe.sampler.model.data import OTHER, ProfileData
+from stillframe.sampler.model.data import OTHER, ProfileData, Values
 from stillframe.sampler.model.frames import COLLECTING
 from stillframe.sampler.model.idle import WAITS_FOR
 
@@ -173,13 +173,13 @@ def main_parts(parts: list[Part], most: int, least_share: float) -> list[Part]:
 
 
 class Splits:
-    """A split for each value of a label. Samples without the label are under None."""
+    """A split for each combination of some labels' values."""
 
-    def __init__(self, key: str, kept: int | None = None) -> None:
+    def __init__(self, keys: Sequence[str], kept: int | None = None) -> None:
         """With `kept`, memory is bounded: once there are ten times as many values, all but the slowest are let go."""
-        self.by_value: dict[str | None, Split] = {}
+        self.by_value: dict[Values, Split] = {}
         self.is_thinned = False
-        self._key, self._kept = key, kept
+        self._keys, self._kept = keys, kept
 
     def add(self, profile: ProfileData) -> None:
         """Adds another piece of the same profile."""
@@ -188,11 +188,11 @@ class Splits:
             times[label_set] += values[profile.main]
             if stack in in_collector:
                 collecting[label_set] += values[profile.main]
-        latest: set[str | None] = {None, OTHER}
+        latest = {values for values in self.by_value if not _is_named(values)}
         for label_set, time in (+times).items():
             labels = profile.labels_of(label_set)
-            latest.add(value := labels.get(self._key))
-            if self._key in TASK_KEYS:  # a task's group does not have the tasks that it awaits
+            latest.add(value := tuple(map(labels.get, self._keys)))
+            if not TASK_KEYS.isdisjoint(self._keys):  # a task's group does not have the tasks that it awaits
                 labels.pop("awaited_by", None)
             split = self.by_value.get(value) or self.by_value.setdefault(value, Split())
             split.add(labels, time, collecting[label_set])
@@ -200,10 +200,14 @@ class Splits:
             kept = latest.union(value for value, _ in self.slowest(self._kept))  # the latest may go on in the next
             self.by_value, self.is_thinned = {key: each for key, each in self.by_value.items() if key in kept}, True
 
-    def slowest(self, count: int | None = None) -> list[tuple[str, Split]]:
-        """Leaves out the samples without the label, and `[other]`, which stands for many values."""
-        named = [(value, split) for value, split in self.by_value.items() if value is not None and value != OTHER]
-        return sorted(named, key=lambda item: (-item[1].total, item[0]))[:count]
+    def slowest(self, count: int | None = None) -> list[tuple[Values, Split]]:
+        named = [(value, split) for value, split in self.by_value.items() if _is_named(value)]
+        return sorted(named, key=lambda item: (-item[1].total, str(item[0])))[:count]
+
+
+def _is_named(values: Values) -> bool:
+    """Samples without the labels are no request, and `[other]` stands for many."""
+    return OTHER not in values and any(each is not None for each in values)
 
 
 def _in_collector(profile: ProfileData) -> set[int]:

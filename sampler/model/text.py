@@ -10,5 +10,11 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
 
 
+def elided(text: str, width: int = MAX_NAME) -> str:
+    """Cuts from the middle, and keeps more of the end. Routes, paths and tests' names often begin alike."""
+    head = (width - 1) // 4
+    return printable(text if len(text) <= width else f"{text[:head]}…{text[head + 1 - width :]}")
+
+
 def shortened(text: str, width: int = MAX_NAME) -> str:
     return printable(text if len(text) <= width else text[: width - 1] + "…")

@@ -79,9 +79,8 @@ def without_addresses(source: ProfileData) -> ProfileData:
 
 
 def without_native(source: ProfileData) -> ProfileData:
-    """The profile as if it had been recorded without native frames. The timeline and the blocks are left out."""
+    """The profile as if it had been recorded without native frames. The timeline is left out."""
     target, strings, folded = source.copy(), source.strings, [0]
-    target.totals, target.timeline, target.blocks = {}, [], []
     is_kept = [
         category_of(strings[at[0]], strings[at[1]], bool(at.native)) != Category.NATIVE for at in source.locations
     ]
@@ -89,20 +88,27 @@ def without_native(source: ProfileData) -> ProfileData:
     for caller, location in source.stacks[1:]:
         stack = folded[caller] or no_python * (strings[source.locations[location].function] == COLLECTING)
         folded.append(target.stacks.intern((stack, location)) if is_kept[location] else stack)
+    return restacked(source, target, [each or no_python for each in folded])
+
+
+def restacked(source: ProfileData, target: ProfileData, homes: Sequence[int]) -> ProfileData:
+    """`target` is a copy of `source`, and `homes` gives its stack for each of the source's. It keeps no timeline."""
+    target.totals, target.timeline = {}, []
     for (stack, label_set), values in source.totals.items():
-        target.add(folded[stack] or no_python, label_set, values)
+        target.add(homes[stack], label_set, values)
+    target.blocks = [each._replace(stack=homes[each.stack]) for each in source.blocks]
     return target
 
 
 def select(source: ProfileData, wanted: Mapping[str, Collection[str | None]]) -> ProfileData:
     """The samples that have, for each of these keys, one of its values. None stands for being without the key."""
+    return where(source, lambda labels: all(labels.get(key) in values for key, values in wanted.items()))
+
+
+def where(source: ProfileData, admits: Callable[[Mapping[str, str]], bool]) -> ProfileData:
+    """The samples whose labels are admitted."""
     copier = Copier(source, source.without_samples())
-
-    def route(label_set: int) -> tuple[Copier, int] | None:
-        labels = source.labels_of(label_set)
-        return (copier, 0) if all(labels.get(key) in values for key, values in wanted.items()) else None
-
-    _distribute(source, route)
+    _distribute(source, lambda label_set: (copier, 0) if admits(source.labels_of(label_set)) else None)
     return copier.target
 
 

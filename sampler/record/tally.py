@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from stillframe.attach.helper.messages import Batch
-from stillframe.attach.helper.wire import Drop
+from stillframe.attach.helper.wire import Drop, State
 from stillframe.sampler.model.facts import Facts
+from stillframe.sampler.record.time_in_c import TimeInC
 from stillframe.sampler.sources.origin import Gap
 from stillframe.sampler.sources.ticks import WeightedSample
+
+_RUNNING = State.RUNNING.value
 
 
 def by_cause(drops: Counter[int]) -> dict[str, int]:
@@ -22,6 +25,7 @@ class Tally:
         self._late = self._ticked_time = self._events = self._total = 0
         self.drops: Counter[int] = Counter()
         self.unsampled: Counter[Gap] = Counter()  # in the profile's main value, as `_total` is
+        self._in_c = TimeInC()
         self._holds: Counter[int] = Counter()  # a histogram in microseconds, rounded to two significant digits
 
     def count(self, batches: Sequence[Batch], samples: Sequence[WeightedSample], count_index: int, main: int) -> None:
@@ -42,6 +46,8 @@ class Tally:
                     self.drops[sample.drop] += sample.ticks
                 elif sample.holds_gil:
                     self.gil_ticks += sample.ticks
+                if sample.state == _RUNNING and sample.stack and not sample.drop:
+                    self._in_c.count(sample)
                 if hold := sample.hold:
                     self.held += hold
                     self.longest_hold = max(self.longest_hold, hold)
@@ -81,4 +87,9 @@ class Tally:
         if rate_asked is None:
             return facts._replace(counted=self._events)
         rate = 1e9 * self.ticks / self._ticked_time if self._ticked_time else 0.0  # for each process, while attached
-        return facts._replace(rates_asked=(rate_asked,), rate=round(rate, 3), ticked_time=self._ticked_time)
+        return facts._replace(
+            rates_asked=(rate_asked,),
+            rate=round(rate, 3),
+            ticked_time=self._ticked_time,
+            samples_in_c=self._in_c.samples,
+        )

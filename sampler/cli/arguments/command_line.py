@@ -35,6 +35,8 @@ def parse(words: list[str]) -> Namespace:
             command.add_flags(each.flags)
             command.set_defaults(**each.defaults)
     arguments = parser.parse_args(words)
+    if "by" in arguments:
+        arguments.by = [*dict.fromkeys(filter(None, arguments.by))]
     if "store" in arguments:
         _check_unattended(arguments, commands.choices[arguments.subcommand].error)
     if "holders" in arguments:
@@ -130,6 +132,8 @@ def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
     if getattr(arguments, "requests", False):
         if arguments.lines or arguments.sort or arguments.type not in (None, "wall"):
             refuse("--requests splits wall time, and lists no functions. Leave out --lines, --sort and --type")
+        if arguments.app or arguments.focus:
+            refuse("--requests lists no functions. Run `report` again without it, with --where trace_id=ID")
         if arguments.outputs:
             refuse("--requests writes no file. Run `report` again without it, with -o and --where trace_id=ID")
     if "command" in arguments and "holders" not in arguments:

@@ -56,12 +56,17 @@ _NO_SUBPROCESSES = switch("--no-subprocesses", "do not follow descendants", acti
 # A default here would overwrite a -v that was given before the command's name.
 VERBOSE = switch("-v/--verbose", "say which engine is used and which processes are attached", default=SUPPRESS)
 JSON = switch("--json", "print JSON")
-BY = option("--by LABEL", "group by this label, such as endpoint", str.strip)
-SORT = option("--sort", "the time to rank by (default: self)", values.word, choices=("self", "total"))
-
+NARROWING = [
+    repeatable("--by LABEL", "group by this label, such as endpoint", str.strip),
+    repeatable(
+        "--where K=V", "keep samples by a label: K=V, K!=V, or K~GLOB as in 'endpoint~/api/*'", values.condition
+    ),
+    switch("--app", "count the time in libraries as the application's line that called them"),
+    option("--callers FUNCTION", "show who calls this function, and what it calls", values.function, dest="focus"),
+    option("--sort", "the time to rank by (default: self)", values.word, choices=("self", "total")),
+]
 VIEWING = [
-    BY,
-    repeatable("--where K=V", "keep samples that have, for every key given, one of its given values", values.condition),
+    *NARROWING,
     option("--type NAME", "the value to show, such as samples (default: the file's main one)", values.word),
     option("--since TIME", "read a store from this time, such as 2h, yesterday or 2026-03-01T14:30Z", values.moment),
     option("--until TIME", "read a store up to this time (default: now)", values.moment),

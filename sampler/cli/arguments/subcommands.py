@@ -49,8 +49,7 @@ _DUMP = [
 ]
 _TOP = [
     flags.pid(required=True),
-    flags.BY,
-    flags.SORT,
+    *flags.NARROWING,
     option("--interval T", "the time between updates", values.interval, default="1s"),
     option("--window T", "show the samples of this much recent time", values.duration, default="10s"),
     flags.duration("until q, Ctrl-C or the target's exit"),
@@ -60,7 +59,6 @@ _TOP = [
 _REPORT = [
     option("files FILE", "a pprof file, folded text or a store; several are merged", nargs="+"),
     *flags.VIEWING,
-    flags.SORT,
     switch("--requests", "list the slowest traces, or values of --by, and what each waited for; needs a wall profile"),
     switch("--lines", "give each line of a function its own row"),
     *flags.outputs(f"also write the profile as a {EXTENSIONS} file"),

@@ -15,6 +15,7 @@ from stillframe.sampler.record.limits import MAX_RATE, MIN_RATE
 if TYPE_CHECKING:
     from stillframe.attach.labels.plans import Source
     from stillframe.attach.process.perf import EventName
+    from stillframe.sampler.model.analysis import Focus
     from stillframe.sampler.model.conditions import Condition
 
 _Value = TypeVar("_Value")
@@ -92,6 +93,14 @@ def condition(text: str) -> "Condition":
         )
     is_id = key in ("trace_id", "span_id") and re.fullmatch("[0-9a-fA-F]{16}|[0-9a-fA-F]{32}", value.replace("-", ""))
     return Condition(key, operator, value.replace("-", "").lower() if is_id else value)
+
+
+def function(text: str) -> "Focus":
+    from stillframe.sampler.model.analysis import Focus
+
+    if not text.strip():
+        raise ArgumentTypeError("it is blank. Name a function, such as checkout, Cart.total or views.py:checkout")
+    return Focus(text.strip())
 
 
 def count(text: str) -> int:

@@ -7,8 +7,10 @@ from itertools import chain
 
 from stillframe.sampler.cli.display import console
 from stillframe.sampler.cli.display.differences import as_json, as_text, excesses_of, remarks_of
-from stillframe.sampler.cli.display.tables import MAX_GROUPS
+from stillframe.sampler.cli.display.tables import MAX_GROUPS, Shape
 from stillframe.sampler.cli.steps.inputs import gathering_of, sides_of, warn_of_missing_labels
+from stillframe.sampler.cli.steps.narrowing import check_found, folded
+from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.comparison.changes import Comparison, Side
 from stillframe.sampler.model.comparison.heading import Heading
@@ -28,28 +30,35 @@ def run(arguments: Namespace) -> int:
     # No request is on both sides, so the page has no use for their ids.
     keeps = (lambda key: key not in REQUEST_KEYS) if output else (lambda key: False)
     gatherings = [gathering_of([each], arguments, keeps, has_lines=bool(output)) for each in inputs]
-    streams, folded = _alike([[each.whole()] if output else each.pieces() for each in gatherings])
-    sides, wholes = _read(streams, by, is_whole=bool(output))
+    shape = Shape(by, arguments.limit, arguments.sort == "total", arguments.focus)
+    pieces = ([each.whole()] if output else each.pieces() for each in gatherings)
+    streams, flattened = _alike([(folded(piece, arguments.app) for piece in each) for each in pieces])
+    sides, wholes = _read(streams, shape, is_whole=bool(output))
     before, after = heads = [each.head for each in sides]
     require_same_types(heads, names := [each.name for each in inputs])
     sums = [each.sieve.sums[after.value_types[after.main].name] for each in gatherings]
     scaling = scaling_of(before, after, (sums[0], sums[1]), arguments.scale)
     comparison: Comparison
     if is_holders(after):
+        if shape.focus:
+            raise ProfileError("holders are compared by their whole paths. Leave out --callers.")
         comparison, is_pair = HolderComparison(wholes[0], wholes[1], by, scaling.factor), False
     else:
         if is_pair := len(wholes) == 2 and scaling.factor == 1 and are_one_heap(*wholes):
-            sides = [Side([one], by, other) for one, other in (wholes, wholes[::-1])]
+            sides = [Side([one], by, other, shape.focus) for one, other in (wholes, wholes[::-1])]
         comparison = Comparison(sides[0], sides[1], scaling.factor)
-    heading = Heading(names, heads, Conditions(arguments.where), scaling, arguments.scale, is_pair, folded)
+    heading = Heading(
+        names, heads, Conditions(arguments.where), scaling, arguments.scale, is_pair, flattened, arguments.app
+    )
 
     has_unknown_keys = warn_of_missing_labels(gatherings, arguments)
+    check_found((each.function for each in comparison.overall.functions), arguments.app, shape.focus)
     if output:
         _draw(output, wholes, heading, comparison, by)
     if arguments.json:
-        print(json.dumps(as_json(heading, comparison)))
+        print(json.dumps(as_json(heading, comparison, shape)))
     else:
-        print("\n".join(as_text(heading, comparison, by, arguments.limit)), flush=True)
+        print("\n".join(as_text(heading, comparison, shape)), flush=True)
     return 0 if arguments.threshold is None else _judge(comparison, has_unknown_keys, by, arguments.threshold)
 
 
@@ -66,7 +75,7 @@ def _alike(sides: Sequence[Iterable[ProfileData]]) -> tuple[list[Iterator[Profil
 
 
 def _read(
-    streams: Sequence[Iterable[ProfileData]], by: str | None, is_whole: bool
+    streams: Sequence[Iterable[ProfileData]], shape: Shape, is_whole: bool
 ) -> tuple[list[Side], list[ProfileData]]:
     """Returns both sides, and the profiles behind them if `is_whole` asks for those or they are of live things.
     Other profiles are read in pieces that are let go, to bound memory."""
@@ -77,19 +86,21 @@ def _read(
             wholes.extend([piece] * (is_whole or piece.is_live))
             yield piece
 
-    return [Side(pieces(each), by) for each in streams], wholes
+    return [Side(pieces(each), shape.by, focus=shape.focus) for each in streams], wholes
 
 
-def _draw(output: Output, wholes: list[ProfileData], heading: Heading, comparison: Comparison, by: str | None) -> None:
+def _draw(
+    output: Output, wholes: list[ProfileData], heading: Heading, comparison: Comparison, by: Sequence[str]
+) -> None:
     from stillframe.sampler.formats.html import encode_changes
     from stillframe.sampler.model.comparison.overlay import overlay
 
-    both, changes = overlay(wholes[0], wholes[1], heading.scaling.factor, [by] if by else [])
+    both, changes = overlay(wholes[0], wholes[1], heading.scaling.factor, by)
     output.write_encoded(encode_changes(both, changes, [*heading.lines(), *remarks_of(comparison, by)]))
     console.say(f"Wrote {output.path}")
 
 
-def _judge(comparison: Comparison, has_unknown_keys: bool, by: str | None, threshold: float) -> int:
+def _judge(comparison: Comparison, has_unknown_keys: bool, by: Sequence[str], threshold: float) -> int:
     """Returns the exit status for --threshold. A check that has looked at no samples must not pass."""
     total = comparison.overall.total
     if has_unknown_keys or not (total.before or total.after):

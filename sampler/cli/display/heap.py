@@ -18,7 +18,7 @@ def heap_overview(profile: ProfileData, peak: ProfileData) -> str:
     if profile is not peak and peak.facts.heap and peak.total():
         count = peak.facts.heap.processes
         whose = f" of {count} processes, each at its own" * (count > 1)
-        table = heaviest_lines(_by_line(peak), None, _PEAK_LINES, "--peak writes them")
+        table = heaviest_lines(_by_line(peak), [], _PEAK_LINES, "--peak writes them")
         parts.append("\n".join([f"{amount(peak.total(), 'bytes')} at the peak{whose}", *table, ""]))
     hints = dict.fromkeys(hint for each in (profile, peak) for hint in _hints(each))
     return "\n".join(parts + [f"{each}\n" for each in hints])

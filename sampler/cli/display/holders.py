@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from stillframe.sampler.cli.display.crossing import crossed
 from stillframe.sampler.cli.display.listing import headline
 from stillframe.sampler.cli.display.tables import MAX_GROUPS, group_name, share
 from stillframe.sampler.model.comments import details_of
 from stillframe.sampler.model.comparison.changes import Change
 from stillframe.sampler.model.comparison.holders import HolderChange
-from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.data import ProfileData, Values
 from stillframe.sampler.model.holders import DEVIATIONS, SMALLER, Held, Holder, Path, grouped_holders, sum_of
 from stillframe.sampler.model.text import shortened
 from stillframe.sampler.model.units import amount
@@ -29,7 +30,7 @@ def _part(path: Path) -> str:
 
 
 def table(
-    profile: ProfileData, groups: Mapping[str | None, Sequence[Holder]], by: str | None, rows: int | None, remedy: str
+    profile: ProfileData, groups: Mapping[Values, Sequence[Holder]], by: Sequence[str], rows: int | None, remedy: str
 ) -> Iterator[str]:
     unit = profile.value_types[profile.main].unit
     totals = {label: sum_of(each.total for each in holders) for label, holders in groups.items()}
@@ -39,6 +40,7 @@ def table(
         error = f" {f'± {amount(held.error, unit)}' * bool(held.error):>11}" * has_errors
         return f"{amount(held.amount, unit):>10}{error} {share(held.amount, whole):>6} {held.objects:>11,.0f}  {text}"
 
+    yield from crossed(by, {values: each.amount for values, each in totals.items()}, lambda each: amount(each, unit))
     shown = [*groups.items()][: rows and max(rows, MAX_GROUPS)]
     for label, holders in shown:
         whole = totals[label].amount
@@ -69,7 +71,7 @@ def overview(profile: ProfileData) -> str:
     """The closing summary of `heap --holders`."""
     processes = profile.facts.reach.processes if profile.facts.reach else 1
     head = headline(profile, profile.total()) + f" in {processes} processes" * (processes > 1)
-    body = table(profile, grouped_holders(profile, None), None, 8, "`stillframe report` shows them")
+    body = table(profile, grouped_holders(profile, []), [], 8, "`stillframe report` shows them")
     return "\n".join([head, *(f"  {line}" for line in details_of(profile.facts)), *body, ""])
 
 

@@ -1,11 +1,21 @@
 """A profile's functions as a table of text, or as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
+from stillframe.sampler.cli.display.crossing import crossed
 from stillframe.sampler.cli.display.summary import opening
-from stillframe.sampler.cli.display.tables import MAX_GROUPS, group_name, name_of, quantity_of, share
+from stillframe.sampler.cli.display.tables import (
+    HEADINGS,
+    MAX_GROUPS,
+    Shape,
+    group_json,
+    group_name,
+    name_of,
+    quantity_of,
+    share,
+)
 from stillframe.sampler.model.analysis import Analysis, Function, Group, Times, ranked
-from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.data import ProfileData, Values
 from stillframe.sampler.model.units import amount
 
 
@@ -16,21 +26,25 @@ def headline(profile: ProfileData, total: float) -> str:
     return f"{amount(total, unit)} {'of ' * (unit != 'count')}{quantity_of(profile)}{over * bool(profile.duration)}"
 
 
-def listing(
-    profile: ProfileData, groups: dict[str | None, Group], by: str | None, rows: int | None, by_total: bool, remedy: str
-) -> Iterator[str]:
+def listing(profile: ProfileData, groups: Mapping[Values, Group], shape: Shape, remedy: str) -> Iterator[str]:
     unit, total = profile.value_types[profile.main].unit, sum(group.total for group in groups.values())
-    shown = [*groups.items()][: rows and max(rows, MAX_GROUPS)]
-    for label, group in shown:
+    by, rows, by_total, focus = shape
+    yield from crossed(by, {values: group.total for values, group in groups.items()}, lambda each: amount(each, unit))
+    listed = [item for item in groups.items() if not focus or ranked(item[1], focus=focus)]
+    shown, is_cut = listed[: rows and max(rows, MAX_GROUPS)], False
+    for values, group in shown:
         if by:
-            yield f"\n{group_name(by, label)}: {amount(group.total, unit)}, {share(group.total, total)}"
-        if group.functions:
-            yield "\n" * (not by) + f"{'self':>17} {'total':>17}  function"
-        for function, times in ranked(group, by_total)[:rows]:
-            cells = (f"{amount(each, unit):>10} {share(each, group.total):>6}" for each in times)
-            yield f"{' '.join(cells)}  {name_of(function)}"
-    if len(shown) < len(groups) or any(len(group.functions) > (rows or 1 << 62) for _, group in shown):
-        more = f"{len(groups) - len(shown)} more groups" if len(shown) < len(groups) else "more functions"
+            yield f"\n{group_name(by, values)}: {amount(group.total, unit)}, {share(group.total, total)}"
+        for role in shape.roles:
+            functions = ranked(group, by_total, role, focus)
+            is_cut |= len(functions[:rows]) < len(functions)
+            if functions:
+                yield "\n" * (not by) + f"{'self' * (not role):>17} {'total':>17}  {HEADINGS[role]}"
+            for function, times in functions[:rows]:
+                own, whole = (f"{amount(each, unit):>10} {share(each, group.total):>6}" for each in times)
+                yield f"{own * (not role):>17} {whole}  {name_of(function)}"
+    if len(shown) < len(listed) or is_cut:
+        more = f"{len(listed) - len(shown)} more groups" if len(shown) < len(listed) else "more functions"
         yield f"\nThere are {more}: {remedy}."
 
 
@@ -38,27 +52,30 @@ def function_json(function: Function) -> dict[str, object]:
     return {"function": function.name, "file": function.file, **({"native": True} if function.is_native else {})}
 
 
-def as_json(profile: ProfileData, groups: dict[str | None, Group], rows: int | None, by_total: bool) -> object:
+def as_json(profile: ProfileData, groups: Mapping[Values, Group], shape: Shape) -> object:
     def row(function: Function, times: Times) -> dict[str, object]:
         line = {} if function.line is None else {"line": function.line}
-        return function_json(function) | line | {"self": times.own, "total": times.total}
+        return function_json(function) | line | ({} if function.role else {"self": times.own}) | {"total": times.total}
 
-    described = [
-        {"label": label, "total": group.total, "functions": [row(*each) for each in ranked(group, by_total)[:rows]]}
-        for label, group in groups.items()
-    ]
+    def lists(group: Group) -> dict[str, object]:
+        return {
+            role or "functions": [row(*each) for each in ranked(group, shape.by_total, role, shape.focus)[: shape.rows]]
+            for role in shape.roles
+        }
+
+    described = [group_json(shape.by, values) | {"total": each.total} | lists(each) for values, each in groups.items()]
     (name, unit), facts = profile.value_types[profile.main], profile.facts.as_json()
     total = sum(group.total for group in groups.values())
     return {"type": name, "unit": unit, "total": total, "groups": described} | ({"facts": facts} if facts else {})
 
 
-def heaviest_lines(profile: ProfileData, by: str | None, rows: int, remedy: str) -> Iterator[str]:
+def heaviest_lines(profile: ProfileData, by: Sequence[str], rows: int, remedy: str) -> Iterator[str]:
     groups = {
         label: Group(group.total, {function: times for function, times in group.functions.items() if times.own})
         for label, group in Analysis(profile, lines=True).groups(by).items()
         if group.total
     }
-    return listing(profile, groups, by, rows, False, remedy)
+    return listing(profile, groups, Shape(by, rows), remedy)
 
 
 def overview(profile: ProfileData, listed: ProfileData | None = None) -> str:
@@ -66,6 +83,6 @@ def overview(profile: ProfileData, listed: ProfileData | None = None) -> str:
 
     `listed` is the same profile with other stacks, if those are to be listed.
     """
-    by = "endpoint" if "endpoint" in profile.label_keys() else None
+    by = ["endpoint"] * ("endpoint" in profile.label_keys())
     table = heaviest_lines(listed or profile, by, 3 if by else 8, "`stillframe report` shows them")
     return "\n".join([*opening(profile, headline(profile, profile.total())), *table, ""])

@@ -2,12 +2,14 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from stillframe.sampler.model.analysis import Function
-from stillframe.sampler.model.data import ProfileData
-from stillframe.sampler.model.frames import short_path
+from stillframe.sampler.model.analysis import CALLEE, CALLER, Focus, Function
+from stillframe.sampler.model.data import ProfileData, Values
+from stillframe.sampler.model.frames import file_names, short_path
 from stillframe.sampler.model.native import abbreviated, library_name, unnamed_start
-from stillframe.sampler.model.text import MAX_NAME, printable, shortened
+from stillframe.sampler.model.text import MAX_NAME, elided, printable, shortened
 from stillframe.sampler.model.units import base_of
 
 _QUANTITIES = {
@@ -22,6 +24,20 @@ _QUANTITIES = {
 }
 _ABI_TAG = re.compile(r"\.cpython-[\w-]+\.so\b")  # most of the length of an extension module's name
 MAX_GROUPS = 20
+HEADINGS = {"": "function", CALLER: "called by", CALLEE: "calls"}  # for each role of a function
+
+
+class Shape(NamedTuple):
+    """Which rows a table has, and in what order."""
+
+    by: Sequence[str]
+    rows: int | None  # for each group
+    by_total: bool = False
+    focus: Focus | None = None
+
+    @property
+    def roles(self) -> list[str]:
+        return [*HEADINGS] if self.focus else [""]
 
 
 def share(part: float, whole: float) -> str:
@@ -51,12 +67,14 @@ def name_of(function: Function) -> str:
     return bare_name_of(function) + f" ({place_of(function)})" * _needs_place(function)
 
 
-def short_name_of(function: Function, width: int) -> str:
-    """The name, with only the base name of its file. Each of the two is at most `width` long."""
+def short_name_of(function: Function, width: int, names: Mapping[str, str] | None = None) -> str:
+    """The name, with its file as `file_names` has it. Each of the two is at most `width` long."""
     if function.is_native:
-        name, file = (_ABI_TAG.sub(".*.so", each) for each in function[:2])
-        function = function._replace(name=name, file=file)
-    place = shortened(os.path.basename(function.file), width) + f":{function.line}" * bool(function.line)
+        name, file = (_ABI_TAG.sub(".*.so", each) for each in (function.name, library_name(function.file)))
+        function = function._replace(name=name)
+    else:
+        file = (names or file_names([function.file])).get(function.file, function.file)
+    place = elided(file, width) + f":{function.line}" * bool(function.line)
     return bare_name_of(function, width) + f" ({place})" * _needs_place(function)
 
 
@@ -65,5 +83,14 @@ def _needs_place(function: Function) -> bool:
     return bool(function.file) and not (function.is_native and unnamed_start(function.name) is not None)
 
 
-def group_name(key: str, value: str | None) -> str:
-    return f"(no {shortened(key)})" if value is None else f"{shortened(key)}={shortened(value)}"
+def group_name(keys: Sequence[str], values: Values) -> str:
+    return ", ".join(
+        f"(no {shortened(key)})" if value is None else f"{shortened(key)}={elided(value)}"
+        for key, value in zip(keys, values, strict=True)
+    )
+
+
+def group_json(keys: Sequence[str], values: Values) -> dict[str, object]:
+    """`label` is the value of the last key, and with several keys `labels` has them all."""
+    head: dict[str, object] = {"label": values[-1] if values else None}
+    return head | ({"labels": dict(zip(keys, values, strict=True))} if values[1:] else {})

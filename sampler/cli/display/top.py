@@ -9,22 +9,32 @@ from typing import NamedTuple
 
 from stillframe.sampler.api.profiler import Profiler, Statistics
 from stillframe.sampler.cli.display.findings import lines_of
-from stillframe.sampler.cli.display.tables import bare_name_of, group_name, place_of, quantity_of, share
+from stillframe.sampler.cli.display.tables import (
+    HEADINGS,
+    Shape,
+    bare_name_of,
+    group_name,
+    place_of,
+    quantity_of,
+    share,
+)
 from stillframe.sampler.cli.display.waits import all_idle, idle_lines
 from stillframe.sampler.model.analysis import Analysis, ranked
+from stillframe.sampler.model.application import without_libraries
+from stillframe.sampler.model.conditions import Conditions
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.findings import Findings
 from stillframe.sampler.model.idle import WAITS_FOR, without_idle
 from stillframe.sampler.model.merging import merge
 from stillframe.sampler.model.text import shortened
-from stillframe.sampler.model.transform import without_addresses
+from stillframe.sampler.model.transform import where, without_addresses
 from stillframe.sampler.model.units import amount
 
 _MAX_INTERVALS = 60
 _PLAIN_ROWS = 20
 _LEAST_COLUMN, _PLAIN_WIDTH = 40, 60
 _FIXED_WIDTH = 30  # of the live table's three columns of numbers, with their padding
-_HEADINGS = "self", "total", "time", "function", "file"
+_COLUMNS = "self", "total", "time", "function", "file"
 
 
 class _Interval(NamedTuple):
@@ -37,7 +47,9 @@ class View:
     """Holds the profiles of the latest intervals, and the user's choice of grouping and order."""
 
     def __init__(self, profiler: Profiler, arguments: Namespace) -> None:
-        self.by: str | None = arguments.by
+        self.by: list[str] = arguments.by
+        self.is_folded: bool = arguments.app
+        self._where, self._focus = Conditions(arguments.where), arguments.focus
         self.by_total = arguments.sort == "total"
         self.profiler, self._recording = profiler, profiler.start_recording(keep_totals=True)
         self._intervals: deque[_Interval] = deque(
@@ -52,6 +64,7 @@ class View:
 
     def advance(self) -> None:
         profile, before, self._counted = self._recording.cut()._data, self._counted, self._statistics()
+        profile = where(profile, self._where.admit) if self._where else profile
         self._intervals.append(_Interval(without_addresses(profile), before, self._counted))
         self._profile = merge(each.profile for each in self._intervals)
 
@@ -63,11 +76,11 @@ class View:
 
     def next_label(self) -> None:
         found = self._profile.label_keys() if self._profile else set()
-        keys = [None, *sorted(found, key=lambda key: (key != "endpoint", key.endswith("_id"), key))]
-        self.by = keys[(keys.index(self.by) + 1) % len(keys)] if self.by in keys else None
+        keys = [[], *([key] for key in sorted(found, key=lambda key: (key != "endpoint", key.endswith("_id"), key)))]
+        self.by = keys[(keys.index(self.by) + 1) % len(keys)] if self.by in keys else []
 
     def _shown(self, profile: ProfileData) -> ProfileData:
-        return profile if self.by == WAITS_FOR else without_idle(profile)
+        return profile if WAITS_FOR in (*self.by, *self._where.choices) else without_idle(profile)
 
     def header(self) -> list[str]:
         title = f"Process {self.profiler.pid}" + "  PAUSED" * self.profiler.is_paused
@@ -83,6 +96,8 @@ class View:
             f"{title}  {quantity_of(profile)} {share(profile.total(), span)} of the last {span / 1e9:.0f} s  {gil}",
             f"{counts.taken} samples, {counts.dropped} dropped  "
             f"Our overhead: CPU {share(counts.cpu, span)}, target held {counts.held / span:.2%}",
+            *[f"Only samples with {self._where}" + (": there are none" if not profile.totals else "")]
+            * bool(self._where),
             *idle,
             *lines_of(findings, profile),
             *([all_idle(profile)] if idle and not findings.stacks else []),
@@ -97,18 +112,25 @@ class View:
             return
         profile = self._shown(self._profile)
         whole, unit = profile.total(), profile.value_types[profile.main].unit
-        groups = [*Analysis(profile).groups(self.by).items()][: max(room // 3, 1)]
-        spare = room - 3 * len(groups)
+        focus, shown = self._focus, without_libraries(profile) if self.is_folded else profile
+        every = Analysis(shown, self.is_folded, focus).groups(self.by)
+        roles, by_total = Shape(self.by, None, focus=focus).roles, self.by_total or bool(focus)
+        least = 1 + 2 * len(roles)
+        groups = [item for item in every.items() if ranked(item[1], focus=focus)][: max(room // least, 1)]
+        if focus and whole and not groups:
+            yield "", "", "", f"No sample has the function {shortened(focus.text, width)}", ""
+        spare = room - least * len(groups)
         for label, group in groups:
             if self.by:
                 yield "", share(group.total, whole), amount(group.total, unit), group_name(self.by, label), ""
-            limit = max(2 + int(spare * group.total / (whole or 1)), 1) if self.by else room
-            for function, times in ranked(group, self.by_total)[:limit]:
-                if not times[self.by_total]:
-                    break
-                name = (indent := "  " * bool(self.by)) + bare_name_of(function, width - len(indent))
-                shares = share(times.own, whole), share(times.total, whole)
-                yield *shares, amount(times[self.by_total], unit), name, place_of(function)
+            limit = max(least - 1 + int(spare * group.total / (whole or 1)), 1) if self.by else room
+            for role in roles:
+                indent = "  " * bool(self.by) + f"{HEADINGS[role]} " * bool(role)
+                for function, times in ranked(group, by_total, role, focus)[: max(limit // len(roles), 1)]:
+                    if times[by_total]:
+                        shares = " " if role else share(times.own, whole), share(times.total, whole)
+                        name = indent + bare_name_of(function, width - len(indent))
+                        yield *shares, amount(times[by_total], unit), name, place_of(function)
 
 
 def print_plain(view: View, interval: float, endings: list[int]) -> None:
@@ -122,7 +144,7 @@ def print_plain(view: View, interval: float, endings: list[int]) -> None:
             return
         view.advance()
         printed = time.monotonic()
-        rows = [_HEADINGS, *view.rows(_PLAIN_ROWS, _PLAIN_WIDTH)]
+        rows = [_COLUMNS, *view.rows(_PLAIN_ROWS, _PLAIN_WIDTH)]
         width = max(_LEAST_COLUMN, *(len(name) for own, _, _, name, _ in rows if own))
         lines = [
             f"{own:>7} {total:>7} {spent:>9}  {name:<{width}}  {file}".rstrip()
@@ -143,10 +165,11 @@ def show_live(view: View, interval: float, endings: list[int], warnings: deque[s
     def screen(height: int, width: int) -> Group:
         table = Table(box=None, expand=True, header_style="reverse", pad_edge=False)
         marks = "*" * (not view.by_total), "*" * view.by_total, "", "", ""
-        for heading, mark, ratio in zip(_HEADINGS, marks, (None, None, None, 3, 2), strict=True):
+        for heading, mark, ratio in zip(_COLUMNS, marks, (None, None, None, 3, 2), strict=True):
             justify = "left" if ratio else "right"
             table.add_column(mark + heading, justify=justify, ratio=ratio, width=None if ratio else 8, no_wrap=True)  # type: ignore[arg-type]
-        keys = f"s self  t total  g group by label ({shortened(view.by or 'none', 30)})  p pause  q quit"
+        by = shortened(", ".join(view.by) or "none", 30)
+        keys = f"s self  t total  a application  g group by label ({by})  p pause  q quit"
         lines = [*view.header(), keys, *[f"warning: {shortened(text, 500)}" for text in [*warnings][-1:]]]
         name_width = max((width - _FIXED_WIDTH) * 3 // 5 - 2, _LEAST_COLUMN // 4)
         for row in view.rows(height - len(lines) - 1, name_width):
@@ -164,6 +187,8 @@ def show_live(view: View, interval: float, endings: list[int], warnings: deque[s
                     view.by_total = key == "t"
                 elif key in "p ":
                     view.toggle_pause()
+                elif key == "a":
+                    view.is_folded = not view.is_folded
                 elif key == "g":
                     view.next_label()
             if time.monotonic() >= due:

@@ -24,7 +24,7 @@ _KEPT = 1_000
 
 
 class Requests(NamedTuple):
-    key: str
+    keys: list[str]
     splits: Splits
     head: ProfileData  # has the duration and the facts of the whole
     total: int  # of the samples that --where selects
@@ -35,10 +35,12 @@ class Requests(NamedTuple):
 
 
 def read_requests(arguments: Namespace, rows: int | None) -> Requests:
-    key = arguments.by or "trace_id"
-    sieve = Sieve(Conditions(arguments.where), (KEYS | {key}).__contains__, has_lines=False, blanked=TASK_KEYS - {key})
+    keys = arguments.by or ["trace_id"]
+    sieve = Sieve(
+        Conditions(arguments.where), KEYS.union(keys).__contains__, has_lines=False, blanked=TASK_KEYS - {*keys}
+    )
     gathering = Gathering(inputs_of(arguments.files, arguments, needs_wall=True), sieve, console.warn)
-    splits, total, rest, has_loop = Splits(key, rows and max(rows, _KEPT)), 0, 0, False
+    splits, total, rest, has_loop = Splits(keys, rows and max(rows, _KEPT)), 0, 0, False
     for piece in gathering.pieces(_PIECE_SIZE):
         if not piece.choose_main("wall") or any(method.kind == "gil" for method in piece.facts.methods):
             raise ProfileError(f"{gathering.inputs[0].name} has {piece.describe_types()}. {NEEDS_WALL}")
@@ -47,13 +49,13 @@ def read_requests(arguments: Namespace, rows: int | None) -> Requests:
     if sieve.keys and "state" not in sieve.keys:
         raise ProfileError(f"no sample has the label state, which says whether a thread ran or waited. {NEEDS_WALL}")
     is_idle = rest == 0 < total
-    if not (arguments.by or key in sieve.keys or is_idle):
+    if not (arguments.by or "trace_id" in sieve.keys or is_idle):
         raise ProfileError(_no_traces(sieve.keys))
     warn_of_missing_labels([gathering], arguments)
     lacks_awaits = (has_loop or "task_name" in sieve.keys) and not sieve.has_suspended
     parts = (part for split in splits.by_value.values() for part in split.parts())
     lacks_waits = WAITS_FOR not in sieve.keys and any(part.cause.kind == Kind.BLOCKED for part in parts)
-    return Requests(key, splits, piece, total, rest, sieve.sums["wall"], lacks_awaits, lacks_waits)
+    return Requests(keys, splits, piece, total, rest, sieve.sums["wall"], lacks_awaits, lacks_waits)
 
 
 def _no_traces(keys: set[str]) -> str:

@@ -1,14 +1,14 @@
 """What grew and what shrank, by group and by function."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import sqrt
 from typing import NamedTuple
 
-from stillframe.sampler.model.analysis import Analysis, Function, Group, add_up
+from stillframe.sampler.model.analysis import Analysis, Focus, Function, Group, add_up
 from stillframe.sampler.model.comparison.moves import moved_files
 from stillframe.sampler.model.comparison.noise import NOISE, variances_of
-from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.data import ProfileData, Values
 
 _SHARE_DEVIATIONS = 2.5  # a function's share has changed if it moved by more standard deviations than this
 _MAX_CALLER_SHARE = 0.75  # a function whose total is more of its group than this says nothing about the group's shape
@@ -46,23 +46,30 @@ class FunctionChange(NamedTuple):
 
 
 class GroupChange(NamedTuple):
-    label: str | None
+    values: Values  # empty for the whole
     total: Change
     functions: list[FunctionChange]  # from the one that grew most to the one that shrank most
+    neighbours: list[FunctionChange]  # the callers and callees of a focus
     moved_together: bool  # the group grew or shrank, and its functions kept their shares
 
 
 class Side:
     """One profile's amounts and their variances, by group and function."""
 
-    def __init__(self, pieces: Iterable[ProfileData], key: str | None, pair: ProfileData | None = None) -> None:
+    def __init__(
+        self,
+        pieces: Iterable[ProfileData],
+        keys: Sequence[str],
+        pair: ProfileData | None = None,
+        focus: Focus | None = None,
+    ) -> None:
         """`pair` is the other side, if that is a snapshot of the same heap."""
-        self.amounts: dict[str | None, Group] = {}
-        self.variances: dict[str | None, Group] = {}
+        self.amounts: dict[Values, Group] = {}
+        self.variances: dict[Values, Group] = {}
         for piece in pieces:
-            analysis, self.head = Analysis(piece), piece.without_samples()
-            add_up(self.amounts, analysis.groups(key).items())
-            add_up(self.variances, analysis.groups(key, variances_of(piece, pair, [key] if key else [])).items())
+            analysis, self.head = Analysis(piece, focus=focus), piece.without_samples()
+            add_up(self.amounts, analysis.groups(keys).items())
+            add_up(self.variances, analysis.groups(keys, variances_of(piece, pair, keys)).items())
 
     @property
     def files(self) -> set[str]:
@@ -75,9 +82,9 @@ class Comparison:
         self._is_live = after.head.is_live
         labels = [*{**after.amounts, **before.amounts}]
         self.groups = sorted((self._change(each, [each]) for each in labels), key=lambda each: -abs(each.total.growth))
-        self.overall = self.groups[0]._replace(label=None) if len(labels) == 1 else self._change(None, labels)
+        self.overall = self.groups[0]._replace(values=()) if len(labels) == 1 else self._change((), labels)
 
-    def _change(self, label: str | None, labels: list[str | None]) -> GroupChange:
+    def _change(self, values: Values, labels: list[Values]) -> GroupChange:
         total = [0.0] * 3
         sums: defaultdict[Function, list[list[float]]] = defaultdict(lambda: [[0.0] * 3, [0.0] * 3])
         for at, (side, scale, files) in enumerate(self._sides):
@@ -88,14 +95,17 @@ class Comparison:
                         own, whole = sums[function._replace(file=files.get(function.file, function.file))]
                         own[column] += factor * times.own
                         whole[column] += factor * times.total
-        functions = [
+        changes = [
             FunctionChange(function, Change(*own), Change(*whole))
             for function, (own, whole) in sums.items()
             if any(whole[:2])
         ]
-        functions.sort(key=lambda each: (-each.own.growth, -each.total.growth, each.function))
-        change = Change(*total)
-        return GroupChange(label, change, functions, not self._is_live and _moved_together(change, functions))
+        changes.sort(key=lambda each: (-each.own.growth, -each.total.growth, each.function))
+        change, functions = Change(*total), [each for each in changes if not each.function.role]
+        neighbours = [each for each in changes if each.function.role]
+        return GroupChange(
+            values, change, functions, neighbours, not self._is_live and _moved_together(change, functions)
+        )
 
 
 def _moved_together(total: Change, functions: list[FunctionChange]) -> bool:

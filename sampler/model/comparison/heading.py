@@ -21,6 +21,7 @@ class Heading(NamedTuple):
     choice: str  # of --scale
     is_pair: bool  # the sides are two snapshots of one heap
     folded: int | None  # the side whose native frames were left out, as the other has none
+    is_application: bool = False  # both sides' libraries were left out
 
     def lines(self) -> Iterator[str]:
         for side, name, head in zip(SIDES, self.names, self.heads, strict=True):
@@ -37,6 +38,8 @@ class Heading(NamedTuple):
             yield f"Only samples with {self.where}."
         if self.folded is not None:
             yield f"Only {SIDES[self.folded]} has native frames, so they count as the Python lines that called them."
+        if self.is_application:
+            yield "Libraries count as the application's functions that called them."
         yield self._scaling()
         before, after = (each.facts for each in self.heads)
         if before.reach and after.reach and not self.where:

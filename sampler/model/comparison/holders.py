@@ -1,12 +1,12 @@
 """What grew and what shrank between two holders profiles, by holder."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from stillframe.sampler.model.comparison.changes import Change, Comparison, GroupChange, Side
 from stillframe.sampler.model.comparison.noise import NOISE, resolution_of
-from stillframe.sampler.model.data import ProfileData
+from stillframe.sampler.model.data import ProfileData, Values
 from stillframe.sampler.model.holders import (
     FEW,
     Held,
@@ -31,28 +31,28 @@ class HolderChange(NamedTuple):
 class HolderComparison(Comparison):
     """Adds the holders to each group. Their noise, and that of the totals, comes from the lots of both sides."""
 
-    def __init__(self, before: ProfileData, after: ProfileData, key: str | None, scale: float) -> None:
+    def __init__(self, before: ProfileData, after: ProfileData, keys: Sequence[str], scale: float) -> None:
         pairs = (before, after), (after, before)
-        first, second = (Side([one], key, other if scale == 1 else None) for one, other in pairs)
+        first, second = (Side([one], keys, other if scale == 1 else None) for one, other in pairs)
         super().__init__(first, second, scale)
         self._scale, self._floor = scale, (max(map(resolution_of, (before, after))) / NOISE) ** 2
         self._unknown = max(each.facts.reach.changed if each.facts.reach else 0 for each in (before, after))
         processes = max(map(processes_in, (before, after)))
         old, new = (paths_by(each, []).get((), {}) for each in (before, after))
         self.overall, self.all_holders = self._compare(self.overall, old, new, processes)
-        self._by_label: dict[str | None, list[HolderChange]] = {}
-        if key is None:
+        self._by_label: dict[Values, list[HolderChange]] = {}
+        if not keys:
             self.groups = [self.overall][: len(self.groups)]
             return
-        olds, news = (paths_by(each, [key]) for each in (before, after))
+        olds, news = (paths_by(each, keys) for each in (before, after))
         for at, group in enumerate(self.groups):
-            sides = olds.get((group.label,), {}), news.get((group.label,), {})
-            copies = 1 if key == "pid" else processes
-            self.groups[at], self._by_label[group.label] = self._compare(group, *sides, copies)
+            sides = olds.get(group.values, {}), news.get(group.values, {})
+            copies = 1 if "pid" in keys else processes
+            self.groups[at], self._by_label[group.values] = self._compare(group, *sides, copies)
 
     def holders_in(self, group: GroupChange) -> list[HolderChange]:
         """From the one that grew most to the one that shrank most."""
-        return self.all_holders if group is self.overall else self._by_label[group.label]
+        return self.all_holders if group is self.overall else self._by_label[group.values]
 
     def _compare(
         self, group: GroupChange, before: Mapping[Path, Held], after: Mapping[Path, Held], processes: int

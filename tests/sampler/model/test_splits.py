@@ -11,13 +11,13 @@ PARENT, CHILD = {"task_name": "parent"}, {"task_name": "child", "awaited_by": "p
 
 
 def splits_of(samples, key="trace_id"):
-    splits = Splits(key)
+    splits = Splits([key])
     splits.add(wall_profile([("main", count, labels) for count, labels in samples])._data)
     return splits
 
 
 def words_of(samples, most=None):
-    return [words.strip() for _, words in described(splits_of(samples).by_value[None], most, 0.02)]
+    return [words.strip() for _, words in described(splits_of(samples).by_value[(None,)], most, 0.02)]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_a_holder_is_blamed_only_for_its_share():
 def test_many_small_waits_of_one_sort_are_added_up_in_bounded_memory():
     samples = [(5000, waiting("file", "/big")), *((1, waiting("file", f"/tmp/{at}")) for at in range(5000))]
     assert words_of(samples, 4) == ["50% waiting for the file /big", "50% waiting for various files"]
-    split = splits_of(samples).by_value[None]
+    split = splits_of(samples).by_value[(None,)]
     assert len(split.parts()) <= 2000 and split.total == 100_000 * MS
 
 
@@ -69,17 +69,17 @@ def test_a_chain_of_tasks_that_ends_in_a_thread_counts_once():
 
 def test_a_task_by_itself_keeps_its_wait_for_others():
     splits = splits_of([(10, CHILD | waiting("task", state=SUSPENDED))], "task_name")
-    assert splits.by_value["child"].total == 100 * MS
+    assert splits.by_value[("child",)].total == 100 * MS
 
 
 def test_the_slowest_of_many_requests_stay_exact_while_the_others_are_let_go():
-    splits = Splits("trace_id", kept=3)
+    splits = Splits(["trace_id"], kept=3)
     for piece in range(20):
         light = [("main", 1, RUNNING | {"trace_id": f"{piece}-{at}"}) for at in range(20)]
         long = [("main", 1 + piece, RUNNING | {"trace_id": "long"})] * (piece < 10)
         splits.add(wall_profile([*light, *long, ("main", 99, RUNNING | {"trace_id": "[other]"})])._data)
         assert len(splits.by_value) <= 55
-    assert [(value, split.total) for value, split in splits.slowest(1)] == [("long", 550 * MS)] and splits.is_thinned
+    assert [(value, split.total) for (value,), split in splits.slowest(1)] == [("long", 550 * MS)] and splits.is_thinned
 
 
 @pytest.mark.parametrize(

@@ -35,20 +35,20 @@ def sampled(seed, file="/srv/1/app.py"):
 
 
 def test_independent_samples_of_one_heap_differ_as_much_as_their_noise_says():
-    changes = [HolderComparison(sampled(2 * n), sampled(2 * n + 1), None, 1).all_holders[0].total for n in range(30)]
+    changes = [HolderComparison(sampled(2 * n), sampled(2 * n + 1), [], 1).all_holders[0].total for n in range(30)]
     assert sum(each.growth**2 / each.variance for each in changes) / len(changes) == pytest.approx(1, abs=0.6)
 
 
 def test_the_pages_noise_is_no_less_than_the_tables_although_it_adds_paths_up():
     before, after = sampled(0), sampled(1)
     on_page = sum(variance for *_, variance in overlay(before, after, 1, [])[1].values())
-    assert 1 <= on_page / HolderComparison(before, after, None, 1).overall.total.variance < 1.1
+    assert 1 <= on_page / HolderComparison(before, after, [], 1).overall.total.variance < 1.1
 
 
 def test_the_same_sample_has_no_noise_after_a_round_trip_and_in_another_directory():
     stored = read_pprof(serialize(sampled(0, "/srv/2/app.py")), Sieve())
     assert stored.facts == sampled(0).facts
-    total = HolderComparison(sampled(0), stored, None, 1).overall.total
+    total = HolderComparison(sampled(0), stored, [], 1).overall.total
     assert (total.growth, total.noise) == (0, pytest.approx(8192))
 
 
@@ -60,7 +60,7 @@ def test_the_reach_of_merged_profiles_adds_up():
 def test_many_unknown_references_widen_the_noise_of_a_large_holder():
     before = sampled(0)
     before.facts = before.facts._replace(reach=before.facts.reach._replace(changed=2000))
-    assert HolderComparison(before, sampled(0), None, 1).overall.total.noise == pytest.approx(2000 * 1000)
+    assert HolderComparison(before, sampled(0), [], 1).overall.total.noise == pytest.approx(2000 * 1000)
 
 
 def test_a_diff_says_when_the_unexplained_memory_has_grown_or_the_number_of_processes():

@@ -158,8 +158,8 @@ def test_memory_does_not_grow_with_the_files_and_pieces_add_up(traced_store, mon
     assert (len(many.strings), len(many.totals), many.total()) == (len(few.strings), len(few.totals), 6 * few.total())
     groups = {}
     for piece in (pieces := [*gathering(6, "endpoint").pieces(size=1)]):
-        add_up(groups, Analysis(piece).groups("endpoint").items())
-    assert len(pieces) > 5 and groups == Analysis(many).groups("endpoint") and pieces[-1].duration == many.duration
+        add_up(groups, Analysis(piece).groups(["endpoint"]).items())
+    assert len(pieces) > 5 and groups == Analysis(many).groups(["endpoint"]) and pieces[-1].duration == many.duration
     monkeypatch.setattr("stillframe.sampler.formats.gathering._MAX_LABEL_SETS", 500)
     monkeypatch.setattr("stillframe.sampler.formats.gathering._KEPT_VALUES", 6)
     thinned = Profile._of(gathering(6, "trace_id", thinned=["trace_id"]).whole())

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from stillframe.attach.helper.messages import Batch
-from stillframe.attach.helper.wire import Drop, State
+from stillframe.attach.helper.wire import Drop, Role, State
 from stillframe.sampler.model.facts import Facts
 from stillframe.sampler.record.time_in_c import TimeInC
 from stillframe.sampler.sources.origin import Gap
 from stillframe.sampler.sources.ticks import WeightedSample
 
-_RUNNING = State.RUNNING.value
+_RUNNING, _UNREAD = State.RUNNING.value, Role.UNREAD.value
 
 
 def by_cause(drops: Counter[int]) -> dict[str, int]:
@@ -46,7 +46,7 @@ class Tally:
                     self.drops[sample.drop] += sample.ticks
                 elif sample.holds_gil:
                     self.gil_ticks += sample.ticks
-                if sample.state == _RUNNING and sample.stack and not sample.drop:
+                if sample.state == _RUNNING and sample.role != _UNREAD and not sample.drop:
                     self._in_c.count(sample)
                 if hold := sample.hold:
                     self.held += hold

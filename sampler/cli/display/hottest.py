@@ -87,10 +87,11 @@ def _in_libraries(profile: ProfileData, names: Mapping[str, str]) -> list[_Row]:
     )
     if samples.total() < _NOTABLE * total:
         return []
+    most = _FUNCTIONS if profile.has_native else _LIBRARY_FUNCTIONS
     own_lines = {at for at, each in enumerate(categories) if each == Category.APPLICATION}
     return [
         (f"{own.total() / total:7.1%}", short_name_of(function, _WIDTH, names), _caller(profile, own, names, own_lines))
-        for function, own in _heaviest(profile, samples, has_lines=False)[:_LIBRARY_FUNCTIONS]
+        for function, own in _heaviest(profile, samples, has_lines=False)[:most]
     ]
 
 

@@ -65,7 +65,9 @@ def test_the_default_output_is_pprof_under_a_printed_name_with_a_summary(start, 
     assert profile.taken == sum(sample.count for sample in profile.samples) > 0
     assert "engine: C" in done.stderr and f"samples: {profile.taken} taken, 0 dropped" in done.stderr
     assert re.search(r"rate: [\d.]+ Hz achieved, 1000 Hz asked\n(  .*\n)*  held: [\d.]+ ms in \d+ stops", done.stderr)
-    assert re.search(r"\d\.\d%  spin \(busy\.py\) +tenant=acme\n", done.stderr) and "\r" not in done.stderr
+    assert (
+        re.search(r"All with tenant=acme\n.*\d\.\d%  spin \(busy\.py:\d+\)\n", done.stderr) and "\r" not in done.stderr
+    )
 
 
 def test_a_threads_id_stands_for_its_process(start):

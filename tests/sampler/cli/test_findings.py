@@ -42,9 +42,9 @@ def test_collections_outside_any_python_function_are_blamed_on_what_the_interpre
 def test_the_summarys_labels_line_up_after_long_names():
     frames = python("f"), python("a_name_that_is_much_longer_than_the_column_ever_was"), native(KERNEL, ARROW, 0x1000)
     frames += (native("loads", "/site-packages/orjson.cpython-313t-x86_64-linux-gnu.so", 0x1000),)
-    summary = summarize(profile_of([([frame], 1, {"tenant": "acme"}) for frame in frames])._data)
+    summary = summarize(profile_of([([frame], 1, {"tenant": str(at)}) for at, frame in enumerate(frames)])._data)
     columns = [line.index("tenant=") for line in summary.splitlines() if "tenant=" in line]
-    assert columns == columns[:1] * 4 and "loads (orjson.*.so)" in summary
+    assert columns == columns[:1] * 3 and "loads (orjson.*.so)" in summary
 
 
 def test_a_report_works_them_out_for_the_chosen_samples_of_all_files(tmp_path):

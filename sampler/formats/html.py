@@ -9,19 +9,42 @@ from pathlib import Path
 from string import Template
 from typing import Any, NamedTuple
 
+from stillframe.sampler.formats.html_time import causes_of, timeline_of
 from stillframe.sampler.model import transform
-from stillframe.sampler.model.comments import comments_of
+from stillframe.sampler.model.comments import comments_of, deadlocks_of, shortfall_of
 from stillframe.sampler.model.comparison.noise import NOISE
 from stillframe.sampler.model.data import ProfileData, Table
-from stillframe.sampler.model.frames import COLLECTION_MARKER, NO_FRAMES, NO_PYTHON, Category, category_of
+from stillframe.sampler.model.frames import (
+    NO_FRAMES,
+    NO_PYTHON,
+    Category,
+    category_of,
+    file_names,
+    is_foreign,
+    library_of,
+)
 from stillframe.sampler.model.idle import idle_label_sets
-from stillframe.sampler.model.native import abbreviated
-from stillframe.sampler.model.text import printable
+from stillframe.sampler.model.native import abbreviated, library_name
+from stillframe.sampler.model.text import elided, printable
 from stillframe.sampler.model.units import base_of
 
 _SOURCES = Path(__file__).with_name("page")
-_SCRIPTS = ("text", "state", "model", "tree", "flame", "labels", "tables", "timeline", "memory", "main")
-_NAME_WIDTH = 60
+_SCRIPTS = (
+    "text",
+    "profile",
+    "state",
+    "model",
+    "tree",
+    "flame",
+    "labels",
+    "tables",
+    "details",
+    "splits",
+    "timeline",
+    "memory",
+    "main",
+)
+_NATIVE_WIDTH = 60
 
 
 class Surround(NamedTuple):
@@ -40,9 +63,11 @@ def encode(profile: ProfileData, surround: Surround | None = None) -> bytes:
     weights = [*(values[main] for values in untimed.values()), *(each.values[main] for each in profile.timeline)]
     data = _data(profile, keys, weights, comments_of(profile.facts))
     data["idle"] = sorted(idle_label_sets(profile))
+    data["caveats"] = [*map(printable, [*shortfall_of(profile.facts), *deadlocks_of(profile.facts)])]
     data["facts"] = profile.facts.as_json()
+    data["waits"] = causes_of(profile)
     if profile.timeline:
-        data["timeline"] = _timeline(profile, first=len(untimed))
+        data["timeline"] = timeline_of(profile, first=len(untimed))
     return _page(data, surround)
 
 
@@ -82,7 +107,8 @@ def _data(
         "duration": profile.duration,
         "comments": [*map(printable, comments)],
         "strings": strings,
-        "functions": [_function(strings, *each) for each in functions],
+        "functions": _functions(strings, functions),
+        "sources": _sources(profile, functions),
         "locations": locations,
         "noPython": no_python,  # a location, if there are native frames to fold
         # A caller is given by how far back it is, which is mostly 1 and so keeps the JSON short.
@@ -95,37 +121,27 @@ def _data(
     }
 
 
-def _function(strings: list[str], name: int, file: int, is_native: bool) -> tuple[object, ...]:
-    """A function's name, file and category. A long native name is followed by a shorter one."""
-    row = name, file, category_of(strings[name], strings[file], is_native).value
-    is_long = is_native and len(strings[name]) > _NAME_WIDTH
-    return (*row, abbreviated(strings[name], _NAME_WIDTH)) if is_long else row
+def _functions(strings: list[str], functions: Sequence[tuple[int, int, bool]]) -> list[tuple[object, ...]]:
+    """For each: its name and file, its category, both names as they are shown, and its library if it is a library's."""
+    places = file_names({strings[file] for _, file, is_native in functions if not is_native})
+    rows: list[tuple[object, ...]] = []
+    for name, file, is_native in functions:
+        text, path = strings[name], strings[file]
+        category = category_of(text, path, is_native)
+        short = abbreviated(text, _NATIVE_WIDTH) if is_native else elided(text)
+        place = elided(library_name(path) if is_native else places[path])
+        library = elided(library_of(path)) if is_foreign(category, path) and category != Category.NATIVE else None
+        rows.append((name, file, category.value, short if short != text else None, place, library))
+    return rows
 
 
-def _timeline(profile: ProfileData, first: int) -> dict[str, Any]:
-    """The times of the markers, and of the page's samples from index `first` on, in microseconds since the start."""
-
-    def since_start(time: int) -> int:
-        return (time - profile.clock_start) // 1000
-
-    def detail(payload: Mapping[str, Any], key: str) -> str | None:
-        return None if payload.get(key) is None else printable(str(payload[key]))
-
+def _sources(profile: ProfileData, functions: Table[tuple[int, int, bool]]) -> dict[int, list[tuple[int, str]]]:
+    """The numbered lines of each function that has source, by the function's number."""
+    number_of = profile.strings.numbers.get
     return {
-        "first": first,
-        "period": profile.period / 1000 if profile.count_index == 0 else 1000,
-        "times": [since_start(each.time) for each in profile.timeline],
-        "lengths": [(each.values[0] - 1) * (profile.tick_length(each) or 0) // 1000 for each in profile.timeline],
-        "markers": [
-            (printable(name), since_start(start), since_start(end or start), printable(json.dumps(payload)))
-            for name, start, end, payload in profile.markers
-            if name != COLLECTION_MARKER
-        ],
-        "collections": [
-            (since_start(start), since_start(end or start), *(detail(payload, key) for key in ("generation", "thread")))
-            for name, start, end, payload in profile.markers
-            if name == COLLECTION_MARKER
-        ],
+        number: [(line, printable(text.expandtabs())) for line, text in sorted(lines.items())]
+        for (name, file), lines in profile.sources.items()
+        if (number := functions.numbers.get((number_of(name, 0), number_of(file, 0), False)))
     }
 
 

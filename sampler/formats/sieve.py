@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from stillframe.sampler.model.conditions import Conditions
+from stillframe.sampler.model.conditions import Conditions, spellings_of
 from stillframe.sampler.model.data import ProfileData
 
 
@@ -43,7 +43,11 @@ class Sieve:
         """Whether a file's samples can be skipped: none can pass, and none can have a label that is still `unseen`."""
         if not self.keys.issuperset(self.where.keys):
             return False
-        present = {each for each in self.where.all if not each.is_exact or may_have(each.key, each.value)}
+        present = {
+            each
+            for each in self.where.all
+            if not each.is_exact or any(may_have(each.key, x) for x in spellings_of(each))
+        }
         return any(map(present.isdisjoint, self.where.choices.values())) and present.isdisjoint(self.unseen)
 
     def count(self, profile: ProfileData, columns: Iterable[Iterable[int]]) -> None:

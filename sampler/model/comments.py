@@ -63,14 +63,19 @@ def caveats_of(facts: Facts) -> list[str]:
     return [*shortfall_of(facts), *_memory(facts), *_count(facts), *warnings, *hangs_of(facts)]
 
 
-def hangs_of(facts: Facts) -> list[str]:
-    """The lines about deadlocks and stalls."""
+def deadlocks_of(facts: Facts) -> list[str]:
     lines = [*map(_deadlock, facts.deadlocks[:_SHOWN_DEADLOCKS])]
     if more := facts.deadlocks[_SHOWN_DEADLOCKS:]:
         lines.append(f"deadlocks: {len(more)} more, in process {_listed([str(each.pid) for each in more])}")
+    return lines
+
+
+def hangs_of(facts: Facts) -> list[str]:
+    """The lines about deadlocks and stalls."""
+    lines = deadlocks_of(facts)
     if stalls := facts.stalls:
         lines.append(f"event loop stalls: {_lengths(stalls.sum)}")
-        lines += (f"stalled: {_lengths(each.sum)}, {_place(each.place)}" for each in stalls.places[:_SHOWN_PLACES])
+        lines += (f"stalled: {_lengths(each.sum)}, {stall_words(each.place)}" for each in stalls.places[:_SHOWN_PLACES])
         rest = stalls.sum.count - sum(each.sum.count for each in stalls.places[:_SHOWN_PLACES])
         lines += [f"stalled: {rest} more in other places"] * (rest > 0 and bool(stalls.places))
     return lines
@@ -213,7 +218,7 @@ def _time(time: int) -> str:
     return f"{time // 10**6} ms" if time < 10**9 else f"{time // 10**7 / 100:.2f} s"
 
 
-def _place(place: StallPlace) -> str:
+def stall_words(place: StallPlace) -> str:
     doing = "computing" if place.state == "running" else _shown(place.state)
     if what := " ".join(_shown(each) for each in (place.waits_for, place.waits_on) if each):
         doing += f" on {what}"

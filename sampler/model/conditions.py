@@ -1,10 +1,14 @@
 """The conditions of --where, which choose samples by their labels."""
 
+import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import NamedTuple
 
 from stillframe.sampler.model.text import shortened
+
+_ID_KEYS = "trace_id", "span_id"
 
 
 class Condition(NamedTuple):
@@ -24,10 +28,20 @@ class Condition(NamedTuple):
         """Whether the label is there with such a value, which is so also for a condition that excludes it."""
         if (value := labels.get(self.key)) is None:
             return False
-        return value == self.value if self.is_exact else fnmatchcase(value, self.value)
+        return value in spellings_of(self) if self.is_exact else fnmatchcase(value, self.value)
 
     def __str__(self) -> str:
         return shortened(self.key) + self.operator + shortened(self.value)
+
+
+@cache
+def spellings_of(condition: Condition) -> tuple[str, ...]:
+    """The labels that equal its value. An id may have been given, and recorded, in either case or as a UUID."""
+    digits = condition.value.replace("-", "").lower()
+    if condition.key not in _ID_KEYS or not re.fullmatch("[0-9a-f]{16}|[0-9a-f]{32}", digits):
+        return (condition.value,)
+    dashed = re.sub(r"(.{8})(.{4})(.{4})(.{4})(.{12})", r"\1-\2-\3-\4-\5", digits)
+    return (*{condition.value, digits, digits.upper(), dashed, dashed.upper()},)
 
 
 class Conditions:

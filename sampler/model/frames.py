@@ -17,8 +17,8 @@ _PACKAGE = re.compile(r"[/\\](?:site|dist)-packages[/\\]|/pkg/mod/")
 _STANDARD = re.compile(r"^<frozen |^<built-in>$|/lib(?:64)?/python[23]\.?\d+t?(?:/|\.zip/)|/go/src/")
 _LIBRARY = re.compile(r"\.so(?:\.[0-9]+)*\Z")
 _LAUNCHER = re.compile(r"/bin/[^/.]+\Z")  # the script that pip writes for a package's command
-# A dataclass's or attrs's methods, as "file function". Other code without a file is the user's, as with `python -c`.
-_GENERATED = re.compile(r"<[^>]*> (?:.*\.)?__\w+__\Z")
+# Methods of dataclasses and named tuples, as "file function". Other code with no file is the user's, as with -c.
+_GENERATED = re.compile(r"<[^>]*> (?:(?:.*\.)?__\w+__|<lambda>)\Z")
 # Any application has many files with these names.
 _COMMON_NAME = re.compile(r"(__\w+__|admin|api|base|forms|models|routes|serializers|tasks|utils|views)\.py")
 

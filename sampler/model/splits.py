@@ -9,13 +9,16 @@ from enum import StrEnum
 from heapq import nlargest
 from typing import NamedTuple
 
+from stillframe.sampler.model.awaited import waiting
 from stillframe.sampler.model.data import OTHER, ProfileData, Values
 from stillframe.sampler.model.frames import COLLECTING
 from stillframe.sampler.model.idle import WAITS_FOR
+from stillframe.sampler.model.text import elided, shortened
 
 TASK_KEYS = frozenset({"task_name", "awaited_by"})  # of these, a split needs to know only whether a sample has them
 KEYS = TASK_KEYS | {"endpoint", "state", WAITS_FOR, "waits_on", "held_by", "held_in"}
 _MAX_CAUSES, _KEPT_CAUSES = 2_000, 500
+_WIDTH = 60
 # Where an event loop or a hub of greenlets runs. uvloop's own frames are not Python's, but its caller's are.
 _LOOPS = {
     "run_forever": ("asyncio/base_events.py",),
@@ -43,11 +46,27 @@ _KINDS = {
     "suspended": Kind.SUSPENDED,
 }
 
+_WORDS = {
+    Kind.CPU: "its own CPU",
+    Kind.COLLECTOR: "collecting garbage",
+    Kind.GIL: "waiting for the GIL",
+    Kind.CPU_WAIT: "waiting for a CPU",
+    Kind.BLOCKED: "blocked on something unknown",
+    Kind.SUSPENDED: "waiting for its event loop or an unknown await",
+    Kind.UNKNOWN: "unknown",
+}
+
 
 class Cause(NamedTuple):
     kind: Kind
     waits_for: str | None = None
     waits_on: str | None = None  # [other] stands for several
+
+    @property
+    def words(self) -> str:
+        return _WORDS.get(self.kind) or waiting(
+            shortened(self.waits_for or "", _WIDTH), elided(self.waits_on or "", _WIDTH)
+        )
 
 
 class Holder(NamedTuple):
@@ -65,14 +84,14 @@ class Part(NamedTuple):
     holder: Holder | None = None
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     cause: Cause
     delegate: str | None = None  # "thread" or "task", if a suspended task waits for one that may have samples too
     held_by: str | None = None
     held_in: str | None = None
 
 
-_COLLECTING = _Entry(Cause(Kind.COLLECTOR))
+_COLLECTING = Entry(Cause(Kind.COLLECTOR))
 
 
 class Split:
@@ -80,23 +99,21 @@ class Split:
 
     def __init__(self) -> None:
         self.endpoints: Counter[str] = Counter()
-        self._times: Counter[_Entry] = Counter()
+        self._times: Counter[Entry] = Counter()
         self._limit = _MAX_CAUSES
         self._delegated = {"thread": 0, "task": 0}  # the time of the threads, and of the tasks that another awaits
 
     def add(self, labels: Mapping[str, str], time: int, collecting: int) -> None:
         """`collecting` is the part of `time` that is under the collector's frame."""
-        entry = _entry_of(labels)
+        entry = entry_of(labels)
         if entry.cause.kind == Kind.CPU and collecting:
             self._times[_COLLECTING] += collecting
             self._times[entry] -= collecting
         self._times[entry] += time
         if "endpoint" in labels:
             self.endpoints[labels["endpoint"]] += time
-        if "task_name" not in labels and labels.get("state") != "suspended":
-            self._delegated["thread"] += time
-        elif "awaited_by" in labels:
-            self._delegated["task"] += time
+        if worker := worker_of(labels):
+            self._delegated[worker] += time
         if len(self._times) > self._limit:
             self._fold()
             self._limit = max(_MAX_CAUSES, 2 * len(self._times))
@@ -108,9 +125,9 @@ class Split:
             if not (entry.held_by or entry.held_in):
                 cause = cause._replace(waits_on=cause.waits_on and OTHER)
             time = self._times.pop(entry)
-            self._times[_Entry(cause, entry.delegate)] += time
+            self._times[Entry(cause, entry.delegate)] += time
 
-    def _counted_once(self) -> Mapping[_Entry, int]:
+    def _counted_once(self) -> Mapping[Entry, int]:
         """A task's wait for a thread or for other tasks counts only as far as their own samples do not cover it."""
         waits: dict[str | None, int] = {}
         for entry, time in self._times.items():
@@ -134,11 +151,18 @@ class Split:
         return _in_order([Part(cause, times.total(), _main_holder(times)) for cause, times in holders.items()])
 
 
-def _entry_of(labels: Mapping[str, str]) -> _Entry:
+def entry_of(labels: Mapping[str, str]) -> Entry:
     kind, waits_for = _KINDS.get(labels.get("state", ""), Kind.UNKNOWN), labels.get(WAITS_FOR)
     cause = Cause(Kind.WAIT, waits_for, labels.get("waits_on")) if waits_for else Cause(kind)
     delegate = waits_for if kind == Kind.SUSPENDED and waits_for in ("thread", "task") else None
-    return _Entry(cause, delegate, labels.get("held_by"), labels.get("held_in"))
+    return Entry(cause, delegate, labels.get("held_by"), labels.get("held_in"))
+
+
+def worker_of(labels: Mapping[str, str]) -> str | None:
+    """Whether these samples are of a "thread" or a "task" that a suspended task may be waiting for."""
+    if "task_name" not in labels and labels.get("state") != "suspended":
+        return "thread"
+    return "task" if "awaited_by" in labels else None
 
 
 def _main_holder(times: Mapping[tuple[str | None, str | None], int]) -> Holder | None:

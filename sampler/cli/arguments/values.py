@@ -91,8 +91,7 @@ def condition(text: str) -> "Condition":
         raise ArgumentTypeError(
             f"{text!r} is not KEY=VALUE, KEY!=VALUE or KEY~GLOB. Name a label and its value, as in tenant=acme"
         )
-    is_id = key in ("trace_id", "span_id") and re.fullmatch("[0-9a-fA-F]{16}|[0-9a-fA-F]{32}", value.replace("-", ""))
-    return Condition(key, operator, value.replace("-", "").lower() if is_id else value)
+    return Condition(key, operator, value)
 
 
 def function(text: str) -> "Focus":

@@ -1,10 +1,9 @@
 """How idle time, and the parts into which wall time is split, are put into words."""
 
 from stillframe.sampler.cli.display.tables import share
-from stillframe.sampler.model.awaited import waiting
 from stillframe.sampler.model.data import ProfileData
-from stillframe.sampler.model.splits import Cause, Kind, Part, Split, lacks_awaits, main_parts
-from stillframe.sampler.model.text import shortened
+from stillframe.sampler.model.splits import Part, Split, lacks_awaits, main_parts
+from stillframe.sampler.model.text import elided, shortened
 from stillframe.sampler.model.units import amount
 
 AWAIT_IS_MISSING = "await: time in `await` or in parked greenlets was not recorded. Record with --tasks to include it."
@@ -15,15 +14,6 @@ WAITS_ARE_MISSING = (
 SIDE_BY_SIDE = "work done side by side adds up"
 _WIDTH = 60
 _NEARLY_ALL = 0.9
-_KINDS = {
-    Kind.CPU: "its own CPU",
-    Kind.COLLECTOR: "collecting garbage",
-    Kind.GIL: "waiting for the GIL",
-    Kind.CPU_WAIT: "waiting for a CPU",
-    Kind.BLOCKED: "blocked on something unknown",
-    Kind.SUSPENDED: "waiting for its event loop or an unknown await",
-    Kind.UNKNOWN: "unknown",
-}
 
 
 def idle_lines(total: float, rest: float, unit: str, remedy: str = "") -> list[str]:
@@ -50,19 +40,13 @@ def described(split: Split, most: int | None, least_share: float) -> list[tuple[
 
 
 def _words(part: Part) -> str:
-    words = _KINDS.get(part.cause.kind) or _wait(part.cause)
+    words = part.cause.words
     if not (holder := part.holder):
         return words
-    name, where = shortened(holder.name or "another thread", _WIDTH), ""
+    name, where = elided(holder.name or "another thread", _WIDTH), ""
     if holder.function:
         where = " most often" * (holder.function_time < _NEARLY_ALL * holder.time)
         where += f" in {shortened(holder.function, _WIDTH)}"
     if holder.time >= _NEARLY_ALL * part.time:
         return f"{words} that {name} holds{where}"
     return f"{words} ({holder.time / part.time:.0%} of it held by {name}{where})"
-
-
-def _wait(cause: Cause) -> str:
-    on = cause.waits_on or ""
-    name = on if len(on) <= _WIDTH else "…" + on[1 - _WIDTH :]  # a path says most at its end
-    return waiting(shortened(cause.waits_for or "", _WIDTH), shortened(name))

@@ -22,9 +22,30 @@ function categoryColor(category, seed = 3) {
   return shade(hue + ((seed * 7) % 17) - 8, saturation, 0.55 + ((seed * 5) % 7) / 20);
 }
 
-function fitted({ shortName: name, isCutAtStart }, room) {
+/** A qualified name, or a library and an offset, says most at its end. */
+function fitted({ shortName: name, category }, room) {
   if (name.length <= room) return name;
-  return isCutAtStart ? `…${name.slice(1 - room)}` : `${name.slice(0, room - 1)}…`;
+  if ((category === OTHER && name.includes("=")) || (category === NATIVE && /::|\+0x/.test(name))) return `…${name.slice(1 - room)}`;
+  const last = name.slice(name.lastIndexOf(".") + 1);
+  return last.length <= room ? last : `${last.slice(0, room - 1)}…`;
+}
+
+/** The libraries of a folded run. The standard library's modules are named only if it has no package. */
+function librariesOf(box) {
+  const members = [box.id, ...box.hidden].map((id) => functions[id]);
+  const packages = members.filter(({ category }) => category === PACKAGE);
+  const counts = new Map();
+  for (const { library } of packages.length ? packages : members) counts.set(library, (counts.get(library) ?? 0) + 1);
+  const names = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
+  return { names: names.slice(0, 3).join(", ") + (names.length > 3 ? ", …" : ""), category: (packages[0] ?? members[0]).category };
+}
+
+function captionOf(box, room) {
+  if (!box.hidden) return box.id < 0 ? "all" : fitted(functions[box.id], room);
+  if (isLibrary(box.parent.id)) return `▸ ${fitted(functions[box.id], room - 2)}`;
+  const names = `▸ ${librariesOf(box).names}`;
+  if (names.length + 8 < room) return `${names} · ${fitted(functions[box.id], room - names.length - 3)}`;
+  return names.length <= room ? names : `${names.slice(0, room - 1)}…`;
 }
 
 const flame = {
@@ -38,8 +59,8 @@ const flame = {
 
   show(tree, path, matches) {
     const zoomed = tree.follow(path);
-    const moved = zoomed !== this.zoomed;
-    Object.assign(this, { tree, zoomed, matches, cursor: moved ? zoomed : this.cursor });
+    const moved = !this.zoomed || String(zoomed.path) !== String(this.zoomed.path);
+    Object.assign(this, { tree, zoomed, matches, cursor: moved ? zoomed : tree.follow(this.cursor.path) });
     this.layOut();
     if (moved) this.reveal(Math.min(zoomed.depth + 6, this.rows.length - 1));
     if (moved) this.reveal(Math.max(zoomed.depth - 1, 0));
@@ -70,9 +91,11 @@ const flame = {
     this.canvas.style.height = `${Math.min(this.scroller.clientHeight, this.rows.length * ROW)}px`;
   },
 
-  colorOf({ id, sum }) {
+  colorOf(box) {
+    const { id, sum } = box;
     if (this.matches?.[id]) return MATCH();
     if (isDiff) return isNoise(sum) ? NEUTRAL() : changeColor(sum.change / sum.weight);
+    if (box.hidden) return shade(...HUES[librariesOf(box).category], 0.25);
     return id < 0 ? NEUTRAL() : categoryColor(functions[id].category, id);
   },
 
@@ -81,28 +104,27 @@ const flame = {
     const top = this.scroller.scrollTop;
     const ink = styleColor("--ink");
     const letter = context.measureText("example_function_name").width / 21;
-    const colors = new Map();
+    const [colors, chosen] = [new Map(), chosenId()];
     const stripes = CATEGORIES.map((_, category) => isDiff && ACCENTS[category] && styleColor(`--${ACCENTS[category]}`));
     const last = Math.min(Math.ceil((top + this.canvas.clientHeight) / ROW), this.rows.length);
     for (let depth = Math.floor(top / ROW); depth < last; depth++) {
       const y = depth * ROW - top;
       context.globalAlpha = depth < this.zoomed.depth ? 0.6 : 1;
       for (const { box, x, width } of this.rows[depth]) {
-        if (isDiff || !colors.has(box.id)) colors.set(box.id, this.colorOf(box));
-        context.fillStyle = colors.get(box.id);
+        const look = isDiff || box.hidden ? box : box.id;
+        if (!colors.has(look)) colors.set(look, this.colorOf(box));
+        context.fillStyle = colors.get(look);
         context.fillRect(x, y, width > 3 ? width - 1 : width, ROW - 1);
-        const stripe = stripes[functions[box.id]?.category];
+        const hidesMatch = this.matches && box.hidden && [...box.hidden].some((id) => this.matches[id]);
+        const stripe = hidesMatch ? MATCH() : stripes[functions[box.id]?.category];
         if (stripe) {
           context.fillStyle = stripe;
           context.fillRect(x, y + ROW - 1 - STRIPE, width > 3 ? width - 1 : width, STRIPE);
         }
         context.fillStyle = context.strokeStyle = ink;
-        if (width > 4 * letter) {
-          const name = box.id < 0 ? "all" : fitted(functions[box.id], Math.floor((width - 8) / letter));
-          context.fillText(name, x + 4, y + ROW / 2, width - 8);
-        }
+        if (width > 5 * letter) context.fillText(captionOf(box, Math.floor((width - 8) / letter)), x + 4, y + ROW / 2, width - 8);
         const hasCursor = box === this.cursor && this.canvas.matches(":focus-visible");
-        if (hasCursor || box.id === state.chosen) {
+        if (hasCursor || box.id === chosen) {
           context.lineWidth = hasCursor ? 2 : 1;
           context.strokeRect(x + 0.5, y + 0.5, Math.max(width - 2, 1), ROW - 2);
         }
@@ -115,8 +137,8 @@ const flame = {
     this.canvas.title = category === NATIVE && file ? `${name}\n${file}` : "";
     const whole = this.tree.root.sum.weight;
     const size = isDiff ? describeChange(box.sum) : `${percent(box.sum.weight, whole)}, ${amount(box.sum.weight)}`;
-    const parts = whole ? [element("strong", {}, shortName), `  ${size}  `, faint(file)] : ["There are no samples here."];
-    byId("status").replaceChildren(...parts);
+    const more = box.hidden && `and ${box.hidden.size} more of ${librariesOf(box).names}. Click to open them.`;
+    byId("status").replaceChildren(element("strong", {}, shortName), element("span", {}, size), faint(more || file));
   },
 
   reveal(depth) {
@@ -129,8 +151,10 @@ const flame = {
     return row?.find(({ x, width }) => x <= offsetX && offsetX < x + width)?.box;
   },
 
-  zoomTo(box) {
-    if (box) change({ zoom: box.path, chosen: box.id < 0 ? null : box.id });
+  /** Opens a folded run, and zooms to any other box. A run above the zoomed box is on its path, which then ends. */
+  activate(box) {
+    if (box?.hidden) change({ opened: [...state.opened, box.digest], zoom: box.depth < this.zoomed.depth ? box.parent.path : state.zoom });
+    else if (box) change({ zoom: box.path, chosen: functions[box.id]?.key ?? null });
   },
 
   neighbour(key) {
@@ -148,8 +172,8 @@ const flame = {
 
   press(event) {
     if (event.altKey || event.ctrlKey || event.metaKey) return;
-    if (event.key === "Enter" || event.key === " ") this.zoomTo(this.cursor);
-    else if (event.key === "Escape") this.zoomTo(this.tree.root);
+    if (event.key === "Enter" || event.key === " ") this.activate(this.cursor);
+    else if (event.key === "Escape") this.activate(this.tree.root);
     else if (!event.key.startsWith("Arrow")) return;
     event.preventDefault();
     this.cursor = this.neighbour(event.key) ?? this.cursor;
@@ -160,7 +184,7 @@ const flame = {
 
   listen() {
     const { canvas, scroller } = this;
-    canvas.onclick = (event) => this.zoomTo(this.boxAt(event));
+    canvas.onclick = (event) => this.activate(this.boxAt(event));
     canvas.onmousemove = (event) => this.describe(this.boxAt(event) ?? this.cursor);
     canvas.onmouseleave = () => this.describe(this.cursor);
     canvas.onkeydown = (event) => this.press(event);
@@ -175,10 +199,10 @@ function showLegend() {
     ? [["grew", changeColor(0.7)], ["shrank", changeColor(-0.7)], ["within noise (~)", NEUTRAL()], ...accented.map(stripe)]
     : [0, 1, 2, ...accented].map((category) => [CATEGORIES[category], categoryColor(category)]);
   byId("legend").replaceChildren(
-    ...entries.flatMap(([name, color, className = ""]) => {
-      const swatch = element("i", { className });
-      swatch.style.background = color;
-      return [swatch, name];
+    ...entries.map(([name, color, className]) => {
+      const sign = swatch(className);
+      sign.style.background = color;
+      return element("span", {}, sign, name);
     }),
   );
 }

@@ -2,7 +2,7 @@
 
 const VALUES_AT_FIRST = 8;
 const MAX_KEYS = 100;
-const LAST_KEYS = ["task_name", "awaited_by", "thread_name", "trace_id", "span_id", "thread_id"];
+const LAST_KEYS = ["gc_generation", "task_name", "awaited_by", "thread_name", TRACE, "span_id", "thread_id"];
 const KEY_ORDER = ["state", WAITS_FOR, "waits_on", "held_by", "held_in", ...LAST_KEYS]; // after the application's own
 const labelKeys = [...new Set(labelSets.flatMap((labels) => [...labels.keys()]))].sort(
   (a, b) => (b === "endpoint") - (a === "endpoint") || KEY_ORDER.indexOf(a) - KEY_ORDER.indexOf(b) || a.localeCompare(b),
@@ -27,13 +27,11 @@ function sumsByValue({ misses, byLabelSet }) {
 const isSetAside = (key, value) => key === WAITS_FOR && value === WORK && hidesIdle(state);
 
 function valueButton(key, value, sum, whole) {
-  const name = value === NO_LABEL ? faint("(none)") : element("span", {}, value || '""');
-  const share = isSetAside(key, value) ? faint("set aside") : element("span", {}, percent(sum.weight, whole));
-  const size = isDiff ? element("span", { className: trendOf(sum) }, signed(sum)) : share;
-  const title = `${value ?? "(none)"}: ${isDiff ? describeChange(sum) : amount(sum.weight)}`;
-  const properties = { className: "value", title, ariaPressed: state.filters.get(key) === value };
+  const name = value === NO_LABEL ? faint("(none)") : element("span", {}, ...breakable(elided(value || '""')));
+  const size = element("span", { className: "number" }, ...(isSetAside(key, value) ? [faint("set aside")] : figures(sum, whole)));
+  const properties = { className: "value", title: value ?? "", ariaPressed: state.filters.get(key) === value };
   const made = button(JSON.stringify([key, value]), () => toggleFilter(key, value), properties, name, size);
-  if (!isSetAside(key, value)) made.style.setProperty("--share", percent(sum.weight, whole));
+  if (!isDiff && !isSetAside(key, value)) made.style.setProperty("--share", percent(sum.weight, whole));
   return made;
 }
 
@@ -60,18 +58,25 @@ function keyPanel(key, values, wanted) {
 function showLabels(byValue) {
   const wanted = byId("find").value.trim().toLowerCase();
   const panels = byValue.flatMap(([key, values]) => keyPanel(key, values, wanted));
-  const nothing = labelKeys.length ? "No sample here has such a label." : "This profile has no labels.";
-  refill(byId("labels"), panels.length ? panels : [faint(nothing)]);
+  const clear = () => {
+    byId("find").value = "";
+    render();
+  };
+  const nothing = labelKeys.length ? "No sample here has a label." : "This profile has no labels.";
+  const said = wanted ? notice("No sample here has such a label.", "Show all labels", clear) : element("p", { className: "faint" }, nothing);
+  refill(byId("labels"), panels.length ? panels : [said]);
 }
 
-/** Filters by a trace id as people copy it: bare, with dashes, or in a traceparent header. Returns whether it did. */
+/**
+ * Filters by an id as people copy and record it: in either case, as a UUID, or in a traceparent header. Returns whether
+ * the text was one. An id that no label has still becomes a filter, so that no other request's samples stay in view.
+ */
 function followTrace(input) {
-  const text = input.value.trim().toLowerCase();
-  const id = [text, text.replaceAll("-", "")].map((each) => each.match(/\b[0-9a-f]{32}\b/)?.[0]).find(Boolean);
-  const isKnown = id && labelSets.some((labels) => labels.get("trace_id") === id);
-  byId("found").textContent = id && !isKnown ? `No sample has the trace id ${id}. A short request can fall between ticks.` : "";
-  if (!isKnown) return false;
+  const bare = (text) => text.toLowerCase().replaceAll("-", "");
+  const [id] = input.value.match(/\b(?:[0-9a-f]{32}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b/i)?.map(bare) ?? [];
+  if (!id) return false;
+  const known = labelSets.flatMap((labels) => [...labels].filter(([, value]) => value.length >= id.length && bare(value) === id));
   input.value = "";
-  showOnly(new Map([["trace_id", id]]));
+  showOnly(new Map([known.find(([key]) => key === TRACE) ?? known[0] ?? [TRACE, id]]));
   return true;
 }

@@ -1,28 +1,52 @@
-// The two tables: the functions, and the hottest lines of the chosen function or of the whole profile.
+// The rows of all tables, and the table of functions. A name may wrap, and no figure or line number is ever cut.
 
 const ROWS_AT_FIRST = 100;
 let shownRows = ROWS_AT_FIRST;
 
-const baseName = (file) => file.slice(file.lastIndexOf("/") + 1);
 const sizeIn = (sums, at) => (isDiff ? Math.abs(sums.change[at]) : sums.weight[at]);
 
+/** An amount and its share or, in a diff, the change, its percentage, and both sides. */
+function figures(sum, whole) {
+  const span = (className, text) => element("span", { className }, text);
+  if (!isDiff) return [faint(amount(sum.weight)), " ", span("share", percent(sum.weight, whole))];
+  const [before, after] = sidesOf(sum).map((side) => amount(side));
+  const sides = element("span", { className: "sides" }, span("", `${before} →`), " ", span("", after));
+  return [span(`change ${trendOf(sum)}`, signed(sum)), " ", span(`share ${trendOf(sum)}`, growthOf(sum)), " ", sides];
+}
+
 function numberCell(sum, whole) {
-  if (isDiff) return element("td", { className: `number ${trendOf(sum)}`, title: describeChange(sum) }, signed(sum));
-  const cell = element("td", { className: "number barred" }, faint(amount(sum.weight)), percent(sum.weight, whole));
-  cell.style.setProperty("--share", percent(sum.weight, whole));
+  if (!sum.weight) return element("td", { className: "number faint" }, "–");
+  const cell = element("td", { className: "number barred" }, ...figures(sum, whole));
+  if (!isDiff) cell.style.setProperty("--share", percent(sum.weight, whole));
   return cell;
 }
 
-function tableRow(sums, at, whole, id, place) {
-  const { name, shortName, isCutAtStart, file, category } = functions[id];
-  const label = isCutAtStart ? [{ dir: "rtl" }, element("bdi", { dir: "ltr" }, shortName)] : [{}, shortName];
-  const choose = button(String(at), () => change({ chosen: id === state.chosen ? null : id }), ...label);
-  const cells = [sums.self, sums.total].map((each) => numberCell(each.at(at), whole));
-  const total = sums.total.at(at);
-  const status = statusOf(total) ? [element("span", { className: `status ${trendOf(total)}` }, statusOf(total))] : [];
-  const named = element("td", { className: "named", title: `${name}\n${file}` }, ...status, choose, faint(place));
-  return element("tr", { className: ACCENTS[category] ?? (category ? "dependency" : "") }, ...cells, named);
+function placeText(id, line) {
+  return element("span", { className: "faint place" }, ...breakable(functions[id].place), element("span", { className: "line" }, line ? `:${line}` : ""));
 }
+
+/** A row for a function, or for one of its lines. The last of the sums is its total. */
+function tableRow(sums, whole, id, line) {
+  const { key, name, shortName, file, category } = functions[id];
+  const choose = () => {
+    change({ chosen: key === state.chosen ? null : key });
+    byId("details").firstElementChild.scrollIntoView({ block: "nearest" });
+  };
+  const total = sums.at(-1);
+  const status = statusOf(total) ? [element("span", { className: `status ${trendOf(total)}` }, statusOf(total)), " "] : [];
+  const label = button(`${id}:${line}`, choose, {}, ...breakable(shortName));
+  const named = element("td", { className: "named", title: `${name}\n${file}` }, ...status, label, " ", placeText(id, line));
+  const className = ACCENTS[category] ?? (category ? "dependency" : "");
+  return element("tr", { className }, ...sums.map((sum) => numberCell(sum, whole)), named);
+}
+
+function table(id, headings, rows) {
+  const cells = headings.map((each, at) => (each instanceof Node ? each : element("th", { className: at < headings.length - 1 ? "number" : "" }, each)));
+  return element("table", { id }, element("thead", {}, element("tr", {}, ...cells)), element("tbody", {}, ...rows));
+}
+
+/** Says why there is nothing to show, and offers the way out. */
+const notice = (text, remedy, onclick) => element("p", { className: "notice" }, `${text} `, button(remedy, onclick, {}, remedy));
 
 function heading(column, text) {
   const reversed = state.sort === `-${column}`;
@@ -41,29 +65,17 @@ function showFunctions({ byFunction, whole }, matches) {
   const ids = [...functions.keys()].filter((id) => byFunction.total.weight[id] && (!matches || matches[id])).sort(order);
   if (state.sort.startsWith("-")) ids.reverse();
   const rows = ids.slice(0, shownRows).map((id) => {
-    const row = tableRow(byFunction, id, whole.weight, id, baseName(functions[id].file));
-    row.classList.toggle("chosen", id === state.chosen);
+    const row = tableRow([byFunction.self.at(id), byFunction.total.at(id)], whole.weight, id);
+    row.classList.toggle("chosen", id === chosenId());
     return row;
   });
-  const table = byId("functions");
-  refill(table.tHead, [element("tr", {}, heading("self", "Self"), heading("total", "Total"), heading("name", isHolders ? "Step" : "Function"))]);
-  refill(table.tBodies[0], rows);
-  byId("more").hidden = ids.length <= shownRows;
-}
-
-function showLines({ byLine, whole }) {
-  const { chosen } = state;
-  const sums = chosen === null ? byLine.self : byLine.total;
-  const lines = [...data.locations.keys()]
-    .filter((at) => sums.weight[at] && (chosen === null || data.locations[at][0] === chosen))
-    .sort((a, b) => sizeIn(sums, b) - sizeIn(sums, a));
-  const rows = lines.slice(0, ROWS_AT_FIRST).map((at) => {
-    const [id, line] = data.locations[at];
-    return tableRow(byLine, at, whole.weight, id, baseName(functions[id].file) + (line ? `:${line}` : ""));
-  });
-  const title = chosen === null ? (isHolders ? "Largest steps" : "Hottest lines") : `Lines of ${functions[chosen].shortName}`;
-  const headings = ["Self", "Total"].map((text) => element("th", { className: "number" }, text));
-  const table = byId("lines");
-  refill(table.tHead, [element("tr", {}, ...headings, element("th", {}, title))]);
-  refill(table.tBodies[0], rows);
+  const more = () => {
+    shownRows += 5 * ROWS_AT_FIRST;
+    render();
+  };
+  refill(byId("listing"), [
+    table("functions", [heading("self", "Self"), heading("total", "Total"), heading("name", isHolders ? "Step" : "Function")], rows),
+    ...(ids.length > shownRows ? [notice(`There are ${(ids.length - shownRows).toLocaleString("en")} more.`, "Show more", more)] : []),
+    ...(matches && !ids.length ? [notice(`No function or file here matches “${state.search.trim()}”.`, "Clear the search", () => change({ search: "" }))] : []),
+  ]);
 }

@@ -12,7 +12,17 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
-const faint = (text) => element("span", { className: "faint" }, text);
+const faint = (...children) => element("span", { className: "faint" }, ...children);
+const swatch = (className = "") => element("i", { className: `swatch ${className}` });
+
+/** Cuts a text from its middle, since routes and paths often begin alike. */
+function elided(text, room = 200) {
+  const head = Math.floor((room - 1) / 4);
+  return text.length <= room ? text : `${text.slice(0, head)}…${text.slice(text.length + head + 1 - room)}`;
+}
+
+/** The nodes of a name or a path, which can then wrap between its parts. */
+const breakable = (text) => text.split(/(?<=[/.]|::|[a-z]_)(?![/._]|py$|$)/).flatMap((part, at) => (at ? [element("wbr"), part] : [part]));
 
 const SCALES = {
   nanoseconds: [[1e9, " s"], [1e6, " ms"], [1e3, " µs"], [1, " ns"]],
@@ -25,7 +35,7 @@ function amount(given, otherUnit) {
   if (!Object.hasOwn(SCALES, unit)) {
     return Math.round(value).toLocaleString("en") + (unit === "count" ? "" : ` ${unit}`);
   }
-  const [size, name] = SCALES[unit].find(([least]) => Math.abs(value) >= least) ?? [1, unit === "bytes" ? " B" : ""];
+  const [size, name] = SCALES[unit].find(([least]) => Math.abs(value) >= least) ?? [1, unit === "bytes" ? " B" : " s"];
   const scaled = value / size;
   return scaled.toFixed(size === 1 || Math.abs(scaled) >= 100 ? 0 : Math.abs(scaled) >= 10 ? 1 : 2) + name;
 }
@@ -36,12 +46,23 @@ const isNoise = (sum) => sum.change ** 2 <= data.noise ** 2 * sum.variance;
 const trendOf = (sum) => (isNoise(sum) ? "faint" : sum.change > 0 ? "grew" : "shrank");
 const signed = (sum) => (isNoise(sum) ? "~" : "") + (sum.change > 0 ? "+" : "") + amount(sum.change);
 
-/** Gives "new" or "gone" for what only one side of a diff has. The tolerance allows for rounded weights and changes. */
-const statusOf = (sum) => (!isDiff || isNoise(sum) || sum.weight - Math.abs(sum.change) / 2 > 1e-6 * sum.weight ? "" : sum.change > 0 ? "new" : "gone");
+/** Gives "new" or "gone" for what only one side of a diff has. */
+const statusOf = (sum) => (!isDiff || isNoise(sum) || sidesOf(sum).every(Boolean) ? "" : sum.change > 0 ? "new" : "gone");
+
+/** The amounts before and after. The tolerance allows for rounded weights and changes. */
+const sidesOf = ({ weight, change }) => [-1, 1].map((sign) => weight + (sign * change) / 2).map((side) => (side > 1e-6 * weight ? side : 0));
+
+/** The change as a percentage of the amount before. */
+function growthOf(sum) {
+  const [before] = sidesOf(sum);
+  if (!before) return sum.weight ? "from 0" : "0%";
+  const growth = (100 * sum.change) / before;
+  return `${growth > 0 ? "+" : ""}${growth.toLocaleString("en", { maximumFractionDigits: Math.abs(growth) < 10 ? 1 : 0 })}%`;
+}
 
 function describeChange(sum) {
-  const change = isNoise(sum) ? "within noise" : statusOf(sum) || signed(sum);
-  return `${amount(sum.weight - sum.change / 2)} → ${amount(sum.weight + sum.change / 2)} (${change})`;
+  const change = isNoise(sum) ? "within noise" : statusOf(sum) || `${signed(sum)}, ${growthOf(sum)}`;
+  return `${sidesOf(sum).map((side) => amount(side)).join(" → ")} (${change})`;
 }
 
 /** Sizes a canvas's pixels to its box, and clears it. */
@@ -63,7 +84,7 @@ const AXIS = 14; // pixels
 function drawAxis(context, start, end, floor) {
   const width = context.canvas.clientWidth;
   const xOf = (time) => ((time - start) / (end - start)) * width;
-  const rough = (end - start) / 8;
+  const rough = (end - start) / Math.min(8, width / 70);
   const step = [1, 2, 5, 10].map((each) => each * 10 ** Math.floor(Math.log10(rough))).find((each) => each >= rough);
   context.fillStyle = styleColor("--faint");
   for (let tick = Math.ceil(start / step); xOf(tick * step) < width - 36; tick++) {

@@ -10,10 +10,10 @@ from stillframe.sampler.model.data import Timed
 from stillframe.sampler.model.heap_use import HeapUse, History
 from tests.harness import interpreter, made_profile, sampled, stillframe, wait_until
 from tests.sampler import wall_profiles
+from tests.sampler.formats.pages import choose, colour_at, name_at, point_at, rows, texts
 from tests.sampler.native_profiles import ARROW, KERNEL, job
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
-ROW = 19
 SHOP = [
     ("main;checkout:5;discount:27", 490, {"endpoint": "/checkout", "tenant": "acme"}),
     ("main;checkout:5;discount:26", 110, {"endpoint": "/checkout", "tenant": "acme", "trace_id": TRACE}),
@@ -24,57 +24,9 @@ SHOP = [
 
 
 @pytest.fixture
-def visit(browser):
-    """Opens a file. The test fails if the page logs, throws, opens a dialog or asks for anything else."""
-    context, trouble = browser.new_context(viewport={"width": 1280, "height": 800}), []
-
-    def visit(path, fragment=""):
-        page = context.new_page()
-        for event in "console", "pageerror", "dialog":
-            page.on(event, lambda what: trouble.append(str(what)))
-        page.on("request", lambda request: request.url.startswith(path.as_uri()) or trouble.append(request.url))
-        page.goto(path.as_uri() + fragment)
-        return page
-
-    yield visit
-    context.close()
-    assert not trouble
-
-
-@pytest.fixture
 def shop(visit, tmp_path):
     made_profile(SHOP).write(tmp_path / "p.html")
     return visit(tmp_path / "p.html")
-
-
-def rows(page, table="functions"):
-    cells = "rows => rows.map(row => [...row.cells].flatMap(cell => [...cell.childNodes].map(x => x.textContent)))"
-    return [
-        (name, place, own, total)
-        for _, own, _, total, name, place in page.locator(f"#{table} tbody tr").evaluate_all(cells)
-    ]
-
-
-def point_at(page, share, depth):
-    return {"x": share * page.locator("#flame").bounding_box()["width"], "y": (depth + 0.5) * ROW}
-
-
-def name_at(page, share, depth):
-    page.locator("#flame").hover(position=point_at(page, share, depth))
-    return page.locator("#status strong").text_content()
-
-
-def colour_at(page, share, depth):
-    script = """(canvas, {x, y}) => {
-        const copy = new OffscreenCanvas(1, 1).getContext('2d');
-        copy.drawImage(canvas, -Math.floor(x), 7 - Math.floor(y));
-        return [...copy.getImageData(0, 0, 1, 1).data];
-    }"""
-    return page.locator("#flame").evaluate(script, point_at(page, share, depth))
-
-
-def choose(page, value):
-    page.locator("#labels .value", has_text=value).click()
 
 
 def test_two_clicks_lead_from_a_tenant_and_an_endpoint_to_the_hot_line(shop):
@@ -125,7 +77,8 @@ def test_a_trace_id_can_be_pasted(shop, pasted):
     shop.locator("#find").fill(pasted)
     assert rows(shop, "lines") == [("discount", "app.py:26", "100.0%", "100.0%")]
     shop.locator("#find").fill("f" * 32)
-    expect(shop.locator("#found")).to_contain_text("No sample has the trace id")
+    expect(shop.locator("#empty")).to_contain_text(f"No sample has the trace id {'f' * 32}")
+    expect(shop.locator("#results")).to_be_hidden()
 
 
 def test_the_keyboard_does_it_all_and_the_fragment_keeps_the_view(shop, visit, tmp_path):
@@ -154,7 +107,7 @@ def test_hostile_names_are_shown_as_text(visit, tmp_path):
 
 def test_an_empty_profile_says_so(visit, tmp_path):
     made_profile([]).write(tmp_path / "p.html")
-    expect(visit(tmp_path / "p.html").locator("#status")).to_have_text("There are no samples here.")
+    expect(visit(tmp_path / "p.html").locator("#empty")).to_have_text("There are no samples here.")
 
 
 def test_a_marker_or_a_drag_on_the_timeline_selects_a_range(visit, start, tmp_path):
@@ -170,11 +123,11 @@ def test_a_marker_or_a_drag_on_the_timeline_selects_a_range(visit, start, tmp_pa
         recording.stop_and_write(tmp_path / "p.html")
     target.kill()  # or it would spin while the browser works
     page = visit(tmp_path / "p.html")
-    phases = page.locator("#labels details", has_text="phase").locator(".value")
+    phases = page.locator("#labels details", has_text="phase").locator(".value > :first-child")
 
     def shown():
         """Time in which the helper had no CPU is unsampled, and has no phase."""
-        return [text.rstrip("0123456789.%") for text in phases.all_text_contents() if not text.startswith("(none)")]
+        return [text for text in phases.all_text_contents() if text != "(none)"]
 
     page.locator("#markers button", has_text="early <b>").click()
     assert shown() == ["early"]
@@ -193,13 +146,13 @@ def test_a_diff_is_red_where_it_grew_and_blue_where_it_shrank(visit, tmp_path):
     page = visit(tmp_path / "d.html")
     grew, shrank, same = (colour_at(page, share, 1) for share in (0.3, 0.6, 0.9))
     assert grew[0] > grew[2] + 50 and shrank[2] > shrank[0] + 50 and abs(same[0] - same[2]) < 15
-    assert page.locator("#functions tbody td:first-child").all_text_contents() == [
-        "+6.00 s",
-        "-6.00 s",
-        "+300 ms",
-        "~+100 ms",
+    assert texts(page, "#functions tbody td:first-child") == [
+        "+6.00 s +300% 2.00 s → 8.00 s",
+        "-6.00 s -75% 8.00 s → 2.00 s",
+        "+300 ms from 0 0 s → 300 ms",
+        "~+100 ms +2% 5.00 s → 5.10 s",
     ]
-    assert page.locator("#functions tr:has(.status) .named").all_text_contents() == ["newdapp.py"]
+    assert texts(page, "#functions tr:has(.status) .named") == ["new d app.py"]
     expect(page.get_by_text("before: before.pb.gz")).to_be_visible()
 
 
@@ -239,10 +192,10 @@ def test_a_diff_marks_native_frames_and_folds_them_across_builds(visit, tmp_path
     stillframe("diff", "before.pb.gz", "after.pb.gz", "-o", "d.html", cwd=tmp_path)
     page = visit(tmp_path / "d.html")
     first = page.locator("#functions tbody tr").first
-    expect(first).to_have_text("+3.00 s+3.00 slibz.so.1+0x1a00libz.so.1")
+    expect(first).to_have_text("+3.00 s +100% 3.00 s → 6.00 s" * 2 + "libz.so.1+0x1a00 libz.so.1")
     expect(first).to_have_class("native")
     page.locator("#fold").click()
-    expect(first).to_have_text("+3.00 s+3.00 spackapp.py")
+    expect(first).to_have_text("+3.00 s +75% 4.00 s → 7.00 s" * 2 + "pack app.py")
 
 
 def test_the_timeline_marks_long_collections(visit, tmp_path):
@@ -259,7 +212,9 @@ def test_the_timeline_marks_long_collections(visit, tmp_path):
     said, width = page.locator("#collections"), page.locator("#timeline").bounding_box()["width"]
     expect(said).to_have_text("2 long garbage collections, 510 ms")
     page.locator("#timeline").hover(position={"x": 0.2 * width - 1, "y": 6})
-    expect(said).to_have_text("Garbage collection, generation 0, thread 7: at least 10.0 ms, from 2.000 s")
+    expect(page.locator("#incident")).to_have_text(
+        "Garbage collection, generation 0, thread 7: at least 10.0 ms, from 2.000 s"
+    )
     said.click()
     assert [name for name, *_ in rows(page)] == ["f5"] and page.locator("#markers button").count() == 0
 

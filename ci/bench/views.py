@@ -26,6 +26,23 @@ def _profile(samples: int) -> Profile:
     return profile
 
 
+def _of_a_service(samples: int) -> Profile:
+    """The same stacks as wall time. Nine functions in ten are a library's, and every two samples are a trace."""
+    profile = Profile([("samples", "count"), ("wall", "nanoseconds")])
+    for n, sample in enumerate(_profile(samples).samples()):
+        stack = [
+            (name, file if line % 10 == 2 else f"/venv/site-packages{file}", line)
+            for name, file, line, *_ in sample.stack
+        ]
+        state = (
+            {"state": "blocked", "waits_for": "socket", "waits_on": f"10.0.0.{n % 7}:5432"}
+            if n % 3
+            else {"state": "running"}
+        )
+        profile.add(stack, sample.values, {**sample.labels, **state, "trace_id": f"{n // 2:032x}"})
+    return profile
+
+
 def _seconds(*words: object) -> float:
     began = time.monotonic()
     subprocess.run([STILLFRAME, *map(str, words)], check=True, capture_output=True)
@@ -43,7 +60,8 @@ def _page(path: Path, rounds: int) -> Iterator[tuple[str, str]]:
             times["open"].append(page.evaluate(f"{drawn}.then(() => performance.now())"))
             for name, selector in ("zoom", "#flame"), ("filter", "#labels .value"), ("invert", "#invert"):
                 click = """const at = target.getBoundingClientRect(), began = performance.now();
-                    target.dispatchEvent(new MouseEvent('click', {clientX: at.x + 99, clientY: at.y + 12.5 * 19}));"""
+                    const clientY = at.y + Math.min(12.5 * 19, at.height - 9);
+                    target.dispatchEvent(new MouseEvent('click', {clientX: at.x + 9, clientY}));"""
                 script = f"async target => {{ {click} await {drawn}; return performance.now() - began }}"
                 times[name].append(page.locator(selector).first.evaluate(script))
             page.close()
@@ -61,4 +79,6 @@ def report(rounds: int, seconds: int) -> None:
             commands = (["p.pb.gz"], ["p.pb.gz", "--by", "endpoint"], ["p.folded"])
             rows.append([f"{samples:,}", *(f"{_seconds('report', Path(scratch, x[0]), *x[1:]):.1f}" for x in commands)])
         print_table("Seconds for `report`", ("samples", "pprof", "pprof, --by endpoint", "folded"), rows)
-        print_table("The page, with 100,000 distinct stacks", ("step", "ms"), _page(page, rounds))
+        _of_a_service(100_000).write(traced := Path(scratch, "traced.html"))
+        steps = ((*one, other[1]) for one, other in zip(_page(page, rounds), _page(traced, rounds), strict=True))
+        print_table("The page, with 100,000 distinct stacks, in ms", ("step", "CPU", "wall, with traces"), steps)

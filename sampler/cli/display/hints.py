@@ -29,4 +29,4 @@ def folding_step(groups: Collection[Group]) -> Iterator[str]:
     in_libraries = sum(time for function, time in own.items() if is_foreign(function.category, function.file))
     has_own = any(function.category == Category.APPLICATION for function in own)
     if has_own and in_libraries > _MOSTLY * sum(group.total for group in groups):
-        yield "\nNext: most of this is in libraries. --app counts it as the application's lines that called them."
+        yield "\nNext: most of this is in libraries. `report --app` counts it as the application's calls to them."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from stillframe.sampler.cli.display.crossing import crossed
+from stillframe.sampler.cli.display.hints import folding_step
 from stillframe.sampler.cli.display.summary import opening
 from stillframe.sampler.cli.display.tables import (
     HEADINGS,
@@ -85,4 +86,5 @@ def overview(profile: ProfileData, listed: ProfileData | None = None) -> str:
     """
     by = ["endpoint"] * ("endpoint" in profile.label_keys())
     table = heaviest_lines(listed or profile, by, 3 if by else 8, "`stillframe report` shows them")
-    return "\n".join([*opening(profile, headline(profile, profile.total())), *table, ""])
+    step = folding_step(Analysis(listed or profile).groups([]).values())
+    return "\n".join([*opening(profile, headline(profile, profile.total())), *table, *step, ""])

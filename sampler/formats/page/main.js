@@ -61,7 +61,7 @@ function render() {
   showLabels(valuesOf(selection));
   showFunctions(selection, found?.matches);
   showDetails(selection, chosenId() === undefined ? null : neighboursIn(chosenId(), selection));
-  if (data.waits) showSplits(splitsOf(selection));
+  if (data.waits) showSplits(splitsOf(selection), selection);
   byId("results").hidden = !selection.whole.weight;
   refill(byId("empty"), selection.whole.weight ? [] : [emptiness(selection)]);
   if (data.timeline) timeline.show(barsOf(selection, innerWidth));

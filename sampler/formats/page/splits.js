@@ -20,7 +20,7 @@ const shownSplits = new Map();
 const causeOf = (set) => data.waits.causes[data.waits.numbers[set]];
 
 /** A group's time by cause. A task's wait for a thread or a task counts only as far as their own samples do not. */
-function splitOf(sets, { byLabelSet, collecting }) {
+function partsOf(sets, { byLabelSet, collecting }) {
   const times = new Map();
   const add = (cause, time) => times.set(cause, (times.get(cause) ?? 0) + time);
   const [waited, worked] = [{ thread: 0, task: 0 }, { thread: 0, task: 0 }];
@@ -32,11 +32,16 @@ function splitOf(sets, { byLabelSet, collecting }) {
     if (cause.delegate) waited[cause.delegate] += time;
     if (data.waits.workers[set]) worked[data.waits.workers[set]] += time;
   }
-  const parts = [...times]
+  return [...times]
     .map(([cause, time]) => [cause, cause.delegate ? time * Math.max(1 - worked[cause.delegate] / waited[cause.delegate], 0) : time])
     .filter(([, time]) => time > 0)
     .sort((a, b) => b[1] - a[1]);
-  return { sets, parts, total: parts.reduce((sum, [, time]) => sum + time, 0) };
+}
+
+/** The sum of a group's parts. There may be very many groups, and few need their parts worked out for it. */
+function totalOf(sets, selection) {
+  if (sets.some((set) => causeOf(set).delegate)) return partsOf(sets, selection).reduce((sum, [, time]) => sum + time, 0);
+  return sets.reduce((sum, set) => sum + selection.byLabelSet.weight[set], 0);
 }
 
 /** For each value of the label, the slowest first. The time without the label comes last. */
@@ -47,7 +52,7 @@ function splitsBy(key, selection) {
     const value = labels.get(key) ?? NO_LABEL;
     groups.get(value)?.push(set) ?? groups.set(value, [set]);
   });
-  const splits = [...groups].map(([value, sets]) => ({ value, ...splitOf(sets, selection) }));
+  const splits = [...groups].map(([value, sets]) => ({ value, sets, total: totalOf(sets, selection) }));
   return splits.sort((a, b) => (a.value === NO_LABEL) - (b.value === NO_LABEL) || b.total - a.total);
 }
 
@@ -56,13 +61,13 @@ function splitsIn(selection) {
   return { endpoints: splitsBy("endpoint", selection), traces: traces.filter(({ value }) => value !== NO_LABEL && value !== "[other]") };
 }
 
-function splitRow(key, { value, sets, parts, total }) {
+function splitRow(key, { value, sets, total }, selection) {
   const narrow = (cause) => () => {
     const wanted = [[key, value], ...cause.filters].filter(([name]) => labelKeys.includes(name));
     const isNeeded = ([name, text]) => text !== NO_LABEL || name === key || cause.state === "unknown";
     change({ filters: new Map([...state.filters, ...wanted.filter(isNeeded)]), search: cause.state === "collector" ? "[garbage collection]" : state.search });
   };
-  const main = parts.filter(([, time]) => time >= LEAST_SEGMENT * total).slice(0, SEGMENTS);
+  const main = partsOf(sets, selection).filter(([, time]) => time >= LEAST_SEGMENT * total).slice(0, SEGMENTS);
   const inWords = ([cause, time]) => `${Math.round((100 * time) / total)}% ${cause.words}`;
   const order = Object.keys(STATES);
   const segments = [...main].sort((a, b) => order.indexOf(a[0].state) - order.indexOf(b[0].state)).map((part) => {
@@ -81,7 +86,7 @@ function splitRow(key, { value, sets, parts, total }) {
   return element("li", {}, title, element("div", { className: "bar" }, ...segments), element("div", { className: "words" }, ...words));
 }
 
-function showSplitList(id, key, splits) {
+function showSplitList(id, key, splits, selection) {
   const limit = shownSplits.get(id) ?? SPLITS_AT_FIRST;
   const more = () => {
     shownSplits.set(id, limit + 20);
@@ -89,11 +94,11 @@ function showSplitList(id, key, splits) {
   };
   const rest = splits.length > limit ? [button(id, more, { className: "more faint" }, `${(splits.length - limit).toLocaleString("en")} more`)] : [];
   byId(id).hidden = !splits.length;
-  refill(byId(id).lastElementChild, [element("ol", {}, ...splits.slice(0, limit).map((split) => splitRow(key, split))), ...rest]);
+  refill(byId(id).lastElementChild, [element("ol", {}, ...splits.slice(0, limit).map((split) => splitRow(key, split, selection))), ...rest]);
 }
 
-function showSplits({ endpoints, traces }) {
+function showSplits({ endpoints, traces }, selection) {
   byId("splits").hidden = !endpoints.length;
-  showSplitList("endpoints", "endpoint", endpoints);
-  showSplitList("requests", TRACE, traces);
+  showSplitList("endpoints", "endpoint", endpoints, selection);
+  showSplitList("requests", TRACE, traces, selection);
 }

@@ -9,18 +9,21 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from stillframe.attach.errors import TargetGone
+from stillframe.attach.process.endings import Ending
 from stillframe.sampler.agent.budget import Budget
 from stillframe.sampler.agent.extras import Extras
-from stillframe.sampler.agent.flight import FlightRecorder, HotProcesses, Incidents
+from stillframe.sampler.agent.flight import FlightRecorder, HotProcesses, Incidents, RateLimit
 from stillframe.sampler.agent.hangs import HangTrigger
 from stillframe.sampler.api.profiler import Profiler
 from stillframe.sampler.api.target import Dump
+from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.record.session import Session
 from stillframe.sampler.sinks.archive import Archive
 from stillframe.sampler.sinks.store.directory import FLIGHT
 
 SAVE_FLIGHT = {signal.SIGUSR1, signal.SIGUSR2}
 _CHECK_PERIOD = 1.0
+_MAX_EARLY_CUTS = 30  # in a minute
 
 
 class Settings(NamedTuple):
@@ -54,6 +57,10 @@ class Agent:
         self._hot, self._incidents = HotProcesses(settings.trigger_cpu), Incidents(self.flight, archive, settings.mode)
         self._hangs = HangTrigger(profiler, self.flight, archive, dump, warn) if settings.trigger_hang else None
         self._ticks = 0
+        self.started = self.stored_until = time.time()  # the second is when the samples that are not yet stored begin
+        self.watched = dict.fromkeys(profiler.pids, self.started)  # since when, to within a second
+        self._period_start: int | None = None  # if a part of the period has been stored early
+        self._early_cuts = RateLimit(_MAX_EARLY_CUTS)
         extras.begin(profiler.pids, archive.store.directory)
 
     def run(self, signals: set[signal.Signals]) -> None:
@@ -78,16 +85,39 @@ class Agent:
         self._cut()
         self._save_triggered()
 
-    def _cut(self) -> None:
-        """Stores the period, unless it had no target. An idle period is stored, as its time counts in a comparison."""
+    def store_early(self) -> bool:
+        """Stores the period so far, whose rest will be another file. Returns False if that was asked for too often."""
         with self.cutting:
-            ticks, self._ticks = self._ticks, self.profiler.statistics.ticks
-            profile = self.recording.cut()._data
-            if self.profiler.statistics.ticks > ticks or profile.totals:
-                profile.timeline = []
-                self.archive.keep(profile, self.settings.mode)
+            if self.is_ending.is_set() or not self._early_cuts.has_room:
+                return False
+            self._early_cuts.spend()
+            self._store_samples()
+            return True
+
+    def unstored(self) -> ProfileData | None:
+        """What the period's file would hold if it ended now, or None if there would be none. Hold `cutting`."""
+        return self._as_stored(self.recording.profile()._data, self._ticks)
+
+    def _as_stored(self, profile: ProfileData, earlier_ticks: int) -> ProfileData | None:
+        """A period with no target is not stored. An idle one is, as its time counts in a comparison."""
+        profile.timeline = []
+        return profile if self.profiler.statistics.ticks > earlier_ticks or profile.totals else None
+
+    def _store_samples(self) -> tuple[int, int]:
+        """Returns when the period began, and the time up to which it is now stored."""
+        ticks, self._ticks = self._ticks, self.profiler.statistics.ticks
+        profile = self.recording.cut()._data
+        if self._as_stored(profile, ticks):
+            self.archive.keep(profile, self.settings.mode)
+        end = profile.start_time + profile.duration
+        self._period_start, self.stored_until = self._period_start or profile.start_time, end // 10**6 / 1000
+        return self._period_start, end
+
+    def _cut(self) -> None:
+        with self.cutting:
+            (start, end), self._period_start = self._store_samples(), None
         for kind, extra in self.extras.collect(self.profiler.pids):
-            extra.start_time, extra.duration = profile.start_time, profile.duration
+            extra.start_time, extra.duration = start, end - start
             self.archive.keep(extra, kind)
 
     def _check(self) -> None:
@@ -101,6 +131,9 @@ class Agent:
                 os.waitpid(ended.si_pid, 0)
 
     def _save_triggered(self) -> None:
-        self._incidents.save(self.profiler._call(Session.take_endings, []), self._hot.check(self.profiler.pids))
+        endings: list[tuple[int, Ending]] = self.profiler._call(Session.take_endings, [])
+        pids, now = self.profiler.pids, time.time()
+        self.watched = {pid: self.watched.get(pid, now) for pid in pids}
+        self._incidents.save(endings, self._hot.check(pids))
         if self._hangs:
             self._hangs.check(is_last=self.is_ending.is_set())

@@ -71,12 +71,13 @@ class HotProcesses:
 class RateLimit:
     """Limits the saves in each minute, so that a crash loop cannot fill the store."""
 
-    def __init__(self) -> None:
-        self._spent: deque[float] = deque(maxlen=_MAX_TRIGGERS)
+    def __init__(self, most: int = _MAX_TRIGGERS) -> None:
+        self._most = most
+        self._spent: deque[float] = deque(maxlen=most)
 
     @property
     def has_room(self) -> bool:
-        return len(self._spent) < _MAX_TRIGGERS or time.monotonic() >= self._spent[0] + _TRIGGER_WINDOW
+        return len(self._spent) < self._most or time.monotonic() >= self._spent[0] + _TRIGGER_WINDOW
 
     def spend(self) -> None:
         self._spent.append(time.monotonic())

@@ -1,6 +1,7 @@
 """Writes each profile to the store and to every backend's spool, and copes with a store that cannot be written."""
 
 import errno
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ class Archive:
         self._unsaved: deque[tuple[Name, bytes, str]] = deque()
         self._warn, self._saved = warn, saved
         self._has_told_of_eviction = False
+        self._writing = threading.RLock()  # the agent's HTTP threads store files too
         store.before_evicting_upload = self._count_evicted
         if spools:
             store.require(SPOOL)
@@ -34,12 +36,17 @@ class Archive:
 
     def keep(self, profile: ProfileData, kind: str, folder: str = "") -> None:
         """Stores and pushes a profile. One that goes into a `folder` repeats other files' samples, so is not pushed."""
-        self.put(self.store.name(profile.start_time, profile.duration, kind), write_digest.encode(profile), folder)
-        for spool in self.spools if profile.totals and not folder else ():
-            spool.add(profile, kind)
+        with self._writing:
+            self.put(self.store.name(profile.start_time, profile.duration, kind), write_digest.encode(profile), folder)
+            for spool in self.spools if profile.totals and not folder else ():
+                spool.add(profile, kind)
 
     def put(self, name: Name, data: bytes, folder: str = "") -> None:
         """Stores a file. If that fails, the file waits in memory, and is tried again after the next good write."""
+        with self._writing:
+            self._put(name, data, folder)
+
+    def _put(self, name: Name, data: bytes, folder: str) -> None:
         if error := self._write(name, data, folder):
             self._unsaved.append((name, data, folder))
         else:

@@ -6,8 +6,8 @@ import ipaddress
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
@@ -27,6 +27,7 @@ class Response(NamedTuple):
     body: bytes
     type: str = TEXT
     status: int = 200
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 class Denial(Exception):
@@ -35,15 +36,21 @@ class Denial(Exception):
         self.status = status
 
 
+_FAILURES = Denial, AttachError, ProfileError, ValueError
+
+
 class Request(NamedTuple):
     query: Mapping[str, str]  # keys and values are in lower case, and never blank
     is_abandoned: Callable[[], bool]
+    spelled: Mapping[str, str]  # the query with its values in the case in which they were sent
+    is_browser: bool  # whether the client has asked for HTML by name, as a browser does for a page
 
 
 class Route(NamedTuple):
     respond: Callable[[Request], Response]
     parameters: tuple[str, ...] = ()  # any other is refused
     slots: threading.Semaphore | None = None  # limits concurrent requests; several routes may share one
+    explain: Callable[[Request, int, str], Response] | None = None  # makes a page of a failure, for a browser
 
 
 def listen(place: tuple[str, int], has_token: bool) -> socket.socket:
@@ -71,11 +78,11 @@ def serve(listener: socket.socket, routes: Mapping[str, Route], token: str | Non
             if path != _HEALTH:
                 _authorize(environ, path, token, peers)
             response = _respond(environ, path, routes)
-        except (Denial, AttachError, ProfileError, ValueError) as error:
-            status = error.status if isinstance(error, Denial) else 400 if isinstance(error, ValueError) else 404
-            response = Response(f"{printable(str(error))}\n".encode(), status=status)
+            headers += response.headers
+        except _FAILURES as error:
+            response = Response(f"{printable(str(error))}\n".encode(), status=_status_of(error))
             headers += [("X-Go-Pprof", "1")]  # so that `go tool pprof` shows the text
-            if status == 401:
+            if response.status == 401:
                 headers += [("WWW-Authenticate", f'{each} realm="stillframe"') for each in ("Bearer", "Basic")]
         start(f"{response.status} {HTTPStatus(response.status).phrase}", [("Content-Type", response.type), *headers])
         return [response.body]
@@ -88,15 +95,32 @@ def _respond(environ: dict[str, Any], path: str, routes: Mapping[str, Route]) ->
         raise Denial(404, f"There is no such page. There are {', '.join(routes)}.")
     if environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
         raise Denial(405, "Use GET.")
-    respond, _, slots = routes[path]
-    query = _query(environ["QUERY_STRING"], path, routes)
+    respond, _, slots, explain = routes[path]
+    request = Request({}, environ["waitress.client_disconnected"], {}, "text/html" in environ.get("HTTP_ACCEPT", ""))
+    try:
+        spelled = _query(environ["QUERY_STRING"], path, routes)
+        request = request._replace(query={key: value.lower() for key, value in spelled.items()}, spelled=spelled)
+        with slot_of(slots):
+            return respond(request)
+    except _FAILURES as error:
+        if not (explain and request.is_browser):
+            raise
+        return explain(request, _status_of(error), printable(str(error)))
+
+
+@contextmanager
+def slot_of(slots: threading.Semaphore | None) -> Iterator[None]:
     if slots and not slots.acquire(blocking=False):
         raise Denial(429, "Too many such requests are in progress. Try again when one has ended.")
     try:
-        return respond(Request(query, environ["waitress.client_disconnected"]))
+        yield
     finally:
         if slots:
             slots.release()
+
+
+def _status_of(error: Exception) -> int:
+    return error.status if isinstance(error, Denial) else 400 if isinstance(error, ValueError) else 404
 
 
 def _query(text: str, path: str, routes: Mapping[str, Route]) -> dict[str, str]:
@@ -111,7 +135,7 @@ def _query(text: str, path: str, routes: Mapping[str, Route]) -> dict[str, str]:
             raise ValueError(f"{key} is given twice. Give it once")
         if not value.strip():
             raise ValueError(f"{key} is blank. Give it a value, or leave it out")
-        query[key] = value.strip().lower()
+        query[key] = value.strip()
     return query
 
 

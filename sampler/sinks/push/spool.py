@@ -23,6 +23,7 @@ class Spool:
     def __init__(self, store: Store, backend: Backend, max_size: int, warn: Callable[[str], None]) -> None:
         self.backend = backend
         self.counts = Counter(sent=0, failures=0, given_up=0)
+        self.problem: str | None = None  # why the latest try failed, until an upload arrives; it has no secret in it
         self._store, self._max_size, self._warn = store, max_size, warn
         digest = hashlib.sha256(backend.address.encode(errors="replace")).hexdigest()[:12]
         self._folder = os.path.join(SPOOL, f"{backend.protocol}-{digest}")
@@ -64,6 +65,7 @@ class Spool:
     def _give_up(self, name: Name, reason: str) -> None:
         with self._counting:
             self.counts["given_up"] += 1
+        self.problem = reason
         self._warn(f"gave up pushing {name} to {self.backend.address}: {reason}")
 
     def _claim(self, name: Name, settle: Callable[[bytes], None]) -> bool:
@@ -89,7 +91,7 @@ class Spool:
         else:
             self.counts["sent"] += 1
             self._retries.arrived()
-            self._complaints = 0
+            self._complaints, self.problem = 0, None
             return
         self.counts["failures"] += 1
         self._give_up(name, reason)
@@ -108,6 +110,7 @@ class Spool:
     def _complain(self, error: Exception) -> None:
         self.counts["failures"] += 1
         self._complaints += 1
+        self.problem = str(error)
         if self._complaints.bit_count() == 1:  # warns at the 1st, 2nd, 4th, 8th... failure in a row
             self._warn(f"cannot push to {self.backend.address}, and will try again: {error}")
 

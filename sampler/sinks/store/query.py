@@ -9,8 +9,8 @@ from stillframe.sampler.model.times import utc_text
 from stillframe.sampler.sinks.store.names import PROFILE, Name, kind_for, names_in, text_of_kind
 
 HEAP, LIVE = "heap", "live:"  # the kind of heap profiles, and the prefix of the kinds of an application's live things
-_TIME_KINDS = {"cpu", "wall", "gil"}
-_HEAP_TYPES = {HEAP, "alloc_objects", "alloc_space", "inuse_objects", "inuse_space"}
+TIME_KINDS = {"cpu", "wall", "gil"}
+HEAP_TYPES = {HEAP, "alloc_objects", "alloc_space", "inuse_objects", "inuse_space"}
 
 
 class Window(NamedTuple):
@@ -42,17 +42,15 @@ class Catalogue:
             names = profiles_in(self.directory)
         except PermissionError:
             raise ProfileError(f"{directory} is private. Read it as the user who writes it, or as root.") from None
-        self.kind = _kind_among({each.kind for each in names}, wanted, directory)
-        self._is_state = self.kind.startswith(kind_for(LIVE)) or (self.kind == HEAP and "alloc_" not in str(wanted))
+        self.kind = kind_among({each.kind for each in names}, wanted, directory)
+        self._is_state = is_state(self.kind, wanted)
         self._names = [each for each in names if each.kind == self.kind]
 
     def within(self, window: Window) -> list[Name]:
         """Returns the files that overlap the window. Live amounts do not add up over time, so for them it returns
         only the latest file of each writer that was still running."""
         names = [each for each in self._names if window.touches(each)]
-        if self._is_state and names:
-            return [each for each in {each.writer: each for each in names}.values() if each.end >= names[-1].start]
-        return names
+        return latest(names) if self._is_state else names
 
     def require(self, names: Sequence[Name], window: Window) -> Sequence[Name]:
         if not names:
@@ -64,15 +62,25 @@ class Catalogue:
         return [os.path.join(self.directory, str(name)) for name in names]
 
 
-def _kind_among(kinds: set[str], wanted: str | None, directory: str) -> str:
+def is_state(kind: str, wanted: str | None) -> bool:
+    """Whether a --type asks for live amounts, which do not add up over time."""
+    return kind.startswith(kind_for(LIVE)) or (kind == HEAP and "alloc_" not in str(wanted))
+
+
+def latest(names: Sequence[Name]) -> list[Name]:
+    """Takes files of one kind, the oldest first, and returns the last of each writer that was still running."""
+    return [each for each in {each.writer: each for each in names}.values() if each.end >= names[-1].start]
+
+
+def kind_among(kinds: set[str], wanted: str | None, directory: str) -> str:
     if not kinds:
         raise ProfileError(
             f"{directory} holds no stored profile. Give the --store of an agent or a snapshot, or files."
         )
-    if wanted in _HEAP_TYPES:
+    if wanted in HEAP_TYPES:
         fitting = kinds & {HEAP}
     elif wanted in (None, "samples"):
-        fitting = kinds & _TIME_KINDS or kinds
+        fitting = kinds & TIME_KINDS or kinds
     else:
         spellings = {kind_for(f"{prefix}{wanted}") for prefix in ("", "app:", LIVE)}
         fitting = {kind for kind in kinds if kind.lower() in spellings}

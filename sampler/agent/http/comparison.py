@@ -1,0 +1,25 @@
+"""The page of a diff between a view's two ranges."""
+
+from stillframe.sampler.agent.http.history import View
+from stillframe.sampler.agent.http.reading import without_requests
+from stillframe.sampler.formats.html import Surround, encode_changes
+from stillframe.sampler.model.comparison.heading import Heading
+from stillframe.sampler.model.comparison.noise import are_one_heap
+from stillframe.sampler.model.comparison.overlay import overlay
+from stillframe.sampler.model.comparison.scaling import scaling_of
+from stillframe.sampler.model.conditions import Conditions
+from stillframe.sampler.model.merging import require_same_types
+from stillframe.sampler.model.transform import without_native
+
+
+def page_of(view: View, surround: Surround | None = None) -> bytes:
+    after, before = map(without_requests, view.profiles)  # no request is on both sides
+    names, folded = [str(each.window) for each in reversed(view.sides)], None
+    require_same_types([before, after], names)
+    if before.has_native != after.has_native and before.totals and after.totals:  # or they would all look new
+        folded, before, after = int(after.has_native), without_native(before), without_native(after)
+    scaling = scaling_of(before, after, (before.total(), after.total()), "auto")
+    is_pair = scaling.factor == 1 and are_one_heap(before, after)
+    heading = Heading(names, [before, after], Conditions(), scaling, "auto", is_pair, folded)
+    both, changes = overlay(before, after, scaling.factor, [])
+    return encode_changes(both, changes, [*heading.lines(), *([] if surround else view.notes)], surround)

@@ -15,6 +15,7 @@ OTHERS = {
     "holders": holders.report,
     "strings": strings.report,
     "store": store.report,
+    "console": store.report_console,
     "views": views.report,
 }
 

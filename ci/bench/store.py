@@ -1,14 +1,19 @@
-"""Reading a day, and ten, of what the agent stores for one busy core with a new trace in every sample."""
+"""Reading days of what the agent stores for one busy core with a new trace in every sample, also in its console."""
 
+import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 from ci import programs
+from ci.bench.processes import cpu_seconds, megabytes, running
 from ci.bench.profilers import STILLFRAME
 from ci.bench.tables import print_table
 from stillframe import Profiler
@@ -36,10 +41,10 @@ def _recordings() -> list[ProfileData]:
             site.kill()
 
 
-def _with_new_traces(recording: ProfileData, chosen: random.Random) -> ProfileData:
+def _with_new_traces(recording: ProfileData, chosen: random.Random, samples: int | None = None) -> ProfileData:
     copier = Copier(recording, minute := recording.without_samples())
     minute.start_time, minute.duration = 0, MINUTE * 10**6  # the file's name has its time
-    for sample in recording.timeline:
+    for sample in recording.timeline[:samples]:
         ids = {"trace_id": chosen.randbytes(16).hex(), "span_id": chosen.randbytes(8).hex()}
         labels = recording.labels_of(sample.label_set) | ids | {"pid": "7", "service": "site", "host": "web-1"}
         minute.add(copier.stack(sample.stack), minute.label_set(labels.items()), sample.values)
@@ -80,3 +85,44 @@ def report(rounds: int, seconds: int) -> None:
             size = sum(each.stat().st_size for each in store.glob("*.pb.gz"))
             rows.append((title, f"{size / 1e6:.0f}", *(_cost(*each) for each in commands)))
     print_table("Reading a store", ("store", "size, MB", "report --by endpoint", "diff --since", "one trace"), rows)
+
+
+def _console_costs(store: Path) -> Iterator[str]:
+    """The agent has no target, so all of its CPU time is the console's."""
+    flags = "--match", os.urandom(8).hex(), "--store", store, "--max-age", "30d", "--listen", 0
+    with running(STILLFRAME, "agent", *flags, stderr=subprocess.PIPE, text=True) as agent:
+        url = next(found[0] for line in agent.stderr if (found := re.search(r"http://\S+", line)))
+
+        def get(path: str) -> bytes:
+            with urlopen(Request(url + path, headers={"Accept": "text/html"})) as response:
+                return response.read()
+
+        def cost(path: str) -> str:
+            used = cpu_seconds([agent.pid])
+            get(path)
+            return f"{cpu_seconds([agent.pid]) - used:.2f} s, {megabytes(agent.pid, 'VmHWM'):.0f} MB"
+
+        yield cost("")
+        began, used, shaped = time.monotonic(), cpu_seconds([agent.pid]), 0.0
+        while True:
+            chart = json.loads(get("chart"))
+            shaped = shaped or (time.monotonic() - began) * all(chart["columns"][:-1])
+            if not chart["is_reading"]:
+                break
+            time.sleep(chart["wait"])
+        yield f"{shaped:.1f} s"
+        yield f"{cpu_seconds([agent.pid]) - used:.1f} s in {time.monotonic() - began:.0f} s"
+        yield from map(cost, ("chart", "?since=20m", "?since=30d"))
+
+
+def report_console(rounds: int, seconds: int) -> None:
+    """The week's minutes have a quarter of the samples, so that it fits the default --max-size."""
+    chosen, recordings, rows = random.Random(1), _recordings(), []
+    with tempfile.TemporaryDirectory() as scratch:
+        for title, days, samples in ("a day", 1, SAMPLES), ("a week", 7, SAMPLES // 4):
+            minutes = [_with_new_traces(each, chosen, samples) for each in recordings]
+            _fill(store := Path(scratch, title), [*map(digest.encode, minutes)], days)
+            size = sum(each.stat().st_size for each in store.glob("*.pb.gz"))
+            rows.append((title, f"{size / 1e6:.0f}", *_console_costs(store)))
+    heads = "opening /", "chart's shape", "whole chart", "its refresh", "20 minutes", "whole range"
+    print_table("The console: CPU time and peak memory", ("store", "size, MB", *heads), rows)

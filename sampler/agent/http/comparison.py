@@ -20,6 +20,7 @@ def page_of(view: View, surround: Surround | None = None) -> bytes:
         folded, before, after = int(after.has_native), without_native(before), without_native(after)
     scaling = scaling_of(before, after, (before.total(), after.total()), "auto")
     is_pair = scaling.factor == 1 and are_one_heap(before, after)
-    heading = Heading(names, [before, after], Conditions(), scaling, "auto", is_pair, folded)
+    choice = "auto" if after.is_live else scaling.basis  # with "auto", it would advise on a flag of `diff`
+    heading = Heading(names, [before, after], Conditions(), scaling, choice, is_pair, folded)
     both, changes = overlay(before, after, scaling.factor, [])
     return encode_changes(both, changes, [*heading.lines(), *([] if surround else view.notes)], surround)

@@ -92,8 +92,8 @@ class Chart:
         unread, until = [each for each in wanted if each not in known], time.monotonic() + _READING_TIME
         self._make_room(type_, wanted, len(unread))
         tables = ProfileData([])  # most files have the same stacks, which are then built only once
-        for name in unread:
-            if not may_read or time.monotonic() > until:
+        for at, name in enumerate(unread):
+            if not may_read or (at and time.monotonic() > until):
                 return True
             try:
                 sieve = Sieve(keeps=(_KEY, WAITS_FOR).__contains__, has_lines=False)
@@ -155,11 +155,15 @@ class _Columns:
     def as_json(self, names: list[Name], known: dict[Name, _Totals], is_state: bool) -> dict[str, Any]:
         """A column has the amount per second of each series, or for live things their mean amount. That is over the
         time which files cover, so a gap does not pass for idle time."""
-        weights, read = defaultdict[str, float](float), {x: known[x] for x in names if known.get(x, _UNREADABLE) is not _UNREADABLE}
+        weights, read = (
+            defaultdict[str, float](float),
+            {x: known[x] for x in names if known.get(x, _UNREADABLE) is not _UNREADABLE},
+        )
         for totals in read.values():
             for endpoint, amount in zip(totals.endpoints, totals.amounts, strict=False):
                 weights[endpoint] += amount
-        series = {endpoint: at for at, endpoint in enumerate(nlargest(SERIES, weights, weights.__getitem__))}
+        heaviest = nlargest(SERIES, filter(None, weights), weights.__getitem__)
+        series = {endpoint: at for at, endpoint in enumerate([*heaviest, *[""] * ("" in weights)])}
         sums = [[0.0] * (len(series) + 1) for _ in range(COLUMNS)]
         covered, filed, seen = ([0.0] * COLUMNS for _ in range(3))
         for name in names:

@@ -15,7 +15,8 @@ from stillframe.sampler.agent.http.server import Response, Route
 from tests.harness import TARGETS, get, interpreter, require_root, tool, unique, wait_until
 
 NOBODY = 65534
-PRIVATE = "/", "/flight", "/dump", "/debug/pprof/profile?seconds=0.01", "/debug/pprof/heap"
+CONSOLE = "/threads", "/status", "/chart"
+PRIVATE = "/", "/flight", "/dump", "/debug/pprof/profile?seconds=0.01", "/debug/pprof/heap", *CONSOLE
 CLIENT = """import http.client, json, sys
 for path in sys.argv[3:]:
     connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))

@@ -28,8 +28,8 @@ const storeChart = {
   },
 
   color(series) {
-    const name = this.answer.series[series] ? series : this.answer.series.length === 1 && series === 0 ? 0 : "others";
-    return this.answer.series[series] === "" && name ? "var(--faint)" : `var(--console-${name})`;
+    const endpoint = this.answer.series[series];
+    return `--console-${endpoint ? series : endpoint === "" ? "none" : "others"}`;
   },
 
   nameOf(series) {
@@ -41,20 +41,21 @@ const storeChart = {
     const { unit, is_state } = this.answer;
     const number = (each) => Number(each.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 6 });
     if (is_state) return amount(value, unit);
-    if (unit === "nanoseconds" && /^(cpu|wall|gil)/.test(chosenType)) return `${number(value / 1e9)} ${/cpu/.test(chosenType) ? "cores" : "threads"}`;
+    if (unit === "nanoseconds" && this.isSampled()) return `${number(value / 1e9)} ${/cpu/.test(chosenType) ? "cores" : "threads"}`;
     return `${["nanoseconds", "bytes"].includes(unit) ? amount(value, unit) : number(value) + (unit === "count" ? "" : ` ${unit}`)}/s`;
   },
 
   describe() {
-    const { series, columns, files, unread, unreadable, is_reading, gaps } = this.answer;
+    const { series, columns, files, unread, unreadable, is_reading } = this.answer;
     const key = (text, className, color) => {
       const swatch = element("i", { className });
-      if (color) swatch.style.background = color;
+      if (color) swatch.style.background = `var(${color})`;
       return element("span", { title: text, className: color ? "" : "faint" }, swatch, text);
     };
     const used = [...Array(series.length + 1).keys()].filter((at) => columns.some((column) => column?.[at] > 0));
     const gapName = this.isSampled() ? "no agent or no target" : "nothing stored";
-    part("legend").replaceChildren(...used.map((at) => key(this.nameOf(at), "", this.color(at))), key("idle", "console-idle"), ...(gaps.length ? [key(gapName, "console-gap")] : []));
+    const marks = [key("idle", "console-idle"), this.gaps().length && key(gapName, "console-gap"), triggered().length && key("recording", "console-triggered")];
+    part("legend").replaceChildren(...used.map((at) => key(this.nameOf(at), "", this.color(at))), ...marks.filter(Boolean));
     const lacks = [
       unread && `${unread.toLocaleString("en")} of ${counted(files, "file")} ${is_reading ? "not yet read" : "not read (zoom in for those)"}: pale columns are estimates.`,
       unreadable && `${counted(unreadable, "file")} cannot be read.`,
@@ -88,7 +89,7 @@ const storeChart = {
     const context = contextOf(this.canvas);
     const [width, floor] = [this.canvas.clientWidth, this.canvas.clientHeight - CHART_AXIS];
     const style = getComputedStyle(this.canvas);
-    const paint = (color) => (context.fillStyle = style.getPropertyValue(color.replace(/var\((.*)\)/, "$1")));
+    const paint = (color) => (context.fillStyle = style.getPropertyValue(color));
     const band = ([since, until], top, height) => context.fillRect(this.xOf(since), top, Math.max(this.xOf(until) - this.xOf(since), 1), height);
     const { columns, estimated, since, until } = this.answer;
     const peak = Math.max(...columns.map(totalOf));
@@ -128,8 +129,9 @@ const storeChart = {
       context.globalAlpha = 1;
     }
 
+    paint("--grew");
+    for (const each of triggered()) context.fill(new Path2D(`M${this.xOf(each.until) - 5} ${CHART_TOP} h10 l-5 9 z`));
     paint("--faint");
-    for (const each of agent.recordings.filter((recording) => !recording.is_view)) context.fillText("▲", this.xOf(each.until) - 5, floor - 5);
     const zone = clock.zoneAt(until);
     const room = width - context.measureText(zone).width;
     context.fillText(zone, room, floor + CHART_AXIS / 2 + 1);

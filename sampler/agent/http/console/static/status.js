@@ -11,6 +11,8 @@ const counted = (count, one, many = `${one}s`) => `${count.toLocaleString("en")}
 const paragraph = (className, ...children) => element("p", { className }, ...children);
 const unlisted = (count, listed, where) => (count > listed.length ? [paragraph("faint", `${count - listed.length} more are ${where}.`)] : []);
 
+const triggered = () => agent.recordings.filter((each) => !each.is_view);
+
 function watching() {
   if (!agent.targets.length) return [element("strong", {}, "No target."), " Waiting for a Python process that matches."];
   const services = new Map();
@@ -19,8 +21,10 @@ function watching() {
     const program = first.program === service ? "" : `${first.program}, `;
     return [at ? ", " : "", element("strong", {}, service), ` (${program}pid ${first.pid}${others.length ? ` and ${others.length} more` : ""})`];
   });
-  const rest = services.size > SHOWN_SERVICES || agent.target_count > agent.targets.length ? `, ${agent.target_count} processes in all,` : "";
-  return ["Watching ", ...named, `${rest} since ${clock.text(Math.min(...agent.targets.map((each) => each.since)))}`];
+  const rest = services.size > SHOWN_SERVICES || agent.target_count > agent.targets.length ? `, ${agent.target_count} processes in all` : "";
+  const times = agent.targets.map((each) => each.since);
+  const isTogether = Math.max(...times) - Math.min(...times) < 2;
+  return ["Watching ", ...named, `${rest}${isTogether ? "" : ", the first"} since ${clock.text(Math.min(...times))}`];
 }
 
 /** Leaves an element alone while its text is the same, so that a refresh takes neither the focus nor a selection. */
@@ -50,10 +54,10 @@ function showRecordings() {
     linkTo(each.is_dump ? clock.text(each.since) : clock.range(each.since, each.until), { recording: each.name }),
     ` ${each.is_dump ? "threads" : "profile"}: `, each.is_view ? faint(each.trigger) : element("strong", {}, each.trigger));
   const none = paragraph("faint", "Nothing has been triggered. The flight recorder is saved when a target crashes, on SIGUSR1, and by --trigger-cpu and --trigger-hang.");
-  const triggered = agent.recordings.filter((each) => !each.is_view).length;
-  update("recordings", [...(triggered ? [] : [none]), ...agent.recordings.map(row), ...unlisted(agent.recording_count, agent.recordings, "in the store's flight/")]);
-  const isCut = triggered === agent.recordings.length && agent.recording_count > triggered;
-  document.querySelector("[aria-controls=console-recordings]").textContent = `Recordings${triggered ? ` (${triggered}${isCut ? "+" : ""})` : ""}`;
+  const count = triggered().length;
+  update("recordings", [...(count ? [] : [none]), ...agent.recordings.map(row), ...unlisted(agent.recording_count, agent.recordings, "in the store's flight/")]);
+  const isCut = count === agent.recordings.length && agent.recording_count > count;
+  document.querySelector("[aria-controls=console-recordings]").textContent = `Recordings${count ? ` (${count}${isCut ? "+" : ""})` : ""}`;
 }
 
 async function refreshStatus() {

@@ -142,13 +142,13 @@ class Search:
             self._notes.append("The newest samples are not stored yet, and so are left out. Ask again in a minute.")
         if self._is_kept and not agent.archive.problem:
             return self._stored(type_, self._names(type_), window, None)
-        self._notes += [_NOT_DURABLE] * self._is_kept
         with agent.cutting:
             names = [each for each in self._names(type_) if window.touches(each)]
             current = agent.recording.profile()._data
         current.timeline, begun = [], current.start_time / 1e9
         if not window.overlaps(begun, time.time()):
             return self._stored(type_, names, window, None)
+        self._notes += [_NOT_DURABLE] * self._is_kept
         covered = Window(names[0].start / 1000 if names else begun, _covered_by(current).until)
         return Side(covered, links.range_parameters(covered), names, [current])
 

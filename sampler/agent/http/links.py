@@ -37,7 +37,7 @@ class Seal(NamedTuple):
         if now.files < self.files:
             lost = f"{self.files - now.files:,} of the {self.files:,} files that this link showed"
             return f"{lost} {'has' if self.files - now.files == 1 else 'have'} since been deleted. {RETENTION}"
-        return None if now == self else "Files were added to this range after the link was made, so its totals differ."
+        return None if now == self else "This range has other files than when the link was made, so its totals differ."
 
 
 def seal_in(request: Request, window: Window, prefix: str) -> Seal | None:

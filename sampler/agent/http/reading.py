@@ -48,8 +48,9 @@ def is_long(agent: Agent, names: Sequence[Name]) -> bool:
         with suppress(OSError):
             size += os.path.getsize(path)
     if len(names) > MAX_FILES or size > MAX_BYTES:
+        extent = f"{len(names):,} files" if len(names) > MAX_FILES else f"{size >> 20:,} MiB"
         most = f"it reads at most {MAX_FILES:,} files and {MAX_BYTES >> 20:,} MiB"
-        raise Denial(413, f"That range of {len(names):,} files is too much for the agent: {most}. {_REMEDY}")
+        raise Denial(413, f"That range of {extent} is too much for the agent: {most}. {_REMEDY}")
     return size > MAX_DETAILED_BYTES
 
 

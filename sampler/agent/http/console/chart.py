@@ -31,9 +31,11 @@ from stillframe.sampler.sinks.store.query import Window, profiles_in
 COLUMNS, SERIES = 240, 5
 MAX_REMEMBERED = 25_000  # files
 _KEY, _PER_FILE = "endpoint", 8
-_READING_TIME, _SHARE = 0.25, 0.25  # the seconds that one request reads for, and the share of the time spent on that
+_READING_TIME = 0.25  # seconds, in one request
+_FIRST_SHARE, _SHARE = 0.5, 0.1  # the most of the time that is spent reading: until each column has a file, and then
 _FRESH = 5.0  # seconds for which the current period's totals are reused
 _MAX_GAPS = 500
+_GOLDEN_RATIO = 1.618034
 
 
 class _Totals(NamedTuple):
@@ -60,17 +62,19 @@ class Chart:
                 stored, unstored_from = profiles_in(agent.archive.store.directory), agent.stored_until
             type_ = type_of(spelled, agent.settings.mode, {each.kind for each in stored})
             names = [each for each in stored if each.kind == type_.kind]
-            known = self._known[type_] = {x: old[x] for old in [self._known.get(type_, {})] for x in names if x in old}
+            old = self._known.get(type_, {})
+            known = self._known[type_] = {x: old[x] for x in names if x in old}  # deleted files are forgotten
             current, now = self._unstored(type_), time.time()
             since = window.since or min([agent.started, *(each.start / 1000 for each in stored[:1])])
             columns = _Columns(since, max(min(window.until or now, now), since + 0.001))
             names = [*filter(Window(columns.since, columns.until).touches, names)]
             may_read = began >= self._resting_until
-            has_more = self._read(type_, names, columns, may_read)
+            has_more = self._read(type_, turns := _turns(names, known, columns), may_read)
             chart = columns.as_json([*names, *current], known | current, type_.is_state)
             spent = time.monotonic() - began
             if may_read and has_more:
-                self._resting_until = began + spent / _SHARE
+                has_shape = all(each in known for each in turns[0])
+                self._resting_until = began + spent / (_SHARE if has_shape else _FIRST_SHARE)
             unreadable = sum(known.get(each) is _UNREADABLE for each in names)
             return chart | {
                 "is_state": type_.is_state,
@@ -82,13 +86,9 @@ class Chart:
                 "is_reading": has_more,
             }
 
-    def _read(self, type_: Type, names: list[Name], columns: "_Columns", may_read: bool) -> bool:
+    def _read(self, type_: Type, turns: list[list[Name]], may_read: bool) -> bool:
         """Reads some of the files that are not known yet. Returns whether there are more to read."""
-        known, by_column = self._known[type_], [list[Name]() for _ in range(COLUMNS)]
-        for name in names:
-            by_column[columns.at(name.start / 1000)].append(name)
-        turns = chain.from_iterable(zip_longest(*reversed(by_column)))
-        wanted = [*islice(filter(None, turns), MAX_REMEMBERED)]
+        known, wanted = self._known[type_], [*islice(chain.from_iterable(turns), MAX_REMEMBERED)]
         unread, until = [each for each in wanted if each not in known], time.monotonic() + _READING_TIME
         self._make_room(type_, wanted, len(unread))
         tables = ProfileData([])  # most files have the same stacks, which are then built only once
@@ -122,6 +122,15 @@ class Chart:
                 name = Name(profile.start_time // 10**6, profile.duration // 10**6, type_.kind, "", 0)
                 self._current[1][name] = _totals_of(profile, type_)
         return self._current[1]
+
+
+def _turns(names: list[Name], known: dict[Name, _Totals], columns: "_Columns") -> list[list[Name]]:
+    """The order of reading: each turn has one file of each column, the latest column first. Files that are known take
+    their column's first turns, as the columns move with time. The others are taken from all over the column."""
+    by_column = [list[Name]() for _ in range(COLUMNS)]
+    for name in sorted(names, key=lambda each: (each not in known, each.serial * _GOLDEN_RATIO % 1)):
+        by_column[columns.at(name.start / 1000)].append(name)
+    return [[*filter(None, turn)] for turn in zip_longest(*reversed(by_column))]
 
 
 def _totals_of(profile: ProfileData, type_: Type) -> _Totals:

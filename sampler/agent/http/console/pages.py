@@ -58,7 +58,7 @@ class Pages:
         ranges, link = list[Window](), None
         with suppress(ValueError):
             windows = {prefix: self._ended(parameters.window(request, prefix)) for prefix in ("", BEFORE)}
-            if status != 400:
+            if status != 400 and windows[""] != Window():
                 link = dict(request.spelled)
                 for prefix, window in windows.items():
                     link |= links.range_parameters(window, prefix)

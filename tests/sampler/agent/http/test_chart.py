@@ -22,7 +22,7 @@ def ask(tmp_path, monkeypatch):
     for at in range(FILES):
         profile = made_profile([("main", 1000 * (at // 4 + 1), {"endpoint": "/a"})])
         store.put(store.name((START + 10 * at) * 10**9, 10**10, "cpu"), write_digest.encode(profile._data))
-    for name, value in ("COLUMNS", 3), ("_READING_TIME", -1), ("_SHARE", 1e9):
+    for name, value in ("COLUMNS", 3), ("_READING_TIME", -1), ("_FIRST_SHARE", 1e9), ("_SHARE", 1e9):
         monkeypatch.setattr(chart, name, value)
     agent = SimpleNamespace(archive=SimpleNamespace(store=store), settings=SimpleNamespace(mode="wall"))
     agent.cutting, agent.started, agent.stored_until = threading.Lock(), time.time(), time.time()
@@ -39,7 +39,7 @@ def test_each_column_gets_a_file_first_and_is_an_estimate_until_it_has_all(ask):
 
 
 def test_requests_that_come_too_soon_read_nothing(ask, monkeypatch):
-    monkeypatch.setattr(chart, "_SHARE", 1e-9)
+    monkeypatch.setattr(chart, "_FIRST_SHARE", 1e-9)
     assert [ask()["unread"] for _ in range(3)] == [FILES - 1] * 3 and ask()["wait"] > 1
 
 

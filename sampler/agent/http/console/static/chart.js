@@ -57,7 +57,7 @@ const storeChart = {
     const marks = [key("idle", "console-idle"), this.gaps().length && key(gapName, "console-gap"), triggered().length && key("recording", "console-triggered")];
     part("legend").replaceChildren(...used.map((at) => key(this.nameOf(at), "", this.color(at))), ...marks.filter(Boolean));
     const lacks = [
-      unread && `${unread.toLocaleString("en")} of ${counted(files, "file")} ${is_reading ? "not yet read" : "not read (zoom in for those)"}: pale columns are estimates.`,
+      unread && `${unread.toLocaleString("en")} of ${counted(files, "file")} ${is_reading ? "not yet read" : "not read (zoom in for those)"}; pale is estimated.`,
       unreadable && `${counted(unreadable, "file")} cannot be read.`,
     ];
     part("progress").textContent = lacks.filter(Boolean).join(" ");

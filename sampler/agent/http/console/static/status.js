@@ -37,7 +37,7 @@ function showStatus() {
   const health = silence ? [{ part: "agent", state: "bad", text: `It does not answer (${silence}). What is shown is from ${clock.text(agent.now)}.` }] : agent.health;
   const mark = (each) => element("span", { className: `console-${each.state}` }, `${MARKS[each.state]} ${each.part}`);
   const line = (each) => paragraph("", element("strong", {}, mark(each), ": "), each.text);
-  const target = (each) => paragraph("", element("strong", {}, each.service), ` ${each.program}, pid ${each.pid}, watched since ${clock.text(each.since)}`,
+  const target = (each) => paragraph("", element("strong", {}, each.service), ` ${each.program === each.service ? "" : `${each.program}, `}pid ${each.pid}, watched since ${clock.text(each.since)}`,
     " ", linkTo("its samples", { ...laterSide, ...(shown.processes && { recording: null }), pid: String(each.pid) }), " · ", element("a", { href: addressOf({ pid: String(each.pid) }, "threads") }, "its threads"));
   update("watching", watching());
   update("started", [`Agent up since ${clock.text(agent.started)}`]);

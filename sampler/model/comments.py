@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from stillframe.sampler.model.awaited import thing_awaited
 from stillframe.sampler.model.facts import Facts, Method
-from stillframe.sampler.model.frames import short_path
+from stillframe.sampler.model.frames import file_names
 from stillframe.sampler.model.hangs import Deadlock, DeadlockedThread, StallPlace, StallSum
 from stillframe.sampler.model.heap_use import heap_lines
 from stillframe.sampler.model.reach import reach_lines
@@ -63,14 +63,19 @@ def caveats_of(facts: Facts) -> list[str]:
     return [*shortfall_of(facts), *_memory(facts), *_count(facts), *warnings, *hangs_of(facts)]
 
 
-def hangs_of(facts: Facts) -> list[str]:
-    """The lines about deadlocks and stalls."""
+def deadlocks_of(facts: Facts) -> list[str]:
     lines = [*map(_deadlock, facts.deadlocks[:_SHOWN_DEADLOCKS])]
     if more := facts.deadlocks[_SHOWN_DEADLOCKS:]:
         lines.append(f"deadlocks: {len(more)} more, in process {_listed([str(each.pid) for each in more])}")
+    return lines
+
+
+def hangs_of(facts: Facts) -> list[str]:
+    """The lines about deadlocks and stalls."""
+    lines = deadlocks_of(facts)
     if stalls := facts.stalls:
         lines.append(f"event loop stalls: {_lengths(stalls.sum)}")
-        lines += (f"stalled: {_lengths(each.sum)}, {_place(each.place)}" for each in stalls.places[:_SHOWN_PLACES])
+        lines += (f"stalled: {_lengths(each.sum)}, {stall_words(each.place)}" for each in stalls.places[:_SHOWN_PLACES])
         rest = stalls.sum.count - sum(each.sum.count for each in stalls.places[:_SHOWN_PLACES])
         lines += [f"stalled: {rest} more in other places"] * (rest > 0 and bool(stalls.places))
     return lines
@@ -213,7 +218,7 @@ def _time(time: int) -> str:
     return f"{time // 10**6} ms" if time < 10**9 else f"{time // 10**7 / 100:.2f} s"
 
 
-def _place(place: StallPlace) -> str:
+def stall_words(place: StallPlace) -> str:
     doing = "computing" if place.state == "running" else _shown(place.state)
     if what := " ".join(_shown(each) for each in (place.waits_for, place.waits_on) if each):
         doing += f" on {what}"
@@ -225,8 +230,7 @@ def _place(place: StallPlace) -> str:
 
 
 def _code(function: str, file: str, line: int) -> str:
-    """A package's file is named with its directory, since `api.py` or `__init__.py` alone would say little."""
-    name = short if (short := short_path(file)) != file else file.rpartition("/")[2]
+    name = file_names([file])[file]
     return _shown(function) + f" ({_shown(name)}{f':{line}' * bool(line)})" * bool(file)
 
 

@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.request import Request, urlopen
 
 from ci import programs
@@ -25,7 +26,7 @@ from stillframe.sampler.sinks.store.names import Name
 
 SITE = Path(__file__).with_name("admin_site.py")
 MINUTE, DAY, SAMPLES = 60_000, 1440, 6000
-_RECORDED, _DISTINCT = 4, 24
+_RECORDED, _DISTINCT, _CHART_REQUESTS = 4, 24, 8
 # A child of our own would start with our peak, so a small process stands between.
 _PEAK = "import os, sys; print(os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)[2].ru_maxrss)"
 
@@ -102,17 +103,21 @@ def _console_costs(store: Path) -> Iterator[str]:
             get(path)
             return f"{cpu_seconds([agent.pid]) - used:.2f} s, {megabytes(agent.pid, 'VmHWM'):.0f} MB"
 
-        yield cost("")
-        began, used, shaped = time.monotonic(), cpu_seconds([agent.pid]), 0.0
-        while True:
-            chart = json.loads(get("chart"))
-            shaped = shaped or (time.monotonic() - began) * all(chart["columns"][:-1])
-            if not chart["is_reading"]:
-                break
+        def next_of(chart: dict[str, Any]) -> Any:
             time.sleep(chart["wait"])
-        yield f"{shaped:.1f} s"
+            return json.loads(get("chart"))
+
+        yield cost("")
+        began, used, chart = time.monotonic(), cpu_seconds([agent.pid]), json.loads(get("chart"))
+        while not all(chart["columns"][at] for at in chart["estimated"]):
+            chart = next_of(chart)
         yield f"{cpu_seconds([agent.pid]) - used:.1f} s in {time.monotonic() - began:.0f} s"
-        yield from map(cost, ("chart", "?since=20m", "?since=30d"))
+        began, used, unread = time.monotonic(), cpu_seconds([agent.pid]), chart["unread"]
+        for _ in range(_CHART_REQUESTS):
+            chart = next_of(chart)
+        factor = unread / (unread - chart["unread"])
+        yield f"{factor * (cpu_seconds([agent.pid]) - used):.0f} s in {factor * (time.monotonic() - began) / 60:.0f} min"
+        yield from map(cost, ("?since=20m", "?since=30d"))
 
 
 def report_console(rounds: int, seconds: int) -> None:
@@ -124,5 +129,5 @@ def report_console(rounds: int, seconds: int) -> None:
             _fill(store := Path(scratch, title), [*map(digest.encode, minutes)], days)
             size = sum(each.stat().st_size for each in store.glob("*.pb.gz"))
             rows.append((title, f"{size / 1e6:.0f}", *_console_costs(store)))
-    heads = "opening /", "chart's shape", "whole chart", "its refresh", "20 minutes", "whole range"
+    heads = "opening /", "chart's shape", "its rest, extrapolated", "20 minutes", "whole range"
     print_table("The console: CPU time and peak memory", ("store", "size, MB", *heads), rows)

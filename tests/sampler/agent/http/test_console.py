@@ -177,8 +177,11 @@ def test_it_names_its_targets_and_a_failing_backend_as_text_and_with_no_secret(s
 
 
 def test_the_chart_tells_a_gap_from_idle_time(site):
-    path = f"/chart?since={ago(120)}&until={ago(0)}"
-    chart = wait_until(lambda: not (got := json.loads(site.running.get(path, **site.headers)))["unread"] and got)
+    def whole_chart():
+        answer = site.running.request(f"/chart?since={ago(120)}&until={ago(0)}", **site.headers)
+        return answer.status != 429 and not answer.json()["unread"] and answer.json()
+
+    chart = wait_until(whole_chart)
     work, gap, idle, other = (chart["columns"][2 * (120 - minutes)] for minutes in (110, 70, 50, 30))
     assert chart["series"] == [MARKUP, "/old"] and [NOW - 80 * MINUTE, NOW - 60 * MINUTE] in chart["gaps"]
     assert (work, gap, idle, other) == ([0, 0.25e9, 0], None, [0, 0, 0], [0.75e9, 0, 0])
@@ -279,15 +282,15 @@ def test_links_show_the_same_after_more_work_and_a_restart_and_tell_what_was_del
     def totals():
         return [page.locator(each).text_content() for each in ("#title", "#share", "#functions")]
 
-    for path in "/#theme=dark", "/?since=1h#theme=dark":
+    for path in "/#theme=dark", "/?since=20h#theme=dark":
         shop.work(running)
         visit(page, running, path)
         expect(page.locator("#functions")).to_contain_text("checkout")
-        assert urlsplit(page.url).fragment == "theme=dark" and "1h" not in page.url
+        assert urlsplit(page.url).fragment == "theme=dark" and "20h" not in page.url
         seen[page.url] = totals()
-    recent, hour = seen
+    recent, day = seen
     timelines = [b'"timeline":' in running.get(f"/?{urlsplit(each).query}") for each in seen]
-    assert timelines == [True, False] and "browse" in seen[hour][2] and "browse" not in seen[recent][2]
+    assert timelines == [True, False] and "browse" in seen[day][2] and "browse" not in seen[recent][2]
     shop.work(running)
     running.stop()
     put(running.store, 30, made_profile([("main;late", 7)]), minutes=600)  # another writer's period was still going on
@@ -298,9 +301,9 @@ def test_links_show_the_same_after_more_work_and_a_restart_and_tell_what_was_del
         expect(page.locator("#console-notes")).to_be_empty()
 
     os.unlink(oldest)
-    visit(page, running, hour)
+    visit(page, running, day)
     expect(page.locator("#console-notes")).to_contain_text("1 of the 2 files that this link showed has since been")
-    edited = running.get(f"/?{urlsplit(hour).query.replace('since=2', 'since=1')}", **AS_BROWSER)
+    edited = running.get(f"/?{urlsplit(day).query.replace('since=2', 'since=1')}", **AS_BROWSER)
     assert b"been deleted" not in edited and b'"late"' in edited
     for path in running.store.rglob("*.pb.gz"):
         path.unlink()
@@ -316,18 +319,18 @@ def test_with_no_target_a_long_range_is_outlined_and_each_failure_has_a_way_out(
     name = parse(os.path.basename(first))
     for minute in range(1, 50):
         os.link(first, running.store / str(name._replace(start=name.start + minute * 60_000)))
-    visit(page, running, "/?since=3h")
+    visit(page, running, f"/?since={ago(180)}")
     expect(page.locator("#console-watching")).to_contain_text("No target")
     expect(page.locator("#share")).to_have_text("150 s")
     expect(page.locator("#console-notes")).to_contain_text("no line numbers and no ids of traces")
-    outline = Recorded(running.get("/?since=3h&format=pprof"))
+    outline = Recorded(running.get(f"/?since={ago(180)}&format=pprof"))
     assert outline.time_by("endpoint") == {"/a": 150 * 10**9} and outline.time_by("trace_id").keys() == {None}
     assert any("no line numbers" in each for each in outline.comments)
 
     os.truncate(put(running.store, 200, made_profile([])), 2 << 30)
     for query, status, text in (
-        ("since=5h", 413, "too much for the agent"),
-        ("since=9h&until=8h", 404, "There is no profile from"),
+        (f"since={ago(300)}", 413, "too much for the agent"),
+        ("since=3d&until=2d", 404, "There is no profile from"),
         (f"since={MARKUP}", 400, f"{MARKUP}' is not a time"),
         ("from=1h", 400, "has no parameter 'from'"),
     ):

@@ -72,7 +72,7 @@ function offerComparisons() {
 
 function offerRanges() {
   const latest = [["1 min", "1m"], ["15 min", "15m"], ["1 h", "1h"], ["1 day", "1d"]];
-  part("latest").append(faint("Last"), ...latest.map(([text, since]) => linkTo(text, { type: chosenType, since: sinceFor(since), pid })));
+  part("latest").prepend(faint("Last"), ...latest.map(([text, since]) => linkTo(text, { type: chosenType, since: sinceFor(since), pid })));
   part("live").href = addressOf({}, "threads");
   part("range").onsubmit = (event) => {
     event.preventDefault();

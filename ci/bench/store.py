@@ -116,7 +116,8 @@ def _console_costs(store: Path) -> Iterator[str]:
         for _ in range(_CHART_REQUESTS):
             chart = next_of(chart)
         factor = unread / (unread - chart["unread"])
-        yield f"{factor * (cpu_seconds([agent.pid]) - used):.0f} s in {factor * (time.monotonic() - began) / 60:.0f} min"
+        cpu, minutes = factor * (cpu_seconds([agent.pid]) - used), factor * (time.monotonic() - began) / 60
+        yield f"{cpu:.0f} s in {minutes:.0f} min"
         yield from map(cost, ("?since=20m", "?since=30d"))
 
 

@@ -67,10 +67,11 @@ class Chart:
             current, now = self._unstored(type_), time.time()
             since = window.since or min([agent.started, *(each.start / 1000 for each in stored[:1])])
             columns = _Columns(since, max(min(window.until or now, now), since + 0.001))
-            names = [*filter(Window(columns.since, columns.until).touches, names)]
+            is_charted = Window(columns.since, columns.until).touches
+            names = [*filter(is_charted, names)]
             may_read = began >= self._resting_until
             has_more = self._read(type_, turns := _turns(names, known, columns), may_read)
-            chart = columns.as_json([*names, *current], known | current, type_.is_state)
+            chart = columns.as_json([*names, *filter(is_charted, current)], known | current, type_.is_state)
             spent = time.monotonic() - began
             if may_read and has_more:
                 has_shape = all(each in known for each in turns[0])

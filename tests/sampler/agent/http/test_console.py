@@ -16,6 +16,7 @@ import pytest
 from playwright.sync_api import expect
 
 from stillframe import Profile
+from stillframe.sampler.agent.http.recordings import MAX_VIEWS
 from stillframe.sampler.formats.pprof import write_digest
 from stillframe.sampler.sinks.store.directory import FLIGHT, Store
 from stillframe.sampler.sinks.store.names import DUMP, parse
@@ -177,6 +178,8 @@ def test_it_names_its_targets_and_a_failing_backend_as_text_and_with_no_secret(s
 
 
 def test_the_chart_tells_a_gap_from_idle_time(site):
+    site.shop.work(site.running, **site.headers)  # after the charted time, so it must not show
+
     def whole_chart():
         answer = site.running.request(f"/chart?since={ago(120)}&until={ago(0)}", **site.headers)
         return answer.status != 429 and not answer.json()["unread"] and answer.json()
@@ -310,6 +313,19 @@ def test_links_show_the_same_after_more_work_and_a_restart_and_tell_what_was_del
     for link in seen:
         visit(page, running, link, 404)
         expect(page.locator("#console-notes")).to_contain_text("been deleted")
+
+
+def test_only_a_browser_stores_and_past_the_limit_of_views_it_gets_periods_that_leave_no_gap(agent, spawn):
+    shop = start_shop(spawn, unique())
+    running = agent("--pid", shop.pid, "--listen", 0, "--period", "1h", "--flight", "10m")
+    shop.work(running)
+    assert all(b"console-" not in running.get(path) for path in ("/", "/?since=1h"))
+    assert b"console-" not in running.get("/?format=html", **AS_BROWSER) and not [*running.store.rglob("*.pb.gz")]
+    pages = [running.get("/", **AS_BROWSER) for _ in range(MAX_VIEWS + 1)]
+    assert [b'"recording":' in each for each in pages] == [True] * MAX_VIEWS + [False] and b'"files":' in pages[-1]
+    shop.work(running)
+    first, second = (each.message for each in running.stop())
+    assert first.time_nanos + first.duration_nanos == second.time_nanos
 
 
 def test_with_no_target_a_long_range_is_outlined_and_each_failure_has_a_way_out(agent, page):

@@ -14,10 +14,12 @@ class Sieve:
         keeps: Callable[[str], bool] = lambda key: True,
         has_lines: bool = True,
         blanked: Collection[str] = (),
+        has_stacks: bool = True,
     ) -> None:
-        """`keeps` says which labels stay. Those that are `blanked` stay without their values."""
+        """`keeps` says which labels stay. Those that are `blanked` stay without their values.
+        Without `has_stacks`, a reader may give every sample the empty stack."""
         self.where, self.keeps, self.has_lines = where or Conditions(), keeps, has_lines
-        self._blanked = blanked
+        self._blanked, self.has_stacks = blanked, has_stacks
         self.has_suspended = False  # whether a suspended task was seen, which takes reading the label `state`
         self.keys: set[str] = set()  # every label key that was seen
         self.unseen = set(self.where.all)  # those that no sample has matched, so that a mistyped one can be reported

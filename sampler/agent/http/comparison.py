@@ -3,7 +3,8 @@
 from stillframe.sampler.agent.http.history import View
 from stillframe.sampler.agent.http.reading import without_requests
 from stillframe.sampler.formats.html import Surround, encode_changes
-from stillframe.sampler.model.comparison.heading import Heading
+from stillframe.sampler.model.comparison.changes import Comparison, Side
+from stillframe.sampler.model.comparison.heading import TOGETHER, Heading
 from stillframe.sampler.model.comparison.noise import are_one_heap
 from stillframe.sampler.model.comparison.overlay import overlay
 from stillframe.sampler.model.comparison.scaling import scaling_of
@@ -23,4 +24,6 @@ def page_of(view: View, surround: Surround | None = None) -> bytes:
     choice = "auto" if after.is_live else scaling.basis  # with "auto", it would advise on a flag of `diff`
     heading = Heading(names, [before, after], Conditions(), scaling, choice, is_pair, folded)
     both, changes = overlay(before, after, scaling.factor, [])
-    return encode_changes(both, changes, [*heading.lines(), *([] if surround else view.notes)], surround)
+    moved_together = Comparison(Side([before], []), Side([after], []), scaling.factor).overall.moved_together
+    remarks = [f"Everything in the profile {TOGETHER}."] * moved_together
+    return encode_changes(both, changes, [*heading.lines(), *remarks, *([] if surround else view.notes)], surround)

@@ -119,7 +119,7 @@ class Routes:
 
     def _threads(self, request: Request) -> Response:
         dump = {"processes": [*self._dumped(request, is_text=False)]}
-        return self._pages.of_dump(dump, self._recordings.save_dump(dump))
+        return self._pages.of_dump(dump, self._recordings.save_dump(dump) if request.is_browser else None)
 
     def _dumps(self, request: Request) -> Response:
         is_text = parameters.choice(request, "format", ("json", "text"), "json") == "text"

@@ -43,7 +43,7 @@ class Request(NamedTuple):
     query: Mapping[str, str]  # keys and values are in lower case, and never blank
     is_abandoned: Callable[[], bool]
     spelled: Mapping[str, str]  # the query with its values in the case in which they were sent
-    is_browser: bool  # whether the client has asked for HTML by name, as a browser does for a page
+    is_browser: bool  # whether someone has opened this as a page
 
 
 class Route(NamedTuple):
@@ -96,7 +96,7 @@ def _respond(environ: dict[str, Any], path: str, routes: Mapping[str, Route]) ->
     if environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
         raise Denial(405, "Use GET.")
     respond, _, slots, explain = routes[path]
-    request = Request({}, environ["waitress.client_disconnected"], {}, "text/html" in environ.get("HTTP_ACCEPT", ""))
+    request = Request({}, environ["waitress.client_disconnected"], {}, _is_reader(environ))
     try:
         spelled = _query(environ["QUERY_STRING"], path, routes)
         request = request._replace(query={key: value.lower() for key, value in spelled.items()}, spelled=spelled)
@@ -106,6 +106,12 @@ def _respond(environ: dict[str, Any], path: str, routes: Mapping[str, Route]) ->
         if not (explain and request.is_browser):
             raise
         return explain(request, _status_of(error), printable(str(error)))
+
+
+def _is_reader(environ: dict[str, Any]) -> bool:
+    """A view is stored for whoever reads it. Another site's frame or script must not fill the store with views."""
+    is_foreign = environ.get("HTTP_SEC_FETCH_SITE") == "cross-site" and environ.get("HTTP_SEC_FETCH_DEST") != "document"
+    return "text/html" in environ.get("HTTP_ACCEPT", "") and not is_foreign
 
 
 @contextmanager

@@ -16,14 +16,12 @@ from stillframe.sampler.cli.display.tables import (
 )
 from stillframe.sampler.model.analysis import Function, is_listed
 from stillframe.sampler.model.comparison.changes import Change, Comparison, FunctionChange, GroupChange
-from stillframe.sampler.model.comparison.heading import SIDES, Heading
+from stillframe.sampler.model.comparison.heading import SIDES, TOGETHER, Heading
 from stillframe.sampler.model.comparison.holders import HolderComparison
 from stillframe.sampler.model.comparison.noise import NOISE, resolution_of
 from stillframe.sampler.model.comparison.verdict import excesses_in
 from stillframe.sampler.model.text import printable
 from stillframe.sampler.model.units import amount
-
-_TOGETHER = "moved together, so its traffic or the machine's speed may have changed"
 
 
 def remarks_of(comparison: Comparison, by: Sequence[str]) -> Iterator[str]:
@@ -31,7 +29,7 @@ def remarks_of(comparison: Comparison, by: Sequence[str]) -> Iterator[str]:
     groups = [("the profile", comparison.overall)] + [
         (group_name(by, each.values), each) for each in comparison.groups[:MAX_GROUPS] if by
     ]
-    return (f"Everything in {name} {_TOGETHER}." for name, group in groups if group.moved_together)
+    return (f"Everything in {name} {TOGETHER}." for name, group in groups if group.moved_together)
 
 
 def as_json(heading: Heading, comparison: Comparison, shape: Shape) -> dict[str, object]:
@@ -83,7 +81,7 @@ def as_text(heading: Heading, comparison: Comparison, shape: Shape) -> Iterator[
             yield from changes_as_text(comparison.holders_in(group), rows, unit)
             return
         if group.moved_together:
-            yield f"Everything in it {_TOGETHER}."
+            yield f"Everything in it {TOGETHER}."
         for role in shape.roles:
             changes, by_total = _listed(group, role, shape), shape.by_total or bool(shape.focus)
             if shape.focus:
@@ -161,7 +159,7 @@ def excesses_of(comparison: Comparison, by: Sequence[str], threshold: float) -> 
             )
             if cause:
                 text += f" Most of that is in {cause}."
-            yield text + f" Everything in it {_TOGETHER}." * (group.moved_together and not part)
+            yield text + f" Everything in it {TOGETHER}." * (group.moved_together and not part)
 
 
 def _excesses(comparison: Comparison, group: GroupChange, allowed: float) -> Iterator[tuple[str, float, str]]:

@@ -7,7 +7,8 @@ const KEY_ORDER = ["state", WAITS_FOR, "waits_on", "held_by", "held_in", ...LAST
 const labelKeys = [...new Set(labelSets.flatMap((labels) => [...labels.keys()]))].sort(
   (a, b) => (b === "endpoint") - (a === "endpoint") || KEY_ORDER.indexOf(a) - KEY_ORDER.indexOf(b) || a.localeCompare(b),
 );
-const openKeys = new Set(labelKeys.filter((key, at) => !at || !LAST_KEYS.includes(key)));
+const varies = (key) => labelSets.some((labels, set) => set && labels.get(key) !== labelSets.at(-1).get(key));
+const openKeys = new Set(labelKeys.slice(0, MAX_KEYS).filter((key, at) => !at || (!LAST_KEYS.includes(key) && varies(key))));
 const shownValues = new Map();
 
 function sumsByValue({ misses, byLabelSet }) {

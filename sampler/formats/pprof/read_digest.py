@@ -48,8 +48,9 @@ def _decode(digest: Any, sieve: Sieve, tables: ProfileData | None) -> ProfileDat
             row: sieve.label_set(profile, {key: texts[at - 1] for key, at in zip(keys, row, strict=True) if at})
             for row in dict.fromkeys(rows)
         }
-        label_sets, stacks = [*map(numbers.__getitem__, rows)], _stacks(digest, texts, profile)
-        pairs: Any = zip(map(stacks.__getitem__, digest.stack[:]), label_sets, strict=True)
+        label_sets = [*map(numbers.__getitem__, rows)]
+        stacks = map(_stacks(digest, texts, profile).__getitem__, digest.stack[:]) if sieve.has_stacks else [0] * count
+        pairs: Any = zip(stacks, label_sets, strict=True)
         if None in numbers.values():
             passes = [each is not None for each in label_sets]
             profile.add_columns(compress(pairs, passes), [compress(each, passes) for each in columns])

@@ -11,6 +11,7 @@ from stillframe.sampler.model.reach import reach_remarks
 from stillframe.sampler.model.units import amount
 
 SIDES = "before", "after"
+TOGETHER = "moved together, so its traffic or the machine's speed may have changed"
 
 
 class Heading(NamedTuple):

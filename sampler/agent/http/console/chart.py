@@ -92,13 +92,12 @@ class Chart:
         known, wanted = self._known[type_], [*islice(chain.from_iterable(turns), MAX_REMEMBERED)]
         unread, until = [each for each in wanted if each not in known], time.monotonic() + _READING_TIME
         self._make_room(type_, wanted, len(unread))
-        tables = ProfileData([])  # most files have the same stacks, which are then built only once
         for at, name in enumerate(unread):
             if not may_read or (at and time.monotonic() > until):
                 return True
             try:
-                sieve = Sieve(keeps=(_KEY, WAITS_FOR).__contains__, has_lines=False)
-                known[name] = _totals_of(load(paths_of(self._agent, [name])[0], sieve, tables), type_)
+                sieve = Sieve(keeps=(_KEY, WAITS_FOR).__contains__, has_lines=False, has_stacks=False)
+                known[name] = _totals_of(load(paths_of(self._agent, [name])[0], sieve), type_)
             except ProfileError:
                 known[name] = _UNREADABLE
         return False

@@ -42,7 +42,7 @@ class Pages:
 
     def of_dump(self, dump: dict[str, Any], name: Name | None) -> Response:
         """`name` is None if the dump is not in the store."""
-        unsaved = f"at most {MAX_VIEWS} views are saved in a minute, and none while the store cannot be written"
+        unsaved = f"at most {MAX_VIEWS} views a minute are saved, for a browser, and while the store can be written"
         return self._alone(
             200,
             link=name and {"recording": str(name)},

@@ -38,7 +38,6 @@ MARKUP = "<img src=x onerror=alert(1)></script>"
 EVENT = 'app:Jobs"\r\nX: é/..'
 NOW = int(time.time()) // MINUTE * MINUTE
 AS_BROWSER = {"Accept": "text/html"}
-expect.set_options(timeout=60_000)
 
 
 def ago(minutes, spelling="%Y-%m-%dT%H:%M:%SZ"):
@@ -320,6 +319,10 @@ def test_only_a_browser_stores_and_past_the_limit_of_views_it_gets_periods_that_
     running = agent("--pid", shop.pid, "--listen", 0, "--period", "1h", "--flight", "10m")
     shop.work(running)
     assert all(b"console-" not in running.get(path) for path in ("/", "/?since=1h"))
+    in_a_frame = AS_BROWSER | {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "iframe"}
+    assert b"console-" not in running.get("/", **in_a_frame) and b"were not saved" in running.get(
+        "/threads", **in_a_frame
+    )
     assert b"console-" not in running.get("/?format=html", **AS_BROWSER) and not [*running.store.rglob("*.pb.gz")]
     pages = [running.get("/", **AS_BROWSER) for _ in range(MAX_VIEWS + 1)]
     assert [b'"recording":' in each for each in pages] == [True] * MAX_VIEWS + [False] and b'"files":' in pages[-1]

@@ -15,6 +15,7 @@ from stillframe.sampler.formats.sieve import Sieve
 from stillframe.sampler.model.analysis import Analysis, add_up
 from stillframe.sampler.model.times import moment
 from stillframe.sampler.sinks.archive import Archive
+from stillframe.sampler.sinks.store import timeline
 from stillframe.sampler.sinks.store.directory import Store
 from tests.harness import ROOT, Recorded, go_pprof, made_profile, report, stillframe, times_of, unique
 
@@ -169,6 +170,14 @@ def test_memory_does_not_grow_with_the_files_and_pieces_add_up(traced_store, mon
 
 def test_a_store_of_format_1_opens():
     assert report(ROOT / "tests/stored/v1", "--by", "service")["groups"][0]["label"] == "shop"
+
+
+def test_a_stored_view_gets_its_timeline_back():
+    times, view = sorted((ROOT / "tests/stored/v1/flight").iterdir())
+    profile = Profile.load(view)
+    assert timeline.restore(profile._data, times.read_bytes())
+    first, *_ = samples = [*profile.samples()]
+    assert len(samples) == 93 and (first.timestamp, first.stack[0].function) == (13_051_578_417_401, "spin")
 
 
 def test_a_stored_profile_keeps_its_native_frames_in_its_digest_and_in_its_samples():

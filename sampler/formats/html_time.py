@@ -32,9 +32,9 @@ def causes_of(profile: ProfileData) -> dict[str, Any] | None:
 
 def _cause(labels: Mapping[str, str]) -> dict[str, Any]:
     entry = entry_of(labels)
-    holder = f" that {elided(entry.held_by, _HOLDER_WIDTH)} holds" if entry.held_by else ""
     return {
-        "words": entry.cause.words + holder,
+        "words": entry.cause.words,
+        "holder": entry.held_by and elided(entry.held_by, _HOLDER_WIDTH),
         "state": entry_of({"state": labels.get("state", "")}).cause.kind,
         "delegate": entry.delegate,
         "filters": [(key, labels.get(key) and printable(labels[key])) for key in _STATE_KEYS],

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
 
@@ -41,14 +42,16 @@ class Focus:
         self.text = text
         forms = r"(?P<name>.+) \((?P<file>.+?)(?::\d+)?\)", r"(?P<file>[^:]+):(?P<name>[^:].*)"
         parts = next(filter(None, (re.fullmatch(form, text) for form in forms)), None)
-        self._file, self.name = (parts["file"].lstrip("…"), parts["name"]) if parts else ("", text)
-        self.name = self.name.removesuffix("()")
+        file, name = (parts["file"].lstrip("/"), parts["name"]) if parts else ("*", text)
+        self.name = name.removesuffix("()")
+        # A table writes `…` or `*` for what it has left out.
+        self._name, self._file = (each.replace("[", "[[]").replace("…", "*") for each in (self.name, file))
 
     def __contains__(self, function: Function) -> bool:
         """A name may lack its first scopes, and a file its first directories."""
         name, file = function[:2]
-        is_named = name == self.name or name.endswith((f".{self.name}", f"::{self.name}"))
-        return name == self.text or (is_named and (not self._file or f"/{file}".endswith(f"/{self._file.lstrip('/')}")))
+        is_named = any(fnmatchcase(name, scopes + self._name) for scopes in ("", "*.", "*::"))
+        return name == self.text or (is_named and fnmatchcase(f"/{file}", f"*/{self._file}"))
 
 
 class Analysis:

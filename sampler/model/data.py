@@ -302,6 +302,9 @@ class ProfileData:
         places = self.locations
         return next((at for at in self.locations_of(stack) if places[at].file and not places[at].native), 0)
 
+    def python_files(self) -> set[str]:
+        return {self.strings[file] for file in {at.file for at in self.locations if not at.native}}
+
     def label_keys(self) -> set[str]:
         return {self.strings[key] for labels in self.label_sets for key, _ in labels}
 

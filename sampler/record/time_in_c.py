@@ -12,7 +12,8 @@ _MAX_INSTRUCTIONS = 2_000
 
 
 class TimeInC:
-    """A thread that keeps to a single instruction of its line is in C, as Python's own work is spread over several."""
+    """A thread that keeps to a single instruction of its line is in C, as Python's own work is spread over several.
+    So is one that runs without the GIL, if other samples show that the interpreter has one."""
 
     def __init__(self) -> None:
         self._settled = 0
@@ -41,8 +42,10 @@ class TimeInC:
             functions[frame[:2]] += count
         most = _IN_A_SPIN * (lines.total() + self._settled)
         spinning = [at for at in functions if functions[at] > most and category_of(*at, False) == Category.APPLICATION]
+        has_gil = any(holds_gil for _, _, holds_gil in self._instructions)
         return self._settled + sum(
             count
             for (frame, _, holds_gil), count in self._instructions.items()
-            if count >= max(_ENOUGH, _NEARLY_ALL * lines[frame]) and not (holds_gil and frame[:2] in spinning)
+            if (has_gil and not holds_gil)
+            or (count >= max(_ENOUGH, _NEARLY_ALL * lines[frame]) and not (holds_gil and frame[:2] in spinning))
         )

@@ -102,7 +102,9 @@ def as_text(heading: Heading, comparison: Comparison, shape: Shape) -> Iterator[
     yield from map(printable, heading.lines())
     yield from describe(f"All {quantity_of(profile)}", comparison.overall, 10 if limit is None else limit or None)
     groups = comparison.groups if by else []
-    yield from crossed(by, {each.values: each.total.growth for each in groups}, lambda each: amount(each, unit, "+"))
+    totals = {each.values: each.total for each in groups}
+    sizes = {values: total.before + total.after for values, total in totals.items()}
+    yield from crossed(by, sizes, lambda cell: growth(Change(*map(sum, zip(*(totals[x] for x in cell), strict=True)))))
     shown = groups[: None if limit == 0 else MAX_GROUPS]
     for group in shown:
         yield from describe(group_name(by, group.values), group, 3 if limit is None else limit or None)

@@ -8,6 +8,7 @@ from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.frames import Category, is_foreign
 
 _MOSTLY = 0.5
+_MUCH_IN_C = 0.4  # the estimate is a low one
 _FEW_SAMPLES = 10
 
 
@@ -17,8 +18,8 @@ def next_steps(profile: ProfileData) -> Iterator[str]:
     if profile.value_types[profile.main].name == "cpu" and profile.duration and busy < _MOSTLY:
         yield f"Next: the program was on a CPU for only {busy:.0%} of the time. --mode wall shows what it waited for."
     samples, in_c = sum(values[0] for values in profile.totals.values()), profile.facts.samples_in_c
-    if not profile.has_native and in_c >= max(_MOSTLY * samples, _FEW_SAMPLES):
-        yield "Next: most of the samples seem to be in C code, under the lines above. --native shows its functions."
+    if not profile.has_native and in_c >= max(_MUCH_IN_C * samples, _FEW_SAMPLES):
+        yield "Next: much of the time seems to be in C code, under the lines above. --native shows its functions."
 
 
 def folding_step(groups: Collection[Group]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from stillframe.sampler.cli.display.crossing import crossed
+from stillframe.sampler.cli.display.crossing import crossed_sums
 from stillframe.sampler.cli.display.listing import headline
 from stillframe.sampler.cli.display.tables import MAX_GROUPS, group_name, share
 from stillframe.sampler.model.comments import details_of
@@ -40,7 +40,7 @@ def table(
         error = f" {f'± {amount(held.error, unit)}' * bool(held.error):>11}" * has_errors
         return f"{amount(held.amount, unit):>10}{error} {share(held.amount, whole):>6} {held.objects:>11,.0f}  {text}"
 
-    yield from crossed(by, {values: each.amount for values, each in totals.items()}, lambda each: amount(each, unit))
+    yield from crossed_sums(by, {values: each.amount for values, each in totals.items()}, unit)
     shown = [*groups.items()][: rows and max(rows, MAX_GROUPS)]
     for label, holders in shown:
         whole = totals[label].amount

@@ -15,7 +15,7 @@ GROUPS = 8
 _FUNCTIONS, _FUNCTIONS_PER_GROUP, _LIBRARY_FUNCTIONS = 10, 3, 5
 _LABELS = 3
 _NOTABLE = 0.1  # a smaller share of the time, in the application or in libraries, gets no table of its own
-_NEARLY_ALL = 0.95
+_NEARLY_ALL = 0.99
 _WIDTH = 48
 _LEAST_COLUMN = 40
 _IN_SPLITS = "endpoint", "waits_on", "held_by", "held_in"
@@ -28,7 +28,7 @@ _Samples = Counter[tuple[int, int]]  # time by stack and label set
 
 
 def hottest(profile: ProfileData) -> Iterator[str]:
-    names = file_names({profile.strings[at.file] for at in profile.locations if not at.native})
+    names = file_names(profile.python_files())
     per = " per endpoint" * ("endpoint" in profile.label_keys())
     if application_share(profile) < _NOTABLE:
         yield from _table(f"Hottest functions{per} (self time):", [*_by_endpoint(profile, names, has_lines=False)])
@@ -46,35 +46,35 @@ def _table(title: str, rows: list[_Row]) -> Iterator[str]:
 
 
 def _by_endpoint(profile: ProfileData, names: Mapping[str, str], has_lines: bool) -> Iterator[_Row]:
-    """The time outside endpoints comes last. A label that a whole group has is given once, in its heading."""
+    """The time outside endpoints comes last. A label that a whole group has is given once, above its rows."""
     total, endpoints = profile.total() or 1, profile.values_of(["endpoint"])
     groups: defaultdict[str | None, _Samples] = defaultdict(Counter)
     for sample, values in profile.totals.items():
         groups[endpoints[sample[1]][0]][sample] = values[profile.main]
     named = sorted((each for each in groups if each is not None), key=lambda each: -groups[each].total())
+    if everywhere := _shared(profile, Counter({key: time for each in groups.values() for key, time in each.items()})):
+        yield f"  All with {', '.join(map(_label, everywhere))}", "", ""
     for endpoint in [*named[:GROUPS], *[None] * (None in groups)]:
-        samples, times = groups[endpoint], _label_times(profile, groups[endpoint])
-        choices = Counter(key for key, _ in times)
-        shared = [
-            label
-            for label, time in times.items()
-            if choices[label[0]] == 1 and time >= _NEARLY_ALL * samples.total() and label[0] not in _STATES
-        ]
-        said = ", ".join([_label(each) for each in shared if each[1] != endpoint][:_LABELS])
+        samples = groups[endpoint]
+        shared = everywhere + [each for each in _shared(profile, samples) if each not in everywhere]
         if named:
-            yield (
-                f"{samples.total() / total:7.1%}  {group_name(['endpoint'], (endpoint,))}{', ' * bool(said)}{said}",
-                "",
-                "",
-            )
-        elif said:
-            yield f"  All with {said}", "", ""
+            said = [_label(each) for each in shared[len(everywhere) :] if each[1] != endpoint][:_LABELS]
+            yield f"{samples.total() / total:7.1%}  {', '.join([group_name(['endpoint'], (endpoint,)), *said])}", "", ""
         for function, own in _heaviest(profile, samples, has_lines)[: _FUNCTIONS_PER_GROUP if named else _FUNCTIONS]:
             # Each of the collector's functions would repeat its generations.
             unshown = [key for key, _ in shared] + ["gc_generation"] * function.is_native
             caller = _caller(profile, own, names, None) if function.is_native else ""
             notes = ", ".join(filter(None, (caller, _labels(profile, own, unshown))))
             yield f"{'  ' * bool(named)}{own.total() / total:7.1%}", short_name_of(function, _WIDTH, names), notes
+
+
+def _shared(profile: ProfileData, samples: _Samples) -> list[_Label]:
+    """The labels that nearly all of these samples have. Unsampled time has few labels, and is not counted."""
+    sampled = Counter({key: time for key, time in samples.items() if profile.totals[key][0]})
+    least = _NEARLY_ALL * sampled.total()
+    return [
+        label for label, time in _label_times(profile, sampled).items() if time >= least and label[0] not in _STATES
+    ]
 
 
 def _in_libraries(profile: ProfileData, names: Mapping[str, str]) -> list[_Row]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from stillframe.sampler.cli.display.crossing import crossed
+from stillframe.sampler.cli.display.crossing import crossed_sums
 from stillframe.sampler.cli.display.hints import folding_step
 from stillframe.sampler.cli.display.summary import opening
 from stillframe.sampler.cli.display.tables import (
@@ -30,14 +30,14 @@ def headline(profile: ProfileData, total: float) -> str:
 def listing(profile: ProfileData, groups: Mapping[Values, Group], shape: Shape, remedy: str) -> Iterator[str]:
     unit, total = profile.value_types[profile.main].unit, sum(group.total for group in groups.values())
     by, rows, by_total, focus = shape
-    yield from crossed(by, {values: group.total for values, group in groups.items()}, lambda each: amount(each, unit))
-    listed = [item for item in groups.items() if not focus or ranked(item[1], focus=focus)]
+    yield from crossed_sums(by, {values: group.total for values, group in groups.items()}, unit)
+    listed = [item for item in groups.items() if item[1].total and (not focus or ranked(item[1], focus=focus))]
     shown, is_cut = listed[: rows and max(rows, MAX_GROUPS)], False
     for values, group in shown:
         if by:
             yield f"\n{group_name(by, values)}: {amount(group.total, unit)}, {share(group.total, total)}"
         for role in shape.roles:
-            functions = ranked(group, by_total, role, focus)
+            functions = [each for each in ranked(group, by_total, role, focus) if any(each[1])]
             is_cut |= len(functions[:rows]) < len(functions)
             if functions:
                 yield "\n" * (not by) + f"{'self' * (not role):>17} {'total':>17}  {HEADINGS[role]}"

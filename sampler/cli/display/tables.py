@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stillframe.sampler.model.analysis import CALLEE, CALLER, Focus, Function
 from stillframe.sampler.model.data import ProfileData, Values
-from stillframe.sampler.model.frames import file_names, short_path
+from stillframe.sampler.model.frames import short_path
 from stillframe.sampler.model.native import abbreviated, library_name, unnamed_start
 from stillframe.sampler.model.text import MAX_NAME, elided, printable, shortened
 from stillframe.sampler.model.units import base_of
@@ -67,13 +67,13 @@ def name_of(function: Function) -> str:
     return bare_name_of(function) + f" ({place_of(function)})" * _needs_place(function)
 
 
-def short_name_of(function: Function, width: int, names: Mapping[str, str] | None = None) -> str:
+def short_name_of(function: Function, width: int, names: Mapping[str, str]) -> str:
     """The name, with its file as `file_names` has it. Each of the two is at most `width` long."""
     if function.is_native:
         name, file = (_ABI_TAG.sub(".*.so", each) for each in (function.name, library_name(function.file)))
         function = function._replace(name=name)
     else:
-        file = (names or file_names([function.file])).get(function.file, function.file)
+        file = names[function.file]
     place = elided(file, width) + f":{function.line}" * bool(function.line)
     return bare_name_of(function, width) + f" ({place})" * _needs_place(function)
 

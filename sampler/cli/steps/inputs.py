@@ -85,7 +85,9 @@ def warn_of_missing_labels(gatherings: Sequence[Gathering], arguments: Namespace
         if (key := unseen.key) in keys:
             verb = "The latest are" if any(each.paths[1:] for one in gatherings for each in one.inputs) else "There are"
             known = f" {verb} {some(values)}." if (values := _latest_values(gatherings, key)) else ""
-            console.warn(f"no sample has {unseen._replace(operator=unseen.operator[-1])}.{known}")
+            is_mistyped = unseen.is_exact and ("*" in unseen.value or unseen.value.startswith(("=", "~")))
+            forms = " The forms are K=V, K!=V and, for a pattern, K~GLOB." * is_mistyped
+            console.warn(f"no sample has {unseen._replace(operator=unseen.operator[-1])}.{known}{forms}")
     return bool(missing)
 
 

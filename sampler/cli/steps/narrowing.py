@@ -38,6 +38,6 @@ def _not_found(focus: Focus, names: set[str], is_folded: bool) -> str:
     by_end = {name.rpartition(".")[2].lower(): name for name in sorted(names)}
     alike = [by_end[each] for each in get_close_matches(wanted.rpartition(".")[2], by_end, cutoff=0.75)]
     alike += sorted(name for name in names if wanted in name.lower() and name not in alike)
-    remedy = f"Those with similar names are {some(alike)}" if alike else "Give a name as the table without it has one"
+    remedy = f"Those with similar names are {some(alike)}" if alike else "Run this without --callers to see the names"
     hidden = " --app leaves out the functions of libraries." * is_folded
-    return f"no sample has the function {shortened(focus.text)} of --callers.{hidden} {remedy}."
+    return f"none of the chosen samples has the function {shortened(focus.text)} of --callers.{hidden} {remedy}."

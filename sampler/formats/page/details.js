@@ -6,11 +6,17 @@ const longLists = new Set(); // the lists of neighbours that are shown whole
 const heaviest = (sums, isWanted = () => true) =>
   [...sums.weight.keys()].filter((at) => sums.weight[at] && isWanted(at)).sort((a, b) => sizeIn(sums, b) - sizeIn(sums, a));
 
+/** What a path ends in says little, so these are the steps that have a name in the program, by all that they hold. */
+function largestHolders({ byFunction, whole }) {
+  const ids = heaviest(byFunction.total, (id) => functions[id].file).slice(0, ROWS_AT_FIRST);
+  return [table("lines", ["Total", "Largest holders"], ids.map((id) => tableRow([byFunction.total.at(id)], whole.weight, id)))];
+}
+
 function hottestLines({ byLine, byHost, whole }) {
   const isFolded = hasLibraries && !state.libraries && usedCategories.has(APPLICATION);
   const own = isFolded ? byHost : byLine.self;
   const rows = heaviest(own).slice(0, ROWS_AT_FIRST).map((at) => tableRow([own.at(at), byLine.total.at(at)], whole.weight, ...data.locations[at]));
-  const title = isHolders ? "Largest steps" : isFolded ? "Hottest lines, with libraries" : "Hottest lines";
+  const title = isFolded ? "Hottest lines, with libraries" : "Hottest lines";
   return [table("lines", ["Self", "Total", title], rows)];
 }
 
@@ -29,7 +35,7 @@ function neighbourList(id, title, sums, whole, placeAt) {
 }
 
 function linesOf(id, { byLine, whole }) {
-  const sampled = heaviest(byLine.total, (at) => data.locations[at][0] === id);
+  const sampled = heaviest(byLine.total, (at) => data.locations[at][0] === id && data.locations[at][1]);
   const sumsAt = (at) => [byLine.self.at(at), byLine.total.at(at)];
   const source = data.sources[id] ?? [];
   const numbers = new Set(source.map(([line]) => line));
@@ -65,5 +71,6 @@ function chosenFunction(selection, neighbours) {
 }
 
 function showDetails(selection, neighbours) {
-  refill(byId("details"), state.chosen === null ? hottestLines(selection) : chosenFunction(selection, neighbours));
+  const overview = isHolders ? largestHolders : hottestLines;
+  refill(byId("details"), state.chosen === null ? overview(selection) : chosenFunction(selection, neighbours));
 }

@@ -26,7 +26,7 @@ function categoryColor(category, seed = 3) {
 function fitted({ shortName: name, category }, room) {
   if (name.length <= room) return name;
   if ((category === OTHER && name.includes("=")) || (category === NATIVE && /::|\+0x/.test(name))) return `…${name.slice(1 - room)}`;
-  const last = name.slice(name.lastIndexOf(".") + 1);
+  const last = category === NATIVE ? name : name.slice(name.lastIndexOf(".") + 1);
   return last.length <= room ? last : `${last.slice(0, room - 1)}…`;
 }
 

@@ -2,7 +2,7 @@
 
 const VALUES_AT_FIRST = 8;
 const MAX_KEYS = 100;
-const LAST_KEYS = ["gc_generation", "task_name", "awaited_by", "thread_name", TRACE, "span_id", "thread_id"];
+const LAST_KEYS = ["gc_generation", "pid", "task_name", "awaited_by", "thread_name", TRACE, "span_id", "thread_id"];
 const KEY_ORDER = ["state", WAITS_FOR, "waits_on", "held_by", "held_in", ...LAST_KEYS]; // after the application's own
 const labelKeys = [...new Set(labelSets.flatMap((labels) => [...labels.keys()]))].sort(
   (a, b) => (b === "endpoint") - (a === "endpoint") || KEY_ORDER.indexOf(a) - KEY_ORDER.indexOf(b) || a.localeCompare(b),

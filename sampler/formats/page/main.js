@@ -41,6 +41,7 @@ function emptiness({ idle }) {
   const showAll = (text) => notice(text, "Show everything", () => showOnly(new Map()));
   if (!grandTotal) return element("p", { className: "notice" }, "There are no samples here.");
   if (idle) return notice("All of this was waiting for work, which is set aside.", "Show it", () => byId("idle").click());
+  if (trace && isDiff) return showAll("A comparison has no trace ids, as no request is on both sides.");
   if (trace && !labelSets.some((labels) => labels.get(TRACE) === trace)) {
     return showAll(`No sample has the trace id ${trace}. A short request can fall between ticks.`);
   }

@@ -117,7 +117,7 @@ function select(stacks, filters, range, withoutIdle) {
     if (stack) total.add(callerOf[stack], total, stack);
     byFunction.self.add(functionOf[stack], self, stack);
     byLine.self.add(placeOf[stack], self, stack);
-    byHost.add(placeOf[(functions[functionOf[stack]].library && hostOf[stack]) || stack], self, stack);
+    byHost.add(placeOf[(isForeign(functionOf[stack]) && hostOf[stack]) || stack], self, stack);
     if (opensFunction[stack]) byFunction.total.add(functionOf[stack], total, stack);
     if (opensLine[stack]) byLine.total.add(placeOf[stack], total, stack);
   }
@@ -135,12 +135,11 @@ function neighboursOf(id, { stacks, total }) {
     keyOf.forEach((key, stack) => key && isFirst[stack] && sums.add(key, total, stack));
     return sums;
   };
-  const isForeign = isLibrary(id) || functions[id].category === NATIVE;
   const isOwn = (stack) => functions[functionOf[stack]].category === APPLICATION;
   return {
     callers: sumsBy((stack, caller) => (functionOf[stack] === id ? placeOf[caller] : 0), data.locations.length),
     callees: sumsBy((stack, caller) => (caller && functionOf[caller] === id ? functionOf[stack] : 0), functions.length),
-    hosts: sumsBy((stack) => (isForeign && functionOf[stack] === id && isOwn(hostOf[stack]) ? placeOf[hostOf[stack]] : 0), data.locations.length),
+    hosts: sumsBy((stack) => (functionOf[stack] === id && isForeign(id) && isOwn(hostOf[stack]) ? placeOf[hostOf[stack]] : 0), data.locations.length),
   };
 }
 

@@ -22,6 +22,8 @@ const functions = data.functions.map(([name, file, category, short, place, libra
   library: isHolders ? null : library, // null unless it is a library's Python
 }));
 const idByKey = new Map(functions.map(({ key }, id) => [key, id]));
+const isLibrary = (id) => Boolean(functions[id]?.library);
+const isForeign = (id) => isLibrary(id) || functions[id].category === NATIVE;
 const hasLibraries = functions.some(({ library }) => library);
 const stackCount = data.callers.length;
 

@@ -14,6 +14,7 @@ const COLLECTING = 0; // the number of that cause
 const SPLITS_AT_FIRST = 4;
 const [SEGMENTS, LEAST_SEGMENT] = [12, 0.005];
 const [WORDED, LEAST_WORDED] = [2, 0.05];
+const NEARLY_ALL = 0.9;
 const ID_ROOM = 9; // enough of a trace id to tell it from the others
 const shownSplits = new Map();
 
@@ -61,22 +62,34 @@ function splitsIn(selection) {
   return { endpoints: splitsBy("endpoint", selection), traces: traces.filter(({ value }) => value !== NO_LABEL && value !== "[other]") };
 }
 
+/** Adds up the parts that differ only in their holder, which is then named if it has nearly all of the sum. */
+function acrossHolders(parts) {
+  const sums = new Map();
+  for (const [cause, time] of parts) {
+    if (!sums.has(cause.words)) sums.set(cause.words, { cause, most: time, time: 0 });
+    sums.get(cause.words).time += time;
+  }
+  const named = ({ cause, most, time }) => [most >= NEARLY_ALL * time ? cause : { ...cause, holder: null }, time];
+  return [...sums.values()].map(named).sort((a, b) => b[1] - a[1]);
+}
+
 function splitRow(key, { value, sets, total }, selection) {
   const narrow = (cause) => () => {
     const wanted = [[key, value], ...cause.filters].filter(([name]) => labelKeys.includes(name));
     const isNeeded = ([name, text]) => text !== NO_LABEL || name === key || cause.state === "unknown";
     change({ filters: new Map([...state.filters, ...wanted.filter(isNeeded)]), search: cause.state === "collector" ? "[garbage collection]" : state.search });
   };
-  const main = partsOf(sets, selection).filter(([, time]) => time >= LEAST_SEGMENT * total).slice(0, SEGMENTS);
-  const inWords = ([cause, time]) => `${Math.round((100 * time) / total)}% ${cause.words}`;
+  const parts = partsOf(sets, selection);
+  const main = parts.filter(([, time]) => time >= LEAST_SEGMENT * total).slice(0, SEGMENTS);
+  const inWords = ([cause, time]) => `${Math.round((100 * time) / total)}% ${cause.words}${cause.holder ? ` that ${cause.holder} holds` : ""}`;
   const order = Object.keys(STATES);
   const segments = [...main].sort((a, b) => order.indexOf(a[0].state) - order.indexOf(b[0].state)).map((part) => {
     const title = `${inWords(part)}: ${amount(part[1])}`;
-    const segment = button(`${value} ${part[0].words}`, narrow(part[0]), { className: `state-${part[0].state}`, title, ariaLabel: title });
+    const segment = button(`${value} ${part[0].filters}`, narrow(part[0]), { className: `state-${part[0].state}`, title, ariaLabel: title });
     segment.style.width = percent(part[1], total);
     return segment;
   });
-  const words = main.filter(([, time], at) => !at || time >= LEAST_WORDED * total).slice(0, WORDED).flatMap((part) => [element("span", {}, swatch(`state-${part[0].state}`), inWords(part)), " "]);
+  const words = acrossHolders(parts).filter(([, time], at) => !at || time >= LEAST_WORDED * total).slice(0, WORDED).flatMap((part) => [element("span", {}, swatch(`state-${part[0].state}`), inWords(part)), " "]);
   const text = value !== NO_LABEL ? value : labelKeys.includes(key) ? `(no ${key})` : "All threads";
   const shown = key === TRACE && text.length > ID_ROOM ? `${text.slice(0, ID_ROOM - 1)}…` : elided(text);
   const properties = { title: text, ariaPressed: state.filters.get(key) === value, disabled: !labelKeys.includes(key) };

@@ -52,6 +52,7 @@ let state = readState();
 /** Each entry of the browser's history is one step that changes the view. The theme is no part of any. */
 const steps = {
   number: history.state?.step ?? 0,
+  field: null, // the one whose typing made the present state, if any did
   typing: null, // while one field is typed in: the field, and the view before its first key
 
   viewOf: (view) => fragmentOf({ ...view, theme: null }),
@@ -63,6 +64,7 @@ const steps = {
 
   /** All the keys that are typed into one field are one step. If they undo each other, the next step takes its place. */
   take(before, field) {
+    this.field = field;
     const [from, to] = [before, state].map(this.viewOf);
     if (from === to) return this.write(false);
     const goesOn = this.typing && (this.typing.field === field || this.typing.from === from);
@@ -75,7 +77,7 @@ const steps = {
     const [before, number] = [state, event.state?.step ?? (location.hash ? this.number + 1 : 0)];
     state = { ...readState(), theme: before.theme };
     const direction = Math.sign(number - this.number);
-    Object.assign(this, { number, typing: null });
+    Object.assign(this, { number, field: null, typing: null });
     this.write(false);
     if (direction && this.viewOf(before) === this.viewOf(state)) history.go(direction);
     render();

@@ -57,7 +57,7 @@ const timeline = {
     this.bars = bars;
     this.fields.forEach((field, at) => {
       const [typed, wanted] = [secondsIn(field), state.range?.[at] ?? null];
-      if (typed !== wanted && !(Number.isNaN(typed) && field === document.activeElement)) field.value = wanted ?? "";
+      if (typed !== wanted && !(Number.isNaN(typed) && steps.field === field)) field.value = wanted ?? "";
       field.ariaInvalid = Number.isNaN(secondsIn(field));
     });
     byId("mistyped").hidden = !this.fields.some((field) => field.ariaInvalid === "true");

@@ -10,8 +10,6 @@ const rankOf = new Int32Array(functions.length);
   .sort((a, b) => (functions[a].name < functions[b].name ? -1 : functions[a].name > functions[b].name ? 1 : a - b))
   .forEach((id, rank) => (rankOf[id] = rank));
 
-const isLibrary = (id) => Boolean(functions[id]?.library);
-
 class Box {
   constructor(parent, id) {
     this.parent = parent;

@@ -92,7 +92,9 @@ def test_app_says_so_if_there_is_no_application(written):
     assert "no frame here is the application's" in stderr
 
 
-@pytest.mark.parametrize("name", ["describe", " describe() ", "app.py:describe", "describe (/srv/app.py:12)"])
+@pytest.mark.parametrize(
+    "name", ["describe", " describe() ", "app.py:describe", "describe (/srv/app.py:12)", "des…ibe (…pp.py)"]
+)
 def test_callers_shows_who_calls_a_function_and_what_it_calls(said, name):
     (group,) = said("report", "p.pb.gz", "--callers", name, "--json")["groups"]
     assert times_of(group) == {"describe": (S, 8 * S)}
@@ -115,7 +117,9 @@ def test_a_recursive_call_counts_once_for_each_sample(said, written):
 
 def test_an_unknown_function_is_an_error_that_names_similar_ones(said):
     for words in ["report", "p.pb.gz"], ["diff", "p.pb.gz", "p.pb.gz"]:
-        with pytest.raises(ProfileError, match=r"no sample has the function Describ of --callers.* are describe"):
+        with pytest.raises(
+            ProfileError, match=r"none of the chosen samples has the function Describ of --callers.* are describe"
+        ):
             said(*words, "--callers", "Describ")
 
 
@@ -179,6 +183,9 @@ def test_diff_takes_the_same_flags_and_sorts_by_total(said, written):
     assert "Only samples with endpoint~/api/*." in text and re.search(
         r"\+6.00 s +7.00 s +13.0 s +~\+0 s  orders ", text
     )
+    assert re.search(
+        r"/api/orders +~\+0 s +\+6.00 s +- +\+6.00 s\n", said(*words, "--by", "endpoint", "--by", "tenant")
+    )
     group = said(*words, "--callers", "get", "--by", "endpoint", "--by", "tenant", "--json")["groups"][0]
     assert group["labels"] == ORDERS | GLOBEX and [each["function"] for each in group["functions"]] == ["get"]
     assert [(each["function"], each["total"]["after"] / S) for each in group["callers"] + group["callees"]] == [
@@ -199,9 +206,9 @@ def test_the_summary_leads_with_the_applications_lines_and_names_files_and_label
     samples = [(stack, count, {"region": "eu", **each}) for stack, count, each in SHOP[:-1]]
     own, _, libraries = summarize(made_profile(samples, seconds=8)._data).partition("Hottest in libraries")
     assert re.search(
-        r"/api/orders, region=eu\n +75.0%  describe \(app.py:12\) +tenant=acme 67%, tenant=globex 33%\n", own
+        r"All with region=eu\n.*/api/orders\n +75.0%  describe \(app.py:12\) +tenant=acme 67%, tenant=globex 33%\n", own
     )
-    assert "endpoint=/health, region=eu, tenant=acme\n    12.5%  describe (app.py:13)\n" in own and "django" not in own
+    assert "endpoint=/health, tenant=acme\n    12.5%  describe (app.py:13)\n" in own and "django" not in own
     assert "50.0%  Model.__init__ (django/db/models/base.py)   under describe (app.py:12)\n" in libraries
     assert "Next" not in libraries
 

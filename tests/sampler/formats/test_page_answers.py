@@ -15,7 +15,7 @@ from stillframe.sampler.model.splits import Splits
 from stillframe.sampler.model.units import amount
 from tests.harness import STILLFRAME, TARGETS, Recorded, interpreter, made_profile, require, stillframe, wait_until
 from tests.sampler.formats.pages import ROW, choose, name_at, point_at, rows, texts
-from tests.sampler.wall_profiles import CHECKOUT, RUNNING, SHOP, SUSPENDED, waiting, wall_profile
+from tests.sampler.wall_profiles import CHECKOUT, RUNNING, SHOP, SUSPENDED, for_gil, waiting, wall_profile
 
 SHOP_FILE = TARGETS / "apps" / "django_shop.py"
 QUERY_LINE = 1 + next(at for at, line in enumerate(SHOP_FILE.read_text().splitlines()) if "# a query" in line)
@@ -180,6 +180,12 @@ def test_the_bars_split_time_as_the_report_does(visit, tmp_path):
         texts(page, "#endpoints .words")[0]
         == "40% waiting for the GIL that /export holds 35% waiting for the socket to 10.0.0.5:5432"
     )
+
+
+def test_a_bars_words_add_up_the_holders_of_the_gil(visit, tmp_path):
+    samples = [("f", 30, for_gil(holder, "g")) for holder in ("/a", "/b")]
+    wall_profile([*samples, ("f", 40, RUNNING)]).write(tmp_path / "p.html")
+    assert texts(visit(tmp_path / "p.html"), "#endpoints .words") == ["60% waiting for the GIL 40% its own CPU"]
 
 
 def test_the_timeline_is_stacked_by_state_and_marks_stalls(visit, start, tmp_path):

@@ -41,6 +41,7 @@ class FlightRecorder:
         stalls = self._profiler._call(lambda each: each.hangs.stalls_in(recent, pid) if each.hangs else None, None)
         deadlocks = tuple(each for each in recent.facts.deadlocks if each.pid == pid)
         profile.facts = profile.facts._replace(stalls=stalls, deadlocks=deadlocks)
+        profile.markers = [x for x in recent.markers if x.payload.get("pid") == pid]
         return profile
 
     def advance(self) -> None:

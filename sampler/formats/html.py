@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from stillframe.sampler.formats.html_time import causes_of, timeline_of
 from stillframe.sampler.model import transform
-from stillframe.sampler.model.comments import comments_of, deadlocks_of, shortfall_of
+from stillframe.sampler.model.comments import alarms_of, comments_of
 from stillframe.sampler.model.comparison.noise import NOISE
 from stillframe.sampler.model.data import ProfileData, Table
 from stillframe.sampler.model.frames import (
@@ -63,7 +63,7 @@ def encode(profile: ProfileData, surround: Surround | None = None) -> bytes:
     weights = [*(values[main] for values in untimed.values()), *(each.values[main] for each in profile.timeline)]
     data = _data(profile, keys, weights, comments_of(profile.facts))
     data["idle"] = sorted(idle_label_sets(profile))
-    data["caveats"] = [*map(printable, [*shortfall_of(profile.facts), *deadlocks_of(profile.facts)])]
+    data["caveats"] = [*map(printable, alarms_of(profile.facts))]
     data["facts"] = profile.facts.as_json()
     data["waits"] = causes_of(profile)
     if profile.timeline:
@@ -98,12 +98,14 @@ def _data(
         locations.append(place)
         no_python = locations.index(place)
     name, unit = profile.value_types[profile.main]
-    started = datetime.fromtimestamp(profile.start_time // 10**9, UTC)
+    is_moment = profile.is_live and not name.startswith("peak_")  # what is live is known for the end of its time
+    started = datetime.fromtimestamp((profile.start_time + profile.duration * is_moment) // 10**9, UTC)
     return {
         "type": printable(name),
         "unit": printable(base_of(unit)[0]),
         "factor": base_of(unit)[1],
         "started": f"{started:%Y-%m-%d %H:%M:%S} UTC" if profile.start_time else None,
+        "isMoment": is_moment,
         "duration": profile.duration,
         "comments": [*map(printable, comments)],
         "strings": strings,

@@ -63,16 +63,20 @@ def caveats_of(facts: Facts) -> list[str]:
     return [*shortfall_of(facts), *_memory(facts), *_count(facts), *warnings, *hangs_of(facts)]
 
 
-def deadlocks_of(facts: Facts) -> list[str]:
-    lines = [*map(_deadlock, facts.deadlocks[:_SHOWN_DEADLOCKS])]
-    if more := facts.deadlocks[_SHOWN_DEADLOCKS:]:
-        lines.append(f"deadlocks: {len(more)} more, in process {_listed([str(each.pid) for each in more])}")
-    return lines
+def alarms_of(facts: Facts) -> list[str]:
+    """The lines that must be seen before anything else is."""
+    return [*shortfall_of(facts), *_endings(facts), *hangs_of(facts)]
+
+
+def _endings(facts: Facts) -> list[str]:
+    return [f"ending of the process: {', '.join(facts.endings)}"] * bool(facts.endings)
 
 
 def hangs_of(facts: Facts) -> list[str]:
     """The lines about deadlocks and stalls."""
-    lines = deadlocks_of(facts)
+    lines = [*map(_deadlock, facts.deadlocks[:_SHOWN_DEADLOCKS])]
+    if more := facts.deadlocks[_SHOWN_DEADLOCKS:]:
+        lines.append(f"deadlocks: {len(more)} more, in process {_listed([str(each.pid) for each in more])}")
     if stalls := facts.stalls:
         lines.append(f"event loop stalls: {_lengths(stalls.sum)}")
         lines += (f"stalled: {_lengths(each.sum)}, {stall_words(each.place)}" for each in stalls.places[:_SHOWN_PLACES])
@@ -154,8 +158,7 @@ def _cost(facts: Facts) -> Iterator[str]:
 
 
 def _warnings(facts: Facts) -> Iterator[str]:
-    if facts.endings:
-        yield f"ending of the process: {', '.join(facts.endings)}"
+    yield from _endings(facts)
     if facts.unreadable_parts:
         yield f"missing: {facts.unreadable_parts} of the stored files could not be read, and their time is left out"
     if (late := min(facts.late / (facts.taken or 1), 1)) > _WARNING_SHARE:

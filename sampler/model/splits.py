@@ -13,7 +13,7 @@ from stillframe.sampler.model.awaited import waiting
 from stillframe.sampler.model.data import OTHER, ProfileData, Values
 from stillframe.sampler.model.frames import COLLECTING
 from stillframe.sampler.model.idle import WAITS_FOR
-from stillframe.sampler.model.text import elided, shortened
+from stillframe.sampler.model.text import shortened
 
 TASK_KEYS = frozenset({"task_name", "awaited_by"})  # of these, a split needs to know only whether a sample has them
 KEYS = TASK_KEYS | {"endpoint", "state", WAITS_FOR, "waits_on", "held_by", "held_in"}
@@ -64,9 +64,9 @@ class Cause(NamedTuple):
 
     @property
     def words(self) -> str:
-        return _WORDS.get(self.kind) or waiting(
-            shortened(self.waits_for or "", _WIDTH), elided(self.waits_on or "", _WIDTH)
-        )
+        on = self.waits_on or ""
+        name = on if len(on) <= _WIDTH else "…" + on[1 - _WIDTH :]  # a path says most at its end
+        return _WORDS.get(self.kind) or waiting(shortened(self.waits_for or "", _WIDTH), shortened(name))
 
 
 class Holder(NamedTuple):

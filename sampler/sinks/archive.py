@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from stillframe.sampler.formats.pprof import write_digest
+from stillframe.sampler.formats.pprof import timeline, write_digest
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.sinks.push.spool import Spool
 from stillframe.sampler.sinks.store.directory import NO_ROOM, SPOOL, Store
@@ -34,12 +34,15 @@ class Archive:
         if not store.can_be_private:
             warn(f"the file system of {store.directory} lets every user read its files. Mount it with a stricter mode.")
 
-    def keep(self, profile: ProfileData, kind: str, folder: str = "") -> None:
-        """Stores and pushes a profile. One that goes into a `folder` repeats other files' samples, so is not pushed."""
+    def keep(self, profile: ProfileData, kind: str, folder: str = "") -> Name:
+        """Stores and pushes a profile. One that goes into a `folder` repeats other files' samples, so is not pushed,
+        and has their timestamps."""
+        name = self.store.name(profile.start_time, profile.duration, kind)
         with self._writing:
-            self.put(self.store.name(profile.start_time, profile.duration, kind), write_digest.encode(profile), folder)
+            self.put(name, (timeline if folder else write_digest).encode(profile), folder)
             for spool in self.spools if profile.totals and not folder else ():
                 spool.add(profile, kind)
+        return name
 
     def put(self, name: Name, data: bytes, folder: str = "") -> None:
         """Stores a file. If that fails, the file waits in memory, and is tried again after the next good write."""

@@ -12,8 +12,8 @@ from stillframe.sampler.agent.http.recordings import Recordings
 from stillframe.sampler.agent.http.server import Denial, Request
 from stillframe.sampler.model import transform
 from stillframe.sampler.model.data import ProfileData
-from stillframe.sampler.sinks.store.names import Name
-from stillframe.sampler.sinks.store.query import Window, latest, profiles_in
+from stillframe.sampler.sinks.store.names import Name, text_of_kind
+from stillframe.sampler.sinks.store.query import TIME_KINDS, Window, latest, profiles_in
 
 BEFORE = "before_"  # the prefix of the parameters of a comparison's earlier range
 _RANGE = "since", "until", "files"
@@ -117,8 +117,7 @@ class Search:
             raise ValueError(f"that recording has no values of type {spelled!r}. Give {mode}") from None
 
     def _side_in(self, recording: Name, prefix: str = "") -> Side:
-        profile, notes = self._recordings.profile(recording)
-        self._notes += notes
+        profile = self._recordings.profile(recording)
         return Side(links.extent_of([recording]), {f"{prefix}recording": str(recording)}, whole=profile)
 
     def _side_of(self, recent: ProfileData, prefix: str = "") -> Side | None:
@@ -188,7 +187,7 @@ class Search:
     def _stored(self, type_: Type, names: list[Name], window: Window, seal: Seal | None, prefix: str = "") -> Side:
         if not seal:
             if not (touched := [*filter(window.touches, names)]):
-                raise Denial(404, f"There is no profile {window}. Ask for another time.")
+                raise Denial(404, self._nothing_in(type_, window))
             window = links.extent_of(touched)
         names = links.inside(names, window) if seal or self._is_kept else touched
         if not (names := latest(names) if type_.is_state else names):
@@ -197,6 +196,13 @@ class Search:
         if seal and (change := seal.change_to(found)):
             self._notes.append(change)
         return Side(window, links.range_parameters(window, prefix) | {f"{prefix}files": str(seal or found)}, names)
+
+    def _nothing_in(self, type_: Type, window: Window) -> str:
+        others = sorted({text_of_kind(each.kind) for each in profiles_in(self._directory) if window.touches(each)})
+        remedy = f"That time has only {', '.join(others)}. Ask for that type" if others else "Ask for another time"
+        if type_.kind not in TIME_KINDS and window.overlaps(self._agent.stored_until, time.time()):
+            remedy = "That type is stored at the end of each period. Ask then, or for an earlier time"
+        return f"There is no profile {window} of the type {type_}. {remedy}."
 
     def _names(self, type_: Type) -> list[Name]:
         return [each for each in profiles_in(self._directory) if each.kind == type_.kind]

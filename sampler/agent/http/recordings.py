@@ -5,24 +5,21 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from stillframe.sampler.agent.flight import RateLimit
 from stillframe.sampler.agent.http import links
 from stillframe.sampler.agent.http.server import Denial
-from stillframe.sampler.formats.loading import load
-from stillframe.sampler.formats.pprof import write_digest
+from stillframe.sampler.formats.pprof.timeline import load_with_timeline
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.times import utc_text
 from stillframe.sampler.sinks.archive import Archive
-from stillframe.sampler.sinks.store import timeline
 from stillframe.sampler.sinks.store.directory import FLIGHT
-from stillframe.sampler.sinks.store.names import DUMP, PROFILE, Name, parse
+from stillframe.sampler.sinks.store.names import DUMP, Name, parse
 
 MAX_VIEWS = 12  # that are saved in a minute
-_VIEW, _TIMES, _THREADS = "-view", "-view-times", "dump-view"
+_VIEW, _THREADS = "-view", "dump-view"
 _TRIGGERS = {
     "signal": "SIGUSR1 or SIGUSR2",
     "exit": "crashed or was killed",
@@ -56,7 +53,7 @@ class Recordings:
         self._limit, self._saving = RateLimit(MAX_VIEWS), threading.Lock()
 
     def names(self) -> list[Name]:
-        return [each for each in self._store.names(FLIGHT) if not each.kind.endswith(_TIMES)]
+        return self._store.names(FLIGHT)
 
     def find(self, text: str) -> Name:
         """A request's text never becomes a path: it only picks a file from the store's own listing."""
@@ -67,43 +64,32 @@ class Recordings:
             raise Denial(404, f"{lost} {links.RETENTION}")
         return wanted
 
-    def profile(self, name: Name) -> tuple[ProfileData, list[str]]:
-        """Returns the profile, and a sentence for what it has lost since it was saved."""
-        profile = load(os.path.join(self._store.directory, FLIGHT, str(name)))
-        with suppress(OSError):
-            if not is_view(name) or timeline.restore(profile, self._read(_times_of(name))):
-                return profile, []
-        return profile, ["This recording's timeline has been deleted or damaged, so all of the recording is shown."]
+    def profile(self, name: Name) -> ProfileData:
+        return load_with_timeline(os.path.join(self._store.directory, FLIGHT, str(name)))
 
     def dump(self, name: Name) -> dict[str, Any]:
         """Returns it as the file has it: one process, or as /dump gives several."""
-        with suppress(OSError, ValueError):
-            if isinstance(whole := json.loads(self._read(name)), dict):
+        with suppress(OSError, ValueError), self._store.open(name, FLIGHT) as file:
+            if isinstance(whole := json.load(file), dict):
                 return whole
         raise Denial(404, f"The dump {name} cannot be read. Open another recording.")
 
     def save_profile(self, profile: ProfileData, mode: str) -> Name | None:
-        name = self._store.name(profile.start_time, profile.duration, mode + _VIEW, PROFILE)
-        return self._save(name, lambda: {_times_of(name): timeline.encode(profile), name: write_digest.encode(profile)})
+        return self._if_written(self._archive.keep(profile, mode + _VIEW, FLIGHT)) if self._may_save() else None
 
     def save_dump(self, dump: dict[str, Any]) -> Name | None:
+        if not self._may_save():
+            return None
         name = self._store.name(time.time_ns(), 0, _THREADS, DUMP)
-        return self._save(name, lambda: {name: json.dumps(dump).encode()})
+        self._archive.put(name, json.dumps(dump).encode(), FLIGHT)
+        return self._if_written(name)
 
-    def _save(self, name: Name, files: Callable[[], dict[Name, bytes]]) -> Name | None:
+    def _may_save(self) -> bool:
         """While the store cannot be written, a view must not take the place of the periods that wait in memory."""
         with self._saving:
-            if self._archive.problem or not self._limit.has_room:
-                return None
-            self._limit.spend()
-            for each, data in files().items():
-                self._archive.put(each, data, FLIGHT)
+            if may_save := not self._archive.problem and self._limit.has_room:
+                self._limit.spend()
+            return may_save
+
+    def _if_written(self, name: Name) -> Name | None:
         return name if name in self.names() else None
-
-    def _read(self, name: Name) -> bytes:
-        with self._store.open(name, FLIGHT) as file:
-            return file.read()
-
-
-def _times_of(view: Name) -> Name:
-    return view._replace(kind=view.kind.removesuffix(_VIEW) + _TIMES, extension=DUMP)

@@ -73,10 +73,10 @@ function render() {
 function showTitle() {
   const sizes = { inuse_space: "Live memory", peak_space: "Memory at the peak", held_space: "Held memory" };
   const kind = { cpu: "CPU time", wall: "Wall time", ...sizes, __proto__: null }[data.type] ?? data.type;
-  const when = [data.duration && !isDiff && `over ${amount(data.duration, "nanoseconds")}`, data.started && `from ${data.started}`];
-  const title = [isDiff ? `${kind}, before and after` : `${kind}`, ...when.filter(Boolean)].join(" ");
-  byId("title").textContent = title;
-  document.title = `${title} · stillframe`;
+  const over = data.duration && !isDiff && !data.isMoment && `over ${amount(data.duration, "nanoseconds")}`;
+  const when = [over, data.started && `${data.isMoment ? "at" : "from"} ${data.started}`].filter(Boolean);
+  byId("title").append(isDiff ? `${kind}, before and after` : kind, ...when.flatMap((text) => [" ", element("span", { className: "line" }, text)]));
+  document.title = `${byId("title").textContent} · stillframe`;
   byId("comments").append(...data.comments.map((comment) => element("li", {}, comment)));
   byId("caveats").append(...(data.caveats ?? []).map((caveat) => element("li", {}, caveat)));
   byId("about").open = isDiff; // a diff's comments say what was compared, and on which scale

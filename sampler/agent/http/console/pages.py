@@ -65,7 +65,10 @@ class Pages:
             if name := name_in(request.query.get("recording", "")):
                 windows[""] = Window(name.start / 1000, name.end / 1000)
             ranges = [*windows.values()]
-        return self._alone(status, link=link, type=request.spelled.get("type"), ranges=ranges, failure=text)
+        typed = [request.spelled.get(end, "") for end in Window._fields] if status == 400 else None
+        return self._alone(
+            status, link=link, type=request.spelled.get("type"), ranges=ranges, typed=typed, failure=text
+        )
 
     def _ended(self, window: Window) -> Window:
         """An open range ends where the next file will begin."""

@@ -261,6 +261,7 @@ def test_recordings_open_with_their_triggers_and_threads_have_deadlocks_first(si
             page.locator("#console-recordings p", has_text=trigger).get_by_role("link").click()
         expect(page.locator(place)).to_contain_text(text)
         expect(page.locator("#console-notes")).to_contain_text(trigger)
+        expect(page.locator("#timeline")).to_be_visible(visible=place == "#functions")
 
     follow(page, "Threads")
     expect(page.locator("#console-threads h2").first).to_contain_text(f"Deadlock in process {site.stuck.pid}")
@@ -358,6 +359,8 @@ def test_with_no_target_a_long_range_is_outlined_and_each_failure_has_a_way_out(
         visit(page, running, f"/?{query}", status)
         expect(page.locator("#console-notes")).to_contain_text(text)
         expect(page.locator("#title")).to_be_hidden()
+        if MARKUP in query:
+            expect(page.locator("#console-since")).to_have_value(MARKUP)
     follow(page, "Show the latest samples")
     expect(page.locator("#console-notes")).to_contain_text("or there was none")
 

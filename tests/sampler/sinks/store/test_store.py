@@ -11,11 +11,11 @@ import pytest
 
 from stillframe import Profile
 from stillframe.sampler.formats.gathering import Gathering, Input
+from stillframe.sampler.formats.pprof.timeline import load_with_timeline
 from stillframe.sampler.formats.sieve import Sieve
 from stillframe.sampler.model.analysis import Analysis, add_up
 from stillframe.sampler.model.times import moment
 from stillframe.sampler.sinks.archive import Archive
-from stillframe.sampler.sinks.store import timeline
 from stillframe.sampler.sinks.store.directory import Store
 from tests.harness import ROOT, Recorded, go_pprof, made_profile, report, stillframe, times_of, unique
 
@@ -172,12 +172,10 @@ def test_a_store_of_format_1_opens():
     assert report(ROOT / "tests/stored/v1", "--by", "service")["groups"][0]["label"] == "shop"
 
 
-def test_a_stored_view_gets_its_timeline_back():
-    times, view = sorted((ROOT / "tests/stored/v1/flight").iterdir())
-    profile = Profile.load(view)
-    assert timeline.restore(profile._data, times.read_bytes())
-    first, *_ = samples = [*profile.samples()]
-    assert len(samples) == 93 and (first.timestamp, first.stack[0].function) == (13_051_578_417_401, "spin")
+def test_a_stored_flight_recording_gets_its_timeline_back():
+    (path,) = (ROOT / "tests/stored/v1/flight").iterdir()
+    first, *_ = samples = [*Profile._of(load_with_timeline(str(path))).samples()]
+    assert len(samples) == 111 and (first.timestamp, first.stack[0].function) == (14_384_476_950_530, "spin")
 
 
 def test_a_stored_profile_keeps_its_native_frames_in_its_digest_and_in_its_samples():

@@ -1,5 +1,7 @@
 // The view that the agent has answered with, and the addresses of other views.
 
+const PATIENCE = 15; // seconds; an agent that hangs must not go on looking healthy
+
 const shown = data.surround;
 const part = (name) => byId(`console-${name}`);
 const isServed = location.protocol !== "file:";
@@ -45,7 +47,7 @@ function pinAddress() {
 
 /** Gives null if the agent is busy, and throws if it does not answer. */
 async function ask(path, parameters = {}) {
-  const response = await fetch(base + path + queryOf(parameters));
+  const response = await fetch(base + path + queryOf(parameters), { signal: AbortSignal.timeout(1000 * PATIENCE) });
   if (response.status === 429) return null;
   if (!response.ok) throw new Error((await response.text()).trim());
   return response.json();

@@ -53,7 +53,8 @@ const storeChart = {
       return element("span", { title: text, className: color ? "" : "faint" }, swatch, text);
     };
     const used = [...Array(series.length + 1).keys()].filter((at) => columns.some((column) => column?.[at] > 0));
-    const gapName = this.isSampled() ? "no agent or no target" : "nothing stored";
+    const hasOneMode = agent.types.every(({ kind }) => kind === agent.mode || !this.isSampled(kind));
+    const gapName = this.isSampled() && hasOneMode ? "no agent or no target" : `no ${chosenType} profile`;
     const marks = [key("idle", "console-idle"), this.gaps().length && key(gapName, "console-gap"), triggered().length && key("recording", "console-triggered")];
     part("legend").replaceChildren(...used.map((at) => key(this.nameOf(at), "", this.color(at))), ...marks.filter(Boolean));
     const lacks = [
@@ -63,7 +64,7 @@ const storeChart = {
     part("progress").textContent = lacks.filter(Boolean).join(" ");
   },
 
-  isSampled: () => /^(cpu|wall|gil)/.test(chosenType),
+  isSampled: (type = chosenType) => /^(cpu|wall|gil)/.test(type),
 
   xOf(time) {
     return ((time - this.answer.since) / (this.answer.until - this.answer.since)) * this.canvas.clientWidth;
@@ -202,10 +203,15 @@ const storeChart = {
       else if (by) propose([first + moved, last + moved]);
       else if (event.key === "Home") propose([since, until]);
       else if (event.key === "Escape") propose(null);
-      else if (event.key === "Enter" && this.draft) onChoice(this.draft);
-      else return;
+      else if (event.key !== "Enter" || !this.draft) return;
+      else {
+        preference("focus", "chart"); // so that the next view can be stepped on from
+        onChoice(this.draft);
+      }
       event.preventDefault();
     };
+    if (preference("focus")) this.canvas.focus();
+    preference("focus", "");
     new ResizeObserver(() => this.draw()).observe(this.canvas);
     new MutationObserver(() => this.draw()).observe(document.documentElement, { attributeFilter: ["data-theme"] });
   },

@@ -24,6 +24,8 @@ const typedRange = (side) => fields[side].map((field) => (filled.get(field)?.tex
 
 function showTimes() {
   fill(0, ranges[0]);
+  // What the agent has refused stays in the fields, to be corrected.
+  shown.typed?.forEach((text, end) => (fields[0][end].value = /^\d{4}-.*Z$/.test(text) && Date.parse(text) ? clock.bare(Date.parse(text) / 1000) : text));
   fill(1, ranges[1] ?? (ranges[0] && justBefore(ranges[0][1] - ranges[0][0])));
   part("before-zone").textContent = part("zone").selectedOptions[0].textContent;
   showStatus();
@@ -40,13 +42,14 @@ function showNotes() {
     notes.push(paragraph("console-failure", shown.failure.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ". "), "You can also drag on the chart.", ...ways));
   } else if (shown.processes) {
     const again = (text, parameters) => element("a", { href: addressOf(parameters, "threads") }, text);
-    notes.push(paragraph("", `${cause}Threads at ${clock.text(shown.taken)}.`, again("Look now", {}), again("Look now, with tasks", { tasks: "1" })));
+    const late = shown.link?.recording.includes("_stall-dump-") ? " A short stall was over by then: its profile in Recordings has it." : "";
+    notes.push(paragraph("", `${cause}Threads at ${clock.text(shown.taken)}.${late}`, again("Look now", {}), again("Look now, with tasks", { tasks: "1" })));
   } else if (ranges[1]) {
     notes.push(paragraph("", `${cause}Compared with ${clock.range(...ranges[1])}.`, linkTo("Stop comparing", laterSide)));
   } else if (cause) {
     notes.push(paragraph("", cause));
   }
-  if (pid) notes.push(paragraph("", `Only process ${pid}.`, linkTo("Show all", only((key) => key !== "pid"))));
+  if (pid) notes.push(paragraph("", `Only process ${pid}. The count of samples under the title is that of all targets.`, linkTo("Show all", only((key) => key !== "pid"))));
   part("notes").replaceChildren(...notes);
 }
 

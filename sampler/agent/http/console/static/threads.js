@@ -3,7 +3,14 @@
 const OPEN_STACKS = 12;
 
 /** Spells out control characters and direction overrides, as the agent does in a profile. */
-const visible = (text) => String(text).replace(/[\p{Cc}\p{Cf}\p{Cs}]/gu, (each) => `\\u{${each.codePointAt(0).toString(16)}}`);
+function visible(text) {
+  const escaped = (each) => {
+    const digits = each.codePointAt(0).toString(16);
+    const [letter, length] = digits.length <= 2 ? ["x", 2] : digits.length <= 4 ? ["u", 4] : ["U", 8];
+    return `\\${{ "\n": "n", "\r": "r", "\t": "t" }[each] ?? letter + digits.padStart(length, "0")}`;
+  };
+  return String(text).replace(/[\p{Cc}\p{Cf}\p{Cs}]/gu, escaped);
+}
 
 const calledBy = (thread) => (thread.id ? `Thread ${thread.id}` : "Task") + (thread.name === null ? "" : ` "${visible(thread.name)}"`);
 

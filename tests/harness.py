@@ -290,10 +290,15 @@ def start_recording(spawn, path, *arguments, prefix=(), **options):
     while not (line := process.stderr.readline()).startswith("attached"):
         assert line, "it ended before it attached"
     with suppress(OSError, StopIteration, psutil.Error):  # it has ended already
-        helper = helper_of(process).pid
-        goal = int(status_of(helper)["voluntary_ctxt_switches"]) + 6  # only a helper that samples wakes this often
-        wait_until(lambda: int(status_of(helper)["voluntary_ctxt_switches"]) >= goal, "the sampling to start")
+        let_tick(process)
     return process
+
+
+def let_tick(recording, wakings=6):
+    """Only a helper that samples wakes this often."""
+    helper = helper_of(recording).pid
+    goal = int(status_of(helper)["voluntary_ctxt_switches"]) + wakings
+    wait_until(lambda: int(status_of(helper)["voluntary_ctxt_switches"]) >= goal, "the helper's ticks")
 
 
 def finished(recording, path, status=0):

@@ -194,11 +194,16 @@ class Process(ProcessView):
         pagemap = Descriptor(self.open(self.of_memory("pagemap")))
         return [sum(high - low for low, high in by_pagemap(pagemap, start, end, end - start)) for start, end in ranges]
 
+    def working_directory(self) -> str:
+        """As the process itself would name it. Raises only OSError."""
+        root, directory = (os.readlink(f"/proc/self/fd/{each}") for each in map(self.locate, ("root", "cwd")))
+        return directory.removeprefix(root.rstrip("/")) or "/"
+
     def open_file(self, path: str) -> Descriptor:
-        return open_beneath(self._locate("root"), path)
+        return open_beneath(self.locate("root"), path)
 
     def list_directory(self, path: str) -> list[str]:
-        return list_beneath(self._locate("root"), path)
+        return list_beneath(self.locate("root"), path)
 
     def open_mapped(self, mapping: Mapping) -> Descriptor:
         """`map_files` and `exe` lead to the very file, even a deleted one. The first needs CAP_CHECKPOINT_RESTORE."""
@@ -208,13 +213,13 @@ class Process(ProcessView):
                 return reopen_regular(Descriptor(os.open(link, os.O_PATH, dir_fd=self.descriptor)), mapping.path)
         with suppress(OSError, AttachError):
             if self.executable() == mapping.path:
-                return reopen_regular(self._locate("exe"), mapping.path)
+                return reopen_regular(self.locate("exe"), mapping.path)
         # After a chroot, the kernel still shows us the paths of the process's files with that directory before them.
-        root = self._locate("root")
+        root = self.locate("root")
         prefix = os.readlink(f"/proc/self/fd/{root}").rstrip("/") + "/"
         return open_beneath(root, mapping.path.removesuffix(DELETED).removeprefix(prefix))
 
-    def _locate(self, link: str) -> Descriptor:
+    def locate(self, link: str) -> Descriptor:
         """What a link such as `root` leads to, without opening it. Raises only OSError."""
         try:
             return Descriptor(os.open(self.of_memory(link), os.O_PATH, dir_fd=self.descriptor))

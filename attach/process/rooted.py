@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections.abc import Callable
 from itertools import islice
 
 from stillframe.attach.process.memory import Descriptor
@@ -11,12 +12,13 @@ _MAX_LINKS = 40
 _MAX_NAMES = 100_000
 
 
-def open_beneath(root: int, path: str) -> Descriptor:
+def open_beneath(root: int, path: str, admits: Callable[[int], bool] = lambda _: True) -> Descriptor:
     """Opens a regular file for reading. Links and `..` are resolved with the directory `root` as `/`.
 
     Opening a device or a FIFO can have effects or block, so the file's type is checked through an O_PATH descriptor.
+    `admits` is given such a descriptor of the file, and of each directory on the way to it.
     """
-    return reopen_regular(_locate(root, path), path)
+    return reopen_regular(_locate(root, path, admits), path)
 
 
 def list_beneath(root: int, path: str) -> list[str]:
@@ -26,7 +28,7 @@ def list_beneath(root: int, path: str) -> list[str]:
         return [entry.name for entry in islice(entries, _MAX_NAMES)]
 
 
-def _locate(root: int, path: str) -> int:
+def _locate(root: int, path: str, admits: Callable[[int], bool] = lambda _: True) -> int:
     parents: list[int] = [root]
     names, links = path.split("/")[::-1], 0
     while names:
@@ -37,6 +39,8 @@ def _locate(root: int, path: str) -> int:
             found = Descriptor(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parents[-1]))
             if not stat.S_ISLNK(os.fstat(found).st_mode):
                 parents.append(found)
+                if not admits(found):
+                    raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
             elif (links := links + 1) > _MAX_LINKS:
                 raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
             else:

@@ -1,14 +1,14 @@
 """A small shop server with three endpoints of different cost. Standard library only.
 
 All that it does for stillframe is to set the context variable `profile_labels`.
-
-    python shop.py [PORT]
+Run it as `python shop.py [PORT]`.
 """
 
 import contextvars
 import difflib
 import hashlib
 import json
+import secrets
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -53,7 +53,7 @@ class Shop(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         tenant = parse_qs(url.query).get("tenant", ["guest"])[0]
-        token = labels.set({"endpoint": url.path, "tenant": tenant})
+        token = labels.set({"endpoint": url.path, "tenant": tenant, "trace_id": secrets.token_hex(16)})
         try:
             body = json.dumps(ROUTES[url.path](tenant)).encode()
             self.send_response(200)

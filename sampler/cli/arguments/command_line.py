@@ -129,6 +129,11 @@ def _check(arguments: Namespace, refuse: Callable[[str], NoReturn]) -> None:
         refuse(NO_PYTHON_SAMPLING)
     if "since" in arguments and None not in (arguments.since, arguments.until) and arguments.since >= arguments.until:
         refuse("--since is not before --until. Give the earlier time to --since, as in --since 2h --until 1h")
+    if getattr(arguments, "source", False):
+        if arguments.subcommand != "record":
+            refuse("no file is opened because a profile names it. Give --source to `record`, with -o FILE.html")
+        if not any(each.lower().endswith(".html") for each in arguments.outputs):
+            refuse("only a page holds source. Add -o FILE.html")
     if getattr(arguments, "requests", False):
         if arguments.lines or arguments.sort or arguments.type not in (None, "wall"):
             refuse("--requests splits wall time, and lists no functions. Leave out --lines, --sort and --type")

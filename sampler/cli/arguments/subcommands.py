@@ -1,6 +1,6 @@
 """The commands, and the flags of each."""
 
-from argparse import REMAINDER
+from argparse import REMAINDER, SUPPRESS
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -35,6 +35,7 @@ _CORE = [
 _RECORD = [
     *_pid_or_command("a command to start and sample"),
     *flags.outputs(f"write a {EXTENSIONS} file {_DEFAULT_OUTPUT}"),
+    switch("--source", "put the text of the sampled functions into the .html output"),
     flags.duration("until Ctrl-C or the target's exit"),
     *_FOLLOWING,
     *flags.sampling(),
@@ -60,6 +61,7 @@ _REPORT = [
     option("files FILE", "a pprof file, folded text or a store; several are merged", nargs="+"),
     *flags.VIEWING,
     switch("--requests", "list the slowest traces, or values of --by, and what each waited for; needs a wall profile"),
+    switch("--source", SUPPRESS),  # only so that it can be refused with a reason
     switch("--lines", "give each line of a function its own row"),
     *flags.outputs(f"also write the profile as a {EXTENSIONS} file"),
 ]

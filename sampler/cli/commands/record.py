@@ -5,7 +5,7 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stillframe.sampler.api.profiler import Profiler
 from stillframe.sampler.api.recording import Recording
@@ -19,6 +19,9 @@ from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.record.options import DEFAULT_BUFFER
 
+if TYPE_CHECKING:
+    from stillframe.sampler.record.source import Processes
+
 _NO_PYTHON = (
     "no Python process was found that could be sampled, so no profile was written. "
     "Give a command or a PID that runs CPython, or starts it, for more than a few milliseconds."
@@ -29,6 +32,11 @@ def run(arguments: Namespace, summarize: Callable[[ProfileData], str] = summariz
     """`stillframe events` calls this too, with its own summary and `more` arguments for the profiler."""
     outputs = [*map(Output, arguments.outputs or [default_name()])]
     signals = BlockedSignals(PASSED_ON if arguments.command else ENDING)
+    if wants_source := getattr(arguments, "source", False):
+        from stillframe.sampler.record.source import Processes
+
+        processes = Processes()
+        more["process_labels"] = processes.add
     profiler = Profiler(
         arguments.pid,
         command=arguments.command,
@@ -48,6 +56,8 @@ def run(arguments: Namespace, summarize: Callable[[ProfileData], str] = summariz
         if relay and not relay.has_ended_by_itself:
             data.facts = data.facts._replace(whole_runs=0)
         if found_python:
+            if wants_source:
+                _add_source(data, processes, profiler)
             succeeded = write_all(data, outputs, arguments, summarize(data)) and not profiler.error
             warn_of_unused_labels(arguments, data.label_keys())
             if profiler.error:
@@ -58,6 +68,14 @@ def run(arguments: Namespace, summarize: Callable[[ProfileData], str] = summariz
         if profiler.command and profiler.command.wait(0) is None and not profiler.is_active and not profiler.error:
             console.say("The command runs on; stillframe exits when it does.")
         return (exit_status_of(profiler.command) if profiler.command else 0) or int(not succeeded)
+
+
+def _add_source(profile: ProfileData, processes: "Processes", profiler: Profiler) -> None:
+    from stillframe.sampler.record.source import add_source
+
+    left_out = add_source(profile, processes, profiler.statistics.attachments)
+    causes = "".join(f"\n  {count:,} left out, as {cause}" for cause, count in left_out.most_common())
+    console.say(f"Functions whose source is in the page: {len(profile.sources):,}{causes}")
 
 
 def _handle(info: signal.struct_siginfo, profiler: Profiler, relay: Relay | None) -> None:

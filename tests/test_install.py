@@ -1,6 +1,7 @@
 """Each way to install gives a working stillframe outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -86,7 +87,8 @@ def test_the_readmes_demo_prints_the_hottest_functions_per_endpoint_and_installs
     (earlier_build / "sampler/__init__.py").touch()
     assert "\ndocs/examples/demo" in (checkout / "README.md").read_text()
     said = run("docs/examples/demo", cwd=checkout).stdout
-    assert said.index("per endpoint") < said.index("endpoint=/checkout") < said.index("best_discount")
+    splits, _, hottest = said.partition("Hottest functions per endpoint")
+    assert "endpoint=/checkout: " in splits and re.search(r"endpoint=/checkout.*\n.* \(shop.py:\d+\)", hottest)
     assert "endpoint=/search" in said and "endpoint=/health" in said
-    assert "best_discount" in (checkout / "shop.html").read_text() and Recorded(checkout / "shop.pb.gz").taken
+    assert "def best_discount" in (checkout / "shop.html").read_text() and Recorded(checkout / "shop.pb.gz").taken
     assert (earlier_build / "stillframe").exists() and installed_names(checkout / ".venv") == {"stillframe"}

@@ -30,13 +30,13 @@ function fitted({ shortName: name, category }, room) {
   return last.length <= room ? last : `${last.slice(0, room - 1)}…`;
 }
 
-/** The libraries of a folded run. The standard library's modules are named only if it has no package. */
+/** The libraries of a folded run, the heaviest first. The standard library's modules are named only if it has no package. */
 function librariesOf(box) {
-  const members = [box.id, ...box.hidden].map((id) => functions[id]);
+  const members = [[box.id, box.sum.weight], ...box.hidden].map(([id, weight]) => ({ ...functions[id], weight }));
   const packages = members.filter(({ category }) => category === PACKAGE);
-  const counts = new Map();
-  for (const { library } of packages.length ? packages : members) counts.set(library, (counts.get(library) ?? 0) + 1);
-  const names = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
+  const sums = new Map();
+  for (const { library, weight } of packages.length ? packages : members) sums.set(library, (sums.get(library) ?? 0) + weight);
+  const names = [...sums.keys()].sort((a, b) => sums.get(b) - sums.get(a));
   return { names: names.slice(0, 3).join(", ") + (names.length > 3 ? ", …" : ""), category: (packages[0] ?? members[0]).category };
 }
 
@@ -115,7 +115,7 @@ const flame = {
         if (!colors.has(look)) colors.set(look, this.colorOf(box));
         context.fillStyle = colors.get(look);
         context.fillRect(x, y, width > 3 ? width - 1 : width, ROW - 1);
-        const hidesMatch = this.matches && box.hidden && [...box.hidden].some((id) => this.matches[id]);
+        const hidesMatch = this.matches && box.hidden && [...box.hidden.keys()].some((id) => this.matches[id]);
         const stripe = hidesMatch ? MATCH() : stripes[functions[box.id]?.category];
         if (stripe) {
           context.fillStyle = stripe;

@@ -19,7 +19,7 @@ class Box {
     this.stacks = []; // the stacks that end in this box
     this.leaves = []; // in an inverted graph, the stack from which each of those was reached
     this.children = null; // this and the next three are set by Tree.childrenOf
-    this.hidden = null; // the functions that are folded into it, if there are any
+    this.hidden = null; // the weight of each function that is folded into it, if any is
     this.isOpen = false; // whether it is in a run of library frames that was opened
     this.runs = 0; // the number of such runs that have begun, from the root to here
   }
@@ -61,7 +61,7 @@ class Tree {
 
   /** The children of a box that takes in the library frames that follow it. */
   folded(box, isBranch) {
-    const hidden = new Set();
+    const hidden = new Map();
     let children = this.next(box, box, new Map(), hidden);
     const shown = [...children.values()].reduce((sum, child) => sum + child.sum.weight, 0);
     if (box.runs === 1 && box.sum.weight - shown > (isBranch ? BRANCH_HIDES_TOO_MUCH : HIDES_TOO_MUCH) * this.root.sum.weight) {
@@ -69,7 +69,7 @@ class Tree {
       children = new Map();
       const isStraight = (child) => isLibrary(child.id) && child.sum.weight > STRAIGHT * box.sum.weight;
       for (let trunk = box; trunk; trunk = [...children.values()].find(isStraight)) {
-        if (children.delete(trunk.id)) hidden.add(trunk.id);
+        if (children.delete(trunk.id)) hidden.set(trunk.id, trunk.sum.weight);
         this.next(box, trunk, children);
       }
     }
@@ -85,7 +85,7 @@ class Tree {
     const reach = (stack, leaf) => {
       const id = functionOf[stack];
       if (hidden && functions[id].library) {
-        hidden.add(id);
+        hidden.set(id, (hidden.get(id) ?? 0) + (leaf ? self : total).weight[leaf || stack]);
         stacks.push(stack);
         leaves.push(leaf);
         return;

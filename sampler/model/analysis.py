@@ -46,10 +46,13 @@ class Focus:
         self.name = name.removesuffix("()")
         # A table writes `…` or `*` for what it has left out.
         self._name, self._file = (each.replace("[", "[[]").replace("…", "*") for each in (self.name, file))
+        self._has = cache(self._matches)  # each group of --by asks again
 
     def __contains__(self, function: Function) -> bool:
+        return self._has(function.name, function.file)
+
+    def _matches(self, name: str, file: str) -> bool:
         """A name may lack its first scopes, and a file its first directories."""
-        name, file = function[:2]
         is_named = any(fnmatchcase(name, scopes + self._name) for scopes in ("", "*.", "*::"))
         return name == self.text or (is_named and fnmatchcase(f"/{file}", f"*/{self._file}"))
 

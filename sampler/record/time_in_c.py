@@ -8,7 +8,7 @@ from stillframe.sampler.model.frames import Category, category_of
 
 _ENOUGH, _NEARLY_ALL = 6, 0.9
 _IN_A_SPIN = 0.85  # an empty loop keeps to one instruction too, and so may be a function that has more than this
-_MAX_INSTRUCTIONS = 2_000
+_MAX_INSTRUCTIONS = 200  # then they are judged and let go, as each keeps a frame alive
 
 
 class TimeInC:

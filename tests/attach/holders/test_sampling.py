@@ -89,7 +89,7 @@ def test_two_samples_of_an_idle_heap_are_equal_and_a_growth_far_below_their_erro
     first, second = search(target.pid, effort), search(target.pid, effort)
     assert paths_in(first) == paths_in(second)
     grown = target.ask(1000)["size"]
-    comparison = HolderComparison(second._data, search(target.pid, effort)._data, None, 1)
+    comparison = HolderComparison(second._data, search(target.pid, effort)._data, [], 1)
     path, change, _ = comparison.all_holders[0]
     assert [step.text for step in path] == ["__main__", "HEAP"]
     assert change.growth > 0 and not change.is_noise

@@ -16,6 +16,7 @@ import trustme
 from moto.server import ThreadedMotoServer
 from opentelemetry.proto.collector.profiles.v1development.profiles_service_pb2 import ExportProfilesServiceResponse
 
+from stillframe.attach.process.procfs import cpu_time
 from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.formats.loading import unpack
 from stillframe.sampler.formats.pprof import write
@@ -27,7 +28,7 @@ from stillframe.sampler.sinks.push.backend import Access, Postponed
 from stillframe.sampler.sinks.push.endpoint import Endpoint
 from stillframe.sampler.sinks.push.spool import Spool
 from stillframe.sampler.sinks.store.directory import Store
-from tests.harness import Recorded, interpreter, made_profile, stillframe, stored, unique, wait_until
+from tests.harness import Recorded, interpreter, let_work, made_profile, stillframe, stored, unique, wait_until
 from tests.sampler.native_profiles import job
 from tests.sampler.sinks.push.receivers import Answer, Pyroscope, Receiver, anything, otlp
 
@@ -202,8 +203,7 @@ def test_totals_equal_the_stores_after_an_outage_and_at_a_lowered_rate(receive, 
     for server in servers.values():
         server.outage = None
     running.says("over --budget")
-    written = len(stored(running.store))
-    wait_until(lambda: len(stored(running.store)) > written + 1)
+    let_work(target.pid, cpu_time(target.pid) / 2e9)  # so that a third of its CPU time is sampled at the lower rate
     profiles = running.stop()
     if any(running.store.glob("spool/*/*.pb.gz")):  # a busy machine can outlast the five seconds at the end
         agent("--match", unique(), *urls)

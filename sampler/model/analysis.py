@@ -159,6 +159,10 @@ def ranked(
     return sorted(listed, key=lambda item: ((-item[1].own, -item[1].total)[::step], item[0]))
 
 
+def has_rows(group: Group, focus: Focus | None) -> bool:
+    return any(is_listed(function, "", focus) for function in group.functions)
+
+
 def is_listed(function: Function, role: str, focus: Focus | None) -> bool:
     """With a focus, the list of plain functions has only those that it names."""
     return function.role == role and (bool(role) or focus is None or function in focus)

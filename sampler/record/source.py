@@ -116,12 +116,10 @@ def add_source(profile: ProfileData, processes: Processes, attachments: int) -> 
     files, sources = processes.read([*by_file], attachments), dict[_Key, dict[int, str]]()
     until, room = time.monotonic() + _PARSING_TIME, _MAX_TEXT
     for path, keys in by_file.items():
-        if not (file := files.get(path)) or file.changed > processes.started or time.monotonic() > until:
-            left_out[UNREADABLE if not file else CHANGED if file.changed > processes.started else OVER_LIMIT] += len(
-                keys
-            )
+        if cause := _obstacle(files.get(path), processes.started, until):
+            left_out[cause] += len(keys)
             continue
-        lines = lines_of(file.data)
+        lines = lines_of(files[path].data)
         ends = _ends_in(lines, {(_last_name(key), first) for key in keys for first in sampled[key]}, until)
         for key in keys:
             spans = {first: range(first, ends.get((_last_name(key), first), 0) + 1) for first in sampled[key]}
@@ -135,6 +133,14 @@ def add_source(profile: ProfileData, processes: Processes, attachments: int) -> 
                 sources[key], room = text, room - size
     profile.sources = sources
     return +left_out
+
+
+def _obstacle(file: File | None, since: float, until: float) -> str | None:
+    if not file:
+        return UNREADABLE
+    if file.changed > since:
+        return CHANGED
+    return OVER_LIMIT if time.monotonic() > until else None
 
 
 def _wanted(profile: ProfileData) -> list[_Key]:

@@ -4,7 +4,7 @@ from stillframe.sampler.agent.http.history import View
 from stillframe.sampler.agent.http.reading import without_requests
 from stillframe.sampler.formats.html import Surround, encode_changes
 from stillframe.sampler.model.comparison.changes import Comparison, Side
-from stillframe.sampler.model.comparison.heading import TOGETHER, Heading
+from stillframe.sampler.model.comparison.heading import TOGETHER, Heading, side_to_fold
 from stillframe.sampler.model.comparison.noise import are_one_heap
 from stillframe.sampler.model.comparison.overlay import overlay
 from stillframe.sampler.model.comparison.scaling import scaling_of
@@ -15,10 +15,10 @@ from stillframe.sampler.model.transform import without_native
 
 def page_of(view: View, surround: Surround | None = None) -> bytes:
     after, before = map(without_requests, view.profiles)  # no request is on both sides
-    names, folded = [str(each.window) for each in reversed(view.sides)], None
+    names = [str(each.window) for each in reversed(view.sides)]
     require_same_types([before, after], names)
-    if before.has_native != after.has_native and before.totals and after.totals:  # or they would all look new
-        folded, before, after = int(after.has_native), without_native(before), without_native(after)
+    if (folded := side_to_fold(before, after)) is not None:
+        before, after = without_native(before), without_native(after)
     scaling = scaling_of(before, after, (before.total(), after.total()), "auto")
     is_pair = scaling.factor == 1 and are_one_heap(before, after)
     choice = "auto" if after.is_live else scaling.basis  # with "auto", it would advise on a flag of `diff`

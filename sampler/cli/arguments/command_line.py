@@ -36,7 +36,9 @@ def parse(words: list[str]) -> Namespace:
             command.set_defaults(**each.defaults)
     arguments = parser.parse_args(words)
     if "by" in arguments:
-        arguments.by = [*dict.fromkeys(filter(None, arguments.by))]
+        from stillframe.sampler.model.conditions import Conditions
+
+        arguments.by, arguments.where = [*dict.fromkeys(filter(None, arguments.by))], Conditions(arguments.where)
     if "store" in arguments:
         _check_unattended(arguments, commands.choices[arguments.subcommand].error)
     if "holders" in arguments:

@@ -13,11 +13,10 @@ from stillframe.sampler.cli.steps.narrowing import check_found, folded
 from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.formats.output import Output
 from stillframe.sampler.model.comparison.changes import Comparison, Side
-from stillframe.sampler.model.comparison.heading import Heading
+from stillframe.sampler.model.comparison.heading import Heading, side_to_fold
 from stillframe.sampler.model.comparison.holders import HolderComparison
 from stillframe.sampler.model.comparison.noise import are_one_heap
 from stillframe.sampler.model.comparison.scaling import scaling_of
-from stillframe.sampler.model.conditions import Conditions
 from stillframe.sampler.model.data import REQUEST_KEYS, ProfileData
 from stillframe.sampler.model.holders import is_holders
 from stillframe.sampler.model.merging import require_same_types
@@ -30,7 +29,7 @@ def run(arguments: Namespace) -> int:
     # No request is on both sides, so the page has no use for their ids.
     keeps = (lambda key: key not in REQUEST_KEYS) if output else (lambda key: False)
     gatherings = [gathering_of([each], arguments, keeps, has_lines=bool(output)) for each in inputs]
-    shape = Shape(by, arguments.limit, arguments.sort == "total", arguments.focus)
+    shape = Shape(by, arguments.sort == "total", arguments.focus)
     pieces = ([each.whole()] if output else each.pieces() for each in gatherings)
     streams, flattened = _alike([(folded(piece, arguments.app) for piece in each) for each in pieces])
     sides, wholes = _read(streams, shape, is_whole=bool(output))
@@ -47,9 +46,7 @@ def run(arguments: Namespace) -> int:
         if is_pair := len(wholes) == 2 and scaling.factor == 1 and are_one_heap(*wholes):
             sides = [Side([one], by, other, shape.focus) for one, other in (wholes, wholes[::-1])]
         comparison = Comparison(sides[0], sides[1], scaling.factor)
-    heading = Heading(
-        names, heads, Conditions(arguments.where), scaling, arguments.scale, is_pair, flattened, arguments.app
-    )
+    heading = Heading(names, heads, arguments.where, scaling, arguments.scale, is_pair, flattened, arguments.app)
 
     has_unknown_keys = warn_of_missing_labels(gatherings, arguments)
     check_found((each.function for each in comparison.overall.functions), arguments.app, shape.focus)
@@ -58,20 +55,20 @@ def run(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps(as_json(heading, comparison, shape)))
     else:
-        print("\n".join(as_text(heading, comparison, shape)), flush=True)
+        print("\n".join(as_text(heading, comparison, shape, arguments.limit)), flush=True)
     return 0 if arguments.threshold is None else _judge(comparison, has_unknown_keys, by, arguments.threshold)
 
 
 def _alike(sides: Sequence[Iterable[ProfileData]]) -> tuple[list[Iterator[ProfileData]], int | None]:
-    """If only one side has native frames, they would all look new. Returns the pieces, and the side that was folded."""
+    """Returns the pieces, and the side whose native frames were left out of them."""
     rests = [*map(iter, sides)]
     firsts = [*map(next, rests)]
     streams: list[Iterator[ProfileData]] = [
         chain(iter([first]), rest) for first, rest in zip(firsts, rests, strict=True)
     ]
-    if firsts[0].has_native == firsts[1].has_native or not all(each.totals for each in firsts):
+    if (side := side_to_fold(*firsts)) is None:
         return streams, None
-    return [map(without_native, each) for each in streams], int(firsts[1].has_native)
+    return [map(without_native, each) for each in streams], side
 
 
 def _read(

@@ -56,22 +56,21 @@ def _of_functions(arguments: Namespace) -> int:
     if not write_all(folded(profile, arguments.app and writes), outputs, arguments):
         return 1
     held = grouped_holders(profile, arguments.by) if is_holders(profile) else None
-    shape = Shape(arguments.by, arguments.limit or None, arguments.sort == "total", arguments.focus)
+    shape = Shape(arguments.by, arguments.sort == "total", arguments.focus)
     if arguments.json:
-        whole: Any = as_json(profile, groups, shape)
+        whole: Any = as_json(profile, groups, shape, arguments.limit or None)
         for values, group in zip(groups, whole["groups"], strict=True) if held is not None else ():
-            group["holders"] = holders.as_json((held or {}).get(values, ()), shape.rows)
+            group["holders"] = holders.as_json((held or {}).get(values, ()), arguments.limit or None)
         print(json.dumps(whole))
         return 0
     name, unit = profile.value_types[profile.main]
     head = headline(profile, total) + f", {share(total, gathering.sieve.sums[name])} of all" * bool(arguments.where)
-    if arguments.limit is None:
-        shape = shape._replace(rows=_ROWS[min(len(shape.by), 2)])
+    rows = _ROWS[min(len(shape.by), 2)] if arguments.limit is None else arguments.limit or None
     if held and not (arguments.sort or arguments.lines or shape.focus):
-        table = [*holders.table(profile, held, shape.by, shape.rows, _ALL)]
+        table = [*holders.table(profile, held, shape.by, rows, _ALL)]
     else:
         is_plain = not (arguments.app or shape.focus or held)
-        table = [*listing(profile, groups, shape, _ALL), *(folding_step(groups.values()) if is_plain else ())]
+        table = [*listing(profile, groups, shape, rows, _ALL), *(folding_step(groups.values()) if is_plain else ())]
     idle = idle_lines(total, findings.total, unit, "--by waits_for shows it")
     if idle and not findings.stacks:
         table = ["", all_idle(profile)]

@@ -65,9 +65,8 @@ def as_json(heading: Heading, comparison: Comparison, shape: Shape) -> dict[str,
     }
 
 
-def as_text(heading: Heading, comparison: Comparison, shape: Shape) -> Iterator[str]:
-    """Here, `shape.rows` is None for the usual number, and 0 for all."""
-    profile, by, limit = heading.heads[1], shape.by, shape.rows
+def as_text(heading: Heading, comparison: Comparison, shape: Shape, limit: int | None) -> Iterator[str]:
+    profile, by = heading.heads[1], shape.by
     unit = profile.value_types[profile.main].unit
 
     def growth(change: Change) -> str:

@@ -15,7 +15,7 @@ from stillframe.sampler.cli.display.tables import (
     quantity_of,
     share,
 )
-from stillframe.sampler.model.analysis import Analysis, Function, Group, Times, ranked
+from stillframe.sampler.model.analysis import Analysis, Function, Group, Times, has_rows, ranked
 from stillframe.sampler.model.data import ProfileData, Values
 from stillframe.sampler.model.units import amount
 
@@ -27,11 +27,13 @@ def headline(profile: ProfileData, total: float) -> str:
     return f"{amount(total, unit)} {'of ' * (unit != 'count')}{quantity_of(profile)}{over * bool(profile.duration)}"
 
 
-def listing(profile: ProfileData, groups: Mapping[Values, Group], shape: Shape, remedy: str) -> Iterator[str]:
+def listing(
+    profile: ProfileData, groups: Mapping[Values, Group], shape: Shape, rows: int | None, remedy: str
+) -> Iterator[str]:
     unit, total = profile.value_types[profile.main].unit, sum(group.total for group in groups.values())
-    by, rows, by_total, focus = shape
+    by, by_total, focus = shape
     yield from crossed_sums(by, {values: group.total for values, group in groups.items()}, unit)
-    listed = [item for item in groups.items() if item[1].total and (not focus or ranked(item[1], focus=focus))]
+    listed = [item for item in groups.items() if item[1].total and (not focus or has_rows(item[1], focus))]
     shown, is_cut = listed[: rows and max(rows, MAX_GROUPS)], False
     for values, group in shown:
         if by:
@@ -53,14 +55,14 @@ def function_json(function: Function) -> dict[str, object]:
     return {"function": function.name, "file": function.file, **({"native": True} if function.is_native else {})}
 
 
-def as_json(profile: ProfileData, groups: Mapping[Values, Group], shape: Shape) -> object:
+def as_json(profile: ProfileData, groups: Mapping[Values, Group], shape: Shape, rows: int | None) -> object:
     def row(function: Function, times: Times) -> dict[str, object]:
         line = {} if function.line is None else {"line": function.line}
         return function_json(function) | line | ({} if function.role else {"self": times.own}) | {"total": times.total}
 
     def lists(group: Group) -> dict[str, object]:
         return {
-            role or "functions": [row(*each) for each in ranked(group, shape.by_total, role, shape.focus)[: shape.rows]]
+            role or "functions": [row(*each) for each in ranked(group, shape.by_total, role, shape.focus)[:rows]]
             for role in shape.roles
         }
 
@@ -76,7 +78,7 @@ def heaviest_lines(profile: ProfileData, by: Sequence[str], rows: int, remedy: s
         for label, group in Analysis(profile, lines=True).groups(by).items()
         if group.total
     }
-    return listing(profile, groups, Shape(by, rows), remedy)
+    return listing(profile, groups, Shape(by), rows, remedy)
 
 
 def overview(profile: ProfileData, listed: ProfileData | None = None) -> str:

@@ -31,7 +31,6 @@ class Shape(NamedTuple):
     """Which rows a table has, and in what order."""
 
     by: Sequence[str]
-    rows: int | None  # for each group
     by_total: bool = False
     focus: Focus | None = None
 

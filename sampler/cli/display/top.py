@@ -19,9 +19,8 @@ from stillframe.sampler.cli.display.tables import (
     share,
 )
 from stillframe.sampler.cli.display.waits import all_idle, idle_lines
-from stillframe.sampler.model.analysis import Analysis, ranked
+from stillframe.sampler.model.analysis import Analysis, has_rows, ranked
 from stillframe.sampler.model.application import without_libraries
-from stillframe.sampler.model.conditions import Conditions
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.findings import Findings
 from stillframe.sampler.model.idle import WAITS_FOR, without_idle
@@ -49,7 +48,7 @@ class View:
     def __init__(self, profiler: Profiler, arguments: Namespace) -> None:
         self.by: list[str] = arguments.by
         self.is_folded: bool = arguments.app
-        self._where, self._focus = Conditions(arguments.where), arguments.focus
+        self._where, self._focus = arguments.where, arguments.focus
         self.by_total = arguments.sort == "total"
         self.profiler, self._recording = profiler, profiler.start_recording(keep_totals=True)
         self._intervals: deque[_Interval] = deque(
@@ -114,9 +113,9 @@ class View:
         whole, unit = profile.total(), profile.value_types[profile.main].unit
         focus, shown = self._focus, without_libraries(profile) if self.is_folded else profile
         every = Analysis(shown, self.is_folded, focus).groups(self.by)
-        roles, by_total = Shape(self.by, None, focus=focus).roles, self.by_total or bool(focus)
+        roles, by_total = Shape(self.by, focus=focus).roles, self.by_total or bool(focus)
         least = 1 + 2 * len(roles)
-        groups = [item for item in every.items() if ranked(item[1], focus=focus)][: max(room // least, 1)]
+        groups = [item for item in every.items() if has_rows(item[1], focus)][: max(room // least, 1)]
         if focus and whole and not groups:
             yield "", "", "", f"No sample has the function {shortened(focus.text, width)}", ""
         spare = room - least * len(groups)

@@ -12,7 +12,6 @@ from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.formats.gathering import Gathering, Input
 from stillframe.sampler.formats.loading import load
 from stillframe.sampler.formats.sieve import Sieve
-from stillframe.sampler.model.conditions import Conditions
 from stillframe.sampler.model.data import REQUEST_KEYS
 from stillframe.sampler.model.idle import WAITS_FOR
 from stillframe.sampler.model.text import shortened
@@ -61,7 +60,7 @@ def _is_store(path: str) -> bool:
 
 def names_idle(arguments: Namespace) -> bool:
     """Whether --by or --where asks about waits, so that idle time is not to be set aside."""
-    return WAITS_FOR in (*arguments.by, *Conditions(arguments.where).choices)
+    return WAITS_FOR in (*arguments.by, *arguments.where.choices)
 
 
 def gathering_of(
@@ -69,7 +68,7 @@ def gathering_of(
 ) -> Gathering:
     """Reads only the labels of --by and those that `keeps` accepts. With --by trace_id or another ID of a request,
     light groups are merged to bound memory, unless all groups are to be printed."""
-    sieve = Sieve(Conditions(arguments.where), lambda key: key in arguments.by or keeps(key), has_lines)
+    sieve = Sieve(arguments.where, lambda key: key in arguments.by or keeps(key), has_lines)
     prints_all = arguments.limit == 0 or arguments.json
     thinned = REQUEST_KEYS.intersection(arguments.by) if may_thin and not prints_all else ()
     return Gathering(inputs, sieve, console.warn, arguments.type, thinned)
@@ -78,7 +77,7 @@ def gathering_of(
 def warn_of_missing_labels(gatherings: Sequence[Gathering], arguments: Namespace) -> bool:
     """Call this after reading. Returns whether --by or --where names a key that no sample has."""
     keys = set().union(*(each.sieve.keys for each in gatherings))
-    for key in (missing := sorted({*Conditions(arguments.where).keys, *arguments.by} - keys)):
+    for key in (missing := sorted({*arguments.where.keys, *arguments.by} - keys)):
         known = f"There are {some(sorted(keys))}" if keys else "There are no labels"
         console.warn(f"no sample has the label {shortened(key)}. {known}.")
     for unseen in sorted(set.intersection(*(each.sieve.unseen for each in gatherings))):

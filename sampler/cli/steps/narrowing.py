@@ -1,7 +1,6 @@
 """Applies --app and --callers, and says so if they find nothing."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 from stillframe.sampler.cli.display import console
 from stillframe.sampler.cli.steps.inputs import some
@@ -34,6 +33,8 @@ def check_found(functions: Iterable[Function], is_folded: bool, focus: Focus | N
 
 
 def _not_found(focus: Focus, names: set[str], is_folded: bool) -> str:
+    from difflib import get_close_matches
+
     wanted = focus.name.lower()
     by_end = {name.rpartition(".")[2].lower(): name for name in sorted(names)}
     alike = [by_end[each] for each in get_close_matches(wanted.rpartition(".")[2], by_end, cutoff=0.75)]

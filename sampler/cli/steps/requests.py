@@ -14,7 +14,6 @@ from stillframe.sampler.cli.steps.inputs import (
 from stillframe.sampler.errors import ProfileError
 from stillframe.sampler.formats.gathering import Gathering
 from stillframe.sampler.formats.sieve import Sieve
-from stillframe.sampler.model.conditions import Conditions
 from stillframe.sampler.model.data import ProfileData
 from stillframe.sampler.model.idle import WAITS_FOR, without_idle
 from stillframe.sampler.model.splits import KEYS, TASK_KEYS, Kind, Splits, has_event_loop
@@ -36,9 +35,7 @@ class Requests(NamedTuple):
 
 def read_requests(arguments: Namespace, rows: int | None) -> Requests:
     keys = arguments.by or ["trace_id"]
-    sieve = Sieve(
-        Conditions(arguments.where), KEYS.union(keys).__contains__, has_lines=False, blanked=TASK_KEYS - {*keys}
-    )
+    sieve = Sieve(arguments.where, KEYS.union(keys).__contains__, has_lines=False, blanked=TASK_KEYS - {*keys})
     gathering = Gathering(inputs_of(arguments.files, arguments, needs_wall=True), sieve, console.warn)
     splits, total, rest, has_loop = Splits(keys, rows and max(rows, _KEPT)), 0, 0, False
     for piece in gathering.pieces(_PIECE_SIZE):

@@ -14,6 +14,11 @@ SIDES = "before", "after"
 TOGETHER = "moved together, so its traffic or the machine's speed may have changed"
 
 
+def side_to_fold(before: ProfileData, after: ProfileData) -> int | None:
+    """The side that alone has native frames, if one does. They would all look new, and so must be left out."""
+    return int(after.has_native) if before.has_native != after.has_native and before.totals and after.totals else None
+
+
 class Heading(NamedTuple):
     names: Sequence[str]
     heads: Sequence[ProfileData]  # each side's types, duration and facts
